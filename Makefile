@@ -1,0 +1,71 @@
+# `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
+
+PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-19 cmake libfmt-dev \
+            libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build python3-dev \
+            python3-venv wordnet-base zlib1g-dev
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --quiet --python .venv
+# Clang warns about the insides of the std::stable_sort of libstdc++ 12.
+QUIET_LIBRARY := -Wno-deprecated-declarations
+CXX_FILES := $(shell find src tests/cpp -name '*.cpp' -o -name '*.h')
+TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
+
+.PHONY: setup demo test test-cpp test-python lint tidy format bench clean
+
+setup: build/installed
+
+demo: setup
+	$(BIN)/python examples/wordnet.py
+
+bench: setup
+	$(BIN)/python bench/run.py $(ARGS)
+
+test: lint test-cpp test-python
+
+test-cpp: setup
+	build/cmake/serried_tests --gtest_brief=1
+
+test-python: setup
+	$(BIN)/pytest --quiet --numprocesses=$(JOBS) $(ARGS)
+
+lint: setup
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/ruff check --quiet
+	$(BIN)/mypy
+	$(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) tidy
+
+format: .venv/ready
+	clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff check --quiet --fix --exit-zero
+	$(BIN)/ruff format --quiet
+
+clean:
+	rm -rf build .venv
+
+build/system: Makefile
+	tools/install_packages.sh $(PACKAGES)
+	@mkdir -p build && touch $@
+
+.venv/ready: pyproject.toml | build/system
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(UV) --group dev
+	@touch $@
+
+build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)
+	PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fuse-ld=lld CXXFLAGS=$(QUIET_LIBRARY) \
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$(CURDIR)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
+	$(UV) --no-build-isolation --reinstall-package serried --editable . \
+	    -Cbuild-dir=build/cmake -Ccmake.define.SERRIED_BUILD_TESTS=ON -Cinstall.strip=false
+	@touch $@
+
+tidy: $(TIDY_STAMPS)
+
+# A file is checked again when it or a header that it includes has changed, as then its object has.
+.SECONDEXPANSION:
+build/tidy/%.ok: % .clang-tidy $$(wildcard build/cmake/CMakeFiles/*/$$*.o)
+	@clang-tidy-19 --quiet -p build/cmake --extra-arg=-fno-caret-diagnostics $<
+	@mkdir -p $(@D) && touch $@

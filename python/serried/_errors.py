@@ -1,0 +1,18 @@
+class Error(RuntimeError):
+    """Arguments that an operator does not take, or sizes that do not fit together."""
+
+
+class DataError(Error, ValueError):
+    """Bad contents of a tensor: lengths, offsets, or an integer divisor of zero."""
+
+
+class IndexRangeError(DataError, IndexError):
+    """An index that is out of range."""
+
+
+class NotCompiledError(Error):
+    """An operator would have run in ATen, under ``options={"strict": True}``."""
+
+
+for _public in (Error, DataError, IndexRangeError, NotCompiledError):
+    _public.__module__ = "serried"

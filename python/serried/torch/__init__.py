@@ -1,0 +1,6 @@
+"""Serried under PyTorch. ``torch.compile(f, backend="serried")`` needs no import of this."""
+
+from serried.torch._explain import explain
+from serried.torch._report import AtenCall, Explanation, Kernel, Program, Refusal, Source
+
+__all__ = ["AtenCall", "Explanation", "Kernel", "Program", "Refusal", "Source", "explain"]

@@ -1,0 +1,59 @@
+"""Calls from a compiled program back into PyTorch."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch.fx import Node
+
+from serried._core import Size, Value
+
+# Takes the values and the sizes that the runtime passes.
+Function = Callable[[list[Any], list[int]], Any]
+
+
+class Role(enum.Enum):
+    BOOKKEEPING = enum.auto()  # views, tuples, arithmetic on sizes, assertions
+    BY_DESIGN = enum.auto()
+    FALLBACK = enum.auto()
+
+
+@dataclass(frozen=True)
+class HostCall:
+    function: Function
+    role: Role
+    reason: str  # of a fallback
+    example: Any
+
+
+class Binder:
+    """Turns the arguments of a node into operands, and a function that puts those back in place."""
+
+    def __init__(self, resolve: Callable[[Node], Any]) -> None:
+        self._resolve = resolve
+        self.operands: list[Value] = []
+        self.sizes: list[Size] = []
+
+    def call(self, target: Callable[..., Any], node: Node) -> Function:
+        arguments, keywords = self.builder(list(node.args)), self.builder(node.kwargs)
+        return lambda values, sizes: target(*arguments(values, sizes), **keywords(values, sizes))
+
+    def builder(self, argument: Any) -> Function:
+        if isinstance(argument, dict):
+            named = {name: self.builder(item) for name, item in argument.items()}
+            return lambda values, sizes: {name: item(values, sizes) for name, item in named.items()}
+        if isinstance(argument, list | tuple):
+            items = [self.builder(item) for item in argument]
+            kind = list if isinstance(argument, list) else tuple
+            return lambda values, sizes: kind([item(values, sizes) for item in items])
+        resolved = self._resolve(argument) if isinstance(argument, Node) else argument
+        if isinstance(resolved, Value):
+            position = len(self.operands)
+            self.operands.append(resolved)
+            return lambda values, _: values[position]
+        if isinstance(resolved, Size):
+            position = len(self.sizes)
+            self.sizes.append(resolved)
+            return lambda _, sizes: sizes[position]
+        return lambda *_: resolved

@@ -1,0 +1,188 @@
+"""The back end that ``torch.compile(backend="serried")`` finds."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.backends.debugging import boxed_nop
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.fx.experimental._backward_state import BackwardState
+
+from serried import _core
+from serried._errors import Error, NotCompiledError
+from serried.torch import _fx
+from serried.torch._framework import is_native, why_foreign
+from serried.torch._operators import BY_DESIGN
+from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
+from serried.torch._report import AtenCall, Source
+from serried.torch._translate import NUMBERS, Translation
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    strict: bool = False
+    codegen: str = "llvm"
+
+    @staticmethod
+    def parse(given: Mapping[str, Any] | None) -> "Options":
+        known = [field.name for field in dataclasses.fields(Options)]
+        if unknown := set(given or ()) - set(known):
+            raise Error(f"Serried has the options {known}, but was given {sorted(unknown)}")
+        options = Options(**(given or {}))
+        if not isinstance(options.strict, bool):
+            raise Error(f"strict must be True or False, not {options.strict!r}")
+        if options.codegen not in ("llvm", "interpreter"):
+            raise Error(f"codegen must be 'llvm' or 'interpreter', not {options.codegen!r}")
+        return options
+
+
+def _why_left_whole(module: GraphModule) -> str | None:
+    examples = [_fx.example_of(node) for node in module.graph.nodes]
+    tensors = [example for example in examples if isinstance(example, torch.Tensor)]
+    if tensors and not any(map(is_native, tensors)):
+        return why_foreign(tensors[0])
+    if any(isinstance(example, BackwardState) for example in examples):
+        return "the graph has hooks that run in the backward pass"
+    for node in module.graph.nodes:
+        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+            return f"the graph changes a tensor in place with {_fx.name_of(node)}"
+    return None
+
+
+class Compiler:
+    """Compiles what Dynamo hands over, and keeps the results for `explain`."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.results: list[Compiled | list[AtenCall]] = []
+
+    def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        compile_graph = aot_autograd(
+            inference_compiler=self._compile_inference,
+            partition_fn=self._compile_training,
+            fw_compiler=boxed_nop,
+            keep_inference_input_mutations=False,
+        )
+        # A program never writes to what it saved, so a graph can always be retained.
+        with torch._functorch.config.patch(donated_buffer=False):
+            return compile_graph(module, inputs)
+
+    def _refuse_if_strict(self, fallbacks: Sequence[tuple[Node, str]]) -> None:
+        if self._options.strict and fallbacks:
+            lines = [
+                f"{_fx.name_of(node)} is not compiled: {reason}"
+                + (f"\n  at {location}" if (location := _fx.location_of(node)) else "")
+                for node, reason in fallbacks
+            ]
+            raise NotCompiledError("\n".join(dict.fromkeys(lines)))
+
+    def _leave_whole(self, module: GraphModule, reason: str) -> None:
+        nodes = [n for n in module.graph.nodes if isinstance(n.target, torch._ops.OperatorBase)]
+        lacking = [n for n in nodes if getattr(n.target, "overloadpacket", None) not in BY_DESIGN]
+        self._refuse_if_strict([(node, reason) for node in lacking])
+        self.results.append(
+            [
+                AtenCall(
+                    Source(_fx.name_of(n), _fx.location_of(n)), reason if n in lacking else None
+                )
+                for n in nodes
+            ]
+        )
+
+    def _keep(self, name: str, executable: _core.Executable, translation: Translation) -> Compiled:
+        compiled = Compiled(name, executable, translation)
+        self.results.append(compiled)
+        return compiled
+
+    def _compile_inference(self, module: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+        if reason := _why_left_whole(module):
+            self._leave_whole(module, reason)
+            return boxed_nop(module, inputs)
+        outputs = _fx.outputs_of(module.graph)
+        translation = Translation(module)
+        translation.add_pass(outputs, backward=False)
+        self._refuse_if_strict(translation.fallbacks)
+        executable = _core.compile(translation.graph, self._options.codegen)
+
+        wrapper = Wrapper()
+        given = [*map(wrapper.placeholder_like, module.graph.find_nodes(op="placeholder"))]
+        results = wrapper.run(self._keep("forward", executable, translation), given)
+        return boxed_nop(wrapper.finish(outputs_like(outputs, results)), inputs)
+
+    def _compile_training(
+        self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
+    ) -> tuple[GraphModule, GraphModule]:
+        # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
+        if inputs:
+            reason = _why_left_whole(joint)
+            try:
+                if reason is None:
+                    return self._split(joint, num_fwd_outputs)
+            except NotCompiledError:
+                raise
+            except Error as error:
+                reason = str(error)
+            self._leave_whole(joint, reason)
+        return min_cut_rematerialization_partition(
+            joint, inputs, num_fwd_outputs=num_fwd_outputs, **settings
+        )
+
+    def _split(self, joint: GraphModule, forward_count: int) -> tuple[GraphModule, GraphModule]:
+        all_outputs = _fx.outputs_of(joint.graph)
+        outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
+        backward = _fx.backward_nodes(joint.graph, forward_count)
+        translation = Translation(
+            joint, backward, _fx.changeable_nodes(joint.graph, forward_count, backward)
+        )
+        translation.add_pass(outputs, backward=False)
+        computed_outputs = len(translation.graph.outputs)
+        translation.add_pass(gradients, backward=True)
+        self._refuse_if_strict(translation.fallbacks)
+        training = _core.compile_training(
+            translation.graph, computed_outputs, self._options.codegen
+        )
+
+        placeholders = joint.graph.find_nodes(op="placeholder")
+        first = Wrapper()
+        primals = [first.placeholder_like(node) for node in placeholders if node not in backward]
+        results = first.run(self._keep("forward", training.forward, translation), primals)
+        returned = outputs_like(outputs, results)
+        saved = []
+        for (position, function), node in zip(training.saved, results, strict=False):
+            example = None if function is None else translation.calls[function].example
+            saved.append(with_example(node, example) if position is None else primals[position])
+        sizes = [
+            with_example(next(results), translation.sizes.symbols[s])
+            for s in training.saved_symbols
+        ]
+
+        # Autograd takes the tensors and then the numbers, and gives them back the other way round.
+        kept = [*sizes, *saved]
+        numbers = [node for node in kept if isinstance(_fx.example_of(node), NUMBERS)]
+        tensors = [node for node in kept if node not in numbers]
+        second = Wrapper()
+        restored = {
+            n: second.placeholder(f"saved_{n.name}", _fx.example_of(n)) for n in numbers + tensors
+        }
+        tangents = [second.placeholder_like(node) for node in placeholders if node in backward]
+        results = second.run(
+            self._keep("backward", training.backward, translation),
+            [*(restored[node] for node in kept), *tangents],
+        )
+        return first.finish(returned + tensors + numbers), second.finish(
+            outputs_like(gradients, results)
+        )
+
+
+def backend(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,  # Inductor's modes have no meaning here
+) -> Callable[..., Any]:
+    return Compiler(Options.parse(options))(module, inputs)

@@ -1,0 +1,100 @@
+"""Facts about the graphs that AOTAutograd traces."""
+
+import operator
+import re
+from pathlib import PurePath
+from typing import Any
+
+import torch
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+
+aten = torch.ops.aten
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_TORCH_FOLDER = PurePath(torch.__file__).parent
+
+
+def example_of(node: Node) -> Any:
+    """The fake tensor or symbolic number that a node gave while it was traced."""
+    return node.meta.get("val")
+
+
+def outputs_of(graph: Graph) -> list[Any]:
+    outputs: Any = graph.output_node().args[0]
+    return list(outputs)
+
+
+def name_of(node: Node) -> str:
+    if isinstance(node.target, OpOverload):
+        return str(node.target.overloadpacket.__name__)
+    return "input" if node.op == "placeholder" else getattr(node.target, "__name__", node.op)
+
+
+def location_of(node: Node) -> str:
+    """The innermost line of the user's own that led to a node, as "model.py:41"."""
+    frames = [(PurePath(f), line) for f, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    users = [frame for frame in frames if not frame[0].is_relative_to(_TORCH_FOLDER)]
+    return next((f"{file.name}:{line}" for file, line in reversed(users or frames)), "")
+
+
+def base_of(node: Node) -> Node | None:
+    """The node whose memory this one is a view of."""
+    base = node.args[0] if node.op == "call_function" and node.args else None
+    if not isinstance(base, Node):
+        return None
+    if node.target is operator.getitem:
+        return base if base_of(base) else None
+    is_view = isinstance(node.target, OpOverload) and node.target.is_view
+    return base if is_view or node.target is aten._unsafe_view.default else None
+
+
+def root_of(node: Node) -> Node:
+    while base := base_of(node):
+        node = base
+    return node
+
+
+def schema_arguments(node: Node) -> list[Any]:
+    """All arguments of an ATen call, in the schema's order."""
+    assert isinstance(node.target, OpOverload)
+    rest = node.target._schema.arguments[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(a.name, a.default_value) for a in rest)]
+
+
+def is_tangent(node: Node) -> bool:
+    return node.op == "placeholder" and "tangents" in str(node.target)
+
+
+def backward_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
+    """Those that eager PyTorch would run during the backward pass."""
+    backward: set[Node] = set()
+    needed = {out for out in outputs_of(joint)[:forward_outputs] if isinstance(out, Node)}
+    for node in reversed(joint.nodes):
+        is_primal = node.op == "placeholder" and not is_tangent(node)
+        if is_primal or node in needed or node.meta.get("partitioner_tag") == "is_forward":
+            break
+        backward.add(node)
+    for node in joint.nodes:
+        if is_tangent(node) or backward.intersection(node.all_input_nodes):
+            backward.add(node)
+    return backward
+
+
+def changeable_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) -> set[Node]:
+    """Those whose memory may be written between the passes, although eager PyTorch would not mind.
+
+    They are the inputs that the function updates, and the outputs that eager would not have saved.
+    """
+    updated = [
+        description.mutated_input
+        for description in joint.output_node().meta.get("desc", ())
+        if isinstance(description, InputMutationAOTOutput)
+    ]
+    inputs = joint.find_nodes(op="placeholder")
+    outputs = {root_of(o) for o in outputs_of(joint)[:forward_outputs] if isinstance(o, Node)}
+    saved = {
+        root_of(used) for node in backward if node.op != "output" for used in node.all_input_nodes
+    }
+    return outputs - saved - set(inputs) | {n for n in inputs if n.meta.get("desc") in updated}

@@ -1,0 +1,77 @@
+"""Compiled programs, as the FX modules that AOTAutograd runs."""
+
+import itertools
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from torch.fx import Graph, GraphModule, Node
+
+from serried._core import Executable
+from serried.torch import _fx
+from serried.torch._framework import PYTORCH
+from serried.torch._translate import Translation
+
+
+class Compiled:
+    """One pass of one graph."""
+
+    def __init__(self, name: str, executable: Executable, translation: Translation) -> None:
+        self.name = name
+        self.executable = executable
+        self.calls = translation.calls
+        self.graph_symbols = len(translation.sizes.symbols)
+        self.last_symbols: list[int] = []
+        self._functions = [call.function for call in self.calls]
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        outputs, self.last_symbols = self.executable.run(PYTORCH, self._functions, inputs)
+        return outputs
+
+
+def _as_list(*values: Any) -> list[Any]:
+    return list(values)
+
+
+class Wrapper:
+    """Builds a module around one call of a compiled program."""
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+
+    def placeholder(self, name: str, example: Any) -> Node:
+        node = self.graph.placeholder(name)
+        node.meta["val"] = example
+        return node
+
+    def placeholder_like(self, original: Node) -> Node:
+        return self.graph.node_copy(original)
+
+    def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
+        """Gives a node for each output in turn."""
+
+        def serried_program(inputs: list[Any]) -> list[Any]:
+            return compiled.run(inputs)
+
+        # The list is then the only owner of the inputs, and the program frees each as soon as it can.
+        listed = self.graph.call_function(_as_list, tuple(inputs))
+        outputs = self.graph.call_function(serried_program, (listed,))
+        return (self.graph.call_function(operator.getitem, (outputs, i)) for i in itertools.count())
+
+    def finish(self, outputs: Sequence[Any]) -> GraphModule:
+        self.graph.output(tuple(outputs))
+        return GraphModule({}, self.graph)
+
+
+def with_example(node: Node, example: Any) -> Node:
+    if example is not None:
+        node.meta["val"] = example
+    return node
+
+
+def outputs_like(originals: Sequence[Any], results: Iterator[Node]) -> list[Any]:
+    """Programs return only what is computed; None and other constants go back in their places."""
+    return [
+        with_example(next(results), _fx.example_of(output)) if isinstance(output, Node) else output
+        for output in originals
+    ]

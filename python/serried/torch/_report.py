@@ -1,0 +1,124 @@
+"""What `explain` returns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+def _bytes_text(count: int) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An ATen operator, and the line that called it, such as ``model.py:41``, if that is known."""
+
+    operator: str
+    location: str
+
+    def __str__(self) -> str:
+        return f"{self.operator} ({self.location})" if self.location else self.operator
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One parallel loop of Serried's own."""
+
+    description: str
+    sources: tuple[Source, ...]
+    bytes_written: int
+
+    def __str__(self) -> str:
+        by_line: dict[str, list[str]] = {}
+        for source in sorted(self.sources, key=lambda s: (len(s.location), s.location, s.operator)):
+            by_line.setdefault(source.location or "no line", []).append(source.operator)
+        return "\n".join(
+            [
+                f"kernel: {self.description}; writes {_bytes_text(self.bytes_written)}",
+                *(f"  {line}  {', '.join(operators)}" for line, operators in by_line.items()),
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class AtenCall:
+    """An operator that ATen runs. `reason` is None if that is by design, and else says why."""
+
+    source: Source
+    reason: str | None
+
+    def __str__(self) -> str:
+        return f"fallback: {self.source}: {self.reason}" if self.reason else f"ATen: {self.source}"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a value goes through memory from one kernel to another."""
+
+    producer: Source
+    consumer: Source
+    reason: str
+
+    def __str__(self) -> str:
+        return f"not fused: {self.producer} with {self.consumer}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Program:
+    """One pass of one graph. Its `name` is "forward", "backward", or "uncompiled" for a whole graph."""
+
+    name: str
+    steps: tuple[Kernel | AtenCall, ...]
+    refusals: tuple[Refusal, ...]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step for step in self.steps if isinstance(step, Kernel)]
+
+    @property
+    def fallbacks(self) -> list[AtenCall]:
+        return [step for step in self.steps if isinstance(step, AtenCall) and step.reason]
+
+    @property
+    def bytes_written(self) -> int:
+        """By Serried's kernels; what ATen writes is not counted."""
+        return sum(kernel.bytes_written for kernel in self.kernels)
+
+    def _lines(self) -> Iterator[str]:
+        yield (
+            f"{self.name}: {_counted(len(self.kernels), 'kernel')}, "
+            f"{_counted(len(self.fallbacks), 'fallback')}, {_bytes_text(self.bytes_written)} written"
+        )
+        for item in (*self.steps, *self.refusals):
+            yield from (f"  {line}" for line in str(item).splitlines())
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """The programs that a function was compiled into. Print it to read it."""
+
+    programs: tuple[Program, ...]
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [kernel for program in self.programs for kernel in program.kernels]
+
+    @property
+    def fallbacks(self) -> list[AtenCall]:
+        return [fallback for program in self.programs for fallback in program.fallbacks]
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(program.bytes_written for program in self.programs)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self.programs)) or "PyTorch handed no graph to Serried."

@@ -1,0 +1,98 @@
+"""PyTorch's symbolic integers as Serried's sizes."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+import sympy
+import torch
+from torch.utils._sympy import functions
+
+from serried._core import Graph, Size
+
+Integer = int | torch.SymInt
+
+_UNKNOWN_SIZE_GUESS = 4096
+
+
+def _remainder(a: Size, b: Size) -> Size:
+    return a - a // b * b
+
+
+_FOLDS: dict[type, Callable[[Size, Size], Size]] = {
+    sympy.Add: operator.add,
+    sympy.Mul: operator.mul,
+    sympy.Max: Size.max,
+    sympy.Min: Size.min,
+    functions.Max: Size.max,
+    functions.Min: Size.min,
+    functions.FloorDiv: operator.floordiv,
+    functions.CleanDiv: operator.floordiv,
+    functions.Mod: _remainder,
+    functions.PythonMod: _remainder,
+}
+
+
+class UnknownSizeError(Exception):
+    """A size that does not follow from those of the inputs and of earlier results."""
+
+
+def hint_of(number: Integer) -> int:
+    """A typical value. Unlike `int`, this puts no guard on the compiled function."""
+    if isinstance(number, int):
+        return number
+    if isinstance(number.node.hint, int):
+        return number.node.hint
+    expression = number.node.expr
+    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, _UNKNOWN_SIZE_GUESS)))
+
+
+def dense_order(tensor: torch.Tensor) -> list[int] | None:
+    """The axes from slowest to fastest, or None if the elements overlap or leave gaps."""
+    shape, strides = map(hint_of, tensor.shape), map(hint_of, tensor.stride())
+    axes = list(enumerate(zip(shape, strides, strict=True)))
+    if any(size == 0 for _, (size, _) in axes):
+        return list(range(len(axes)))
+    axes.sort(key=lambda axis: (-axis[1][1], axis[1][0] == 1))
+    expected = 1
+    for _, (size, stride) in reversed(axes):
+        if size != 1 and stride != expected:
+            return None
+        expected *= size
+    return [axis for axis, _ in axes] if hint_of(tensor.storage_offset()) == 0 else None
+
+
+class Sizes:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._known: dict[sympy.Expr, Size] = {}
+        self.symbols: list[torch.SymInt] = []
+
+    def of(self, number: Integer) -> Size:
+        return Size(number) if isinstance(number, int) else self._translated(number.node.expr)
+
+    def shape(self, numbers: Sequence[Integer]) -> list[Size]:
+        return [self.of(number) for number in numbers]
+
+    def revealed(self, number: Integer) -> Size:
+        """The size of something that PyTorch hands over, which may be a new symbol."""
+        try:
+            return self.of(number)
+        except UnknownSizeError:
+            assert isinstance(number, torch.SymInt)
+            self.symbols.append(number)
+            return self._known.setdefault(number.node.expr, self._graph.add_symbol(hint_of(number)))
+
+    def _translated(self, expression: sympy.Expr) -> Size:
+        if expression in self._known:
+            return self._known[expression]
+        if expression.is_Integer:
+            return Size(int(expression))
+        if type(expression) in _FOLDS:
+            return functools.reduce(
+                _FOLDS[type(expression)], map(self._translated, expression.args)
+            )
+        if isinstance(expression, sympy.Pow) and expression.exp.is_Integer and expression.exp > 0:
+            factors = [self._translated(expression.base)] * int(expression.exp)
+            return functools.reduce(operator.mul, factors)
+        raise UnknownSizeError(f"the size {expression} is known only to PyTorch")

@@ -1,0 +1,178 @@
+#include "backends/llvm/arithmetic.h"
+
+#include "backends/llvm/vector_math.h"
+#include "core/error.h"
+
+namespace serried::cpu {
+namespace {
+
+using enum ScalarOp;
+using llvm::Value;
+namespace Intrinsic = llvm::Intrinsic;
+
+llvm::Type* like(Value* value, llvm::Type* element) {
+  return value->getType()->getWithNewType(element);
+}
+Value* integer_like(Value* value, int64_t number) {
+  return llvm::ConstantInt::get(value->getType(), number, true);
+}
+
+Value* widen(Builder& b, Value* bits, DType dtype) {
+  llvm::Type* floats = like(bits, b.getFloatTy());
+  if (dtype == DType::F16)
+    return b.CreateFPExt(b.CreateBitCast(bits, like(bits, b.getHalfTy())), floats);
+  return b.CreateBitCast(b.CreateShl(b.CreateZExt(bits, like(bits, b.getInt32Ty())), 16), floats);
+}
+
+Value* narrow(Builder& b, Value* x, DType dtype) {
+  llvm::Type* shorts = like(x, b.getInt16Ty());
+  if (dtype == DType::F16) {
+    // The fence keeps LLVM from rounding a double or an integer to half in one step.
+    Value* single = b.CreateArithmeticFence(x, x->getType());
+    return b.CreateBitCast(b.CreateFPTrunc(single, like(x, b.getHalfTy())), shorts);
+  }
+  Value* bits = b.CreateBitCast(x, like(x, b.getInt32Ty()));
+  Value* to_even = b.CreateAdd(b.CreateAnd(b.CreateLShr(bits, 16), 1), integer_like(bits, 0x7fff));
+  Value* rounded = b.CreateLShr(b.CreateAdd(bits, to_even), 16);
+  return b.CreateTrunc(b.CreateSelect(b.CreateFCmpUNO(x, x), integer_like(bits, 0x7fc0), rounded),
+                       shorts);
+}
+
+Value* truncate(Builder& b, Value* x, DType dtype) {
+  const unsigned bits = dtype == DType::I64 || dtype == DType::U8 ? 64 : 32;
+  llvm::Type* wide = like(x, b.getIntNTy(bits));
+  Value* limit = llvm::ConstantFP::get(x->getType(), bits == 64 ? 0x1p63 : 0x1p31);
+  Value* fits = b.CreateFCmpOLT(b.CreateUnaryIntrinsic(Intrinsic::fabs, x), limit);
+  Value* lowest = llvm::ConstantInt::get(wide, llvm::APInt::getSignedMinValue(bits));
+  return b.CreateTrunc(b.CreateSelect(fits, b.CreateFPToSI(x, wide), lowest),
+                       like(x, register_type(b, dtype)));
+}
+
+Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  Value* x = operands.front();
+  Value* y = operands.back();
+  const auto extreme = [&](Value* prefers_y) {
+    Value* ordered = b.CreateSelect(prefers_y, y, x);
+    return b.CreateSelect(b.CreateFCmpUNO(y, y), y, ordered);
+  };
+  switch (op) {
+    case Add: return b.CreateFAdd(x, y);
+    case Sub: return b.CreateFSub(x, y);
+    case Mul: return b.CreateFMul(x, y);
+    case Div: return b.CreateFDiv(x, y);
+    case Min: return extreme(b.CreateFCmpOLT(y, x));
+    case Max: return extreme(b.CreateFCmpOGT(y, x));
+    case Neg: return b.CreateFNeg(x);
+    case Abs: return b.CreateUnaryIntrinsic(Intrinsic::fabs, x);
+    case Eq: return b.CreateFCmpOEQ(x, y);
+    case Ne: return b.CreateFCmpUNE(x, y);
+    case Lt: return b.CreateFCmpOLT(x, y);
+    case Le: return b.CreateFCmpOLE(x, y);
+    case Floor: return b.CreateUnaryIntrinsic(Intrinsic::floor, x);
+    case Ceil: return b.CreateUnaryIntrinsic(Intrinsic::ceil, x);
+    case Trunc: return b.CreateUnaryIntrinsic(Intrinsic::trunc, x);
+    case Round: return b.CreateUnaryIntrinsic(Intrinsic::nearbyint, x);
+    case Sqrt: return b.CreateUnaryIntrinsic(Intrinsic::sqrt, x);
+    case CopySign: return b.CreateCopySign(x, y);
+    default: return emit_math(b, op, operands);
+  }
+}
+
+// The hardware traps on a divisor of 0, and of -1 too, if the quotient overflows.
+Value* divide(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
+  x = b.CreateFreeze(x);
+  y = b.CreateFreeze(y);
+  Value* zero = integer_like(y, 0);
+  Value* special = b.CreateICmpEQ(y, zero);
+  if (is_signed) special = b.CreateOr(special, b.CreateICmpEQ(y, integer_like(y, -1)));
+  Value* divisor = b.CreateSelect(special, integer_like(y, 1), y);
+  Value* rest = is_signed ? b.CreateSRem(x, divisor) : b.CreateURem(x, divisor);
+  if (op == Rem) return rest;
+  Value* quotient = is_signed ? b.CreateSDiv(x, divisor) : b.CreateUDiv(x, divisor);
+  if (op == FloorDiv && is_signed) {
+    Value* is_inexact = b.CreateICmpNE(rest, zero);
+    Value* rounded_up = b.CreateAnd(is_inexact, b.CreateICmpSLT(b.CreateXor(x, y), zero));
+    quotient = b.CreateSub(quotient, b.CreateZExt(rounded_up, x->getType()));
+  }
+  return b.CreateSelect(special, b.CreateMul(x, y), quotient);
+}
+
+Value* shift(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* count) {
+  Value* last = integer_like(x, x->getType()->getScalarSizeInBits() - 1);
+  Value* bounded = b.CreateBinaryIntrinsic(Intrinsic::umin, count, last);
+  if (op == ShiftRight && is_signed) return b.CreateAShr(x, bounded);
+  Value* shifted = op == ShiftLeft ? b.CreateShl(x, bounded) : b.CreateLShr(x, bounded);
+  return b.CreateSelect(b.CreateICmpULE(count, last), shifted, integer_like(x, 0));
+}
+
+Value* on_integers(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
+  switch (op) {
+    case Add: return b.CreateAdd(x, y);
+    case Sub: return b.CreateSub(x, y);
+    case Mul: return b.CreateMul(x, y);
+    case Div:
+    case FloorDiv:
+    case Rem: return divide(b, op, is_signed, x, y);
+    case Min: return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smin : Intrinsic::umin, x, y);
+    case Max: return b.CreateBinaryIntrinsic(is_signed ? Intrinsic::smax : Intrinsic::umax, x, y);
+    case Neg: return b.CreateNeg(x);
+    case Abs: return is_signed ? b.CreateBinaryIntrinsic(Intrinsic::abs, x, b.getFalse()) : x;
+    case And: return b.CreateAnd(x, y);
+    case Or: return b.CreateOr(x, y);
+    case Xor: return b.CreateXor(x, y);
+    case ShiftLeft:
+    case ShiftRight: return shift(b, op, is_signed, x, y);
+    case Eq: return b.CreateICmpEQ(x, y);
+    case Ne: return b.CreateICmpNE(x, y);
+    case Lt: return is_signed ? b.CreateICmpSLT(x, y) : b.CreateICmpULT(x, y);
+    case Le: return is_signed ? b.CreateICmpSLE(x, y) : b.CreateICmpULE(x, y);
+    default: throw InternalError("not an operation on integers");
+  }
+}
+
+}  // namespace
+
+llvm::Type* register_type(Builder& builder, DType dtype) {
+  return dtype == DType::Bool ? builder.getInt1Ty() : memory_type(builder, dtype);
+}
+
+llvm::Type* memory_type(Builder& builder, DType dtype) {
+  if (dtype == DType::F32) return builder.getFloatTy();
+  return dtype == DType::F64 ? builder.getDoubleTy() : builder.getIntNTy(8 * bytes_of(dtype));
+}
+
+llvm::Constant* emit_constant(Builder& builder, Scalar value) {
+  llvm::Type* type = register_type(builder, value.dtype());
+  if (type->isFloatingPointTy()) return llvm::ConstantFP::get(type, value.real());
+  if (!is_narrow_float(value.dtype())) {
+    return llvm::ConstantInt::get(type, value.integer(), !is_unsigned(value.dtype()));
+  }
+  uint16_t bits = 0;
+  value.store(&bits);
+  return builder.getInt16(bits);
+}
+
+Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
+  if (from == to) return value;
+  if (is_narrow_float(from)) return emit_cast(builder, widen(builder, value, from), DType::F32, to);
+  if (is_narrow_float(to)) return narrow(builder, emit_cast(builder, value, from, DType::F32), to);
+
+  llvm::Type* type = like(value, register_type(builder, to));
+  if (to == DType::Bool) {
+    Value* zero = llvm::Constant::getNullValue(value->getType());
+    return is_float(from) ? builder.CreateFCmpUNE(value, zero) : builder.CreateICmpNE(value, zero);
+  }
+  if (is_float(from))
+    return is_float(to) ? builder.CreateFPCast(value, type) : truncate(builder, value, to);
+  if (!is_float(to)) return builder.CreateIntCast(value, type, !is_unsigned(from));
+  return is_unsigned(from) ? builder.CreateUIToFP(value, type) : builder.CreateSIToFP(value, type);
+}
+
+Value* emit_operation(Builder& builder, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> operands) {
+  if (op == Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
+  return is_float(dtype)
+             ? on_floats(builder, op, operands)
+             : on_integers(builder, op, !is_unsigned(dtype), operands.front(), operands.back());
+}
+
+}  // namespace serried::cpu

@@ -1,0 +1,154 @@
+#include "backends/llvm/expressions.h"
+
+#include "backends/llvm/address.h"
+#include "backends/llvm/arithmetic.h"
+#include "core/algorithm.h"
+#include "core/error.h"
+#include "runtime/memory.h"
+
+namespace serried::cpu {
+namespace {
+
+// An arm of a select that costs this much, over all its lanes, is worth a branch.
+constexpr int kCostWorthSkipping = 256;
+
+enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
+
+}  // namespace
+
+Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile)
+    : builder_(builder), exprs_(exprs), tile_(tile) {
+  for (const Level& level : stage.levels)
+    reduced_ |= level.role == Role::Reduced ? bit_of(level.variable) : 0;
+  llvm::Function& function = *builder.GetInsertBlock()->getParent();
+  const auto argument = [&](Argument list, llvm::Type* type, int position) {
+    return builder.CreateLoad(type,
+                              builder.CreateConstGEP1_64(type, function.getArg(list), position));
+  };
+  std::set<BufferId> used = stage.reads();
+  for (const Store& store : stage.stores) used.insert(store.buffer);
+  for (const BufferId buffer : used)
+    buffers_[buffer] = argument(kBuffers, builder.getPtrTy(), buffer);
+  for (const Expr expr : stage.expressions()) {
+    if (expr->kind == ExprKind::Symbol)
+      define(expr, argument(kSymbols, builder.getInt64Ty(), expr->id));
+  }
+  for (const BlockField field : {BlockField::Begin, BlockField::End, BlockField::Number}) {
+    define(exprs.block(field), function.getArg(kBlockFields + static_cast<int>(field)));
+  }
+}
+
+VariableSet Expressions::along(Expr expr) const {
+  return expr->variables & tile_.variables() & ~(expr->aggregates ? reduced_ : 0);
+}
+
+llvm::Value* Expressions::value(Expr expr) {
+  if (llvm::Value* known = known_.lookup(expr)) return known;
+  llvm::Value* computed = compute(expr);
+  define(expr, computed);
+  return computed;
+}
+
+void Expressions::hoist(const std::vector<Expr>& roots, VariableSet bound) {
+  std::unordered_set<Expr> seen;
+  for (std::vector<Expr> pending = roots; !pending.empty();) {
+    const Expr expr = pending.back();
+    pending.pop_back();
+    if (!seen.insert(expr).second) continue;
+    if ((expr->variables & ~bound) == 0 && !expr->aggregates) {
+      value(expr);
+    } else {
+      pending.insert(pending.end(), expr->operands.begin(), expr->operands.end());
+    }
+  }
+}
+
+llvm::Value* Expressions::compute(Expr expr) {
+  const auto& operands = expr->operands;
+  if (expr->kind == ExprKind::Constant) return emit_constant(builder_, expr->value);
+  if (expr->kind == ExprKind::Load) {
+    Access from = access(expr->id, expr->dtype, operands[0], along(expr));
+    if (expr->is_guarded())
+      std::tie(from.guard, from.guard_along) =
+          std::tuple(value(expr->guard()), along(expr->guard()));
+    return load(from, expr->dtype);
+  }
+  invariant(expr->kind == ExprKind::Operation,
+            "a variable or an aggregate is used before its loop");
+  if (expr->op == ScalarOp::Cast)
+    return emit_cast(builder_, value(operands[0]), operands[0]->dtype, expr->dtype);
+  if (expr->op == ScalarOp::Select && along(operands[0]) == 0 &&
+      cost_of(std::span(operands).subspan(1)) * tile_.lanes(along(expr)) >= kCostWorthSkipping) {
+    return branching_select(expr);
+  }
+  return emit_operation(
+      builder_, expr->op, operands.back()->dtype,
+      map_each(operands, [&](Expr operand) { return value(operand, along(expr)); }));
+}
+
+llvm::Value* Expressions::branching_select(Expr select) {
+  llvm::Value* condition = builder_.CreateFreeze(value(select->operands[0]));
+  llvm::Function* function = builder_.GetInsertBlock()->getParent();
+  const auto block = [&](const char* name) {
+    return llvm::BasicBlock::Create(builder_.getContext(), name, function);
+  };
+  const std::array arms{block("then"), block("else")};
+  llvm::BasicBlock* after = block("selected");
+  builder_.CreateCondBr(condition, arms[0], arms[1]);
+  builder_.SetInsertPoint(after);
+  llvm::PHINode* result =
+      builder_.CreatePHI(tile_.type(register_type(builder_, select->dtype), along(select)), 2);
+  for (const int arm : {0, 1}) {
+    builder_.SetInsertPoint(arms[arm]);
+    const Scope inside = scope();
+    // An arm that selects on the same condition again has its answer.
+    define(select->operands[0], builder_.getInt1(arm == 0));
+    llvm::Value* chosen = value(select->operands[1 + arm], along(select));
+    result->addIncoming(chosen, builder_.GetInsertBlock());
+    builder_.CreateBr(after);
+  }
+  builder_.SetInsertPoint(after);
+  return result;
+}
+
+Access Expressions::access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes) {
+  const Address address = analyse_address(exprs_, offset, along(offset));
+  llvm::Value* first = value(address.uniform);
+  for (const auto& [variable, step] : address.steps) {
+    first = builder_.CreateAdd(
+        first, builder_.CreateMul(tile_.axis(variable).start, builder_.getInt64(step)));
+  }
+  llvm::Type* element = memory_type(builder_, dtype);
+  const VariableSet irregular_along = along(address.irregular);
+  return {
+      element,       builder_.CreateGEP(element, buffers_.at(buffer), first),   lanes,
+      address.steps, irregular_along != 0 ? value(address.irregular) : nullptr, irregular_along};
+}
+
+llvm::Value* Expressions::load(const Access& access, DType dtype) {
+  llvm::Value* loaded = emit_load(builder_, tile_, access);
+  return dtype == DType::Bool ? emit_cast(builder_, loaded, DType::U8, dtype) : loaded;
+}
+
+void Expressions::store(const Store& store) {
+  const DType dtype = store.value->dtype;
+  const VariableSet lanes = along(store.index[0]) | along(store.value);
+  llvm::Value* stored = value(store.value, lanes);
+  const Access to = access(store.buffer, dtype, store.index[0], lanes);
+  if (store.combine)
+    stored = emit_operation(builder_, *store.combine, dtype, {load(to, dtype), stored});
+  emit_store(builder_, tile_, to,
+             dtype == DType::Bool ? emit_cast(builder_, stored, dtype, DType::U8) : stored);
+}
+
+void Expressions::prefetch(BufferId buffer, DType dtype, Expr offset, int64_t bytes) {
+  llvm::Value* start = access(buffer, dtype, offset, along(offset)).base;
+  for (int64_t line = 0; line < bytes; line += kCacheLine) {
+    // For reading, into every level, as data.
+    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+                             {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), start, line),
+                              builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+  }
+}
+
+}  // namespace serried::cpu

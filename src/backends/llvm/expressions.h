@@ -1,0 +1,51 @@
+#pragma once
+
+#include <llvm/ADT/ScopedHashTable.h>
+
+#include "backends/llvm/memory_access.h"
+#include "loops/stage.h"
+
+namespace serried::cpu {
+
+/// Emits the expressions of a stage on a tile. Each is computed once in a scope.
+class Expressions {
+ public:
+  /// The function has the signature of a StageFunction.
+  Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile);
+
+  /// While this lives, what is emitted is remembered; open one for each block that may not run.
+  using Scope = llvm::ScopedHashTableScope<Expr, llvm::Value*>;
+  Scope scope() { return {known_}; }
+
+  /// The axes of the tile that an expression varies along.
+  VariableSet along(Expr expr) const;
+  llvm::Value* value(Expr expr);
+  llvm::Value* value(Expr expr, VariableSet to) {
+    return tile_.broadcast(value(expr), along(expr), to);
+  }
+  /// Gives a variable or an aggregate its value.
+  void define(Expr expr, llvm::Value* value) { known_.insert(expr, value); }
+
+  /// Emits now what needs only the `bound` variables, so that the loop to come does not repeat it.
+  void hoist(const std::vector<Expr>& roots, VariableSet bound);
+
+  void store(const Store& store);
+  /// Asks the cache for the bytes from an offset that is the same in all lanes.
+  void prefetch(BufferId buffer, DType dtype, Expr offset, int64_t bytes);
+
+ private:
+  llvm::Value* compute(Expr expr);
+  llvm::Value* branching_select(Expr select);
+  Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
+  llvm::Value* load(const Access& access, DType dtype);
+
+  Builder& builder_;
+  ExprPool& exprs_;
+  Tile& tile_;
+  VariableSet reduced_ = 0;
+  std::map<BufferId, llvm::Value*> buffers_;
+  llvm::ScopedHashTable<Expr, llvm::Value*> known_;
+  Scope outermost_{known_};
+};
+
+}  // namespace serried::cpu

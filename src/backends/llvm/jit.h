@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace serried::cpu {
+
+/// The LLVM back end. Routines with the same text share their code, whatever program they are from.
+/// SERRIED_DEBUG=llvm prints the optimised IR of each, and SERRIED_DEBUG=asm its assembly.
+StageFunction compile_routine(Routine& routine);
+
+/// How many routines have been compiled in this process.
+int compiled_routines();
+
+}  // namespace serried::cpu

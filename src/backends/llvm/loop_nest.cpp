@@ -1,0 +1,254 @@
+#include "backends/llvm/loop_nest.h"
+
+#include <llvm/IR/Module.h>
+
+#include <numeric>
+
+#include "backends/llvm/arithmetic.h"
+#include "backends/llvm/expressions.h"
+#include "backends/llvm/prefetch.h"
+#include "core/algorithm.h"
+
+namespace serried::cpu {
+namespace {
+
+using Body = llvm::function_ref<void()>;
+
+/// Parallel loops go outside, so that the totals of the sequential ones stay in registers.
+class LoopNest {
+ public:
+  LoopNest(Builder& builder, Routine& routine, std::vector<Loop> loops)
+      : b_(builder),
+        routine_(routine),
+        stage_(routine.stage),
+        loops_(std::move(loops)),
+        tile_(builder),
+        values_(builder, routine.exprs, routine.stage, tile_),
+        failed_(local(builder, builder.getInt1Ty())) {
+    for (const Expr expr : post_order(stage_.sinks())) {
+      if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan)
+        aggregates_.push_back(expr);
+    }
+    for (const Loop& loop : loops_) {
+      const VariableId variable = loop.level.variable;
+      if (loop.lanes > 1) tile_.axes.push_back({variable, loop.lanes});
+      if (loop.lanes > 1 && loop.level.role == Role::Reduced) reduced_lanes_ |= bit_of(variable);
+      if (loop.is_whole()) {
+        bind(loop, b_.getInt64(0));
+      } else {
+        (loop.level.role == Role::Parallel ? parallel_ : sequential_).push_back(&loop);
+      }
+    }
+  }
+
+  llvm::Value* emit() {
+    b_.CreateStore(b_.getFalse(), failed_);
+    nest(parallel_, stage_.sinks(),
+         [&] { stage_.has(Role::Ordered) ? run_in_turn() : reduce_and_write(); });
+    return b_.CreateLoad(b_.getInt1Ty(), failed_);
+  }
+
+ private:
+  void bind(const Loop& loop, llvm::Value* start) {
+    const VariableId variable = loop.level.variable;
+    if (loop.lanes > 1) tile_.axis(variable).start = start;
+    values_.define(routine_.exprs.variable(variable),
+                   loop.lanes > 1 ? tile_.iota(variable) : start);
+    bound_ |= bit_of(variable);
+  }
+
+  llvm::BasicBlock* block(const char* name) {
+    return llvm::BasicBlock::Create(b_.getContext(), name, b_.GetInsertBlock()->getParent());
+  }
+
+  void when(llvm::Value* condition, Body body) {
+    llvm::BasicBlock* then = block("then");
+    llvm::BasicBlock* after = block("after");
+    b_.CreateCondBr(condition, then, after);
+    b_.SetInsertPoint(then);
+    body();
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+  }
+
+  void count(llvm::Value* begin, llvm::Value* end, int step,
+             llvm::function_ref<void(llvm::Value*)> body) {
+    when(b_.CreateICmpSLT(begin, end), [&] {
+      llvm::BasicBlock* before = b_.GetInsertBlock();
+      llvm::BasicBlock* head = block("loop");
+      b_.CreateBr(head);
+      b_.SetInsertPoint(head);
+      llvm::PHINode* at = b_.CreatePHI(b_.getInt64Ty(), 2);
+      at->addIncoming(begin, before);
+      body(at);
+      llvm::Value* next = b_.CreateNSWAdd(at, b_.getInt64(step));
+      at->addIncoming(next, b_.GetInsertBlock());
+      llvm::BasicBlock* done = block("done");
+      b_.CreateCondBr(b_.CreateICmpSLT(next, end), head, done);
+      b_.SetInsertPoint(done);
+    });
+  }
+
+  // `end` is given where some lanes may be past it.
+  void iteration(const Loop& loop, llvm::Value* start, llvm::Value* end, Body body) {
+    const auto scope = values_.scope();
+    const VariableSet outside = bound_;
+    const std::vector<Tile::Axis> axes = tile_.axes;
+    if (end != nullptr) {
+      Tile::Axis& axis = tile_.axis(loop.level.variable);
+      llvm::Value* left = b_.CreateSub(end, start);
+      const auto* known = llvm::dyn_cast<llvm::ConstantInt>(left);
+      if (known != nullptr && loop.level.role == Role::Parallel) {
+        axis.lanes = static_cast<int>(known->getSExtValue());
+      } else {
+        llvm::Value* all = b_.getInt64(loop.lanes);
+        axis.remaining = b_.CreateTrunc(b_.CreateSelect(b_.CreateICmpSLT(left, all), left, all),
+                                        b_.getInt32Ty());
+      }
+    }
+    bind(loop, start);
+    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) {
+      for (const auto& [buffer, dtype, offset, bytes] : plan_prefetches(routine_, loops_, bound_)) {
+        values_.prefetch(buffer, dtype, offset, bytes);
+      }
+    }
+    body();
+    tile_.axes = axes;
+    bound_ = outside;
+  }
+
+  void run(const Loop& loop, Body body) {
+    llvm::Value* begin = values_.value(loop.level.begin);
+    llvm::Value* end = values_.value(loop.level.end);
+    if (loop.level.descending) {
+      llvm::Value* last = b_.CreateSub(b_.CreateAdd(begin, end), b_.getInt64(1));
+      return count(begin, end, 1, [&](llvm::Value* at) {
+        iteration(loop, b_.CreateSub(last, at), nullptr, body);
+      });
+    }
+    // Most rows are short, and a separate tail would be a second branch to mispredict.
+    if (loop.lanes > 1 && loop.level.kind == LevelKind::Ragged) {
+      return count(begin, end, loop.lanes,
+                   [&](llvm::Value* at) { iteration(loop, at, end, body); });
+    }
+    llvm::Value* left_over = b_.CreateURem(b_.CreateSub(end, begin), b_.getInt64(loop.lanes));
+    llvm::Value* tail = loop.lanes > 1 ? b_.CreateSub(end, left_over) : end;
+    count(begin, tail, loop.lanes, [&](llvm::Value* at) { iteration(loop, at, nullptr, body); });
+    if (tail != end) when(b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
+  }
+
+  void nest(std::span<const Loop* const> loops, const std::vector<Expr>& needed, Body body) {
+    if (loops.empty()) return body();
+    values_.hoist(needed, bound_);
+    run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
+  }
+
+  VariableSet lanes_of(Expr aggregate) const { return values_.along(aggregate) | reduced_lanes_; }
+
+  llvm::Constant* identity(Expr aggregate) {
+    return emit_constant(b_, identity_of(aggregate->op, aggregate->dtype));
+  }
+
+  void start_totals() {
+    for (const Expr aggregate : aggregates_) {
+      llvm::Value* nothing = tile_.broadcast(identity(aggregate), 0, lanes_of(aggregate));
+      totals_[aggregate] = local(b_, nothing->getType());
+      b_.CreateStore(nothing, totals_[aggregate]);
+    }
+  }
+
+  llvm::Value* total(Expr aggregate) {
+    return b_.CreateLoad(totals_[aggregate]->getAllocatedType(), totals_[aggregate]);
+  }
+
+  void advance(Expr aggregate) {
+    const VariableSet lanes = lanes_of(aggregate);
+    llvm::Value* next = values_.value(aggregate->operands[0], lanes);
+    if ((tile_.masked() & reduced_lanes_) != 0) {
+      next =
+          b_.CreateSelect(tile_.mask(lanes), next, tile_.broadcast(identity(aggregate), 0, lanes));
+    }
+    b_.CreateStore(emit_operation(b_, aggregate->op, aggregate->dtype, {total(aggregate), next}),
+                   totals_[aggregate]);
+  }
+
+  void run_in_turn() {
+    start_totals();
+    nest(sequential_, stage_.sinks(), [&] {
+      for (const Expr scan : aggregates_) {
+        llvm::Value* before = total(scan);
+        advance(scan);
+        values_.define(scan, scan->id != 0 ? before : total(scan));
+      }
+      write();
+    });
+  }
+
+  void reduce_and_write() {
+    start_totals();
+    if (!aggregates_.empty()) {
+      nest(sequential_, aggregates_,
+           [&] { std::ranges::for_each(aggregates_, [&](Expr one) { advance(one); }); });
+    }
+    for (const Expr reduce : aggregates_) {
+      llvm::Value* result =
+          tile_.folded(total(reduce), lanes_of(reduce), reduced_lanes_, identity(reduce),
+                       [&](llvm::Value* x, llvm::Value* y) {
+                         return emit_operation(b_, reduce->op, reduce->dtype, {x, y});
+                       });
+      const bool is_scalar = values_.along(reduce) == 0 && reduced_lanes_ != 0;
+      values_.define(reduce, is_scalar ? b_.CreateExtractElement(result, uint64_t{0}) : result);
+    }
+    write();
+  }
+
+  void write() {
+    for (const Check& check : stage_.checks) {
+      const VariableSet lanes = values_.along(check.condition);
+      llvm::Value* fails = b_.CreateNot(values_.value(check.condition));
+      if (llvm::Value* mask = tile_.mask(lanes)) fails = b_.CreateAnd(mask, fails);
+      if (lanes != 0) {
+        std::vector<int> real(tile_.lanes(lanes));
+        std::iota(real.begin(), real.end(), 0);
+        fails = b_.CreateOrReduce(tile_.exactly(fails, real));
+      }
+      b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), failed_), fails), failed_);
+    }
+    // All values first: LLVM cannot move a load above a store that might overlap it.
+    for (const Store& store : stage_.stores) values_.value(store.value);
+    for (const Store& store : stage_.stores) values_.store(store);
+  }
+
+  Builder& b_;
+  Routine& routine_;
+  const Stage& stage_;
+  std::vector<Loop> loops_;
+  std::vector<const Loop*> parallel_;
+  std::vector<const Loop*> sequential_;
+  Tile tile_;
+  Expressions values_;
+  VariableSet bound_ = 0;
+  VariableSet reduced_lanes_ = 0;
+  std::vector<Expr> aggregates_;
+  std::unordered_map<Expr, llvm::AllocaInst*> totals_;
+  llvm::Value* failed_;
+};
+
+}  // namespace
+
+void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
+                const Target& target) {
+  Builder builder(module.getContext());
+  llvm::Type* integer = builder.getInt64Ty();
+  auto* type = llvm::FunctionType::get(
+      builder.getInt1Ty(), {builder.getPtrTy(), builder.getPtrTy(), integer, integer, integer},
+      false);
+  auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
+  function->addRetAttr(llvm::Attribute::ZExt);
+  function->addFnAttr(llvm::Attribute::NoUnwind);
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", function));
+  builder.CreateRet(LoopNest(builder, routine, schedule(routine, target)).emit());
+}
+
+}  // namespace serried::cpu

@@ -1,0 +1,179 @@
+#include "backends/llvm/memory_access.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include "backends/llvm/schedule.h"
+#include "core/algorithm.h"
+
+namespace serried::cpu {
+namespace {
+
+// A load may span this many times the elements that it needs, and shuffle those out.
+constexpr int kMostSpread = 4;
+constexpr int kLargestPiece = kMostSpread * kMostLanes * 8;  // bytes
+
+const llvm::Align kAnyAlignment(1);
+
+/// An access, cut into equal pieces that each take one instruction.
+class Pieces {
+ public:
+  Pieces(Builder& builder, const Tile& tile, const Access& access, bool may_spread)
+      : builder_(builder), tile_(tile), access_(access), apart_(access.irregular_along) {
+    for (const Tile::Axis& axis : tile.axes) {
+      if (is_contiguous() || (may_spread && can_spread())) break;
+      apart_ |= access.along & bit_of(axis.variable);
+    }
+  }
+
+  int count() const { return tile_.lanes(apart_); }
+  bool are_scalars() const { return within() == 0; }
+  llvm::Type* type() const {
+    return are_scalars() ? access_.element : llvm::FixedVectorType::get(access_.element, span());
+  }
+
+  /// Where a lane lies when the pieces are laid end to end.
+  int place_of(int lane) const {
+    const int64_t offset = offset_of(within(), tile_.projected(access_.along, lane, within()));
+    return tile_.projected(access_.along, lane, apart_) * span() +
+           static_cast<int>(offset - lowest());
+  }
+
+  /// The lanes of `value` that a contiguous piece holds.
+  llvm::Value* part(llvm::Value* value, int piece) const {
+    std::vector<int> picks;
+    for (int lane = 0; lane < tile_.lanes(access_.along); ++lane) {
+      if (tile_.projected(access_.along, lane, apart_) == piece) picks.push_back(lane);
+    }
+    if (access_.along == 0) return value;
+    return are_scalars() ? builder_.CreateExtractElement(value, picks[0])
+                         : tile_.exactly(value, picks);
+  }
+
+  /// A piece that is off as a whole is sent `elsewhere`, which takes no branch.
+  llvm::Value* pointer(int piece, llvm::function_ref<llvm::Value*()> elsewhere) const {
+    llvm::Value* offset = builder_.getInt64(offset_of(apart_, piece) + lowest());
+    if (access_.irregular != nullptr) {
+      offset =
+          builder_.CreateAdd(of_piece(access_.irregular, access_.irregular_along, piece), offset);
+    }
+    llvm::Value* address = builder_.CreateGEP(access_.element, access_.base, offset);
+    if (needs_mask()) return address;
+    llvm::Value* on =
+        access_.guard != nullptr ? of_piece(access_.guard, access_.guard_along, piece) : nullptr;
+    for (const Tile::Axis& axis : tile_.axes) {
+      const int place = tile_.coordinate(apart_, piece, axis.variable);
+      if (axis.remaining == nullptr || place == 0) continue;
+      llvm::Value* in_range = builder_.CreateICmpSLT(builder_.getInt32(place), axis.remaining);
+      on = on == nullptr ? in_range : builder_.CreateLogicalAnd(in_range, on);
+    }
+    return on == nullptr ? address : builder_.CreateSelect(on, address, elsewhere());
+  }
+
+  /// Null unless lanes of one piece can be on and off.
+  llvm::Value* mask(int piece) const {
+    if (!needs_mask()) return nullptr;
+    llvm::Value* on = tile_.mask(access_.along);
+    if (access_.guard != nullptr) {
+      llvm::Value* guard = tile_.broadcast(access_.guard, access_.guard_along, access_.along);
+      on = on == nullptr ? guard : builder_.CreateAnd(on, guard);
+    }
+    return part(on, piece);
+  }
+
+ private:
+  VariableSet within() const { return access_.along & ~apart_; }
+  bool needs_mask() const { return (within() & (tile_.masked() | access_.guard_along)) != 0; }
+
+  int64_t offset_of(VariableSet along, int lane) const {
+    int64_t offset = 0;
+    for (const auto& [variable, step] : access_.steps)
+      offset += step * tile_.coordinate(along, lane, variable);
+    return offset;
+  }
+
+  // The least or the greatest offset in a piece.
+  int64_t extreme(int sign) const {
+    int64_t offset = 0;
+    for (const auto& [variable, step] : access_.steps) {
+      if (step * sign > 0) offset += step * (tile_.lanes(within() & bit_of(variable)) - 1);
+    }
+    return offset;
+  }
+  int64_t lowest() const { return extreme(-1); }
+  int span() const { return static_cast<int>(extreme(1) - lowest() + 1); }
+
+  bool is_contiguous() const {
+    for (int lane = 0; lane < tile_.lanes(within()); ++lane) {
+      if (offset_of(within(), lane) != lane) return false;
+    }
+    return true;
+  }
+
+  bool can_spread() const {
+    return !needs_mask() && extreme(1) - lowest() < int64_t{kMostSpread} * tile_.lanes(within());
+  }
+
+  llvm::Value* of_piece(llvm::Value* value, VariableSet along, int piece) const {
+    return along == 0 ? value
+                      : builder_.CreateExtractElement(value, tile_.projected(apart_, piece, along));
+  }
+
+  Builder& builder_;
+  const Tile& tile_;
+  const Access& access_;
+  VariableSet apart_;  // the axes along which pieces lie
+};
+
+llvm::Value* zeros(Builder& builder) {
+  llvm::Module& module = *builder.GetInsertBlock()->getModule();
+  if (llvm::Value* existing = module.getNamedGlobal("zeros")) return existing;
+  auto* type = llvm::ArrayType::get(builder.getInt8Ty(), kLargestPiece);
+  // Not marked constant, or LLVM would turn the choice of a pointer back into a branch.
+  auto* global = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("zeros", type));
+  global->setInitializer(llvm::Constant::getNullValue(type));
+  global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+  return global;
+}
+
+}  // namespace
+
+llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access) {
+  const Pieces pieces(builder, tile, access, true);
+  std::vector<llvm::Value*> loaded;
+  for (int piece = 0; piece < pieces.count(); ++piece) {
+    llvm::Value* pointer = pieces.pointer(piece, [&] { return zeros(builder); });
+    llvm::Value* mask = pieces.mask(piece);
+    loaded.push_back(mask == nullptr
+                         ? static_cast<llvm::Value*>(
+                               builder.CreateAlignedLoad(pieces.type(), pointer, kAnyAlignment))
+                         : builder.CreateMaskedLoad(pieces.type(), pointer, kAnyAlignment, mask,
+                                                    llvm::Constant::getNullValue(pieces.type())));
+  }
+  if (access.along == 0) return loaded[0];
+  if (pieces.are_scalars()) {
+    llvm::Value* vector = llvm::PoisonValue::get(tile.type(access.element, access.along));
+    for (size_t lane = 0; lane < loaded.size(); ++lane)
+      vector = builder.CreateInsertElement(vector, loaded[lane], lane);
+    return vector;
+  }
+  std::vector<int> picks(tile.lanes(access.along));
+  for (int lane = 0; lane < count_of(picks); ++lane) picks[lane] = pieces.place_of(lane);
+  return tile.shuffled(loaded.size() == 1 ? loaded[0] : llvm::concatenateVectors(builder, loaded),
+                       nullptr, picks);
+}
+
+void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value) {
+  const Pieces pieces(builder, tile, access, false);
+  for (int piece = 0; piece < pieces.count(); ++piece) {
+    llvm::Value* pointer = pieces.pointer(piece, [&] { return local(builder, pieces.type()); });
+    llvm::Value* part = pieces.part(value, piece);
+    if (llvm::Value* mask = pieces.mask(piece)) {
+      builder.CreateMaskedStore(part, pointer, kAnyAlignment, mask);
+    } else {
+      builder.CreateAlignedStore(part, pointer, kAnyAlignment);
+    }
+  }
+}
+
+}  // namespace serried::cpu

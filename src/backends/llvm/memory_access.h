@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+
+#include "backends/llvm/tile.h"
+
+namespace serried::cpu {
+
+/// Where the lanes of a load or a store go.
+struct Access {
+  llvm::Type* element;
+  llvm::Value* base;  // the pointer for the first lane, but for the irregular part
+  VariableSet along;
+  std::map<VariableId, int64_t> steps;
+  llvm::Value* irregular;  // further offsets, or null
+  VariableSet irregular_along;
+  llvm::Value* guard = nullptr;  // of a load
+  VariableSet guard_along = 0;
+};
+
+/// Moves a tile to or from memory in as few pieces as it lies in. No lane that is out of range, or
+/// whose guard is false, touches its address; a load gives zero there.
+llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
+void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value);
+
+}  // namespace serried::cpu

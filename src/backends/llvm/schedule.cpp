@@ -1,0 +1,172 @@
+#include "backends/llvm/schedule.h"
+
+#include <bit>
+
+#include "backends/llvm/address.h"
+#include "core/algorithm.h"
+
+namespace serried::cpu {
+namespace {
+
+constexpr int kNarrow = 4;              // lanes; with fewer, a ragged level is vectorised too
+constexpr int kHeavyCost = 48;          // above this, unrolling only spills registers
+constexpr double kScatteredCost = 2.5;  // of moving one lane between memory and a vector
+
+VariableSet variables_in(const std::vector<Expr>& roots) {
+  VariableSet variables = 0;
+  for (const Expr root : roots) variables |= root->variables;
+  return variables;
+}
+
+// A stage that treats all elements alike runs over the block's elements in one loop.
+void flatten_rows(Routine& routine) {
+  Stage& stage = routine.stage;
+  const auto ragged = std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
+  if (ragged == stage.levels.end() || (variables_in(stage.sinks()) & bit_of(kRow)) != 0) return;
+  const Level& outer = *(ragged - 1);
+  if (outer.role != ragged->role) return;
+  const auto start_of = [&](Expr row) {
+    return substitute(routine.exprs, ragged->begin, routine.exprs.variable(kRow), row);
+  };
+  *ragged = {LevelKind::Dense, ragged->role, kPosition, start_of(outer.begin), start_of(outer.end)};
+  stage.levels.erase(ragged - 1);
+}
+
+// Where a reshape divides a level's variable, two levels make its accesses linear again.
+bool split_a_divided_level(Routine& routine) {
+  Stage& stage = routine.stage;
+  ExprPool& exprs = routine.exprs;
+  VariableId fresh = kFirstDense;
+  for (const Level& level : stage.levels) fresh = std::max(fresh, level.variable + 1);
+  if (fresh == kMostVariables) return false;
+
+  for (const Expr quotient : stage.expressions()) {
+    if (!quotient->is(ScalarOp::Div) || quotient->operands[0]->kind != ExprKind::Variable) continue;
+    const Expr whole = quotient->operands[0];
+    const Expr divisor = quotient->operands[1];
+    const auto level = std::ranges::find(stage.levels, whole->id, &Level::variable);
+    const int64_t inner = divisor->as_integer().value_or(0);
+    const int64_t extent = level->end->as_integer().value_or(0);
+    if (inner < 2 || extent < inner || extent % inner != 0 || level->role == Role::Ordered)
+      continue;
+
+    const Expr minor = exprs.variable(fresh);
+    ExprRewriter split(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
+      if (old == quotient) return whole;
+      if (old->is(ScalarOp::Rem) && old->operands == quotient->operands) return minor;
+      return old == whole ? exprs.add(exprs.mul(whole, divisor), minor) : nullptr;
+    });
+    stage.rewrite(std::ref(split));
+    level->end = exprs.integer(extent / inner);
+    stage.levels.insert(level + 1, {LevelKind::Dense, level->role, fresh, level->begin, divisor});
+    return true;
+  }
+  return false;
+}
+
+// Levels that a run-time size has left with one iteration would only get in the way.
+void drop_unit_levels(Routine& routine) {
+  Stage& stage = routine.stage;
+  ExprPool& exprs = routine.exprs;
+  for (const Level& level : std::vector(stage.levels)) {
+    if (level.role != Role::Parallel || level.end->as_integer() != 1) continue;
+    stage.rewrite([&](Expr expr) {
+      return substitute(exprs, expr, exprs.variable(level.variable), level.begin);
+    });
+    std::erase(stage.levels, level);
+  }
+}
+
+class LaneChooser {
+ public:
+  LaneChooser(Routine& routine, const Target& target)
+      : routine_(routine), target_(target), cost_(cost_of(routine.stage.sinks())) {
+    int accumulator_bytes = 0;
+    int widest = 4;
+    for (const Expr expr : post_order(routine.stage.sinks())) {
+      if (expr->kind == ExprKind::Load) accesses_.emplace_back(expr->operands[0], expr->dtype);
+      if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan) {
+        accumulator_bytes += std::max(4, bytes_of(expr->dtype));
+      }
+      if (expr->dtype == DType::F64) widest = 8;
+    }
+    for (const Store& store : routine.stage.stores)
+      accesses_.emplace_back(store.index[0], store.value->dtype);
+
+    vector_ = target.vector_bytes / widest;
+    // Accumulators get half of the registers.
+    const int registers = target.vector_bytes * target.vector_registers / 2;
+    budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
+                        cost_ > kHeavyCost ? 2 * vector_ : kMostLanes});
+    budget_ = std::max(vector_, static_cast<int>(std::bit_floor(static_cast<unsigned>(budget_))));
+  }
+
+  std::vector<Loop> choose() {
+    std::vector<Loop> loops =
+        map_each(routine_.stage.levels, [](const Level& level) { return Loop{level}; });
+    int taken = 1;
+    for (auto loop = loops.rbegin(); loop != loops.rend() && taken < 2 * vector_; ++loop) {
+      const int lanes = lanes_for(loop->level, taken);
+      if (lanes < 2 || !pays(loop->level, lanes, taken)) continue;
+      loop->lanes = lanes;
+      taken *= lanes;
+      if (!loop->is_whole()) break;
+    }
+    return loops;
+  }
+
+ private:
+  int lanes_for(const Level& level, int taken) const {
+    const Stage& stage = routine_.stage;
+    const bool has_rows_inside =
+        level.kind == LevelKind::Outer && stage.find(LevelKind::Ragged) != nullptr;
+    if (level.role == Role::Ordered || has_rows_inside) return 1;
+    const auto fitting = [&](int lanes) {
+      return static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes / taken)));
+    };
+    // Most rows are short, so they get one vector.
+    if (level.kind == LevelKind::Ragged) return taken < kNarrow ? fitting(vector_) : 1;
+
+    const auto extent = level.end->as_integer();
+    if (extent && *extent <= budget_ / taken) return static_cast<int>(*extent);
+    // Each pass of a parallel level runs the sequential ones again, so it should take all it can.
+    const bool has_sequential = stage.has(Role::Reduced) || stage.has(Role::Ordered);
+    if (extent && level.role == Role::Parallel && has_sequential && taken == 1) return budget_;
+    return fitting(
+        std::min(budget_, (level.role == Role::Reduced && taken == 1 ? 4 : 2) * vector_));
+  }
+
+  bool pays(const Level& level, int lanes, int taken) const {
+    const VariableId variable = level.variable;
+    const auto scattered = std::ranges::count_if(accesses_, [&](const auto& access) {
+      const auto [offset, dtype] = access;
+      const Address address = analyse_address(routine_.exprs, offset, bit_of(variable));
+      const bool always_masked = level.kind == LevelKind::Ragged && address.step(variable) != 0;
+      return address.irregular->variables != 0 || std::abs(address.step(variable)) > 4 * taken ||
+             (always_masked && bytes_of(dtype) < 4 && !target_.masks_small_lanes);
+    });
+    const double work = cost_ + count_of(routine_.stage.stores) + 1;
+    const double together =
+        std::min<double>(lanes, std::max(1.0, static_cast<double>(vector_) / taken));
+    return work / together + kScatteredCost * static_cast<double>(scattered) <= work;
+  }
+
+  Routine& routine_;
+  const Target& target_;
+  int cost_;
+  std::vector<std::pair<Expr, DType>> accesses_;
+  int vector_;  // lanes
+  int budget_;
+};
+
+}  // namespace
+
+std::vector<Loop> schedule(Routine& routine, const Target& target) {
+  flatten_rows(routine);
+  while (split_a_divided_level(routine)) {
+  }
+  drop_unit_levels(routine);
+  return LaneChooser(routine, target).choose();
+}
+
+}  // namespace serried::cpu

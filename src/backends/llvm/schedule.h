@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/llvm/target.h"
+#include "runtime/backend.h"
+
+namespace serried::cpu {
+
+/// How a level runs: `lanes` iterations at a time.
+struct Loop {
+  Level level;
+  int lanes = 1;
+
+  /// Whether the lanes take all of its iterations, so that nothing is left to loop over.
+  bool is_whole() const {
+    return level.begin->as_integer() == 0 && level.end->as_integer() == lanes;
+  }
+};
+
+/// The most lanes that a value has, over all levels.
+constexpr int kMostLanes = 64;
+
+/// Chooses the lanes of each level, from the innermost outwards, while vectors pay. The routine is
+/// first reshaped to suit them, so that levels may be joined or split.
+std::vector<Loop> schedule(Routine& routine, const Target& target);
+
+}  // namespace serried::cpu

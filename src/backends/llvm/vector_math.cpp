@@ -1,0 +1,232 @@
+#include "backends/llvm/vector_math.h"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+namespace serried::cpu {
+namespace {
+
+// From tools/fit_polynomials.py, lowest power first.
+constexpr std::array kExp{0.49999997, 0.16666538, 0.04166723, 0.0083672255, 0.0013881946};
+constexpr std::array kLog{-0.49999988, 0.33333328,  -0.25001606, 0.20001882,  -0.16608389,
+                          0.14183292,  -0.13250506, 0.128976,    -0.075941406};
+constexpr std::array kSin{-0.16666667, 0.008333331, -0.00019840882, 2.7525925e-06, -2.389647e-08};
+constexpr std::array kErfNear{0.12837917,   -0.37612626,   0.112836,    -0.026854444,
+                              0.0051895357, -0.0008020842, 7.889123e-05};
+constexpr std::array kErfFar{-1.8496056,  -2.6389668,    -0.8431183,   -0.041500688,
+                             0.009890892, -0.0018261633, 0.00018557403};
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kRounder = 0x1.8p23;  // adding it leaves the nearest integer in the low bits
+constexpr int kMantissaBits = 23;
+constexpr int kExponentBias = 127;
+constexpr double kLargestReducedAngle = 32768;
+
+constexpr double single(double x) { return static_cast<float>(x); }
+/// What is left of `x` after its nearest float32.
+constexpr double rest(double x) { return x - single(x); }
+constexpr double kPiBeyondDouble = 1.2246467991473532e-16;
+
+llvm::Value* call_library(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) {
+  llvm::Type* type = operands[0]->getType();
+  llvm::Type* wide = type->getWithNewType(builder.getDoubleTy());
+  const auto spilled = [&](llvm::Value* operand) {
+    llvm::Value* slot = local(builder, wide);
+    builder.CreateStore(builder.CreateFPExt(builder.CreateFreeze(operand), wide), slot);
+    return slot;
+  };
+  llvm::Value* a = spilled(operands.front());
+  llvm::Value* b = operands.size() > 1 ? spilled(operands.back()) : a;
+  const auto function = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      kLibraryFunction, builder.getVoidTy(), builder.getInt32Ty(), builder.getPtrTy(),
+      builder.getPtrTy(), builder.getInt32Ty());
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  builder.CreateCall(function,
+                     {builder.getInt32(static_cast<int>(op)), a, b,
+                      builder.getInt32(vector != nullptr ? vector->getNumElements() : 1)});
+  return builder.CreateFPTrunc(builder.CreateLoad(wide, a), type);
+}
+
+/// Float32 functions on one type of scalar or vector.
+class Expander {
+ public:
+  using V = llvm::Value*;
+
+  Expander(Builder& builder, llvm::Type* type)
+      : b_(builder), floats_(type), integers_(type->getWithNewType(builder.getInt32Ty())) {}
+
+  V exp(V x) {
+    const auto [n, fraction] = reduced_by_ln2(clamped(x, -104, 89));
+    // In two halves, so that the result can be subnormal or infinite.
+    V half = b_.CreateAShr(n, 1);
+    V scaled = mul(add(fraction, of(1)), two_to(half));
+    return mul(scaled, two_to(b_.CreateSub(n, half)));
+  }
+
+  V expm1(V x) {
+    const auto [n, fraction] = reduced_by_ln2(clamped(x, -20, 89));
+    // Half of the result, so that 2^128 is not needed.
+    V power = two_to(b_.CreateSub(n, integer(1)));
+    V twice = mul(fma(fraction, power, sub(power, of(0.5))), of(2));
+    return select(less(abs(x), of(0x1p-25)), x, twice);
+  }
+
+  V log(V x) {
+    V is_subnormal = less(x, of(std::numeric_limits<float>::min()));
+    V bits = bits_of(select(is_subnormal, mul(x, of(0x1p23)), x));
+    // x = 2^e * m, with m from sqrt(1/2) to sqrt(2).
+    V e = b_.CreateAShr(b_.CreateSub(bits, bits_of(of(std::numbers::sqrt2 / 2))), kMantissaBits);
+    V f = sub(float_of(b_.CreateSub(bits, b_.CreateShl(e, kMantissaBits))), of(1));
+    V exponent = sub(b_.CreateSIToFP(e, floats_), select(is_subnormal, of(kMantissaBits), of(0)));
+    V small = fma(exponent, of(rest(std::numbers::ln2)), mul(mul(f, f), polynomial(f, kLog)));
+    V result = fma(exponent, of(std::numbers::ln2), add(f, small));
+    V at_edge = select(b_.CreateFCmpOEQ(x, of(0)), of(-kInfinity), of(std::nan("")));
+    return select(less(of(0), x), select(less(x, of(kInfinity)), result, x), at_edge);
+  }
+
+  V log1p(V x) {
+    V sum = add(x, of(1));
+    V lost = b_.CreateFDiv(sub(x, sub(sum, of(1))), sum);
+    V is_ordinary = b_.CreateAnd(less(of(0), sum), less(sum, of(kInfinity)));
+    return select(less(abs(x), of(0x1p-25)), x, add(log(sum), select(is_ordinary, lost, of(0))));
+  }
+
+  V tanh(V x) {
+    V grown = expm1(mul(clamped(abs(x), 0, 10), of(2)));
+    return with_sign_of(x, b_.CreateFDiv(grown, add(grown, of(2))));
+  }
+
+  V erf(V x) {
+    V size = clamped(abs(x), 0, 4);
+    V near = fma(size, polynomial(mul(size, size), kErfNear), size);
+    V far = sub(of(1), exp(polynomial(sub(size, of(1)), kErfFar)));
+    return with_sign_of(x, select(less(size, of(1)), near, far));
+  }
+
+  // |x| = (k + shift) * pi + r, where shift is 0 for the sine and -1/2 for the cosine.
+  V sin_or_cos(ScalarOp op, V x) {
+    const bool is_sine = op == ScalarOp::Sin;
+    V size = abs(x);
+    V rounded = is_sine ? fma(size, of(std::numbers::inv_pi), of(kRounder))
+                        : add(fma(size, of(std::numbers::inv_pi), of(0.5)), of(kRounder));
+    V turns = sub(sub(rounded, of(kRounder)), of(is_sine ? 0 : 0.5));
+    V r = size;
+    constexpr double kPi = std::numbers::pi;
+    for (const double part : {kPi, rest(kPi), rest(rest(kPi)) + kPiBeyondDouble})
+      r = fma(turns, of(-part), r);
+    V square = mul(r, r);
+    V sine = fma(mul(r, square), polynomial(square, kSin), r);
+    V flips = b_.CreateShl(bits_of(rounded), 31);
+    if (is_sine) flips = b_.CreateXor(flips, b_.CreateXor(bits_of(x), bits_of(size)));
+    return unless(less(of(kLargestReducedAngle), size), op, x,
+                  float_of(b_.CreateXor(bits_of(sine), flips)));
+  }
+
+  V hypot(V x, V y) {
+    llvm::Type* wide = floats_->getWithNewType(b_.getDoubleTy());
+    const auto square = [&](V value) {
+      return mul(b_.CreateFPExt(value, wide), b_.CreateFPExt(value, wide));
+    };
+    V first = square(x);
+    V root = b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, add(first, square(y)));
+    V is_infinite = b_.CreateFCmpOEQ(abs(x), of(kInfinity));
+    is_infinite = b_.CreateOr(is_infinite, b_.CreateFCmpOEQ(abs(y), of(kInfinity)));
+    return select(is_infinite, of(kInfinity), b_.CreateFPTrunc(root, floats_));
+  }
+
+ private:
+  V of(double value) { return llvm::ConstantFP::get(floats_, single(value)); }
+  V integer(int value) { return llvm::ConstantInt::get(integers_, value); }
+  V bits_of(V x) { return b_.CreateBitCast(x, integers_); }
+  V float_of(V bits) { return b_.CreateBitCast(bits, floats_); }
+  V add(V x, V y) { return b_.CreateFAdd(x, y); }
+  V sub(V x, V y) { return b_.CreateFSub(x, y); }
+  V mul(V x, V y) { return b_.CreateFMul(x, y); }
+  V fma(V x, V y, V z) { return b_.CreateIntrinsic(llvm::Intrinsic::fma, {floats_}, {x, y, z}); }
+  V abs(V x) { return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
+  V with_sign_of(V x, V size) { return b_.CreateCopySign(size, x); }
+  V less(V x, V y) { return b_.CreateFCmpOLT(x, y); }
+  V select(V condition, V x, V y) { return b_.CreateSelect(condition, x, y); }
+  V two_to(V n) {
+    return float_of(b_.CreateShl(b_.CreateAdd(n, integer(kExponentBias)), kMantissaBits));
+  }
+
+  // NaN stays NaN.
+  V clamped(V x, double low, double high) {
+    x = select(less(x, of(low)), of(low), x);
+    return select(less(of(high), x), of(high), x);
+  }
+
+  V polynomial(V x, llvm::ArrayRef<double> coefficients) {
+    V sum = of(coefficients.back());
+    for (const double coefficient : llvm::reverse(coefficients.drop_back()))
+      sum = fma(sum, x, of(coefficient));
+    return sum;
+  }
+
+  // exp(x) = 2^n * (1 + fraction)
+  std::pair<V, V> reduced_by_ln2(V x) {
+    V rounded = fma(x, of(std::numbers::log2e), of(kRounder));
+    V n = sub(rounded, of(kRounder));
+    V r = fma(n, of(-rest(std::numbers::ln2)), fma(n, of(-std::numbers::ln2), x));
+    V square = mul(r, r);
+    V fraction = fma(square, polynomial(r, kExp), r);
+    return {b_.CreateSub(bits_of(rounded), bits_of(of(kRounder))), fraction};
+  }
+
+  // The library's result in the lanes that are `rare`, and `usual` in the others.
+  V unless(V rare, ScalarOp op, V x, V usual) {
+    rare = b_.CreateFreeze(rare);
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    auto* slow = llvm::BasicBlock::Create(b_.getContext(), "rare", before->getParent());
+    auto* after = llvm::BasicBlock::Create(b_.getContext(), "after", before->getParent());
+    b_.CreateCondBr(floats_->isVectorTy() ? b_.CreateOrReduce(rare) : rare, slow, after,
+                    llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
+    b_.SetInsertPoint(slow);
+    V mended = select(rare, call_library(b_, op, {x}), usual);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(after);
+    llvm::PHINode* result = b_.CreatePHI(floats_, 2);
+    result->addIncoming(usual, before);
+    result->addIncoming(mended, slow);
+    return result;
+  }
+
+  Builder& b_;
+  llvm::Type* floats_;
+  llvm::Type* integers_;
+};
+
+}  // namespace
+
+llvm::Value* emit_math(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) {
+  llvm::Value* x = operands[0];
+  if (!x->getType()->getScalarType()->isFloatTy()) return call_library(builder, op, operands);
+  Expander expander(builder, x->getType());
+  switch (op) {
+    case ScalarOp::Exp: return expander.exp(x);
+    case ScalarOp::Expm1: return expander.expm1(x);
+    case ScalarOp::Log: return expander.log(x);
+    case ScalarOp::Log1p: return expander.log1p(x);
+    case ScalarOp::Tanh: return expander.tanh(x);
+    case ScalarOp::Erf: return expander.erf(x);
+    case ScalarOp::Sin:
+    case ScalarOp::Cos: return expander.sin_or_cos(op, x);
+    case ScalarOp::Hypot: return expander.hypot(x, operands[1]);
+    default: return call_library(builder, op, operands);
+  }
+}
+
+void apply_library(int op, double* a, const double* b, int count) {
+  const auto which = static_cast<ScalarOp>(op);
+  double (*const remainder)(double, double) = std::fmod;
+  const auto function = which == ScalarOp::Rem ? remainder : info_of(which).library;
+  for (int lane = 0; lane < count; ++lane) a[lane] = function(a[lane], b[lane]);
+}
+
+}  // namespace serried::cpu

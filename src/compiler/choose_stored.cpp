@@ -1,0 +1,137 @@
+#include "compiler/choose_stored.h"
+
+#include <unordered_set>
+
+#include "ops/boundary.h"
+#include "ops/gathers.h"
+#include "ops/joining.h"
+#include "ops/segments.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+// Costs are in vector instructions for each value.
+constexpr double kStoreCost = 4;
+constexpr double kLoadCost = 1;
+constexpr double kGatherCost = 3;
+constexpr double kStageCost = 2000;  // once
+constexpr double kHeavyCost = 14;
+
+// Loops hoist part of what a broadcast repeats.
+constexpr double kMostRepeatsOfBroadcast = 4;
+constexpr double kWide = 16;
+constexpr double kNarrow = 4;
+
+// These bound the size of an expression, and so compile time and recursion.
+constexpr int kDeepest = 64;
+constexpr size_t kMostUses = 8;
+
+bool is_view(Value value) { return value.is(kArrange) || value.is(kReshape) || value.is(kSlice); }
+
+class Chooser {
+ public:
+  explicit Chooser(const Graph& graph)
+      : graph_(graph), live_(graph.live_values()), stored_(graph.size()), uses_(graph.size()) {
+    std::vector<int> depths(graph.size());
+    for (const Value value : live_) {
+      if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
+      if (value.is(kExport)) stored_[value.operand(0)->id] = true;
+      int& depth = depths[value->id];
+      for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
+      if (value->primitive->formula == nullptr || depth > kDeepest) {
+        stored_[value->id] = true;
+        depth = 0;
+      }
+    }
+  }
+
+  std::vector<bool> choose() {
+    for (auto value = live_.rbegin(); value != live_.rend(); ++value) {
+      const int id = (*value)->id;
+      stored_[id] = stored_[id] || is_worth_storing(*value);
+      if (stored_[id]) uses_[id] = {{id, elements_of(*value)}};
+      for (int position = 0; position < count_of((*value)->operands); ++position) {
+        pass_uses_on(*value, position);
+      }
+    }
+    return stored_;
+  }
+
+ private:
+  // How many elements are computed in each place where a value is used. A place is a stage and a
+  // way of indexing; within one, equal expressions are computed once.
+  using Uses = std::map<size_t, double>;
+
+  double elements_of(Value value) const { return estimate(value.shape(), graph_.hints); }
+  double width_of(Value value) const { return estimate(from_nth(value.shape(), 1), graph_.hints); }
+
+  double cost_of(Value value, std::unordered_set<int>& seen) const {
+    if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
+    if (value.is(kRowIds) || value.is(kCovered)) return 0;
+    if (stored_[value->id]) return kLoadCost;
+    const bool spreads = value.is(kGather) && as_arranged(value->operands.back()).core.is(kRowIds);
+    double cost = value.is(kGather) && !spreads ? kGatherCost : 0;
+    if (value.is(kMap)) cost = info_of(value->get<ScalarOp>("op")).cost;
+    for (const Value operand : value->operands) cost += cost_of(operand, seen);
+    return cost;
+  }
+
+  bool is_worth_storing(Value value) const {
+    if (is_view(value) || value->operands.empty()) return false;
+    const Uses& uses = uses_[value->id];
+    if (uses.size() > kMostUses) return value.rank() > 0;
+    if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered)) return false;
+
+    std::unordered_set<int> seen;
+    const double cost = cost_of(value, seen);
+    // Short rows would leave most lanes idle; a stage of its own runs across the rows.
+    if (reduced_by_rows_.contains(value->id) && width_of(value) < kNarrow && cost >= kHeavyCost) {
+      return true;
+    }
+    const double elements = elements_of(value);
+    double computed = 0;
+    for (const auto& [place, count] : uses) computed += count;
+    // Features for each edge are the largest tensors of a ragged program.
+    const bool is_edge_feature =
+        element_counts_.contains(value.extent(0)) && width_of(value) >= kWide;
+    if (is_edge_feature && computed <= kMostUses * elements) return false;
+    return computed * cost > elements * (cost + kStoreCost) + computed * kLoadCost + kStageCost;
+  }
+
+  // The elements of an operand that are computed for each of the user's.
+  double repeats(Value user, int position) const {
+    const double ratio = elements_of(user.operand(position)) / elements_of(user);
+    if (user.is(kArrange)) return std::min(1.0, ratio * kMostRepeatsOfBroadcast);
+    const bool reads_each_once =
+        (user.is(kGather) && user->get<bool>("distinct")) || user.is(kEmbed);
+    if (reads_each_once) return std::min(1.0, ratio);
+    return user->primitive->formula == nullptr ? ratio : 1;
+  }
+
+  void pass_uses_on(Value user, int position) {
+    const Value operand = user.operand(position);
+    if (user.is(kSegmentReduce)) reduced_by_rows_.insert(operand->id);
+    const bool moves =
+        is_view(user) || (user.is(kGather) && position == 0) || (user.is(kEmbed) && position == 1);
+    Uses& uses = uses_[operand->id];
+    for (const auto& [place, count] : uses_[user->id]) {
+      if (uses.size() > kMostUses) break;
+      double& known = uses[moves ? hash_mix(place, user->id) : place];
+      known = std::max(known, count * repeats(user, position));
+    }
+  }
+
+  const Graph& graph_;
+  Values live_;
+  std::vector<bool> stored_;
+  std::vector<Uses> uses_;
+  std::set<Size> element_counts_;
+  std::unordered_set<int> reduced_by_rows_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_stored(const Graph& graph) { return Chooser(graph).choose(); }
+
+}  // namespace serried

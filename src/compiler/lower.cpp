@@ -1,0 +1,69 @@
+#include "compiler/lower.h"
+
+#include "compiler/choose_stored.h"
+#include "ops/boundary.h"
+#include "ops/lowering.h"
+
+namespace serried {
+namespace {
+
+// A stored value is written straight into the first tensor that exports it.
+void place_hosts_value(Lowering& lowering, Value value) {
+  Program& program = lowering.program();
+  if (!value.is(kExport)) {
+    const Home home = value->type.kind == Kind::Tensor ? Home::Given : Home::Foreign;
+    lowering.place(value, program.add_buffer({home, value.dtype(), value.shape(), value->origin}));
+    return;
+  }
+  const Value source = value.operand(0);
+  const BufferId buffer =
+      program.add_buffer({Home::Exported, value.dtype(), source.shape(), value->origin,
+                          value.shape(), value->get<Axes>("order")});
+  lowering.place(value, buffer);
+  if (!lowering.is_placed(source)) lowering.place(source, buffer);
+}
+
+// The graph's order, but with each partition as early as the host's values allow, so that more
+// values can be computed in its row loop.
+Values with_partitions_first(const Graph& graph) {
+  Values values = graph.live_values();
+  Values partitions = values;
+  std::erase_if(partitions, [](Value value) { return value->type.kind != Kind::Partition; });
+  const std::vector<bool> hurries = graph.reachable_from(partitions);
+  std::vector<int> turns(graph.size());
+  for (const Value value : values) {
+    int& turn = turns[value->id];
+    for (const Value operand : value->operands) turn = std::max(turn, turns[operand->id]);
+    if (!hurries[value->id] || is_hosts(value)) turn = value->id;
+  }
+  std::ranges::stable_sort(values, {}, [&](Value value) { return turns[value->id]; });
+  return values;
+}
+
+}  // namespace
+
+Program lower(const Graph& graph) {
+  Program program;
+  program.hints = graph.hints;
+  program.requirements = graph.requirements;
+  program.output_sizes = graph.output_sizes;
+
+  Lowering lowering(graph, choose_stored(graph), program);
+  const Values live = with_partitions_first(graph);
+  for (const Value value : live) {
+    if (is_hosts(value)) place_hosts_value(lowering, value);
+  }
+  const auto buffer_of = [&](Value value) { return lowering.buffer(value); };
+  program.inputs = map_each(graph.inputs, buffer_of);
+  program.outputs = map_each(graph.outputs, buffer_of);
+  for (const Value effect : graph.effects) lowering.need(effect);
+
+  for (auto value = live.rbegin(); value != live.rend(); ++value) {
+    std::vector<Step> steps = lowering.lower(*value);
+    std::move(steps.rbegin(), steps.rend(), std::back_inserter(program.steps));
+  }
+  std::ranges::reverse(program.steps);
+  return program;
+}
+
+}  // namespace serried

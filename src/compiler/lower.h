@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.h"
+#include "loops/program.h"
+
+namespace serried {
+
+/// Turns a graph into loops: one kernel of one stage for each value that is stored.
+Program lower(const Graph& graph);
+
+}  // namespace serried

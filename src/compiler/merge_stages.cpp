@@ -1,0 +1,101 @@
+#include "compiler/merge_stages.h"
+
+#include "core/algorithm.h"
+
+namespace serried {
+namespace {
+
+constexpr size_t kLargestStage = 400;  // expressions; compile time grows faster than their number
+constexpr int kLightEpilogue = 8;
+constexpr int64_t kNarrow = 4;
+
+bool reads_from(const Stage& reader, const Stage& writer) {
+  const std::set<BufferId> reads = reader.reads();
+  return std::ranges::any_of(writer.stores,
+                             [&](const Store& store) { return reads.contains(store.buffer); });
+}
+
+std::vector<Level> kept_levels(const Stage& stage) {
+  std::vector<Level> levels = stage.levels;
+  std::erase_if(levels, [](const Level& level) { return level.role == Role::Reduced; });
+  return levels;
+}
+
+// Such results come one at a time, whereas a stage of its own would take a vector of rows.
+bool has_narrow_results(const Stage& stage) {
+  int64_t width = 1;
+  for (const Level& level : kept_levels(stage)) {
+    if (level.kind == LevelKind::Dense)
+      width *= std::min(level.end->as_integer().value_or(kNarrow), kNarrow);
+    if (width >= kNarrow) return false;
+  }
+  return true;
+}
+
+bool loops_fit(const Stage& first, const Stage& second) {
+  if (first.has(Role::Ordered) || second.has(Role::Ordered)) return false;
+  if (first.levels == second.levels) return true;
+  return kept_levels(first) == second.levels && reads_from(second, first) &&
+         (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
+}
+
+std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second) {
+  if (!loops_fit(first, second)) return std::nullopt;
+  ExprRewriter forwarded(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
+    if (old->kind != ExprKind::Load) return nullptr;
+    for (const Store& store : first.stores) {
+      if (store.buffer == old->id && store.index == old->indices() && !old->is_guarded())
+        return store.value;
+    }
+    return nullptr;
+  });
+  second.rewrite(std::ref(forwarded));
+  if (reads_from(second, first)) return std::nullopt;
+
+  Stage both = first;
+  both.stores = concatenated(first.stores, second.stores);
+  both.checks = concatenated(first.checks, second.checks);
+  both.after.merge(second.after);
+  for (const Origin& origin : second.origins) both.credit(origin);
+  const std::vector<Expr> expressions = both.expressions();
+  const bool nested = std::ranges::any_of(expressions, [](Expr expr) {
+    return expr->kind == ExprKind::Reduce && expr->operands[0]->aggregates;
+  });
+  return nested || expressions.size() > kLargestStage ? std::nullopt : std::optional(both);
+}
+
+// Merges the last stage with an earlier one, if either can move past those between them.
+void merge_last(ExprPool& exprs, std::vector<Stage>& stages) {
+  bool can_move_up = true;
+  for (auto earlier = stages.end() - 1; earlier != stages.begin();) {
+    --earlier;
+    const auto both = merged(exprs, *earlier, stages.back());
+    if (both && can_move_up) {
+      *earlier = *both;
+      stages.pop_back();
+      return;
+    }
+    if (both && std::none_of(earlier + 1, stages.end() - 1,
+                             [&](const Stage& between) { return reads_from(between, *earlier); })) {
+      stages.back() = *both;
+      stages.erase(earlier);
+      return;
+    }
+    can_move_up = can_move_up && !reads_from(stages.back(), *earlier);
+  }
+}
+
+}  // namespace
+
+void merge_stages(Program& program) {
+  for (Step& step : program.steps) {
+    auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) continue;
+    for (Stage& stage : std::exchange(kernel->stages, {})) {
+      kernel->stages.push_back(std::move(stage));
+      merge_last(program.exprs, kernel->stages);
+    }
+  }
+}
+
+}  // namespace serried

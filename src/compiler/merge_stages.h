@@ -1,0 +1,11 @@
+#pragma once
+
+#include "loops/program.h"
+
+namespace serried {
+
+/// Within each kernel, runs stages with the same loops as one, and finishes a reduction in the
+/// stage that computes it. Values then pass in registers, and loads are shared.
+void merge_stages(Program& program);
+
+}  // namespace serried

@@ -1,0 +1,57 @@
+#include "compiler/pipeline.h"
+
+#include "compiler/find_partitions.h"
+#include "compiler/fuse_kernels.h"
+#include "compiler/lower.h"
+#include "compiler/merge_stages.h"
+#include "compiler/shrink_buffers.h"
+#include "core/debug.h"
+#include "graph/printer.h"
+#include "graph/verifier.h"
+#include "loops/printer.h"
+#include "loops/verifier.h"
+
+namespace serried {
+namespace {
+
+template <class Ir>
+void review(std::string_view pass, const Ir& result) {
+  if (debugging("passes")) fmt::print(stderr, "== after {}\n{}\n", pass, to_string(result));
+  verify(result);
+}
+
+std::unique_ptr<Graph> normalised(const Graph& graph) {
+  review("tracing", graph);
+  auto result = timed("find_partitions", [&] { return find_partitions(graph); });
+  review("find_partitions", *result);
+  return result;
+}
+
+Program to_loops(const Graph& graph) {
+  Program program = timed("lower", [&] { return lower(graph); });
+  review("lower", program);
+  const auto run = [&](std::string_view name, void (&pass)(Program&)) {
+    timed(name, [&] { pass(program); });
+    review(name, program);
+  };
+  run("fuse_kernels", fuse_kernels);
+  run("merge_stages", merge_stages);
+  run("shrink_buffers", shrink_buffers);
+  return program;
+}
+
+}  // namespace
+
+Program compile(const Graph& graph) { return to_loops(*normalised(graph)); }
+
+TrainingPrograms compile_joint(const Graph& joint, int forward_outputs) {
+  const auto whole = normalised(joint);
+  Passes passes = timed("split_joint", [&] { return split_joint(*whole, forward_outputs); });
+  review("split_joint (forward)", *passes.forward);
+  review("split_joint (backward)", *passes.backward);
+  Program forward = to_loops(*passes.forward);
+  Program backward = to_loops(*passes.backward);
+  return {std::move(passes), std::move(forward), std::move(backward)};
+}
+
+}  // namespace serried

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compiler/split_joint.h"
+#include "loops/program.h"
+
+namespace serried {
+
+// The passes, in order. Each is followed by the verifier. SERRIED_DEBUG=passes prints the result of
+// each, and SERRIED_DEBUG=timings how long it took.
+
+Program compile(const Graph& graph);
+
+struct TrainingPrograms {
+  Passes passes;
+  Program forward;
+  Program backward;
+};
+
+TrainingPrograms compile_joint(const Graph& joint, int forward_outputs);
+
+}  // namespace serried

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace serried {
+
+/// In order of promotion, but for the two pairs that `promote` widens.
+enum class DType : uint8_t { Bool, U8, I8, I16, I32, I64, F16, BF16, F32, F64 };
+
+std::string_view name_of(DType dtype);
+int bytes_of(DType dtype);
+
+constexpr bool is_float(DType dtype) { return dtype >= DType::F16; }
+constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_float(dtype); }
+constexpr bool is_unsigned(DType dtype) { return dtype <= DType::U8; }
+constexpr bool is_narrow_float(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
+/// Narrow floats are only stored; arithmetic on them is in float32.
+constexpr DType widened(DType dtype) { return is_narrow_float(dtype) ? DType::F32 : dtype; }
+
+/// The smallest dtype that holds both, by PyTorch's table.
+DType promote(DType a, DType b);
+
+}  // namespace serried

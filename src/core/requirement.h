@@ -1,0 +1,33 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+
+#include "core/origin.h"
+#include "core/size.h"
+
+namespace serried {
+
+/// A relation between sizes that could not be proved, and so is checked when the program runs.
+struct Requirement {
+  enum class Relation : uint8_t { Equal, AtMost };
+
+  Size left;
+  Relation relation;
+  Size right;
+  std::string problem;  // with one {} for each side
+  Origin origin;
+
+  std::set<SymbolId> symbols() const {
+    std::set<SymbolId> found;
+    left.collect_symbols(found);
+    right.collect_symbols(found);
+    return found;
+  }
+
+  /// Throws Error if it does not hold.
+  void enforce(std::span<const int64_t> symbols) const;
+};
+
+}  // namespace serried

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "core/dtype.h"
+
+namespace serried {
+
+/// One number, already rounded or wrapped to its dtype. Equality is of bits: -0 is not 0.
+class Scalar {
+ public:
+  Scalar() = default;
+  static Scalar of_integer(int64_t value, DType dtype = DType::I64);
+  static Scalar of_real(double value, DType dtype = DType::F64);
+  static Scalar of_bool(bool value) { return {DType::Bool, value ? 1 : 0}; }
+  static Scalar lowest(DType dtype);   // -inf for floats
+  static Scalar highest(DType dtype);  // +inf for floats
+
+  static Scalar load(DType dtype, const void* address);
+  void store(void* address) const;
+
+  DType dtype() const { return dtype_; }
+  int64_t bits() const { return bits_; }
+  /// The value of a bool or an integer.
+  int64_t integer() const { return bits_; }
+  double real() const {
+    return is_float(dtype_) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
+  }
+  Scalar cast(DType dtype) const;
+  std::string to_string() const;
+
+  bool operator==(const Scalar&) const = default;
+
+ private:
+  Scalar(DType dtype, int64_t bits) : dtype_(dtype), bits_(bits) {}
+
+  DType dtype_ = DType::I64;
+  int64_t bits_ = 0;  // of a double, for every float dtype
+};
+
+}  // namespace serried

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace serried {
+
+using SymbolId = int;
+
+/// An integer that may be known only when the program runs: a polynomial in symbols, floor
+/// divisions and maxima. `==` is a proof of equality; `!=` only says that there is none.
+class Size {
+ public:
+  struct Atom;
+  struct Term;
+
+  Size(int64_t value = 0) : constant_(value) {}  // NOLINT(google-explicit-constructor)
+  static Size symbol(SymbolId id);
+
+  std::optional<int64_t> as_constant() const;
+  std::optional<SymbolId> as_symbol() const;
+  std::vector<Term> terms() const;
+  void collect_symbols(std::set<SymbolId>& symbols) const;
+  /// Throws Error on overflow or division by zero.
+  int64_t evaluate(std::span<const int64_t> symbols) const;
+  std::string to_string() const;
+
+  friend Size operator+(const Size& a, const Size& b);
+  friend Size operator-(const Size& a, const Size& b);
+  friend Size operator*(const Size& a, const Size& b);
+  friend Size floor_div(const Size& a, const Size& b);
+  friend Size max(const Size& a, const Size& b);
+  friend bool operator==(const Size& a, const Size& b);
+  /// An arbitrary total order, for containers.
+  friend bool operator<(const Size& a, const Size& b);
+
+ private:
+  struct Formula;
+  explicit Size(Formula formula);
+  Formula formula() const;
+
+  int64_t constant_ = 0;
+  std::shared_ptr<const Formula> formula_;  // null for a constant
+};
+
+struct Size::Atom {
+  enum class Kind : uint8_t { Symbol, FloorDiv, Max };
+  Kind kind;
+  SymbolId symbol;
+  Size left;
+  Size right;
+
+  bool operator==(const Atom&) const = default;
+  bool operator<(const Atom& other) const;
+};
+
+struct Size::Term {
+  std::vector<Atom> factors;
+  int64_t coefficient;
+};
+
+Size max(const Size& a, const Size& b);
+inline Size min(const Size& a, const Size& b) { return a + b - max(a, b); }
+
+using Shape = std::vector<Size>;
+
+Size product(const Shape& shape);
+std::string to_string(const Shape& shape);
+
+/// A size in a typical call, from an example value of each symbol. Only heuristics may use it.
+double estimate(const Size& size, std::span<const int64_t> hints);
+double estimate(const Shape& shape, std::span<const int64_t> hints);
+
+}  // namespace serried

@@ -1,0 +1,38 @@
+#include "graph/copier.h"
+
+namespace serried {
+
+Copier::Copier(const Graph& source, Rule rule) : rule_(std::move(rule)), copies_(source.size()) {
+  target_->default_float = source.default_float;
+  target_->hints = source.hints;
+}
+
+Value Copier::operator()(Value old) {
+  if (const auto copy = copies_[old->id]) return *copy;
+  Values operands = (*this)(old->operands);
+  target_->origin = old->origin;
+  const std::optional<Value> replacement = rule_ ? rule_(*this, old) : std::nullopt;
+  const Value copy = replacement
+                         ? *replacement
+                         : target_->add(*old->primitive, std::move(operands), old->attributes);
+  bind(old, copy);
+  return copy;
+}
+
+Values Copier::operator()(const Values& old) {
+  return map_each(old, [&](Value value) { return (*this)(value); });
+}
+
+std::unique_ptr<Graph> rewritten(const Graph& graph, Copier::Rule rule) {
+  Copier copy(graph, std::move(rule));
+  Graph& target = copy.target();
+  target.requirements = graph.requirements;
+  copy(graph.live_values());
+  target.inputs = copy(graph.inputs);
+  target.effects = copy(graph.effects);
+  target.outputs = copy(graph.outputs);
+  target.output_sizes = graph.output_sizes;
+  return copy.finish();
+}
+
+}  // namespace serried

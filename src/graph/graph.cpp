@@ -1,0 +1,100 @@
+#include "graph/graph.h"
+
+#include "graph/primitive.h"
+
+namespace serried {
+namespace {
+
+size_t hash_of(const Node& node) {
+  size_t hash = std::hash<const void*>()(node.primitive);
+  for (const Value operand : node.operands) hash = hash_mix(hash, operand->id);
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* scalar = std::get_if<Scalar>(&attribute)) hash = hash_mix(hash, scalar->bits());
+    if (const auto* size = std::get_if<Size>(&attribute)) {
+      hash = hash_mix(hash, size->as_constant().value_or(-1));
+    }
+  }
+  return hash;
+}
+
+}  // namespace
+
+Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes) {
+  Node node{&primitive, std::move(operands), std::move(attributes), {}, origin, this, size()};
+  for (const Value operand : node.operands) {
+    if (&operand.graph() != this) reject("an operand belongs to another graph");
+  }
+  // Even for a node that exists: the meta rule may add requirements that were withdrawn.
+  node.type = primitive.meta(node);
+  if (!primitive.interned) return Value(nodes_.emplace_back(std::move(node)));
+
+  const size_t hash = hash_of(node);
+  for (auto [alike, end] = interned_.equal_range(hash); alike != end; ++alike) {
+    const Node& other = *alike->second;
+    if (other.primitive == node.primitive && other.operands == node.operands &&
+        other.attributes == node.attributes) {
+      return Value(other);
+    }
+  }
+  return Value(*interned_.emplace(hash, &nodes_.emplace_back(std::move(node)))->second);
+}
+
+Value Graph::add_effect(const Primitive& primitive, Values operands, Attributes attributes) {
+  const int first_new = size();
+  const Value effect = add(primitive, std::move(operands), std::move(attributes));
+  if (effect->id >= first_new || !contains(effects, effect)) effects.push_back(effect);
+  return effect;
+}
+
+Size Graph::add_symbol(int64_t hint) {
+  hints.push_back(hint);
+  return Size::symbol(count_of(hints) - 1);
+}
+
+void Graph::require_equal(const Size& left, const Size& right, std::string_view problem) {
+  if (left == right) return;
+  require({left, Requirement::Relation::Equal, right, std::string(problem), origin});
+}
+
+void Graph::require_at_most(const Size& left, const Size& right, std::string_view problem) {
+  require({left, Requirement::Relation::AtMost, right, std::string(problem), origin});
+}
+
+void Graph::require(const Requirement& requirement) {
+  const auto& [left, relation, right, problem, _] = requirement;
+  if (const auto slack = (right - left).as_constant()) {
+    if (relation == Requirement::Relation::Equal ? *slack == 0 : *slack >= 0) return;
+    reject("{}", fmt::format(fmt::runtime(problem), left.to_string(), right.to_string()));
+  }
+  const bool known = std::ranges::any_of(requirements, [&](const Requirement& other) {
+    return other.left == requirement.left && other.relation == requirement.relation &&
+           other.right == requirement.right;
+  });
+  if (!known) requirements.push_back(requirement);
+}
+
+void Graph::rewind(Mark mark) {
+  effects = first_n(effects, std::min(mark.first, effects.size()));
+  requirements = first_n(requirements, std::min(mark.second, requirements.size()));
+}
+
+std::vector<bool> Graph::reachable_from(const Values& roots) const {
+  std::vector<bool> reached(size());
+  for (const Value root : roots) reached[root->id] = true;
+  for (int id = size() - 1; id >= 0; --id) {
+    if (!reached[id]) continue;
+    for (const Value operand : nodes_[id].operands) reached[operand->id] = true;
+  }
+  return reached;
+}
+
+Values Graph::live_values() const {
+  const auto live = reachable_from(concatenated(concatenated(inputs, effects), outputs));
+  Values values;
+  for (int id = 0; id < size(); ++id) {
+    if (live[id]) values.push_back(value(id));
+  }
+  return values;
+}
+
+}  // namespace serried

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "core/scalar_op.h"
+#include "core/size.h"
+
+namespace serried {
+
+using BufferId = int;
+using VariableId = int;
+using VariableSet = uint64_t;
+
+constexpr VariableId kMostVariables = 64;
+
+constexpr VariableSet bit_of(VariableId variable) { return VariableSet{1} << variable; }
+
+enum class ExprKind : uint8_t {
+  Constant,
+  Symbol,     // a size
+  Block,      // a BlockField of the block that is running
+  Variable,   // of a level
+  Operation,  // a ScalarOp
+  Load,       // operands: an index for each axis, then a guard; zero where that is false
+  Reduce,     // of its operand, over the stage's reduced levels
+  Scan,       // of its operand, along the stage's ordered level; id 1 leaves out this element
+};
+
+enum class BlockField : uint8_t { Begin, End, Number };
+
+struct ExprNode;
+/// A pure scalar expression. Interned, so equal pointers are equal expressions.
+using Expr = const ExprNode*;
+using Index = std::vector<Expr>;
+
+struct ExprNode {
+  ExprKind kind;
+  DType dtype;
+  ScalarOp op = ScalarOp::Cast;
+  int id = 0;  // of the symbol, field, variable or buffer
+  Scalar value{};
+  std::vector<Expr> operands{};
+
+  // Derived when the node is interned.
+  int serial = 0;
+  VariableSet variables = 0;
+  bool loads = false;
+  bool aggregates = false;  // holds a Reduce or a Scan
+
+  bool is(ScalarOp wanted) const { return kind == ExprKind::Operation && op == wanted; }
+  std::optional<int64_t> as_integer() const;
+  Index indices() const { return {operands.begin(), operands.end() - 1}; }
+  Expr guard() const { return operands.back(); }
+  bool is_guarded() const { return kind == ExprKind::Load && guard()->as_integer() != 1; }
+};
+
+/// Owns expressions, and folds them as they are built. No fold changes a bit of the result.
+class ExprPool {
+ public:
+  ExprPool() = default;
+  ExprPool(const ExprPool&) = delete;
+  ExprPool(ExprPool&&) = default;
+  ExprPool& operator=(const ExprPool&) = delete;
+  ExprPool& operator=(ExprPool&&) = default;
+  ~ExprPool() = default;
+
+  Expr constant(Scalar value);
+  Expr integer(int64_t value) { return constant(Scalar::of_integer(value)); }
+  Expr always() { return constant(Scalar::of_bool(true)); }
+  Expr symbol(SymbolId id);
+  Expr size(const Size& size);
+  Expr block(BlockField field);
+  Expr variable(VariableId id);
+  Expr cast(Expr operand, DType dtype);
+  Expr apply(ScalarOp op, std::vector<Expr> operands);
+  Expr add(Expr a, Expr b) { return apply(ScalarOp::Add, {a, b}); }
+  Expr sub(Expr a, Expr b) { return apply(ScalarOp::Sub, {a, b}); }
+  Expr mul(Expr a, Expr b) { return apply(ScalarOp::Mul, {a, b}); }
+  Expr load(BufferId buffer, DType dtype, Index index, Expr guard);
+  Expr reduce(ScalarOp op, Expr operand);
+  Expr scan(ScalarOp op, Expr operand, bool exclusive);
+
+  /// The node of `like`, which may belong to another pool, on other operands.
+  Expr rebuild(Expr like, std::vector<Expr> operands);
+
+ private:
+  struct Hash {
+    size_t operator()(Expr expr) const;
+  };
+  struct Equal {
+    bool operator()(Expr a, Expr b) const;
+  };
+
+  Expr intern(ExprNode node);
+
+  std::deque<ExprNode> nodes_;
+  std::unordered_set<Expr, Hash, Equal> interned_;
+};
+
+/// Every distinct expression under `roots`, operands first.
+std::vector<Expr> post_order(std::span<const Expr> roots);
+
+/// Rebuilds expressions in a pool, from the leaves up. The rule sees each old node with its new
+/// operands, and gives its replacement, or null to keep it.
+class ExprRewriter {
+ public:
+  using Rule = std::function<Expr(Expr old, const std::vector<Expr>& operands)>;
+
+  ExprRewriter(ExprPool& pool, Rule rule) : pool_(pool), rule_(std::move(rule)) {}
+  Expr operator()(Expr expr);
+
+ private:
+  ExprPool& pool_;
+  Rule rule_;
+  std::unordered_map<Expr, Expr> done_;
+};
+
+Expr substitute(ExprPool& pool, Expr in, Expr old, Expr replacement);
+
+/// The vector instructions that `roots` take, roughly.
+int cost_of(std::span<const Expr> roots);
+
+}  // namespace serried

@@ -1,0 +1,152 @@
+#include "loops/interpreter.h"
+
+#include <array>
+
+#include "core/algorithm.h"
+#include "core/error.h"
+
+namespace serried {
+namespace {
+
+Scalar combine(ScalarOp op, Scalar a, Scalar b) {
+  return evaluate(op, a.dtype(), std::array{a, b});
+}
+
+class Interpreter {
+ public:
+  Interpreter(const Program& program, const Stage& stage, const Environment& environment)
+      : program_(program), stage_(stage), environment_(environment) {
+    for (const Level& level : stage.levels) {
+      (level.role == Role::Parallel ? parallel_ : sequential_).push_back(&level);
+    }
+    for (const Expr expr : stage.expressions()) {
+      if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan) totals_[expr];
+    }
+  }
+
+  std::optional<FailedCheck> run() {
+    iterate(parallel_, [&] {
+      for (auto& [aggregate, total] : totals_) total = identity_of(aggregate->op, aggregate->dtype);
+      const bool ordered = stage_.has(Role::Ordered);
+      iterate(sequential_, [&] {
+        if (ordered) write();
+        for (auto& [aggregate, total] : totals_) total = advanced(aggregate);
+      });
+      if (!ordered) write();
+    });
+    return failed_;
+  }
+
+ private:
+  void iterate(std::span<const Level* const> levels, const std::function<void()>& body) {
+    if (levels.empty()) return body();
+    const Level& level = *levels.front();
+    const int64_t begin = value_of(level.begin).integer();
+    const int64_t end = value_of(level.end).integer();
+    for (int64_t step = 0; step < end - begin && !failed_; ++step) {
+      variables_[level.variable] = level.descending ? end - 1 - step : begin + step;
+      ++iteration_;
+      iterate(levels.subspan(1), body);
+    }
+  }
+
+  void write() {
+    for (const Check& check : stage_.checks) {
+      if (failed_ || value_of(check.condition).integer() != 0) continue;
+      failed_ = {check.id, map_each(check.reported, [&](Expr expr) { return value_of(expr); })};
+    }
+    for (const Store& store : stage_.stores) {
+      std::byte* address = address_of(store.buffer, store.index);
+      Scalar value = value_of(store.value);
+      if (store.combine)
+        value = combine(*store.combine, Scalar::load(value.dtype(), address), value);
+      value.store(address);
+    }
+  }
+
+  Scalar advanced(Expr aggregate) {
+    return combine(aggregate->op, totals_.at(aggregate), value_of(aggregate->operands[0]));
+  }
+
+  std::byte* address_of(BufferId id, std::span<const Expr> index) {
+    const Buffer& buffer = program_.buffers[id];
+    const View& view = environment_.views[id];
+    const Block& block = environment_.block;
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < index.size(); ++axis) {
+      const int64_t at = value_of(index[axis]).integer();
+      invariant(at >= 0 && at < view.shape[axis], "an access is out of bounds");
+      if (axis == 0 && buffer.home == Home::RowScratch) {
+        invariant(at >= block.begin && at < block.end, "a row is outside the block");
+      }
+      if (axis == 0 && buffer.home == Home::ElementScratch) {
+        invariant(at >= block.first_position && at < block.end_position,
+                  "an element is outside the block");
+      }
+      offset += at * view.strides[axis];
+    }
+    return environment_.addresses[id] + offset * bytes_of(buffer.dtype);
+  }
+
+  Scalar value_of(Expr expr) {
+    const Block& block = environment_.block;
+    switch (expr->kind) {
+      case ExprKind::Constant: return expr->value;
+      case ExprKind::Symbol: return Scalar::of_integer(environment_.symbols[expr->id]);
+      case ExprKind::Variable: return Scalar::of_integer(variables_[expr->id]);
+      case ExprKind::Block:
+        return Scalar::of_integer(std::array{block.begin, block.end, block.number}[expr->id]);
+      case ExprKind::Reduce: return totals_.at(expr);
+      case ExprKind::Scan: return expr->id != 0 ? totals_.at(expr) : advanced(expr);
+      default: break;
+    }
+    Remembered& remembered = remembered_[expr];
+    if (remembered.iteration != iteration_) remembered = {iteration_, computed(expr)};
+    return remembered.value;
+  }
+
+  Scalar computed(Expr expr) {
+    const std::span operands = expr->operands;
+    if (expr->kind == ExprKind::Load) {
+      if (value_of(expr->guard()).integer() == 0) return Scalar::of_integer(0, expr->dtype);
+      return Scalar::load(expr->dtype, address_of(expr->id, operands.first(operands.size() - 1)));
+    }
+    std::array<Scalar, 3> values;
+    for (size_t i = 0; i < operands.size(); ++i) values[i] = value_of(operands[i]);
+    return evaluate(expr->op, expr->dtype, std::span(values).first(operands.size()));
+  }
+
+  struct Remembered {
+    int64_t iteration = -1;
+    Scalar value;
+  };
+
+  const Program& program_;
+  const Stage& stage_;
+  const Environment& environment_;
+  std::vector<const Level*> parallel_;
+  std::vector<const Level*> sequential_;
+  std::array<int64_t, kMostVariables> variables_{};
+  int64_t iteration_ = 0;
+  std::unordered_map<Expr, Remembered> remembered_;
+  std::unordered_map<Expr, Scalar> totals_;
+  std::optional<FailedCheck> failed_;
+};
+
+}  // namespace
+
+std::optional<FailedCheck> interpret(const Program& program, const Stage& stage,
+                                     const Environment& environment) {
+  return Interpreter(program, stage, environment).run();
+}
+
+int64_t evaluate_size(Expr expr, std::span<const int64_t> symbols) {
+  if (expr->kind == ExprKind::Constant) return expr->value.integer();
+  if (expr->kind == ExprKind::Symbol) return symbols[expr->id];
+  invariant(expr->kind == ExprKind::Operation && expr->operands.size() == 2, "not a size");
+  return combine(expr->op, Scalar::of_integer(evaluate_size(expr->operands[0], symbols)),
+                 Scalar::of_integer(evaluate_size(expr->operands[1], symbols)))
+      .integer();
+}
+
+}  // namespace serried

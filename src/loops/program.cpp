@@ -1,0 +1,80 @@
+#include "loops/program.h"
+
+#include "core/algorithm.h"
+
+namespace serried {
+namespace {
+
+Footprint footprint_of(const Kernel& kernel) {
+  Footprint footprint;
+  kernel.rows.collect_symbols(footprint.symbols);
+  if (kernel.partition) {
+    footprint.reads.insert(kernel.partition->bounds);
+    kernel.partition->elements.collect_symbols(footprint.symbols);
+  }
+  for (const Stage& stage : kernel.stages) {
+    footprint.reads.merge(stage.reads());
+    footprint.after.insert(stage.after.begin(), stage.after.end());
+    for (const Store& store : stage.stores) footprint.writes.insert(store.buffer);
+    for (const Check& check : stage.checks) footprint.checks.insert(check.id);
+    for (const Expr expr : stage.expressions()) {
+      if (expr->kind == ExprKind::Symbol) footprint.symbols.insert(expr->id);
+    }
+  }
+  return footprint;
+}
+
+Footprint footprint_of(const Grouping& grouping) {
+  const BufferId order = grouping.order.value_or(grouping.bounds);
+  return {{grouping.keys}, {grouping.bounds, order}, grouping.after, {}, {}};
+}
+
+Footprint footprint_of(const HostCall& call) {
+  Footprint footprint;
+  footprint.reads.insert(call.operands.begin(), call.operands.end());
+  footprint.writes.insert(call.result);
+  for (const Size& size : call.sizes) size.collect_symbols(footprint.symbols);
+  return footprint;
+}
+
+}  // namespace
+
+BufferId Program::add_buffer(Buffer buffer) {
+  buffers.push_back(std::move(buffer));
+  return count_of(buffers) - 1;
+}
+
+Expr Program::element(const Partition& partition) {
+  const Expr position = exprs.variable(kPosition);
+  if (!partition.order) return position;
+  return exprs.load(*partition.order, DType::I64, {position}, exprs.always());
+}
+
+double Program::estimated_bytes(BufferId buffer) const {
+  return estimate(buffers[buffer].shape, hints) * bytes_of(buffers[buffer].dtype);
+}
+
+Footprint footprint_of(const Program& program, const Step& step) {
+  Footprint footprint = std::visit([](const auto& kind) { return footprint_of(kind); }, step);
+  for (const auto* buffers : {&footprint.reads, &footprint.writes}) {
+    for (const BufferId id : *buffers) {
+      const Buffer& buffer = program.buffers[id];
+      for (const Size& extent : concatenated(buffer.shape, buffer.host_shape)) {
+        extent.collect_symbols(footprint.symbols);
+      }
+    }
+  }
+  return footprint;
+}
+
+std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers) {
+  std::set<SymbolId> symbols;
+  for (const BufferId buffer : buffers) {
+    for (const Size& extent : program.buffers[buffer].shape) {
+      if (const auto symbol = extent.as_symbol()) symbols.insert(*symbol);
+    }
+  }
+  return symbols;
+}
+
+}  // namespace serried

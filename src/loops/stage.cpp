@@ -1,0 +1,70 @@
+#include "loops/stage.h"
+
+#include "core/algorithm.h"
+
+namespace serried {
+
+void Stage::credit(const Origin& origin) {
+  if (!contains(origins, origin)) origins.push_back(origin);
+}
+
+const Level* Stage::find(LevelKind kind) const {
+  const auto found = std::ranges::find(levels, kind, &Level::kind);
+  return found == levels.end() ? nullptr : &*found;
+}
+
+bool Stage::has(Role role) const {
+  return std::ranges::find(levels, role, &Level::role) != levels.end();
+}
+
+bool Stage::is_per_element() const {
+  const Level* ragged = find(LevelKind::Ragged);
+  return ragged != nullptr && ragged->role != Role::Reduced;
+}
+
+std::vector<Expr> Stage::sinks() const {
+  std::vector<Expr> roots;
+  for (const Store& store : stores) {
+    roots.insert(roots.end(), store.index.begin(), store.index.end());
+    roots.push_back(store.value);
+  }
+  for (const Check& check : checks) {
+    roots.push_back(check.condition);
+    roots.insert(roots.end(), check.reported.begin(), check.reported.end());
+  }
+  return roots;
+}
+
+std::vector<Expr> Stage::expressions() const {
+  std::vector<Expr> roots = sinks();
+  for (const Level& level : levels) roots.insert(roots.end(), {level.begin, level.end});
+  return post_order(roots);
+}
+
+std::set<BufferId> Stage::reads() const {
+  std::set<BufferId> buffers;
+  for (const Expr expr : expressions()) {
+    if (expr->kind == ExprKind::Load) buffers.insert(expr->id);
+  }
+  for (const Store& store : stores) {
+    if (store.combine) buffers.insert(store.buffer);
+  }
+  return buffers;
+}
+
+void Stage::rewrite(const std::function<Expr(Expr)>& rule) {
+  for (Level& level : levels) {
+    level.begin = rule(level.begin);
+    level.end = rule(level.end);
+  }
+  for (Store& store : stores) {
+    for (Expr& index : store.index) index = rule(index);
+    store.value = rule(store.value);
+  }
+  for (Check& check : checks) {
+    check.condition = rule(check.condition);
+    for (Expr& value : check.reported) value = rule(value);
+  }
+}
+
+}  // namespace serried

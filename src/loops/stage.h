@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/origin.h"
+#include "loops/expr.h"
+
+namespace serried {
+
+using CheckId = int;
+
+constexpr VariableId kRow = 0;         // of the outer level
+constexpr VariableId kPosition = 1;    // of the ragged level
+constexpr VariableId kFirstDense = 2;  // parallel levels are numbered before the others
+
+enum class LevelKind : uint8_t {
+  Outer,   // the kernel's axis, of which a stage runs one block at a time
+  Ragged,  // the positions in one row of the kernel's partition
+  Dense,
+};
+
+enum class Role : uint8_t {
+  Parallel,  // iterations are independent
+  Reduced,   // iterations are combined by Reduce, in any fixed order
+  Ordered,   // iterations run in turn: scans, and updates that may collide
+};
+
+struct Level {
+  LevelKind kind;
+  Role role;
+  VariableId variable;
+  Expr begin;
+  Expr end;
+  bool descending = false;
+
+  bool operator==(const Level&) const = default;
+};
+
+struct Store {
+  BufferId buffer;
+  Index index;
+  Expr value;
+  std::optional<ScalarOp> combine{};  // with what is there already
+};
+
+/// Stops the program with an error unless `condition` holds at every iteration.
+struct Check {
+  CheckId id;
+  Expr condition;
+  std::vector<Expr> reported;  // fills the {} of the message
+};
+
+/// A loop nest and what it writes. Levels are listed in the memory order of what is read, and say
+/// nothing of how the loops run. Stores and checks happen once for each iteration of the levels
+/// that are not reduced.
+struct Stage {
+  std::vector<Level> levels;
+  std::vector<Store> stores;
+  std::vector<Check> checks;
+  std::set<CheckId> after;      // these make its indices safe, so they must have passed everywhere
+  std::vector<Origin> origins;  // first, that of the value it was made for
+
+  void credit(const Origin& origin);
+  const Level* find(LevelKind kind) const;
+  bool has(Role role) const;
+  /// Whether it writes for each element of the partition, rather than for each row.
+  bool is_per_element() const;
+
+  /// The expressions of its stores and checks.
+  std::vector<Expr> sinks() const;
+  /// Those, the bounds of its levels and all their operands, operands first.
+  std::vector<Expr> expressions() const;
+  std::set<BufferId> reads() const;
+  void rewrite(const std::function<Expr(Expr)>& rule);
+};
+
+}  // namespace serried

@@ -1,0 +1,168 @@
+#include "ops/arithmetic.h"
+
+#include <array>
+#include <cmath>
+
+#include "ops/creation.h"
+#include "ops/lowering.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+Type map_meta(const Node& node) {
+  const auto op = node.get<ScalarOp>("op");
+  const Value last = node.operands.back();
+  if (!takes(op, last.dtype())) {
+    node.graph->reject("{} is not defined on {}", info_of(op).name, name_of(last.dtype()));
+  }
+  invariant(count_of(node.operands) == info_of(op).arity, "a map has the wrong operands");
+  for (int i = 0; i < count_of(node.operands); ++i) {
+    const DType wanted = op == ScalarOp::Select && i == 0 ? DType::Bool : last.dtype();
+    invariant(node.operands[i]->type == Type{wanted, last.shape()}, "a map's operands differ");
+  }
+  if (op == ScalarOp::Cast) return {node.get<Type>("type").dtype, last.shape()};
+  return {is_comparison(op) ? DType::Bool : last.dtype(), last.shape()};
+}
+
+Expr map_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  const auto op = value->get<ScalarOp>("op");
+  const auto operands = map_each(
+      value->operands, [&](Value operand) { return lowering.read(operand, index, guard); });
+  if (op == ScalarOp::Cast) return lowering.exprs().cast(operands[0], value.dtype());
+  return lowering.exprs().apply(op, operands);
+}
+
+// Computes on the axes along which something varies, and broadcasts afterwards. So no work is
+// repeated, and a value has one spelling, however the user unsqueezed and expanded it.
+Value add_map(ScalarOp op, Values operands, Attributes attributes) {
+  Graph& graph = operands[0].graph();
+  const Shape shape = broadcast_shape(operands);
+  for (Value& operand : operands) operand = expand(operand, shape);
+  Axes varying = axes_from(0, count_of(shape));
+  std::erase_if(varying, [&](int axis) {
+    return std::ranges::none_of(operands,
+                                [&](Value x) { return as_arranged(x).varies_along(axis); });
+  });
+  for (Value& operand : operands) operand = restricted(operand, varying);
+
+  attributes.emplace("op", op);
+  Value result = graph.add(kMap, operands, std::move(attributes));
+  const auto known = map_each(operands, as_constant);
+  if (const auto kept = surviving_operand(op, known)) {
+    result = operands[*kept];
+  } else if (info_of(op).library == nullptr && !contains(known, std::nullopt)) {
+    const auto values = map_each(known, [](const auto& scalar) { return scalar.value(); });
+    result = constant(graph, evaluate(op, result.dtype(), values));
+  }
+  return arrange(result, varying, shape);
+}
+
+int category_of(DType dtype) { return is_float(dtype) ? 2 : static_cast<int>(is_integer(dtype)); }
+
+}  // namespace
+
+const Primitive kMap{.name = "map", .meta = map_meta, .formula = map_formula};
+
+DType Operand::dtype() const {
+  if (const Value* value = tensor()) return value->dtype();
+  return number() != nullptr ? number()->dtype() : DType::I64;
+}
+
+Value Operand::as(Graph& graph, DType dtype) const {
+  return cast(std::visit(Overloaded{[](Value value) { return value; },
+                                    [&](Scalar value) { return constant(graph, value); },
+                                    [&](const Size& size) { return size_value(graph, size); }},
+                         held_),
+              dtype);
+}
+
+Value Operand::fitted_to(Graph& graph, DType dtype) const {
+  if (const Scalar* value = number(); value != nullptr && dtype != DType::Bool) {
+    const double exact = value->real();
+    const bool fits =
+        is_float(dtype)
+            ? !std::isfinite(exact) || !std::isinf(value->cast(dtype).real())
+            : exact >= Scalar::lowest(dtype).real() && exact <= Scalar::highest(dtype).real();
+    if (!fits) graph.reject("{} does not fit in {}", value->to_string(), name_of(dtype));
+  }
+  return as(graph, dtype);
+}
+
+Graph& graph_of(const Operands& operands) {
+  for (const Operand& operand : operands) {
+    if (const Value* value = operand.tensor()) return value->graph();
+  }
+  throw Error("an operator needs a tensor among its operands");
+}
+
+DType result_dtype(const Operands& operands) {
+  std::array<DType, 3> by_weight{};  // tensors, tensors of rank 0, numbers
+  for (const Operand& operand : operands) {
+    const Value* tensor = operand.tensor();
+    DType dtype = operand.dtype();
+    if (tensor == nullptr && is_float(dtype)) dtype = graph_of(operands).default_float;
+    DType& slot = by_weight[tensor == nullptr ? 2 : static_cast<int>(tensor->rank() == 0)];
+    slot = promote(slot, dtype);
+  }
+  DType result = DType::Bool;
+  for (const DType dtype : by_weight) {
+    if (category_of(dtype) > category_of(result)) result = dtype;
+  }
+  return result;
+}
+
+DType float_dtype(const Operands& operands) {
+  const DType dtype = result_dtype(operands);
+  return is_float(dtype) ? dtype : graph_of(operands).default_float;
+}
+
+Value widened_to(Graph& graph, const Operand& operand, DType dtype) {
+  const bool is_number = operand.tensor() == nullptr || operand.tensor()->rank() == 0;
+  return cast(operand.as(graph, is_number ? widened(dtype) : dtype), widened(dtype));
+}
+
+Value cast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : add_map(ScalarOp::Cast, {x}, {{"type", Type{dtype}}});
+}
+
+Value map(ScalarOp op, const Values& operands) {
+  return add_map(on_dtype(op, operands.back().dtype()), operands, {});
+}
+
+Value binary(ScalarOp op, const Operand& a, const Operand& b) {
+  const DType dtype = result_dtype({a, b});
+  if (!is_comparison(op)) {
+    return computed_in(dtype, [&](Value x, Value y) { return map(op, {x, y}); }, a, b);
+  }
+  Graph& graph = graph_of({a, b});
+  return map(op,
+             {cast(a.as(graph, dtype), widened(dtype)), cast(b.as(graph, dtype), widened(dtype))});
+}
+
+Value where(Value condition, const Operand& a, const Operand& b) {
+  Graph& graph = condition.graph();
+  if (condition.dtype() != DType::Bool) {
+    graph.reject("the condition must be bool, not {}", name_of(condition.dtype()));
+  }
+  const DType dtype = result_dtype({condition, a, b});
+  return map(ScalarOp::Select, {condition, a.as(graph, dtype), b.as(graph, dtype)});
+}
+
+Value operator/(const Operand& a, const Operand& b) {
+  return computed_in(
+      float_dtype({a, b}), [](Value x, Value y) { return map(ScalarOp::Div, {x, y}); }, a, b);
+}
+
+Value operator-(Value x) {
+  return computed_in(x.dtype(), [](Value wide) { return map(ScalarOp::Neg, {wide}); }, x);
+}
+
+Value operator~(Value x) { return x ^ Scalar::of_integer(-1, x.dtype()); }
+
+Value abs(Value x) {
+  if (is_unsigned(x.dtype())) return x;
+  return computed_in(x.dtype(), [](Value wide) { return map(ScalarOp::Abs, {wide}); }, x);
+}
+
+}  // namespace serried

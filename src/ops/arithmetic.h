@@ -1,0 +1,93 @@
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "graph/primitive.h"
+
+namespace serried {
+
+extern const Primitive kMap;
+
+/// A tensor, or a number, which counts for less when dtypes are promoted.
+class Operand {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor): so that formulas read as they do on paper
+  Operand(Value value) : held_(value) {}
+  Operand(Scalar value) : held_(value) {}
+  Operand(const Size& size) : held_(size) {}
+  Operand(double value) : held_(Scalar::of_real(value)) {}
+  Operand(int value) : held_(Scalar::of_integer(value)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  const Value* tensor() const { return std::get_if<Value>(&held_); }
+  const Scalar* number() const { return std::get_if<Scalar>(&held_); }
+  DType dtype() const;
+  bool equals(double value) const { return number() != nullptr && number()->real() == value; }
+
+  Value as(Graph& graph, DType dtype) const;
+  /// The same, but refuses a number that `dtype` cannot hold.
+  Value fitted_to(Graph& graph, DType dtype) const;
+
+ private:
+  std::variant<Value, Scalar, Size> held_;
+};
+
+using Operands = std::vector<Operand>;
+
+/// The graph of the first tensor.
+Graph& graph_of(const Operands& operands);
+
+/// The dtype that operands meet in, by PyTorch's rule: numbers and tensors of rank 0 matter only
+/// if they are of a higher category than the rest.
+DType result_dtype(const Operands& operands);
+/// The same, but the default float in place of an integer or a bool.
+DType float_dtype(const Operands& operands);
+
+/// An operand, ready for arithmetic whose result is `dtype`. A narrow float is widened, and a
+/// number is not rounded to it first.
+Value widened_to(Graph& graph, const Operand& operand, DType dtype);
+
+/// Applies `formula` to operands promoted to `dtype`, and rounds once, at the end.
+template <class Formula, class... Ts>
+Value computed_in(DType dtype, Formula formula, const Ts&... operands) {
+  Graph& graph = graph_of({operands...});
+  return cast(formula(widened_to(graph, operands, dtype)...), dtype);
+}
+
+Value cast(Value x, DType dtype);
+/// Broadcasts, but does not promote.
+Value map(ScalarOp op, const Values& operands);
+/// Broadcasts and promotes.
+Value binary(ScalarOp op, const Operand& a, const Operand& b);
+Value where(Value condition, const Operand& a, const Operand& b);
+
+inline Value operator+(const Operand& a, const Operand& b) { return binary(ScalarOp::Add, a, b); }
+inline Value operator-(const Operand& a, const Operand& b) { return binary(ScalarOp::Sub, a, b); }
+inline Value operator*(const Operand& a, const Operand& b) { return binary(ScalarOp::Mul, a, b); }
+inline Value operator&(const Operand& a, const Operand& b) { return binary(ScalarOp::And, a, b); }
+inline Value operator|(const Operand& a, const Operand& b) { return binary(ScalarOp::Or, a, b); }
+inline Value operator^(const Operand& a, const Operand& b) { return binary(ScalarOp::Xor, a, b); }
+inline Value operator<(const Operand& a, const Operand& b) { return binary(ScalarOp::Lt, a, b); }
+inline Value operator<=(const Operand& a, const Operand& b) { return binary(ScalarOp::Le, a, b); }
+inline Value operator>(const Operand& a, const Operand& b) { return b < a; }
+inline Value operator>=(const Operand& a, const Operand& b) { return b <= a; }
+inline Value eq(const Operand& a, const Operand& b) { return binary(ScalarOp::Eq, a, b); }
+inline Value ne(const Operand& a, const Operand& b) { return binary(ScalarOp::Ne, a, b); }
+inline Value minimum(const Operand& a, const Operand& b) { return binary(ScalarOp::Min, a, b); }
+inline Value maximum(const Operand& a, const Operand& b) { return binary(ScalarOp::Max, a, b); }
+/// True division.
+Value operator/(const Operand& a, const Operand& b);
+Value operator-(Value x);
+Value operator~(Value x);
+Value abs(Value x);
+
+/// A function on the reals, such as Exp: integers become the default float.
+template <ScalarOp Op>
+Value real(Value x) {
+  return computed_in(float_dtype({x}), [](Value wide) { return map(Op, {wide}); }, x);
+}
+
+}  // namespace serried

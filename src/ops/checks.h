@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ops/arithmetic.h"
+
+namespace serried {
+
+extern const Primitive kCheck;
+extern const Primitive kCheckedPosition;
+
+/// A message with a {} for each reported value.
+struct Complaint {
+  std::string problem;
+  Operands reported{};
+  bool is_index = false;
+
+  Complaint operator+(const Complaint& more) const;
+};
+
+/// "name[3, 1] = 7", for the element of `x` at which a check fails.
+Complaint element_of(std::string_view name, Value x);
+
+/// Stops the program unless `condition` holds everywhere. Gives a token.
+Value check(Value condition, const Complaint& complaint);
+
+enum class Negative : uint8_t { Wraps, Refused };
+
+/// An integer index as i64 positions that are safe on an axis of `extent`.
+Value checked_position(Value index, const Size& extent, Negative negative);
+
+}  // namespace serried

@@ -1,0 +1,53 @@
+#include "ops/registry.h"
+
+#include <utility>
+
+namespace serried {
+
+const std::vector<Operator>& all_operators() {
+  static const std::vector<Operator> operators = [] {
+    std::vector<Operator> all;
+    for (const auto family : {activation_operators, creation_operators, elementwise_operators,
+                              gather_operators, joining_operators, reduction_operators,
+                              scatter_operators, segment_operators, view_operators}) {
+      all = concatenated(std::move(all), family());
+    }
+    return all;
+  }();
+  return operators;
+}
+
+Value apply_operator(Graph& graph, std::string_view name, std::span<const Argument> arguments) {
+  const auto found = std::ranges::find(all_operators(), name, &Operator::name);
+  if (found == all_operators().end()) graph.reject("no operator is named '{}'", name);
+  return found->apply(graph, arguments);
+}
+
+namespace detail {
+
+Value Unpacker::as(std::type_identity<Value>) const {
+  const auto value = held<Value>("a tensor");
+  if (value->type.kind != Kind::Tensor) graph_.reject("an argument is not a tensor of Serried's");
+  return value;
+}
+
+Operand Unpacker::as(std::type_identity<Operand>) const {
+  if (const auto* scalar = std::get_if<Scalar>(&argument_.held)) return *scalar;
+  if (const auto* size = std::get_if<Size>(&argument_.held)) return *size;
+  return as(std::type_identity<Value>());
+}
+
+Size Unpacker::as(std::type_identity<Size>) const {
+  const auto* scalar = std::get_if<Scalar>(&argument_.held);
+  if (scalar != nullptr && is_integer(scalar->dtype())) return scalar->integer();
+  return held<Size>("an integer");
+}
+
+int Unpacker::as(std::type_identity<int>) const {
+  const auto value = as(std::type_identity<Size>()).as_constant();
+  if (!value || !std::in_range<int>(*value)) graph_.reject("an axis must be a small constant");
+  return static_cast<int>(*value);
+}
+
+}  // namespace detail
+}  // namespace serried

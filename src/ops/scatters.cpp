@@ -1,0 +1,200 @@
+#include "ops/scatters.h"
+
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/lowering.h"
+#include "ops/reduction_kind.h"
+#include "ops/registry.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get<Shape>("shape")}; }
+
+// The plain way, one update after another. Most scatters become segment reductions instead.
+void lower_scatter(Lowering& lowering, Value value) {
+  const Value source = value.operand(0);
+  const auto op = value->get<ScalarOp>("op");
+  const Index everywhere = lowering.open({value.shape()});
+  lowering.store(value, everywhere, lowering.exprs().constant(identity_of(op, value.dtype())));
+
+  const auto roles = map_each(axes_from(0, source.rank()), [&](int axis) {
+    return contains(value->get<Axes>("follows"), axis) ? Role::Parallel : Role::Ordered;
+  });
+  const Index index = lowering.open({source.shape(), roles});
+  lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),
+                 lowering.read(source, index), op);
+}
+
+// With repeated positions the last value stays. So find the last source of each target, and gather.
+Value assigned(Value base, Value source, const Placement& placement) {
+  Graph& graph = base.graph();
+  const Shape& domain = placement.domain;
+  const Axes free = other_axes(placement.follows, count_of(domain));
+  Value turn = expand(size_value(graph, 0), domain);
+  for (const int axis : free) turn = turn * domain[axis] + iota(graph, domain, axis);
+  const Value last = scatter(turn, placement, base.shape(), Max);
+
+  Placement back{base.shape(), Axes(domain.size(), kNoAxis), {}};
+  for (int axis = 0; axis < base.rank(); ++axis) {
+    if (placement.follows[axis] != kNoAxis) back.follows[placement.follows[axis]] = axis;
+  }
+  for (int i = 0; i < count_of(free); ++i) {
+    const Value quotient = binary(Div, last, product(picked(domain, from_nth(free, i + 1))));
+    back.positions.push_back(i == 0 ? quotient : binary(Rem, quotient, domain[free[i]]));
+  }
+  return where(last >= 0, gather_where(last >= 0, source, back, true), base);
+}
+
+Value added(Value base, Value sum) {
+  if (as_constant(base) == Scalar::of_integer(0, base.dtype())) return sum;
+  // Unlike base + 0, this leaves a -0 that nothing was added to as it was.
+  return is_float(base.dtype()) ? base - (0 - sum) : base + sum;
+}
+
+Value reduced_into(Value base, Value source, const Placement& placement, ReductionKind kind,
+                   bool include_base) {
+  const DType dtype = base.dtype();
+  const ScalarOp op = on_dtype(kind.op, dtype);
+  const Value wide_base = cast(base, widened(dtype));
+  Value result = scatter(cast(source, widened(dtype)), placement, base.shape(), op);
+  if (include_base) result = op == Add ? added(wide_base, result) : map(op, {wide_base, result});
+
+  const Value ones = expand(size_value(base.graph(), 1), placement.domain);
+  const Value count = scatter(ones, placement, base.shape(), Add);
+  if (kind.averages) {
+    const Value divisor = count + static_cast<int>(include_base);
+    result = is_float(dtype) ? result / divisor : binary(FloorDiv, result, divisor);
+  }
+  return include_base ? cast(result, dtype) : where(count > 0, cast(result, dtype), base);
+}
+
+// `how` names a reduction, or is missing for an assignment.
+Value updated(Value base, const Operand& given, const Placement& placement,
+              const std::optional<std::string>& how, bool include_base) {
+  Graph& graph = base.graph();
+  if (given.tensor() != nullptr && given.tensor()->rank() > 0 && given.dtype() != base.dtype()) {
+    graph.reject("cannot write {} into {}", name_of(given.dtype()), name_of(base.dtype()));
+  }
+  const Value source = expand(given.fitted_to(graph, base.dtype()), placement.domain);
+  const Value target = at_least_1d(base);
+  return reshape(
+      how ? reduced_into(target, source, placement, reduction_named(graph, *how), include_base)
+          : assigned(target, source, placement),
+      base.shape());
+}
+
+Value index_update(Value base, int axis, Value index, const Operand& source,
+                   const std::optional<std::string>& how, bool include_base, Negative negative) {
+  const Placement placement =
+      along_axis(at_least_1d(base).shape(), checked_axis(base, axis), index, negative);
+  // A source is not broadcast here, though a single value is.
+  if (const Value* tensor = source.tensor(); tensor != nullptr && tensor->rank() > 0) {
+    base.graph().require_equal(product(tensor->shape()), product(placement.domain),
+                               "the source has {} elements, but the index calls for {}");
+  }
+  return updated(base, source, placement, how, include_base);
+}
+
+Value index_reduce(Value base, int axis, Value index, Value source, const std::string& how,
+                   bool include_base) {
+  return index_update(base, axis, index, source, how, include_base, Negative::Refused);
+}
+
+Value index_add(Value base, int axis, Value index, Value source, const Operand& alpha) {
+  if (!alpha.equals(1)) source = source * alpha.as(base.graph(), source.dtype());
+  return index_reduce(base, axis, index, source, "sum", true);
+}
+
+Value index_copy(Value base, int axis, Value index, Value source) {
+  return index_update(base, axis, index, source, std::nullopt, true, Negative::Refused);
+}
+
+Value index_fill(Value base, int axis, Value index, const Operand& value) {
+  return index_update(base, axis, index, value, std::nullopt, true, Negative::Wraps);
+}
+
+Value scatter_along(Value base, int axis, Value index, Operand source,
+                    const std::optional<std::string>& how, bool include_base) {
+  if (product(index.shape()) == 0) return base;
+  index = at_least_1d(index);
+  if (const Value* tensor = source.tensor()) {
+    Value cut = at_least_1d(*tensor);
+    if (cut.rank() != index.rank()) base.graph().reject("the index and the source differ in rank");
+    for (int i = 0; i < index.rank(); ++i) cut = slice(cut, i, 0, index.extent(i));
+    source = cut;
+  }
+  const Shape shape = at_least_1d(base).shape();
+  return updated(base, source, elementwise_along_axis(shape, checked_axis(base, axis), index), how,
+                 include_base);
+}
+
+Value index_put(Value base, const std::vector<std::optional<Value>>& indices, Value source,
+                bool accumulate) {
+  const Placement placement = advanced(base.graph(), base.shape(), indices);
+  while (source.rank() > count_of(placement.domain) && source.extent(0) == 1) {
+    source = reshape(source, from_nth(source.shape(), 1));
+  }
+  return updated(base, source, placement, accumulate ? std::optional("sum") : std::nullopt, true);
+}
+
+Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,
+                         bool scale_by_frequency) {
+  Graph& graph = gradient.graph();
+  if (gradient.rank() != ids.rank() + 1)
+    graph.reject("the gradient must have one more axis than the ids");
+  const Shape shape{rows, gradient.shape().back()};
+  const Value zeros = expand(constant(graph, Scalar::of_integer(0, gradient.dtype())), shape);
+  const Placement placement = rows_at(shape, checked_position(ids, rows, Negative::Refused));
+  const Value sum =
+      updated(zeros, gradient, placement, scale_by_frequency ? "mean" : "sum", !scale_by_frequency);
+  return padding_id == -1 ? sum : where(eq(iota(graph, shape, 0), padding_id), zeros, sum);
+}
+
+}  // namespace
+
+const Primitive kScatter{.name = "scatter", .meta = scatter_meta, .lower = lower_scatter};
+
+Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op) {
+  // Features that are all alike, as in a count, are scattered once.
+  Axes domain_axes = axes_from(0, source.rank());
+  std::erase_if(domain_axes, [&](int axis) {
+    return placement.is_feature(axis) && !as_arranged(source).varies_along(axis);
+  });
+  Axes axes;
+  Axes follows;
+  for (int axis = 0; axis < count_of(shape); ++axis) {
+    const int followed = placement.follows[axis];
+    const auto place = std::ranges::find(domain_axes, followed);
+    if (followed != kNoAxis && place == domain_axes.end()) continue;
+    axes.push_back(axis);
+    follows.push_back(followed == kNoAxis ? kNoAxis
+                                          : static_cast<int>(place - domain_axes.begin()));
+  }
+  const Values operands = map_each(concatenated({source}, placement.positions),
+                                   [&](Value operand) { return restricted(operand, domain_axes); });
+  const Attributes attributes{{"follows", follows}, {"shape", picked(shape, axes)}, {"op", op}};
+  return arrange(source.graph().add(kScatter, operands, attributes), axes, shape);
+}
+
+Placement placement_of(Value scatter) {
+  return {scatter.operand(0).shape(), scatter->get<Axes>("follows"),
+          from_nth(scatter->operands, 1)};
+}
+
+std::vector<Operator> scatter_operators() {
+  return {
+      define("index_add", index_add),
+      define("index_reduce", index_reduce),
+      define("index_copy", index_copy),
+      define("index_fill", index_fill),
+      define("index_put", index_put),
+      define("scatter", scatter_along),
+      define("embedding_backward", embedding_backward),
+  };
+}
+
+}  // namespace serried

@@ -1,0 +1,287 @@
+#include "ops/segments.h"
+
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/joining.h"
+#include "ops/lowering.h"
+#include "ops/reduction_kind.h"
+#include "ops/reductions.h"
+#include "ops/registry.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+using OptionalValue = std::optional<Value>;
+
+Type segment_scan_meta(const Node& node) {
+  const Value x = node.operands[0];
+  node.graph->require_equal(x.extent(0), Rows(node.operands[1]).elements(),
+                            "the data has {} elements, but the rows are over {}");
+  return x->type;
+}
+
+Type segment_reduce_meta(const Node& node) {
+  const Type each = segment_scan_meta(node);
+  return {each.dtype, with_replaced(each.shape, 0, Rows(node.operands[1]).count())};
+}
+
+Index open_segments(Lowering& lowering, Value value, Role role, bool descending) {
+  const Value x = value.operand(0);
+  const auto roles = with_replaced(std::vector(x.rank(), Role::Parallel), 0, role);
+  return lowering.open({x.shape(), roles, value.operand(1), descending});
+}
+
+void lower_segment_reduce(Lowering& lowering, Value value) {
+  ExprPool& exprs = lowering.exprs();
+  const Index index = open_segments(lowering, value, Role::Reduced, false);
+  lowering.store(value, with_replaced(index, 0, exprs.variable(kRow)),
+                 exprs.reduce(value->get<ScalarOp>("op"), lowering.read(value.operand(0), index)));
+}
+
+// Combines the elements before each one in its row, or those after it.
+void lower_segment_scan(Lowering& lowering, Value value) {
+  const Index index = open_segments(lowering, value, Role::Ordered, value->get<bool>("after"));
+  const Expr x = lowering.read(value.operand(0), index);
+  lowering.store(value, index, lowering.exprs().scan(value->get<ScalarOp>("op"), x, true));
+}
+
+const Primitive kSegmentScan{
+    .name = "segment_scan", .meta = segment_scan_meta, .lower = lower_segment_scan};
+
+Value product_of_others(Value x, const Rows& rows) {
+  const auto side = [&](bool after) {
+    return x.graph().add(kSegmentScan, {x, rows.value()}, {{"op", Mul}, {"after", after}});
+  };
+  return side(false) * side(true);
+}
+
+/// A vector, repeated along the other axes of `like`.
+Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
+
+/// For each element the value of its row, or zero if it is in none.
+Value spread(Value per_row, const Rows& rows) {
+  const Placement placement = rows_at(per_row.shape(), rows.row_ids());
+  return gather_where(arrange(rows.covered(), {0}, placement.domain), per_row, placement);
+}
+
+/// The segments of `data` along `axis`, as one partition. Leading axes are laid end to end, and
+/// after the segments of each comes a filler row, which takes the elements that they leave.
+class Segments {
+ public:
+  Segments(Value data, const OptionalValue& lengths, const OptionalValue& offsets, int axis,
+           bool covers)
+      : axis_(checked_axis(data, axis)),
+        data_shape_(data.shape()),
+        rows_(partition(data, lengths, offsets, covers)) {}
+
+  const Rows& rows() const { return rows_; }
+
+  Value flat_elements(Value x) const { return reshape(x, with_tail({rows_.elements()})); }
+
+  Value flat_rows(Value x) const {
+    x = expand(x, result_shape(segments_));
+    if (axis_ == 0) return x;
+    const Value zero = constant(x.graph(), Scalar::of_integer(0, x.dtype()));
+    return reshape(embed(expand(zero, result_shape(segments_ + 1)), x, axis_, 0),
+                   with_tail({rows_.count()}));
+  }
+
+  Value unflattened_rows(Value x) const {
+    return axis_ == 0 ? x : slice(reshape(x, result_shape(segments_ + 1)), axis_, 0, segments_);
+  }
+
+  /// Whether each element is in a real segment.
+  Value covered() const {
+    if (axis_ == 0) return rows_.covered();
+    return rows_.covered() & ne(binary(Rem, rows_.row_ids(), segments_ + 1), segments_);
+  }
+
+ private:
+  Shape with_tail(Shape front) const {
+    return concatenated(std::move(front), from_nth(data_shape_, axis_ + 1));
+  }
+  Shape result_shape(const Size& segments) const {
+    return with_replaced(data_shape_, axis_, segments);
+  }
+
+  Rows partition(Value data, const OptionalValue& lengths, const OptionalValue& offsets,
+                 bool covers) {
+    Graph& graph = data.graph();
+    if (!lengths && !offsets) graph.reject("needs lengths or offsets");
+    const Value given = offsets ? *offsets : *lengths;
+    if (data.rank() == 0 || given.rank() != axis_ + 1) {
+      graph.reject("{} of rank {} do not fit axis {} of data of rank {}",
+                   offsets ? "offsets" : "lengths", given.rank(), axis_, data.rank());
+    }
+    segments_ = given.extent(axis_) - (offsets ? 1 : 0);
+    const Size& elements = data.extent(axis_);
+    if (axis_ == 0) {
+      return offsets ? Rows::from_offsets(given, elements)
+                     : Rows::from_lengths(given, elements, covers);
+    }
+    for (int axis = 0; axis < axis_; ++axis) {
+      graph.require_equal(given.extent(axis), data.extent(axis),
+                          "the segments have a leading size of {} where the data has {}");
+    }
+    if (!is_integer(given.dtype())) graph.reject("lengths and offsets must be integers");
+    Values checks;
+    const Value wide = cast(given, DType::I64);
+    return end_to_end(offsets ? checked_offsets(wide, checks) : offsets_of(wide, covers, checks),
+                      checks);
+  }
+
+  Value checked_offsets(Value offsets, Values& checks) const {
+    const Size& elements = data_shape_[axis_];
+    const Value previous = embed(offsets, offsets, axis_, 1);
+    const Complaint offset = element_of("offsets", offsets);
+    checks = {
+        check((offsets >= 0) & (offsets <= elements),
+              offset + Complaint{" is out of range for {} elements", {elements}}),
+        check(previous <= offsets, Complaint{"offsets must not decrease, but "} + offset +
+                                       Complaint{" follows {}", {previous}}),
+    };
+    return offsets;
+  }
+
+  Value offsets_of(Value lengths, bool covers, Values& checks) const {
+    const Size& elements = data_shape_[axis_];
+    const Value total = reduce(lengths, Add, {axis_});
+    const Value in_range = (lengths >= 0) & (lengths <= elements);
+    const Value has_bad_length = ~reduce(in_range, And, {axis_});
+    checks = {
+        check(in_range, element_of("lengths", lengths) +
+                            Complaint{" is out of range for {} elements", {elements}}),
+        check(has_bad_length | binary(covers ? Eq : Le, total, elements),
+              element_of("the sum of lengths", total) +
+                  Complaint{", but there are {} elements", {elements}}),
+    };
+    const Shape shape = with_replaced(lengths.shape(), axis_, segments_ + 1);
+    return embed(expand(size_value(lengths.graph(), 0), shape), scan(lengths, Add, axis_), axis_,
+                 1);
+  }
+
+  Rows end_to_end(Value offsets, const Values& checks) const {
+    Graph& graph = offsets.graph();
+    const Size& each = data_shape_[axis_];
+    const Size parts = product(first_n(data_shape_, axis_));
+    const Shape table{parts, segments_ + 1};
+    const Value shifted = reshape(offsets, table) + iota(graph, table, 0) * each;
+    const Value end = expand(size_value(graph, parts * each), {product(table) + 1});
+    return Rows::from_offsets(embed(end, reshape(shifted, {product(table)}), 0, 0), parts * each,
+                              checks);
+  }
+
+  int axis_;
+  Shape data_shape_;
+  Size segments_;
+  Rows rows_;
+};
+
+Value segment_reduce(Value data, const std::string& how, const OptionalValue& lengths,
+                     const OptionalValue& offsets, int axis, bool may_fall_short,
+                     const std::optional<Operand>& initial) {
+  Graph& graph = data.graph();
+  const ReductionKind kind = reduction_named(graph, how);
+  const Segments segments(data, lengths, offsets, axis, !may_fall_short);
+  const DType dtype = kind.averages ? float_dtype({data}) : data.dtype();
+  Value result =
+      reduce_rows(segments.flat_elements(cast(data, widened(dtype))), segments.rows(), kind.op);
+  if (initial)
+    result = map(kind.op, {result, cast(initial->fitted_to(graph, dtype), widened(dtype))});
+  if (kind.averages) {
+    const Value count = down_axis_0(segments.rows().lengths(), result);
+    result = result / (initial ? maximum(count, 1) : count);
+  }
+  return segments.unflattened_rows(cast(result, dtype));
+}
+
+Value shared_among_winners(Value gradient, Value result, Value x, const Rows& rows) {
+  const Value wins = eq(x, spread(result, rows)) | ne(x, x);
+  const Value winners = reduce_rows(cast(wins, DType::I32), rows, Add);
+  return where(wins, spread(gradient / winners, rows), 0);
+}
+
+Value segment_reduce_backward(Value gradient, Value result, Value data, const std::string& how,
+                              const OptionalValue& lengths, const OptionalValue& offsets, int axis,
+                              const std::optional<Operand>& initial) {
+  Graph& graph = data.graph();
+  const DType dtype = data.dtype();
+  if (!is_float(dtype)) graph.reject("the data must be float, not {}", name_of(dtype));
+  const ReductionKind kind = reduction_named(graph, how);
+  const Segments segments(data, lengths, offsets, axis, false);
+  const Rows& rows = segments.rows();
+  const Value x = segments.flat_elements(cast(data, widened(dtype)));
+  Value each = segments.flat_rows(cast(gradient, widened(dtype)));
+  if (kind.op == Add) {
+    each =
+        spread(kind.averages ? each / down_axis_0(maximum(rows.lengths(), 1), each) : each, rows);
+  } else if (kind.op == Mul) {
+    if (initial) each = each * initial->fitted_to(graph, dtype);
+    each = where(down_axis_0(segments.covered(), x),
+                 spread(each, rows) * product_of_others(x, rows), 0);
+  } else {
+    each = shared_among_winners(each, segments.flat_rows(cast(result, widened(dtype))), x, rows);
+  }
+  return reshape(cast(each, dtype), data.shape());
+}
+
+Value repeat_interleave(Value lengths, const Size& total) {
+  return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
+}
+
+Value jagged_to_padded(Value values, Value offsets, const Size& width, const Operand& padding) {
+  Graph& graph = values.graph();
+  if (values.rank() == 0) graph.reject("the values need an axis of elements");
+  const Rows rows = Rows::from_offsets(offsets, values.extent(0));
+  const Shape table{rows.count(), width};
+  const Value column = iota(graph, table, 1);
+  const Placement placement = rows_at(values.shape(), arrange(rows.starts(), {0}, table) + column);
+  const Value filled =
+      arrange(column < arrange(rows.lengths(), {0}, table), {0, 1}, placement.domain);
+  return where(filled, gather_where(filled, values, placement, true),
+               padding.as(graph, values.dtype()));
+}
+
+// Elements that the padded form has no place for are zero.
+Value padded_to_jagged(Value padded, Value offsets, const Size& elements) {
+  Graph& graph = padded.graph();
+  if (padded.rank() < 2)
+    graph.reject("the padded tensor needs an axis of rows and one of elements");
+  const Rows rows = Rows::from_offsets(offsets, elements);
+  graph.require_equal(rows.count(), padded.extent(0),
+                      "the offsets have {} rows, but the tensor has {}");
+  const Value column = iota(graph, {elements}, 0) - spread(rows.starts(), rows);
+  const Shape domain = concatenated({elements}, from_nth(padded.shape(), 2));
+  const auto down = [&](Value vector) { return arrange(vector, {0}, domain); };
+  const Axes follows = concatenated({kNoAxis, kNoAxis}, axes_from(1, padded.rank() - 2));
+  return gather_where(down(rows.covered() & (column < padded.extent(1))), padded,
+                      {domain, follows, {down(rows.row_ids()), down(column)}}, true);
+}
+
+}  // namespace
+
+const Primitive kSegmentReduce{
+    .name = "segment_reduce", .meta = segment_reduce_meta, .lower = lower_segment_reduce};
+
+Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
+  op = on_dtype(op, x.dtype());
+  const Value reduced = x.graph().add(kSegmentReduce, {x, rows.value()}, {{"op", op}});
+  if (op == Add && as_constant(x) == Scalar::of_integer(1, x.dtype())) {
+    return down_axis_0(cast(rows.lengths(), x.dtype()), reduced);
+  }
+  return reduced;
+}
+
+std::vector<Operator> segment_operators() {
+  return {
+      define("segment_reduce", segment_reduce),
+      define("segment_reduce_backward", segment_reduce_backward),
+      define("repeat_interleave", repeat_interleave),
+      define("jagged_to_padded", jagged_to_padded),
+      define("padded_to_jagged", padded_to_jagged),
+  };
+}
+
+}  // namespace serried

@@ -1,0 +1,286 @@
+#include "ops/views.h"
+
+#include <numeric>
+
+#include "ops/lowering.h"
+#include "ops/registry.h"
+
+namespace serried {
+namespace {
+
+constexpr std::string_view kSizesDiffer = "sizes must match, but one is {} and the other is {}";
+
+Axes long_axes(const Shape& shape) {
+  Axes axes = axes_from(0, count_of(shape));
+  std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
+  return axes;
+}
+
+Axes identity_axes(const Shape& shape) {
+  Axes axes(shape.size(), kNoAxis);
+  for (const int axis : long_axes(shape)) axes[axis] = axis;
+  return axes;
+}
+
+Type arrange_meta(const Node& node) {
+  const Value x = node.operands[0];
+  const auto& shape = node.get<Shape>("shape");
+  const auto& axes = node.get<Axes>("axes");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    node.graph->require_equal(x.extent(axis), axes[axis] == kNoAxis ? 1 : shape[axes[axis]],
+                              kSizesDiffer);
+  }
+  for (const Size& extent : shape) {
+    if (extent.as_symbol()) continue;
+    node.graph->require_at_most(0, extent, "a size must be at least {}, but is {}");
+  }
+  return {x.dtype(), shape};
+}
+
+Expr arrange_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  const Index source = map_each(value->get<Axes>("axes"), [&](int axis) {
+    return axis == kNoAxis ? lowering.exprs().integer(0) : index[axis];
+  });
+  return lowering.read(value.operand(0), source, guard);
+}
+
+Type reshape_meta(const Node& node) {
+  const auto& shape = node.get<Shape>("shape");
+  node.graph->require_equal(product(node.operands[0].shape()), product(shape),
+                            "{} elements do not fill a shape of {}");
+  return {node.operands[0].dtype(), shape};
+}
+
+// How many leading axes of each shape make up the same number of elements, at the fewest.
+std::pair<int, int> shortest_match(const Shape& a, const Shape& b) {
+  for (int i = 1; i < count_of(a); ++i) {
+    for (int j = 1; j < count_of(b); ++j) {
+      const Size elements = product(first_n(a, i));
+      if (elements == product(first_n(b, j)) && elements != 0) return {i, j};
+    }
+  }
+  return {count_of(a), count_of(b)};
+}
+
+// Only axes that are merged or split pay for a division.
+Expr reshape_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  ExprPool& exprs = lowering.exprs();
+  const Value x = value.operand(0);
+  Index source(x.rank(), exprs.integer(0));
+  Axes from = long_axes(x.shape());
+  Axes to = long_axes(value.shape());
+  while (!from.empty()) {
+    const auto [inner, outer] = shortest_match(picked(x.shape(), from), picked(value.shape(), to));
+    Expr flat = exprs.integer(0);
+    for (const int axis : first_n(to, outer)) {
+      flat = exprs.add(exprs.mul(flat, exprs.size(value.extent(axis))), index[axis]);
+    }
+    for (int i = inner - 1; i > 0; --i) {
+      const Expr extent = exprs.size(x.extent(from[i]));
+      source[from[i]] = exprs.apply(ScalarOp::Rem, {flat, extent});
+      flat = exprs.apply(ScalarOp::Div, {flat, extent});
+    }
+    source[from[0]] = flat;
+    from = from_nth(from, inner);
+    to = from_nth(to, outer);
+  }
+  return lowering.read(x, source, guard);
+}
+
+Type slice_meta(const Node& node) {
+  const Value x = node.operands[0];
+  const int axis = node.get<int>("axis");
+  const auto& start = node.get<Size>("start");
+  const auto& length = node.get<Size>("length");
+  const auto& step = node.get<Size>("step");
+  node.graph->require_at_most(1, step, "the step must be at least {}, but is {}");
+  node.graph->require_at_most(0, start, "the start must be at least {}, but is {}");
+  node.graph->require_at_most(0, length, "the length must be at least {}, but is {}");
+  // An empty slice may start anywhere.
+  node.graph->require_at_most(min(length, 1) * (start + (length - 1) * step + 1), x.extent(axis),
+                              "the slice needs {} elements, but the axis has {}");
+  return {x.dtype(), with_replaced(x.shape(), axis, length)};
+}
+
+Expr slice_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  ExprPool& exprs = lowering.exprs();
+  const int axis = value->get<int>("axis");
+  const Expr at = exprs.add(exprs.mul(index[axis], exprs.size(value->get<Size>("step"))),
+                            exprs.size(value->get<Size>("start")));
+  return lowering.read(value.operand(0), with_replaced(index, axis, at), guard);
+}
+
+Value select(Value x, int axis, const Size& position) {
+  if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no axis to select from");
+  axis = checked_axis(x, axis);
+  return restricted(slice(x, axis, wrapped(position, x.extent(axis)), 1),
+                    other_axes({axis}, x.rank()));
+}
+
+// A negative start counts from the end, as in Python.
+Value python_slice(Value x, int axis, const Size& start, const Size& length, const Size& step) {
+  const Size& extent = at_least_1d(x).extent(checked_axis(x, axis));
+  return slice(x, axis, max(0, wrapped(start, extent)), length, step);
+}
+
+// For a caller that knows the shape in other terms.
+Value assume_shape(Value x, const Shape& shape) {
+  x.graph().require_equal(x.rank(), count_of(shape),
+                          "the result has rank {} where {} was expected");
+  for (int axis = 0; axis < x.rank(); ++axis)
+    x.graph().require_equal(x.extent(axis), shape[axis], kSizesDiffer);
+  return expand(x, shape);
+}
+
+Value transpose(Value x, int first, int second) {
+  if (x.rank() == 0) return x;
+  Axes order = axes_from(0, x.rank());
+  std::swap(order[checked_axis(x, first)], order[checked_axis(x, second)]);
+  return permute(x, order);
+}
+
+Value repeat(Value x, const Shape& counts) {
+  if (count_of(counts) < x.rank()) x.graph().reject("needs a count for each of {} axes", x.rank());
+  while (x.rank() < count_of(counts)) x = unsqueeze(x, 0);
+  Axes axes;
+  Shape apart;
+  Shape joined;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    axes.push_back(2 * axis + 1);
+    apart.insert(apart.end(), {counts[axis], x.extent(axis)});
+    joined.push_back(counts[axis] * x.extent(axis));
+  }
+  return reshape(arrange(x, axes, apart), joined);
+}
+
+}  // namespace
+
+const Primitive kArrange{.name = "arrange", .meta = arrange_meta, .formula = arrange_formula};
+const Primitive kReshape{.name = "reshape", .meta = reshape_meta, .formula = reshape_formula};
+const Primitive kSlice{.name = "slice", .meta = slice_meta, .formula = slice_formula};
+
+Arranged as_arranged(Value x) {
+  if (x.is(kArrange)) return {x.operand(0), x->get<Axes>("axes")};
+  return {x, identity_axes(x.shape())};
+}
+
+Value arrange(Value x, Axes axes, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.extent(axis) == 1) axes[axis] = kNoAxis;
+  }
+  Graph& graph = x.graph();
+  const Value direct = graph.add(kArrange, {x}, {{"axes", axes}, {"shape", shape}});
+  auto [core, core_axes] = as_arranged(x);
+  for (int& axis : core_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
+  if (shape == core.shape() && core_axes == identity_axes(shape)) return core;
+  return core == x ? direct : graph.add(kArrange, {core}, {{"axes", core_axes}, {"shape", shape}});
+}
+
+Value restricted(Value x, const Axes& kept) {
+  auto [core, axes] = as_arranged(x);
+  for (int& axis : axes) {
+    const auto place = std::ranges::find(kept, axis);
+    axis = place == kept.end() ? kNoAxis : static_cast<int>(place - kept.begin());
+  }
+  return arrange(core, axes, picked(x.shape(), kept));
+}
+
+Value expand(Value x, const Shape& shape) {
+  const int added = count_of(shape) - x.rank();
+  if (added < 0) {
+    x.graph().reject("cannot broadcast {} to {}", to_string(x.shape()), to_string(shape));
+  }
+  return arrange(x, axes_from(added, x.rank()), shape);
+}
+
+Value permute(Value x, const Axes& order) {
+  const Axes axes = map_each(order, [&](int axis) { return checked_axis(x, axis); });
+  if (!std::ranges::is_permutation(axes, axes_from(0, x.rank()))) {
+    x.graph().reject("the order must name each of the {} axes once", x.rank());
+  }
+  return restricted(x, axes);
+}
+
+Value unsqueeze(Value x, int axis) {
+  axis = checked_axis(x.graph(), axis, x.rank() + 1);
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + axis, 1);
+  return arrange(x, other_axes({axis}, x.rank() + 1), shape);
+}
+
+Value reshape(Value x, const Shape& shape) {
+  const Value direct = x.graph().add(kReshape, {x}, {{"shape", shape}});
+  while (keeps_element_order(x)) x = x.operand(0);
+  if (const Value core = as_arranged(x).core; core.rank() == 0) return expand(core, shape);
+
+  const Axes from = long_axes(x.shape());
+  const Axes to = long_axes(shape);
+  if (picked(x.shape(), from) != picked(shape, to)) {
+    return x == direct.operand(0) ? direct : x.graph().add(kReshape, {x}, {{"shape", shape}});
+  }
+  return arrange(restricted(x, from), to, shape);
+}
+
+Value slice(Value x, int axis, const Size& start, const Size& length, const Size& step) {
+  if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no axis to slice");
+  axis = checked_axis(x, axis);
+  if (start == 0 && step == 1 && length == x.extent(axis)) return x;
+  const Value sliced = x.graph().add(
+      kSlice, {x}, {{"axis", axis}, {"start", start}, {"length", length}, {"step", step}});
+  const Arranged arranged = as_arranged(x);
+  if (arranged.varies_along(axis)) return sliced;
+  return arrange(arranged.core, arranged.axes, sliced.shape());
+}
+
+bool keeps_element_order(Value view) {
+  if (!view.is(kArrange)) return view.is(kReshape);
+  Axes axes = view->get<Axes>("axes");
+  std::erase(axes, kNoAxis);
+  return axes == long_axes(view.shape());
+}
+
+Shape broadcast_shape(const Values& values) {
+  Shape shape;
+  for (const Value value : values) {
+    while (count_of(shape) < value.rank()) shape.insert(shape.begin(), 1);
+    for (int back = 1; back <= value.rank(); ++back) {
+      Size& extent = shape[shape.size() - back];
+      if (extent == 1) extent = value.extent(value.rank() - back);
+    }
+  }
+  return shape;
+}
+
+int checked_axis(const Graph& graph, int axis, int rank) {
+  const int count = std::max(rank, 1);
+  if (axis < -count || axis >= count)
+    graph.reject("axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + count : axis;
+}
+
+Axes axes_from(int first, int count) {
+  Axes axes(count);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Axes other_axes(const Axes& axes, int rank) {
+  Axes others = axes_from(0, rank);
+  std::erase_if(others, [&](int axis) { return contains(axes, axis); });
+  return others;
+}
+
+std::vector<Operator> view_operators() {
+  return {
+      define("expand", expand),
+      define("permute", permute),
+      define("repeat", repeat),
+      define("reshape", reshape),
+      define("select", select),
+      define("slice", python_slice),
+      define("assume_shape", assume_shape),
+      define("transpose", transpose),
+  };
+}
+
+}  // namespace serried

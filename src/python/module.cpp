@@ -1,0 +1,31 @@
+#include "core/error.h"
+#include "python/bindings.h"
+
+namespace {
+
+namespace nb = nanobind;
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+  const auto raise = [](const char* name, const std::exception& error) {
+    PyErr_SetString(nb::module_::import_("serried._errors").attr(name).ptr(), error.what());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const serried::IndexRangeError& error) {
+    raise("IndexRangeError", error);
+  } catch (const serried::DataError& error) {
+    raise("DataError", error);
+  } catch (const serried::Error& error) {
+    raise("Error", error);
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // PyTorch keeps compiled functions until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raise_in_python);
+  serried::python::bind_graph(module);
+  serried::python::bind_program(module);
+}

@@ -1,0 +1,109 @@
+#include "backends/llvm/jit.h"
+#include "compiler/pipeline.h"
+#include "loops/printer.h"
+#include "loops/summary.h"
+#include "ops/boundary.h"
+#include "python/python_host.h"
+#include "runtime/executable.h"
+
+namespace serried::python {
+namespace {
+
+using SharedExecutable = std::shared_ptr<Executable>;
+
+Backend backend_named(std::string_view name) {
+  if (name == "llvm") return cpu::compile_routine;
+  if (name == "interpreter") return nullptr;
+  throw Error(fmt::format("codegen must be 'llvm' or 'interpreter', not '{}'", name));
+}
+
+// Empties `inputs`, so that each can be freed after its last use.
+std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
+                                              const nb::list& functions, nb::list inputs) {
+  const Program& program = executable.program();
+  if (inputs.size() != program.inputs.size()) {
+    throw Error(
+        fmt::format("the program takes {} inputs, not {}", program.inputs.size(), inputs.size()));
+  }
+  PythonHost host(framework, functions, program);
+  for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
+  inputs.clear();
+  std::vector<int64_t> symbols = executable.run(host, framework.workers());
+  nb::list outputs;
+  for (const BufferId output : program.outputs) outputs.append(host[output]);
+  for (const Size& size : program.output_sizes) outputs.append(size.evaluate(symbols));
+  return {std::move(outputs), std::move(symbols)};
+}
+
+struct Training {
+  SharedExecutable forward;
+  SharedExecutable backward;
+  std::vector<SymbolId> saved_symbols;
+  /// For each saved value, the input or the host function that it is from, if either.
+  std::vector<std::pair<std::optional<ptrdiff_t>, std::optional<int>>> saved;
+};
+
+Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
+  const Backend backend = backend_named(codegen);
+  auto [passes, forward, backward] = compile_joint(joint, forward_outputs);
+  Training training{std::make_shared<Executable>(std::move(forward), backend),
+                    std::make_shared<Executable>(std::move(backward), backend),
+                    passes.saved_symbols,
+                    {}};
+  const Values& inputs = passes.forward->inputs;
+  for (const Value value : passes.saved) {
+    auto& [input, function] = training.saved.emplace_back();
+    if (value.is(kInput)) input = std::ranges::find(inputs, value) - inputs.begin();
+    if (value.is(kHostCall)) function = value->get<int>("function");
+  }
+  return training;
+}
+
+void bind_summaries(nb::module_& module) {
+  nb::class_<Origin>(module, "Origin")
+      .def_ro("op", &Origin::op)
+      .def_ro("location", &Origin::location);
+  nb::class_<Refusal>(module, "Refusal")
+      .def_ro("producer", &Refusal::producer)
+      .def_ro("consumer", &Refusal::consumer)
+      .def_ro("reason", &Refusal::reason);
+  nb::class_<StepSummary>(module, "StepSummary")
+      .def_ro("description", &StepSummary::description)
+      .def_ro("origins", &StepSummary::origins)
+      .def_ro("bytes_written", &StepSummary::bytes_written)
+      .def_ro("function", &StepSummary::function);
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  bind_summaries(module);
+  nb::class_<Framework>(module, "Framework")
+      .def(nb::init<nb::callable, nb::callable, nb::callable, nb::list, uintptr_t, uintptr_t>());
+  nb::class_<Executable>(module, "Executable")
+      .def("run", run)
+      .def("summarise",
+           [](const Executable& self, const std::vector<int64_t>& known) {
+             // Symbols past the known ones take their example values.
+             std::vector<int64_t> symbols = self.program().hints;
+             std::copy_n(known.begin(), std::min(known.size(), symbols.size()), symbols.begin());
+             return summarise(self.program(), symbols);
+           })
+      .def(
+          "refusals",
+          [](const Executable& self) { return map_each(self.program().refusals, std::identity()); })
+      .def("__repr__", [](const Executable& self) { return to_string(self.program()); });
+  nb::class_<Training>(module, "Training")
+      .def_ro("forward", &Training::forward)
+      .def_ro("backward", &Training::backward)
+      .def_ro("saved_symbols", &Training::saved_symbols)
+      .def_ro("saved", &Training::saved);
+
+  module.def("compile", [](const Graph& graph, std::string_view codegen) {
+    return std::make_shared<Executable>(compile(graph), backend_named(codegen));
+  });
+  module.def("compile_training", compile_training);
+  module.def("compiled_routines", cpu::compiled_routines);
+}
+
+}  // namespace serried::python

@@ -1,0 +1,80 @@
+#include "python/python_host.h"
+
+#include <nanobind/ndarray.h>
+#include <unistd.h>
+
+#include <bit>
+
+#include "runtime/memory.h"
+
+namespace serried::python {
+namespace {
+
+// The threads of the framework's pool do not exist in a forked child.
+const pid_t kFirstProcess = getpid();
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::Bool) code = Code::Bool;
+  if (dtype == DType::U8) code = Code::UInt;
+  if (dtype == DType::BF16) code = Code::Bfloat;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytes_of(dtype)), 1};
+}
+
+nb::list to_list(std::span<const int64_t> numbers) {
+  nb::list list;
+  for (const int64_t number : numbers) list.append(number);
+  return list;
+}
+
+}  // namespace
+
+Workers Framework::workers() const {
+  uint32_t count = 1;
+  std::bit_cast<int32_t (*)(uint32_t*)>(thread_count)(&count);
+  using ParallelFor = int32_t (*)(int64_t, int64_t, int64_t, Workers::Body, void*);
+  return {static_cast<int>(count), [this](int parts, Workers::Body body, void* context) {
+            if (getpid() != kFirstProcess) return body(0, parts, context);
+            invariant(std::bit_cast<ParallelFor>(parallel_for)(0, parts, 1, body, context) == 0,
+                      "the host's threads failed");
+          }};
+}
+
+View PythonHost::describe(BufferId buffer, DType dtype) {
+  const auto array = nb::cast<nb::ndarray<nb::ro>>(framework_.to_dlpack(objects_[buffer]), false);
+  View view{static_cast<std::byte*>(const_cast<void*>(array.data())),  // NOLINT(*-const-cast)
+            {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+            {array.stride_ptr(), array.stride_ptr() + array.ndim()}};
+  const bool has_data = view.data != nullptr || element_count(view.shape) == 0;
+  if (array.dtype() != dlpack_dtype(dtype) || array.device_type() != nb::device::cpu::value ||
+      !has_data) {
+    throw Error(program_.buffers[buffer].origin.blame(
+        fmt::format("the program was compiled for a tensor of {} in main memory", name_of(dtype))));
+  }
+  return view;
+}
+
+std::vector<int64_t> PythonHost::sizes_of(BufferId buffer) {
+  return nb::cast<std::vector<int64_t>>(framework_.sizes_of(objects_[buffer]));
+}
+
+std::byte* PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                                std::span<const int64_t> strides) {
+  objects_[buffer] = framework_.empty(to_list(shape), to_list(strides),
+                                      framework_.dtypes[static_cast<int>(dtype)]);
+  return describe(buffer, dtype).data;
+}
+
+void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {
+  nb::list operands;
+  for (const BufferId operand : call.operands) operands.append(objects_[operand]);
+  objects_[call.result] = functions_[call.function](operands, to_list(sizes));
+}
+
+void PythonHost::run_alone(const std::function<void()>& work) {
+  const nb::gil_scoped_release unlocked;
+  work();
+}
+
+}  // namespace serried::python

@@ -1,0 +1,82 @@
+#include "runtime/blocks.h"
+
+#include <algorithm>
+
+namespace serried {
+namespace {
+
+// Work counts values. A block's data should stay in the second-level cache from stage to stage.
+constexpr int64_t kBlockWork = 32768;
+constexpr int64_t kLeastWork = 8;    // of a row or an element, which keeps scratch small
+constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
+
+int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
+  int64_t work = 1;
+  for (const Level& level : stage.levels) {
+    if (level.kind != LevelKind::Dense) continue;
+    work = std::min(kBlockWork, work * std::min(kBlockWork, evaluate_size(level.end, symbols)));
+  }
+  return work;
+}
+
+int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace
+
+Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span<const View> views)
+    : rows_(kernel.rows.evaluate(symbols)), row_work_(kLeastWork), element_work_(kLeastWork) {
+  bool rows_are_innermost = false;
+  for (const Stage& stage : kernel.stages) {
+    int64_t& work = stage.find(LevelKind::Ragged) != nullptr ? element_work_ : row_work_;
+    work = std::max(work, dense_work(stage, symbols));
+    rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
+  }
+  if (const auto& partition = kernel.partition) {
+    const View& bounds = views[partition->bounds];
+    bounds_ = reinterpret_cast<const int64_t*>(bounds.data);
+    bounds_stride_ = bounds.strides[0];
+    margin_ = partition->covers ? 0 : 1;
+    count_ = std::clamp<int64_t>(divide_up(work_before(rows_), kBlockWork), 1,
+                                 std::max<int64_t>(rows_, 1));
+    return;
+  }
+  rows_per_block_ = kBlockWork / row_work_;
+  if (rows_are_innermost || rows_per_block_ > kVectorRows) {
+    rows_per_block_ = divide_up(rows_per_block_, kVectorRows) * kVectorRows;
+  }
+  count_ = divide_up(rows_, rows_per_block_);
+}
+
+int64_t Blocks::work_before(int64_t row) const {
+  return row * row_work_ + (start_of(row) - start_of(0)) * element_work_;
+}
+
+int64_t Blocks::first_row(int64_t number) const {
+  if (bounds_ == nullptr) return std::min(rows_, number * rows_per_block_);
+  if (number == 0) return -margin_;
+  if (number == count_) return rows_ + margin_;
+  const int64_t work = work_before(rows_) / count_ * number;
+  int64_t low = 0;
+  for (int64_t high = rows_; low < high;) {
+    const int64_t middle = (low + high) / 2;
+    work_before(middle) < work ? low = middle + 1 : high = middle;
+  }
+  return low;
+}
+
+Block Blocks::operator[](int64_t number) const {
+  Block block{first_row(number), first_row(number + 1), number};
+  if (bounds_ != nullptr) {
+    block.first_position = start_of(block.begin);
+    block.end_position = start_of(block.end);
+  }
+  return block;
+}
+
+Block Blocks::without_margins(Block block) const {
+  block.begin = std::max<int64_t>(block.begin, 0);
+  block.end = std::min(block.end, rows_);
+  return block;
+}
+
+}  // namespace serried

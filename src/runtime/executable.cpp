@@ -1,0 +1,140 @@
+#include "runtime/executable.h"
+
+#include <array>
+
+#include "core/algorithm.h"
+#include "core/debug.h"
+#include "runtime/group_by.h"
+#include "runtime/memory.h"
+
+namespace serried {
+namespace {
+
+std::string text_of(std::span<const int64_t> shape) {
+  return to_string(Shape(shape.begin(), shape.end()));
+}
+
+}  // namespace
+
+/// The state of one call.
+class Executable::Run {
+ public:
+  Run(Executable& executable, Host& host, const Workers& workers)
+      : executable_(executable),
+        program_(executable.program_),
+        host_(host),
+        workers_(workers),
+        symbols_(program_.hints),
+        views_(program_.buffers.size()),
+        temporaries_(program_.buffers.size()) {}
+
+  std::vector<int64_t> finish() && {
+    receive(executable_.plan_.inputs);
+    for (size_t i = 0; i < program_.steps.size(); ++i) {
+      const StepPlan& plan = executable_.plan_.steps[i];
+      std::visit([&](const auto& step) { perform(step, plan); }, program_.steps[i]);
+      for (const BufferId buffer : plan.released) {
+        program_.buffers[buffer].is_hosts() ? host_.release(buffer) : temporaries_[buffer].reset();
+      }
+    }
+    return std::move(symbols_);
+  }
+
+ private:
+  std::vector<int64_t> evaluated(const Shape& shape) const {
+    return map_each(shape, [&](const Size& size) { return size.evaluate(symbols_); });
+  }
+
+  void receive(const Arrival& arrival) {
+    for (const BufferId id : arrival.inspected) {
+      const Buffer& buffer = program_.buffers[id];
+      View& view = views_[id];
+      view = buffer.home == Home::Given ? host_.describe(id, buffer.dtype)
+                                        : View{.shape = host_.sizes_of(id)};
+      if (view.shape.size() != buffer.shape.size()) reject_shape(id, to_string(buffer.shape));
+    }
+    for (const auto& [symbol, buffer, axis] : arrival.bindings)
+      symbols_[symbol] = views_[buffer].shape[axis];
+    for (const Requirement* requirement : arrival.requirements) requirement->enforce(symbols_);
+    for (const BufferId id : arrival.inspected) {
+      const std::vector<int64_t> expected = evaluated(program_.buffers[id].shape);
+      if (views_[id].shape != expected) reject_shape(id, text_of(expected));
+    }
+  }
+
+  [[noreturn]] void reject_shape(BufferId id, const std::string& expected) const {
+    throw Error(program_.buffers[id].origin.blame(fmt::format(
+        "the program was compiled for shape {}, but got {}", expected, text_of(views_[id].shape))));
+  }
+
+  std::byte* allocate_exported(BufferId id) {
+    const Buffer& buffer = program_.buffers[id];
+    const std::vector<int64_t> shape = evaluated(buffer.host_shape);
+    std::vector<int64_t> strides(shape.size());
+    int64_t stride = 1;
+    for (auto axis = buffer.host_order.rbegin(); axis != buffer.host_order.rend(); ++axis) {
+      strides[*axis] = stride;
+      stride = checked_mul(stride, std::max<int64_t>(shape[*axis], 1));
+    }
+    return host_.allocate(id, buffer.dtype, shape, strides);
+  }
+
+  void allocate(const std::vector<BufferId>& buffers) {
+    for (const BufferId id : buffers) {
+      const Buffer& buffer = program_.buffers[id];
+      View& view = views_[id];
+      view.shape = evaluated(buffer.shape);
+      view.strides = dense_strides(view.shape);
+      if (buffer.home == Home::Exported) view.data = allocate_exported(id);
+      if (buffer.home != Home::Temporary) continue;
+      temporaries_[id] =
+          allocate_bytes(checked_mul(element_count(view.shape), bytes_of(buffer.dtype)));
+      view.data = temporaries_[id].get();
+    }
+  }
+
+  void perform(const Kernel& kernel, const StepPlan& plan) {
+    const Blocks blocks(kernel, symbols_, views_);
+    for (const SymbolId symbol : kernel.block_counts) symbols_[symbol] = blocks.count();
+    allocate(plan.allocated);
+    host_.run_alone(
+        [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
+  }
+
+  void perform(const Grouping& grouping, const StepPlan& plan) {
+    allocate(plan.allocated);
+    const auto integers = [&](BufferId id) { return reinterpret_cast<int64_t*>(views_[id].data); };
+    host_.run_alone([&] {
+      group_by(views_[grouping.keys], program_.buffers[grouping.keys].dtype,
+               {integers(grouping.bounds), static_cast<size_t>(views_[grouping.bounds].shape[0])},
+               grouping.order ? integers(*grouping.order) : nullptr, workers_);
+    });
+  }
+
+  void perform(const HostCall& call, const StepPlan& plan) {
+    host_.call(call, evaluated(call.sizes));
+    receive(plan.arrival);
+  }
+
+  Executable& executable_;
+  const Program& program_;
+  Host& host_;
+  const Workers& workers_;
+  std::vector<int64_t> symbols_;
+  std::vector<View> views_;
+  std::vector<Memory> temporaries_;
+};
+
+Executable::Executable(Program program, Backend backend)
+    : program_(std::move(program)), plan_(plan_memory(program_)) {
+  for (const Step& step : program_.steps) {
+    if (const auto* kernel = std::get_if<Kernel>(&step))
+      runners_.try_emplace(kernel, program_, *kernel, backend);
+  }
+}
+
+std::vector<int64_t> Executable::run(Host& host, const Workers& workers) {
+  return Run(*this, host, workers).finish();
+}
+
+}  // namespace serried

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/host.h"
+#include "runtime/kernel_runner.h"
+#include "runtime/memory_plan.h"
+
+namespace serried {
+
+/// A program that is ready to run, any number of times and from any thread.
+class Executable {
+ public:
+  /// With a null back end, the interpreter runs the kernels.
+  Executable(Program program, Backend backend);
+  Executable(const Executable&) = delete;
+  Executable(Executable&&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  Executable& operator=(Executable&&) = delete;
+  ~Executable() = default;
+
+  const Program& program() const { return program_; }
+
+  /// The host holds the inputs before, and the outputs after. Gives the value of each symbol.
+  std::vector<int64_t> run(Host& host, const Workers& workers);
+
+ private:
+  class Run;
+
+  Program program_;
+  MemoryPlan plan_;
+  std::map<const Kernel*, KernelRunner> runners_;
+};
+
+}  // namespace serried

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "loops/interpreter.h"
+#include "runtime/workers.h"
+
+namespace serried {
+
+/// A stable counting sort of a vector of i32 or i64 keys, which lie in -rows .. rows. Fills the
+/// `bounds` of a partition, which has three entries more than there are rows, and `order`, if
+/// given.
+void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, int64_t* order,
+              const Workers& workers);
+
+}  // namespace serried

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <deque>
+
+#include "runtime/blocks.h"
+#include "runtime/stage_code.h"
+#include "runtime/workers.h"
+
+namespace serried {
+
+/// Runs a kernel's blocks on threads: as generated code, or, with no back end, in the interpreter.
+class KernelRunner {
+ public:
+  KernelRunner(const Program& program, const Kernel& kernel, Backend backend);
+
+  /// Throws DataError if a check fails.
+  void run(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
+           const Workers& workers);
+
+ private:
+  class Worker;
+
+  const Program& program_;
+  const Kernel& kernel_;
+  std::vector<BufferId> scratch_;
+  std::deque<StageCode> code_;
+};
+
+}  // namespace serried

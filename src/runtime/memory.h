@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <span>
+#include <vector>
+
+#include "core/polynomial.h"
+
+namespace serried {
+
+constexpr int64_t kCacheLine = 64;
+
+struct FreeMemory {
+  void operator()(std::byte* data) const { operator delete(data, std::align_val_t{kCacheLine}); }
+};
+using Memory = std::unique_ptr<std::byte, FreeMemory>;
+
+/// Uninitialised, and aligned to a cache line.
+inline Memory allocate_bytes(int64_t bytes) {
+  return Memory(static_cast<std::byte*>(operator new(bytes, std::align_val_t{kCacheLine})));
+}
+
+inline int64_t element_count(std::span<const int64_t> shape) {
+  int64_t count = 1;
+  for (const int64_t extent : shape) count = checked_mul(count, extent);
+  return count;
+}
+
+inline std::vector<int64_t> dense_strides(std::span<const int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    strides[axis] = element_count(shape.subspan(axis + 1));
+  return strides;
+}
+
+}  // namespace serried

@@ -1,0 +1,77 @@
+#include "runtime/memory_plan.h"
+
+#include <list>
+#include <map>
+
+#include "core/algorithm.h"
+#include "core/error.h"
+
+namespace serried {
+namespace {
+
+class ArrivalPlanner {
+ public:
+  explicit ArrivalPlanner(const Program& program) : program_(program) {
+    for (const Requirement& requirement : program.requirements) waiting_.push_back(&requirement);
+    for (const Step& step : program.steps) {
+      if (!std::holds_alternative<HostCall>(step)) read_.merge(footprint_of(program, step).reads);
+    }
+  }
+
+  Arrival plan(const std::vector<BufferId>& buffers) {
+    Arrival arrival;
+    for (const BufferId buffer : buffers) {
+      const Shape& shape = program_.buffers[buffer].shape;
+      const size_t bound_before = bound_.size();
+      for (int axis = 0; axis < count_of(shape); ++axis) {
+        const auto symbol = shape[axis].as_symbol();
+        if (symbol && bound_.insert(*symbol).second)
+          arrival.bindings.push_back({*symbol, buffer, axis});
+      }
+      if (read_.contains(buffer) || bound_.size() > bound_before)
+        arrival.inspected.push_back(buffer);
+    }
+    std::erase_if(waiting_, [&](const Requirement* requirement) {
+      const bool due = std::ranges::includes(bound_, requirement->symbols());
+      if (due) arrival.requirements.push_back(requirement);
+      return due;
+    });
+    return arrival;
+  }
+
+  bool has_planned_every_requirement() const { return waiting_.empty(); }
+
+ private:
+  const Program& program_;
+  std::set<BufferId> read_;
+  std::set<SymbolId> bound_;
+  std::list<const Requirement*> waiting_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(const Program& program) {
+  ArrivalPlanner arrivals(program);
+  MemoryPlan plan{arrivals.plan(program.inputs), {}};
+  std::map<BufferId, int> last_use;
+  for (const Step& step : program.steps) {
+    const int number = count_of(plan.steps);
+    StepPlan& planned = plan.steps.emplace_back();
+    const Footprint footprint = footprint_of(program, step);
+    if (const auto* call = std::get_if<HostCall>(&step)) {
+      planned.arrival = arrivals.plan({call->result});
+    } else {
+      std::ranges::copy_if(footprint.writes, std::back_inserter(planned.allocated),
+                           [&](BufferId buffer) { return !last_use.contains(buffer); });
+    }
+    for (const BufferId buffer : footprint.reads) last_use[buffer] = number;
+    for (const BufferId buffer : footprint.writes) last_use[buffer] = number;
+  }
+  invariant(arrivals.has_planned_every_requirement(),
+            "a requirement has a size that is never bound");
+  for (const BufferId output : program.outputs) last_use.erase(output);
+  for (const auto& [buffer, step] : last_use) plan.steps[step].released.push_back(buffer);
+  return plan;
+}
+
+}  // namespace serried

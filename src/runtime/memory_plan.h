@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "loops/program.h"
+
+namespace serried {
+
+/// What happens when the host supplies values: the inputs, or the result of a call.
+struct Arrival {
+  std::vector<BufferId> inspected;  // those that kernels read, or that reveal a size
+  struct Binding {
+    SymbolId symbol;
+    BufferId buffer;
+    int axis;
+  };
+  std::vector<Binding> bindings;
+  std::vector<const Requirement*> requirements;  // whose last symbol is bound now
+};
+
+struct StepPlan {
+  std::vector<BufferId> allocated;  // before the step
+  Arrival arrival;
+  std::vector<BufferId> released;  // after it
+};
+
+/// A buffer lives from its first write to its last read.
+struct MemoryPlan {
+  Arrival inputs;
+  std::vector<StepPlan> steps;
+};
+
+MemoryPlan plan_memory(const Program& program);
+
+}  // namespace serried

@@ -1,0 +1,156 @@
+#include "runtime/stage_code.h"
+
+#include <map>
+
+#include "core/algorithm.h"
+#include "runtime/memory.h"
+
+namespace serried {
+namespace {
+
+constexpr int64_t kLargestFixedSize = 1024;
+constexpr size_t kMostVariants = 4;  // after that many, a size that changes stays an argument
+constexpr int64_t kVariable = -1;
+
+// What a key holds for the stride of an axis.
+constexpr int64_t kDense = -2;  // or kVariable, or the stride itself
+
+int64_t stride_key(const View& view, size_t axis, bool is_empty) {
+  const int64_t stride = view.strides[axis];
+  if (is_empty || view.shape[axis] == 1) return kDense;
+  if (stride == element_count(std::span(view.shape).subspan(axis + 1))) return kDense;
+  return stride >= 0 && stride <= 4 ? stride : kVariable;
+}
+
+template <class Item>
+int number_of(std::vector<Item>& items, const Item& item) {
+  if (!contains(items, item)) items.push_back(item);
+  return static_cast<int>(std::ranges::find(items, item) - items.begin());
+}
+
+}  // namespace
+
+/// Makes the routine for one key.
+class StageCode::Specialiser {
+ public:
+  Specialiser(const StageCode& code, const Key& key) : code_(code) {
+    auto next = key.begin();
+    for (const SymbolId symbol : code.inner_sizes_) fixed_[symbol] = *next++;
+    for (const BufferId id : code.buffers_) {
+      const Buffer& buffer = code.program_.buffers[id];
+      for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+        strides_[id].push_back(buffer.home == Home::Given ? *next++ : kDense);
+      }
+    }
+    routine.stage = code.stage_;
+    routine.stage.rewrite(std::ref(rewrite_));
+    for (Store& store : routine.stage.stores) {
+      store.index = {offset_of(store.buffer, store.index)};
+      store.buffer = slot_of(store.buffer);
+    }
+    // The interpreter words the message, so these need not tell stages apart.
+    for (Check& check : routine.stage.checks) check = {0, check.condition, {}};
+  }
+
+  Routine routine;
+  std::vector<Parameter> parameters;
+
+ private:
+  Expr parameter(const Parameter& wanted) {
+    return routine.exprs.symbol(number_of(parameters, wanted));
+  }
+
+  int slot_of(BufferId buffer) const {
+    return static_cast<int>(std::ranges::find(code_.buffers_, buffer) - code_.buffers_.begin());
+  }
+
+  Expr offset_of(BufferId buffer, const Index& index) {
+    ExprPool& exprs = routine.exprs;
+    Expr offset = exprs.integer(0);
+    for (int axis = 0; axis < count_of(index); ++axis) {
+      const int64_t known = strides_[buffer][axis];
+      Expr stride = known == kVariable ? parameter({buffer, axis}) : exprs.integer(known);
+      if (known == kDense) {
+        stride = rewrite_(
+            sizes_.size(product(from_nth(code_.program_.buffers[buffer].shape, axis + 1))));
+      }
+      offset = exprs.add(offset, exprs.mul(index[axis], stride));
+    }
+    return offset;
+  }
+
+  Expr replacement(Expr old, const std::vector<Expr>& operands) {
+    if (old->kind == ExprKind::Load) {
+      const Expr offset = offset_of(old->id, first_n(operands, operands.size() - 1));
+      return routine.exprs.load(slot_of(old->id), old->dtype, {offset}, operands.back());
+    }
+    if (old->kind != ExprKind::Symbol) return nullptr;
+    const auto fixed = fixed_.find(old->id);
+    if (fixed != fixed_.end() && fixed->second != kVariable)
+      return routine.exprs.integer(fixed->second);
+    return parameter({std::nullopt, old->id});
+  }
+
+  const StageCode& code_;
+  std::map<SymbolId, int64_t> fixed_;
+  std::map<BufferId, Key> strides_;
+  ExprPool sizes_;
+  ExprRewriter rewrite_{routine.exprs, std::bind_front(&Specialiser::replacement, this)};
+};
+
+StageCode::StageCode(const Program& program, const Stage& stage, Backend backend)
+    : program_(program), stage_(stage), backend_(backend) {
+  for (const Expr expr : stage.expressions()) {
+    if (expr->kind == ExprKind::Load) number_of(buffers_, expr->id);
+  }
+  for (const Store& store : stage.stores) number_of(buffers_, store.buffer);
+
+  std::set<SymbolId> inner;
+  for (const BufferId buffer : buffers_) {
+    const Shape& shape = program.buffers[buffer].shape;
+    for (size_t axis = 1; axis < shape.size(); ++axis) shape[axis].collect_symbols(inner);
+  }
+  inner_sizes_.assign(inner.begin(), inner.end());
+}
+
+StageCode::Key StageCode::key_for(std::span<const int64_t> symbols,
+                                  std::span<const View> views) const {
+  Key key = map_each(inner_sizes_, [&](SymbolId symbol) {
+    return symbols[symbol] >= 0 && symbols[symbol] <= kLargestFixedSize ? symbols[symbol]
+                                                                        : kVariable;
+  });
+  for (const BufferId buffer : buffers_) {
+    if (program_.buffers[buffer].home != Home::Given) continue;
+    const View& view = views[buffer];
+    const bool is_empty = contains(view.shape, 0);
+    for (size_t axis = 0; axis < view.shape.size(); ++axis)
+      key.push_back(stride_key(view, axis, is_empty));
+  }
+  return key;
+}
+
+const StageCode::Variant& StageCode::variant_for(Key key) {
+  auto found = std::ranges::find(variants_, key, &Variant::key);
+  if (found == variants_.end() && variants_.size() >= kMostVariants) {
+    for (size_t i = 0; i < inner_sizes_.size(); ++i) {
+      const auto differs = [&](const Variant& variant) { return variant.key[i] != key[i]; };
+      if (std::ranges::any_of(variants_, differs)) key[i] = kVariable;
+    }
+    found = std::ranges::find(variants_, key, &Variant::key);
+  }
+  if (found != variants_.end()) return *found;
+  Specialiser specialised(*this, key);
+  return variants_.emplace_back(
+      Variant{key, backend_(specialised.routine), specialised.parameters});
+}
+
+StageCode::Call StageCode::prepare(std::span<const int64_t> symbols, std::span<const View> views) {
+  const std::scoped_lock lock(mutex_);
+  const Variant& variant = variant_for(key_for(symbols, views));
+  return {variant.function, map_each(variant.parameters, [&](const Parameter& parameter) {
+            return parameter.buffer ? views[*parameter.buffer].strides[parameter.index]
+                                    : symbols[parameter.index];
+          })};
+}
+
+}  // namespace serried

@@ -1,0 +1,51 @@
+#include "runtime/workers.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+
+namespace serried {
+
+void share_tasks(const Workers& workers, int64_t count,
+                 const std::function<void(const TaskSource&)>& worker) {
+  std::atomic<int64_t> next = 0;
+  std::mutex mutex;
+  int64_t first_failed = count + 1;
+  std::exception_ptr failure;
+
+  auto work = [&] {
+    int64_t current = 0;
+    try {
+      worker([&]() -> std::optional<int64_t> {
+        current = std::min(count, next.fetch_add(1, std::memory_order_relaxed));
+        return current < count ? std::optional(current) : std::nullopt;
+      });
+    } catch (...) {
+      next = count;
+      const std::scoped_lock lock(mutex);
+      if (current < first_failed) {
+        first_failed = current;
+        failure = std::current_exception();
+      }
+    }
+  };
+  const int threads = static_cast<int>(std::min<int64_t>(workers.count, count));
+  if (threads <= 1) {
+    work();
+  } else {
+    workers.parallel_for(
+        threads,
+        [](int64_t, int64_t, void* context) { (*static_cast<decltype(work)*>(context))(); }, &work);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+void for_each_task(const Workers& workers, int64_t count,
+                   const std::function<void(int64_t)>& task) {
+  share_tasks(workers, count, [&](const TaskSource& next) {
+    while (const auto number = next()) task(*number);
+  });
+}
+
+}  // namespace serried
