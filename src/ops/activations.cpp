@@ -23,6 +23,11 @@ Value threshold_backward(Value gradient, Value x, const Operand& limit) {
   return where(x <= limit.as(x.graph(), x.dtype()), 0, gradient);
 }
 
+Value hardtanh(Value x, const Operand& low, const Operand& high) {
+  Graph& graph = x.graph();
+  return minimum(maximum(x, low.fitted_to(graph, x.dtype())), high.fitted_to(graph, x.dtype()));
+}
+
 Value hardtanh_backward(Value gradient, Value x, double low, double high) {
   return where((x <= low) | (x >= high), 0, gradient);
 }
@@ -115,6 +120,7 @@ std::vector<Operator> activation_operators() {
       define("relu", [](Value x) { return maximum(x, 0); }),
       define("threshold", threshold),
       define("threshold_backward", threshold_backward),
+      define("hardtanh", hardtanh),
       define("hardtanh_backward", hardtanh_backward),
       define("leaky_relu", leaky_relu),
       define("leaky_relu_backward", leaky_relu_backward),

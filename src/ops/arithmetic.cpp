@@ -80,10 +80,13 @@ Value Operand::as(Graph& graph, DType dtype) const {
 Value Operand::fitted_to(Graph& graph, DType dtype) const {
   if (const Scalar* value = number(); value != nullptr && dtype != DType::Bool) {
     const double exact = value->real();
-    const bool fits =
-        is_float(dtype)
-            ? !std::isfinite(exact) || !std::isinf(value->cast(dtype).real())
-            : exact >= Scalar::lowest(dtype).real() && exact <= Scalar::highest(dtype).real();
+    const double highest = Scalar::highest(dtype).real();
+    // As in PyTorch, a small negative integer wraps into u8.
+    const bool wraps = dtype == DType::U8 && !is_float(value->dtype());
+    const double lowest = wraps ? -highest : Scalar::lowest(dtype).real();
+    const bool fits = is_float(dtype)
+                          ? !std::isfinite(exact) || !std::isinf(value->cast(dtype).real())
+                          : exact >= lowest && exact <= highest;
     if (!fits) graph.reject("{} does not fit in {}", value->to_string(), name_of(dtype));
   }
   return as(graph, dtype);

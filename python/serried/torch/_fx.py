@@ -14,6 +14,14 @@ aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_FOLDER = PurePath(torch.__file__).parent
+_LAYOUT_READERS = {
+    aten.as_strided,
+    aten.as_strided_copy,
+    aten.as_strided_scatter,
+    aten._reshape_alias,
+    aten.sym_storage_offset,
+    aten.sym_stride,
+}
 
 
 def example_of(node: Node) -> Any:
@@ -54,6 +62,15 @@ def root_of(node: Node) -> Node:
     while base := base_of(node):
         node = base
     return node
+
+
+def has_layout_read(node: Node) -> bool:
+    """Whether the program depends on where in memory the elements of a node's result lie."""
+    return any(
+        getattr(user.target, "overloadpacket", None) in _LAYOUT_READERS
+        or (base_of(user) is node and has_layout_read(user))
+        for user in node.users
+    )
 
 
 def schema_arguments(node: Node) -> list[Any]:

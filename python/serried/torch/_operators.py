@@ -85,7 +85,7 @@ _SAME_NAME_AND_ARGUMENTS = """
     abs acos acosh add addcdiv addcmul amax amin asin asinh atan atan2 atanh bitwise_and
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor cat ceil clamp
     copysign cos cosh cumprod cumsum elu elu_backward eq erf erfc exp exp2 expm1 flip floor fmod
-    frac ge gelu gelu_backward gt hardtanh_backward hypot index index_add index_copy index_fill
+    frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add index_copy index_fill
     index_put index_reduce index_select isinf isnan le leaky_relu leaky_relu_backward lerp log
     log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill maximum minimum
     mul ne neg permute pow reciprocal relu remainder repeat round rsqrt select
@@ -138,7 +138,6 @@ _RULES: dict[object, Rule] = {
     aten.floor_divide: lambda c, a, b: c.div(a, b, "floor"),
     aten.clamp_min: lambda c, x, low: c.clamp(x, low, None),
     aten.clamp_max: lambda c, x, high: c.clamp(x, None, high),
-    aten.hardtanh: lambda c, x, low, high: c.clamp(x, low, high),
     aten.sgn: _named("sign"),
     aten.__lshift__: _named("bitwise_left_shift"),
     aten.__rshift__: _named("bitwise_right_shift"),

@@ -47,19 +47,23 @@ def hint_of(number: Integer) -> int:
     return int(expression.xreplace(dict.fromkeys(expression.free_symbols, _UNKNOWN_SIZE_GUESS)))
 
 
-def dense_order(tensor: torch.Tensor) -> list[int] | None:
-    """The axes from slowest to fastest, or None if the elements overlap or leave gaps."""
-    shape, strides = map(hint_of, tensor.shape), map(hint_of, tensor.stride())
-    axes = list(enumerate(zip(shape, strides, strict=True)))
-    if any(size == 0 for _, (size, _) in axes):
-        return list(range(len(axes)))
-    axes.sort(key=lambda axis: (-axis[1][1], axis[1][0] == 1))
-    expected = 1
-    for _, (size, stride) in reversed(axes):
-        if size != 1 and stride != expected:
-            return None
-        expected *= size
-    return [axis for axis, _ in axes] if hint_of(tensor.storage_offset()) == 0 else None
+def memory_order(tensor: torch.Tensor) -> list[int]:
+    """The axes from slowest to fastest."""
+    shape, strides = [*map(hint_of, tensor.shape)], [*map(hint_of, tensor.stride())]
+    axes = list(range(len(shape)))
+    return axes if 0 in shape else sorted(axes, key=lambda a: (-strides[a], shape[a] == 1))
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether the elements fill the memory, with no gaps or overlaps."""
+    shape, expected = [*map(hint_of, tensor.shape)], 1
+    if 0 in shape:
+        return True
+    for axis in reversed(memory_order(tensor)):
+        if shape[axis] != 1 and hint_of(tensor.stride(axis)) != expected:
+            return False
+        expected *= shape[axis]
+    return hint_of(tensor.storage_offset()) == 0
 
 
 class Sizes:

@@ -15,7 +15,7 @@ from serried.torch import _fx
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
 from serried.torch._framework import DTYPES, is_native, why_foreign
 from serried.torch._operators import BY_DESIGN, Call, rule_for
-from serried.torch._sizes import Sizes, UnknownSizeError, dense_order
+from serried.torch._sizes import Sizes, UnknownSizeError, is_dense, memory_order
 
 aten = torch.ops.aten
 
@@ -123,8 +123,8 @@ class Translation:
                 return reason
         if not results or not all(map(is_native, results)):
             return "its result is no tensor"
-        if not _fx.base_of(node) and dense_order(results[0]) is None:
-            return "its result has gaps or overlaps in memory"
+        if not _fx.base_of(node) and not is_dense(results[0]) and _fx.has_layout_read(node):
+            return "the program reads the gaps in its result's memory"
         mark = self.graph.mark()
         try:
             shapes = [self.sizes.shape(result.shape) for result in results]
@@ -158,7 +158,7 @@ class Translation:
                 self._hosted[node] = self._call(node)
             else:
                 self._enter(node)
-                order = dense_order(_fx.example_of(node)) or []
+                order = memory_order(_fx.example_of(node))
                 self._hosted[node] = self.graph.export(
                     self._native[node], order, self._is_changeable(node)
                 )

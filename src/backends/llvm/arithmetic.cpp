@@ -80,8 +80,6 @@ Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
 
 // The hardware traps on a divisor of 0, and of -1 too, if the quotient overflows.
 Value* divide(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
-  x = b.CreateFreeze(x);
-  y = b.CreateFreeze(y);
   Value* zero = integer_like(y, 0);
   Value* special = b.CreateICmpEQ(y, zero);
   if (is_signed) special = b.CreateOr(special, b.CreateICmpEQ(y, integer_like(y, -1)));

@@ -14,6 +14,11 @@ constexpr int kCostWorthSkipping = 256;
 
 enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
 
+bool can_trap(Expr expr) {
+  return !is_float(expr->dtype) &&
+         (expr->is(ScalarOp::Div) || expr->is(ScalarOp::FloorDiv) || expr->is(ScalarOp::Rem));
+}
+
 }  // namespace
 
 Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile)
@@ -81,9 +86,9 @@ llvm::Value* Expressions::compute(Expr expr) {
       cost_of(std::span(operands).subspan(1)) * tile_.lanes(along(expr)) >= kCostWorthSkipping) {
     return branching_select(expr);
   }
-  return emit_operation(
-      builder_, expr->op, operands.back()->dtype,
-      map_each(operands, [&](Expr operand) { return value(operand, along(expr)); }));
+  auto values = map_each(operands, [&](Expr operand) { return value(operand, along(expr)); });
+  if (can_trap(expr)) values[1] = tile_.without_poison(values[1], along(expr));
+  return emit_operation(builder_, expr->op, operands.back()->dtype, values);
 }
 
 llvm::Value* Expressions::branching_select(Expr select) {

@@ -58,6 +58,13 @@ llvm::Value* Tile::shuffled(llvm::Value* a, llvm::Value* b, std::vector<int> pic
                                       picks);
 }
 
+llvm::Value* Tile::without_poison(llvm::Value* value, VariableSet along) const {
+  if (along == 0) return value;
+  std::vector<int> picks(std::bit_ceil(static_cast<unsigned>(lanes(along))));
+  std::iota(picks.begin(), picks.begin() + lanes(along), 0);
+  return exactly(value, picks);
+}
+
 llvm::Value* Tile::exactly(llvm::Value* value, const std::vector<int>& picks) const {
   return builder_.CreateShuffleVector(value, picks);
 }

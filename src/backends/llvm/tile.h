@@ -47,6 +47,9 @@ class Tile {
 
   /// Picks lanes from two vectors laid end to end, and pads the result.
   llvm::Value* shuffled(llvm::Value* a, llvm::Value* b, std::vector<int> picks) const;
+  /// The same value, padded with its first lane. Freezing poison is not enough: LLVM's code
+  /// generator may still give a frozen lane one value in a guard and another in a division.
+  llvm::Value* without_poison(llvm::Value* value, VariableSet along) const;
   /// Exactly these lanes, with no padding.
   llvm::Value* exactly(llvm::Value* value, const std::vector<int>& picks) const;
 

@@ -1,0 +1,87 @@
+"""Runs a function eagerly, as generated code and in the interpreter, and compares the three."""
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+
+
+def compiled(function, *, dynamic=None, strict=True, codegen="llvm"):
+    options = {"strict": strict, "codegen": codegen}
+    return torch.compile(
+        function,
+        backend="serried",
+        fullgraph=True,
+        dynamic=dynamic,
+        options=options,
+        isolate_recompiles=True,
+    )
+
+
+def twin(tensor, *, widen=False):
+    """A copy with the same strides and offset, which `clone` would not keep."""
+    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).clone()
+    if widen and tensor.is_floating_point():
+        storage = storage.double()
+    copy = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+    return copy.detach().requires_grad_(tensor.requires_grad)
+
+
+def outcome(function, arguments, *, widen=False):
+    """The results, then the gradients, then the arguments as the call left them."""
+    arguments = tree_map_only(torch.Tensor, lambda x: twin(x, widen=widen), arguments)
+    results = tree_leaves(function(*arguments))
+    tensors = [x for x in tree_leaves(arguments) if torch.is_tensor(x)]
+    leaves = [x for x in tensors if x.requires_grad and x.is_leaf]
+    roots = [x for x in results if torch.is_tensor(x) and x.requires_grad]
+    if leaves and roots:
+        # Exact in every dtype. Positive, as eager's segment_reduce shares only those among ties.
+        generator = torch.Generator().manual_seed(0)
+        seeds = [(torch.randint(2, 9, x.shape, generator=generator) / 4).to(x.dtype) for x in roots]
+        results += torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)
+    return results + tensors
+
+
+def assert_close(got, wanted, precise=None, *, slack=1):
+    """A float may also match `precise`: to be more accurate than eager is no fault."""
+    assert len(got) == len(wanted)
+    for position, (a, b, c) in enumerate(zip(got, wanted, precise or wanted, strict=True)):
+        if not torch.is_tensor(b):
+            assert a == b
+            continue
+        tolerance = TOLERANCE.get(b.dtype.to_real(), 0) * slack
+        limits = {"rtol": tolerance, "atol": tolerance, "equal_nan": True}
+        if b.is_floating_point() and a.shape == c.shape and a.layout == torch.strided:
+            b = torch.where(torch.isclose(a, c.to(a.dtype), **limits), a.to(b.dtype), b)
+        torch.testing.assert_close(a, b, **limits, msg=f"result {position}: {{}}".format)
+
+
+def agrees(function, *arguments, slack=1, **settings):
+    """Checks values, dtypes and gradients against eager's, and generated code against its oracle."""
+    agrees_on_each(function, [arguments], slack=slack, **settings)
+
+
+def agrees_on_each(function, calls, *, slack=1, **settings):
+    generated = compiled(function, **settings)
+    interpreted = compiled(function, codegen="interpreter", **settings)
+    for arguments in calls:
+        got = outcome(generated, arguments)
+        try:
+            precise = outcome(function, arguments, widen=True)
+        except RuntimeError:  # the function names a dtype itself
+            precise = None
+        assert_close(got, outcome(function, arguments), precise, slack=slack)
+        assert_close(got, outcome(interpreted, arguments), precise, slack=slack)
+
+
+def floats(*shape, dtype=torch.float32):
+    return torch.randn(shape).to(dtype).requires_grad_()
+
+
+def offsets_of(lengths):
+    return torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+
+
+def skewed_lengths(rows, mean):
+    raw = torch.randn(rows).exp()
+    return (raw * mean / raw.mean()).round().long()
