@@ -30,12 +30,12 @@ PARTS_OF_SPEECH = {"noun": "n", "verb": "v", "adj": "a", "adv": "r"}
 
 @dataclass(frozen=True)
 class WordNet:
+    vocabulary: int
     words: Tensor  # of all glosses, end to end
     lengths: Tensor  # of each gloss
     source: Tensor  # of each pointer
     target: Tensor
     labels: Tensor
-    vocabulary: int
 
 
 def read_wordnet(folder: Path) -> WordNet:
@@ -50,15 +50,16 @@ def read_wordnet(folder: Path) -> WordNet:
             offset, label, _, lemmas, *rest = head.split()
             synset = synsets[part, offset] = len(synsets)
             count, *fields = rest[2 * int(lemmas, 16) :]
-            pointers += [((fields[4 * i + 2], fields[4 * i + 1]), synset) for i in range(int(count))]
+            pointers += [
+                ((fields[4 * i + 2], fields[4 * i + 1]), synset) for i in range(int(count))
+            ]
             tokens = re.findall("[a-z]+", gloss.lower())
             words += [vocabulary.setdefault(token, len(vocabulary)) for token in tokens]
             lengths.append(len(tokens))
             labels.append(int(label))
     source = [synsets[neighbour] for neighbour, _ in pointers]
     target = [synset for _, synset in pointers]
-    tensors = map(torch.tensor, (words, lengths, source, target, labels))
-    return WordNet(*tensors, vocabulary=len(vocabulary))  # type: ignore[misc]
+    return WordNet(len(vocabulary), *map(torch.tensor, (words, lengths, source, target, labels)))
 
 
 class Attention(nn.Module):

@@ -1,5 +1,6 @@
 #include "compiler/choose_stored.h"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "ops/boundary.h"
@@ -47,12 +48,12 @@ class Chooser {
   }
 
   std::vector<bool> choose() {
-    for (auto value = live_.rbegin(); value != live_.rend(); ++value) {
-      const int id = (*value)->id;
-      stored_[id] = stored_[id] || is_worth_storing(*value);
-      if (stored_[id]) uses_[id] = {{id, elements_of(*value)}};
-      for (int position = 0; position < count_of((*value)->operands); ++position) {
-        pass_uses_on(*value, position);
+    for (const Value value : std::views::reverse(live_)) {
+      const int id = value->id;
+      stored_[id] = stored_[id] || is_worth_storing(value);
+      if (stored_[id]) uses_[id] = {{id, elements_of(value)}};
+      for (int position = 0; position < count_of(value->operands); ++position) {
+        pass_uses_on(value, position);
       }
     }
     return stored_;

@@ -1,5 +1,7 @@
 #include "compiler/lower.h"
 
+#include <ranges>
+
 #include "compiler/choose_stored.h"
 #include "ops/boundary.h"
 #include "ops/lowering.h"
@@ -58,8 +60,8 @@ Program lower(const Graph& graph) {
   program.outputs = map_each(graph.outputs, buffer_of);
   for (const Value effect : graph.effects) lowering.need(effect);
 
-  for (auto value = live.rbegin(); value != live.rend(); ++value) {
-    std::vector<Step> steps = lowering.lower(*value);
+  for (const Value value : std::views::reverse(live)) {
+    std::vector<Step> steps = lowering.lower(value);
     std::move(steps.rbegin(), steps.rend(), std::back_inserter(program.steps));
   }
   std::ranges::reverse(program.steps);

@@ -1,6 +1,7 @@
 #include "compiler/shrink_buffers.h"
 
 #include <map>
+#include <ranges>
 
 #include "core/algorithm.h"
 #include "loops/alignment.h"
@@ -10,18 +11,18 @@ namespace {
 
 void remove_dead_stores(Program& program) {
   std::set<BufferId> read;
-  for (auto step = program.steps.rbegin(); step != program.steps.rend(); ++step) {
-    if (auto* kernel = std::get_if<Kernel>(&*step)) {
-      for (auto stage = kernel->stages.rbegin(); stage != kernel->stages.rend(); ++stage) {
-        std::erase_if(stage->stores, [&](const Store& store) {
+  for (Step& step : std::views::reverse(program.steps)) {
+    if (auto* kernel = std::get_if<Kernel>(&step)) {
+      for (Stage& stage : std::views::reverse(kernel->stages)) {
+        std::erase_if(stage.stores, [&](const Store& store) {
           return program.buffers[store.buffer].home == Home::Temporary &&
                  !read.contains(store.buffer);
         });
-        read.merge(stage->reads());
+        read.merge(stage.reads());
       }
       std::erase_if(kernel->stages, [](const Stage& stage) { return stage.sinks().empty(); });
     }
-    read.merge(footprint_of(program, *step).reads);
+    read.merge(footprint_of(program, step).reads);
   }
   std::erase_if(program.steps, [](const Step& step) {
     return std::holds_alternative<Kernel>(step) && std::get<Kernel>(step).stages.empty();

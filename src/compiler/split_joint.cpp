@@ -1,5 +1,7 @@
 #include "compiler/split_joint.h"
 
+#include <ranges>
+
 #include "compiler/min_cut.h"
 #include "graph/copier.h"
 #include "ops/boundary.h"
@@ -100,13 +102,13 @@ class Splitter {
       if (!in_forward_[root->id] || contains(outputs(Phase::Backward), root))
         in_backward_[root->id] = true;
     }
-    for (auto value = live_.rbegin(); value != live_.rend(); ++value) {
-      if (!in_backward_[(*value)->id]) continue;
-      if (in_forward_[(*value)->id] && (*before)[entry(*value)]) {
-        crossing_.insert(crossing_.begin(), *value);
+    for (const Value value : std::views::reverse(live_)) {
+      if (!in_backward_[value->id]) continue;
+      if (in_forward_[value->id] && (*before)[entry(value)]) {
+        crossing_.insert(crossing_.begin(), value);
         continue;
       }
-      for (const Value operand : (*value)->operands) in_backward_[operand->id] = true;
+      for (const Value operand : value->operands) in_backward_[operand->id] = true;
     }
     for (const Value value : crossing_) {
       if (!contains(carriers_, carrier_of(value))) carriers_.push_back(carrier_of(value));

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <chrono>
 #include <cstdlib>
 
 namespace serried {
@@ -12,9 +13,17 @@ bool debugging(std::string_view topic) {
          fmt::format(",{},", topics).find(fmt::format(",{},", topic)) != std::string::npos;
 }
 
+double milliseconds_now() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration<double, std::milli>(now).count();
+}
+
+void print_time(double milliseconds, std::string_view what) {
+  fmt::print(stderr, "{:9.3f} ms  {}\n", milliseconds, what);
+}
+
 Stopwatch::~Stopwatch() {
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start_;
-  if (debugging("timings")) fmt::print(stderr, "{:9.3f} ms  {}\n", took.count(), name_);
+  if (debugging("timings")) print_time(milliseconds_now() - start_, name_);
 }
 
 }  // namespace serried

@@ -1,12 +1,18 @@
 #pragma once
 
-#include <chrono>
 #include <string_view>
 
 namespace serried {
 
 /// Whether `topic` is in the comma-separated list in SERRIED_DEBUG.
 bool debugging(std::string_view topic);
+
+/// SERRIED_DEBUG=profile prints the time of each step and stage, in each call.
+inline const bool kProfiling = debugging("profile");
+
+/// Milliseconds since some fixed moment.
+double milliseconds_now();
+void print_time(double milliseconds, std::string_view what);
 
 /// Prints how long it lived, under SERRIED_DEBUG=timings.
 class Stopwatch {
@@ -20,7 +26,7 @@ class Stopwatch {
 
  private:
   std::string_view name_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double start_ = milliseconds_now();
 };
 
 template <class Work>

@@ -66,7 +66,7 @@ class ExprPool {
  public:
   ExprPool() = default;
   ExprPool(const ExprPool&) = delete;
-  ExprPool(ExprPool&&) = default;
+  ExprPool(ExprPool&&) noexcept = default;
   ExprPool& operator=(const ExprPool&) = delete;
   ExprPool& operator=(ExprPool&&) = default;
   ~ExprPool() = default;

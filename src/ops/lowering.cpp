@@ -104,15 +104,15 @@ std::optional<int> Lowering::outer_axis(const Nest& nest) {
 // A value with one entry per element is best computed in the row loop of its readers.
 std::optional<Value> Lowering::partition_to_join(const Size& extent, Role role) const {
   const int id = current_.value()->id;
-  const Values& readers = read_in_[id];
-  std::optional<Value> best = spreads_[id];
-  ptrdiff_t most = 0;
-  for (const Value candidate : readers) {
-    if (lowered_[candidate->id]) continue;  // it comes after this value, and may depend on it
-    const ptrdiff_t votes =
-        candidate == follows_[id] ? std::ssize(readers) : std::ranges::count(readers, candidate);
-    if (votes >= most) std::tie(best, most) = std::tuple(candidate, votes);
-  }
+  Values readers = read_in_[id];
+  // One that is lowered comes after this value, and may depend on it.
+  std::erase_if(readers, [&](Value partition) { return lowered_[partition->id]; });
+  // Among several, the one whose loop runs first, or the value would cut that loop in two.
+  const auto lateness = [&](Value partition) {
+    return partition == follows_[id] ? -1 : partition->id;
+  };
+  const std::optional<Value> best =
+      readers.empty() ? spreads_[id] : std::ranges::min(readers, {}, lateness);
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
   return role == Role::Parallel || Rows(*best).covers() ? best : std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <array>
+#include <ranges>
 
 #include "core/algorithm.h"
 #include "core/debug.h"
@@ -9,6 +10,13 @@
 
 namespace serried {
 namespace {
+
+std::string title_of(const Step& step) {
+  return std::visit(Overloaded{[](const Kernel&) { return std::string("kernel"); },
+                               [](const Grouping&) { return std::string("group_by"); },
+                               [](const HostCall& call) { return call.origin.op; }},
+                    step);
+}
 
 std::string text_of(std::span<const int64_t> shape) {
   return to_string(Shape(shape.begin(), shape.end()));
@@ -32,7 +40,9 @@ class Executable::Run {
     receive(executable_.plan_.inputs);
     for (size_t i = 0; i < program_.steps.size(); ++i) {
       const StepPlan& plan = executable_.plan_.steps[i];
+      const double start = kProfiling ? milliseconds_now() : 0;
       std::visit([&](const auto& step) { perform(step, plan); }, program_.steps[i]);
+      if (kProfiling) print_time(milliseconds_now() - start, title_of(program_.steps[i]));
       for (const BufferId buffer : plan.released) {
         program_.buffers[buffer].is_hosts() ? host_.release(buffer) : temporaries_[buffer].reset();
       }
@@ -72,9 +82,9 @@ class Executable::Run {
     const std::vector<int64_t> shape = evaluated(buffer.host_shape);
     std::vector<int64_t> strides(shape.size());
     int64_t stride = 1;
-    for (auto axis = buffer.host_order.rbegin(); axis != buffer.host_order.rend(); ++axis) {
-      strides[*axis] = stride;
-      stride = checked_mul(stride, std::max<int64_t>(shape[*axis], 1));
+    for (const int axis : std::views::reverse(buffer.host_order)) {
+      strides[axis] = stride;
+      stride = checked_mul(stride, std::max<int64_t>(shape[axis], 1));
     }
     return host_.allocate(id, buffer.dtype, shape, strides);
   }

@@ -2,7 +2,10 @@
 
 #include <fmt/args.h>
 
+#include <atomic>
+
 #include "core/algorithm.h"
+#include "core/debug.h"
 #include "runtime/memory.h"
 
 namespace serried {
@@ -54,11 +57,16 @@ class KernelRunner::Worker {
     }
   }
 
-  bool passes(const StageCode& code, const StageCode::Call& call, const Block& block) {
+  void run(const Stage& stage, const StageCode& code, const StageCode::Call& call,
+           const Block& block) {
     arguments_.clear();
     for (const BufferId buffer : code.buffers()) arguments_.push_back(addresses_[buffer]);
-    return !call.function(arguments_.data(), call.arguments.data(), block.begin, block.end,
-                          block.number);
+    const bool failed = call.function(arguments_.data(), call.arguments.data(), block.begin,
+                                      block.end, block.number);
+    if (!failed) return;
+    // Generated code only notices a failure. The interpreter finds the first, and its values.
+    interpret_or_report(stage, block);
+    throw DataError(stage.origins[0].blame("an input changed during the call"));
   }
 
   void interpret_or_report(const Stage& stage, const Block& block) const {
@@ -95,6 +103,7 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
   calls.reserve(code_.size());
   for (StageCode& code : code_) calls.push_back(code.prepare(symbols, views));
 
+  std::vector<std::atomic<double>> spent(kProfiling ? kernel_.stages.size() : 0);
   share_tasks(workers, blocks.count(), [&](const TaskSource& next) {
     Worker worker(*this, symbols, views);
     while (const auto number = next()) {
@@ -104,14 +113,18 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
       for (size_t i = 0; i < kernel_.stages.size(); ++i) {
         const Stage& stage = kernel_.stages[i];
         const Block& block = stage.is_per_element() ? whole : rows;
-        if (!calls.empty() && worker.passes(code_[i], calls[i], block)) continue;
-        // Generated code only notices a failure. The interpreter finds the first, and its values.
-        worker.interpret_or_report(stage, block);
-        if (!calls.empty())
-          throw DataError(stage.origins[0].blame("an input changed during the call"));
+        const double start = kProfiling ? milliseconds_now() : 0;
+        calls.empty() ? worker.interpret_or_report(stage, block)
+                      : worker.run(stage, code_[i], calls[i], block);
+        if (kProfiling) spent[i] += milliseconds_now() - start;
       }
     }
   });
+  for (size_t i = 0; i < spent.size(); ++i) {
+    const Origin& origin = kernel_.stages[i].origins[0];
+    print_time(spent[i],
+               fmt::format("  stage for {} {}, on all threads", origin.op, origin.location));
+  }
 }
 
 }  // namespace serried

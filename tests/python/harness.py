@@ -42,26 +42,29 @@ def outcome(function, arguments, *, widen=False):
     return results + tensors
 
 
-def assert_close(got, wanted, precise=None, *, slack=1):
-    """A float may also match `precise`: to be more accurate than eager is no fault."""
+def assert_close(got, wanted, precise=None, *, floor=1):
+    """A float may also match `precise`: to be more accurate than eager is no fault.
+
+    Errors are relative to each value, or to `floor` if that is larger, as in a sum that cancels.
+    """
     assert len(got) == len(wanted)
     for position, (a, b, c) in enumerate(zip(got, wanted, precise or wanted, strict=True)):
         if not torch.is_tensor(b):
             assert a == b
             continue
-        tolerance = TOLERANCE.get(b.dtype.to_real(), 0) * slack
-        limits = {"rtol": tolerance, "atol": tolerance, "equal_nan": True}
+        tolerance = TOLERANCE.get(b.dtype.to_real(), 0)
+        limits = {"rtol": tolerance, "atol": tolerance * floor, "equal_nan": True}
         if b.is_floating_point() and a.shape == c.shape and a.layout == torch.strided:
             b = torch.where(torch.isclose(a, c.to(a.dtype), **limits), a.to(b.dtype), b)
         torch.testing.assert_close(a, b, **limits, msg=f"result {position}: {{}}".format)
 
 
-def agrees(function, *arguments, slack=1, **settings):
-    """Checks values, dtypes and gradients against eager's, and generated code against its oracle."""
-    agrees_on_each(function, [arguments], slack=slack, **settings)
+def agrees(function, *arguments, floor=1, **settings):
+    """Checks values, dtypes and gradients against eager's and against the interpreter's."""
+    agrees_on_each(function, [arguments], floor=floor, **settings)
 
 
-def agrees_on_each(function, calls, *, slack=1, **settings):
+def agrees_on_each(function, calls, *, floor=1, **settings):
     generated = compiled(function, **settings)
     interpreted = compiled(function, codegen="interpreter", **settings)
     for arguments in calls:
@@ -70,8 +73,8 @@ def agrees_on_each(function, calls, *, slack=1, **settings):
             precise = outcome(function, arguments, widen=True)
         except RuntimeError:  # the function names a dtype itself
             precise = None
-        assert_close(got, outcome(function, arguments), precise, slack=slack)
-        assert_close(got, outcome(interpreted, arguments), precise, slack=slack)
+        assert_close(got, outcome(function, arguments), precise, floor=floor)
+        assert_close(got, outcome(interpreted, arguments), precise, floor=floor)
 
 
 def floats(*shape, dtype=torch.float32):

@@ -85,11 +85,51 @@ def scatters(table, index, source):
 
 
 REDUCTIONS = ("sum", "mean", "max", "min", "prod")
-UNARY = """abs asinh atan ceil cos cosh erf erfc exp exp2 expm1 floor frac isinf isnan logical_not
-    neg relu round sigmoid sign sin sinh tanh trunc""".split()
-BINARY = """atan2 copysign eq ge gt hypot le logical_and logical_or logical_xor lt maximum minimum
-    mul ne""".split()
-BITWISE = "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift".split()
+UNARY = [
+    "abs",
+    "asinh",
+    "atan",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "erfc",
+    "exp",
+    "exp2",
+    "expm1",
+    "floor",
+    "frac",
+    "isinf",
+    "isnan",
+    "logical_not",
+    "neg",
+    "relu",
+    "round",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "tanh",
+    "trunc",
+]
+BINARY = [
+    "atan2",
+    "copysign",
+    "eq",
+    "ge",
+    "gt",
+    "hypot",
+    "le",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "lt",
+    "maximum",
+    "minimum",
+    "mul",
+    "ne",
+]
+BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"]
 
 ELEMENTWISE = {
     **{name: (getattr(torch, name), one) for name in UNARY},
@@ -97,9 +137,9 @@ ELEMENTWISE = {
     **{name: (getattr(torch, name), integers) for name in BITWISE},
     **{
         name: (getattr(torch, name), positive)
-        for name in "log log10 log1p log2 reciprocal rsqrt sqrt".split()
+        for name in ["log", "log10", "log1p", "log2", "reciprocal", "rsqrt", "sqrt"]
     },
-    **{name: (getattr(torch, name), within_one) for name in "acos asin atanh tan".split()},
+    **{name: (getattr(torch, name), within_one) for name in ["acos", "asin", "atanh", "tan"]},
     "acosh": (lambda x: (x + 1).acosh(), positive),
     "add": (lambda x, y: (x + y, x + 2, torch.add(x, y, alpha=3)), two),
     "addcdiv": (lambda x, y, z: torch.addcdiv(x, y, z.abs() + 1), three),
@@ -132,7 +172,10 @@ STRUCTURAL = {
     "expand": (lambda x: x[:, None].expand(-1, 3, -1) * 2, one),
     "permute": (lambda x: x.permute(2, 0, 1).contiguous() * 2, cube),
     "repeat": (lambda x: x.repeat(2, 1, 3), one),
-    "select select_scatter": (lambda x: (x[:, 1] * x[:, -1], x.select_scatter(x[:, 0], 1, 2)), cube),
+    "select select_scatter": (
+        lambda x: (x[:, 1] * x[:, -1], x.select_scatter(x[:, 0], 1, 2)),
+        cube,
+    ),
     "slice slice_scatter": (lambda x: (x[1:, ::2] * 2, x[:, :, -2:].exp(), x[:, 1:2] + x), cube),
     "transpose": (lambda x: x.t().contiguous() * 2, one),
     "flip": (lambda x: (x.flip(0), x.flip(1, 2)), cube),
@@ -153,7 +196,10 @@ STRUCTURAL = {
         lambda x, i, _: (F.embedding(i, x, 2), F.embedding(i[None], x, scale_grad_by_freq=True)),
         indexed,
     ),
-    "index_add": (lambda x, i, y: (x.index_add(0, i, y), x.T.index_add(1, i, y.T, alpha=2)), indexed),
+    "index_add": (
+        lambda x, i, y: (x.index_add(0, i, y), x.T.index_add(1, i, y.T, alpha=2)),
+        indexed,
+    ),
     "index_reduce": (
         lambda x, i, y: [
             x.index_reduce(0, i, y, how, include_self=how == "mean") for how in ("mean", "amax")

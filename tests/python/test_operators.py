@@ -68,7 +68,7 @@ def test_sizes_strides_and_nan(names):
     calls = [make(n, w) for n, w in [(37, 7), (0, 7), (1, 1), (300, 67)]]
     calls.append(tree_map_only(torch.Tensor, strided, make(37, 7)))
     calls.append(on_floats(with_nan, make(37, 7)))
-    agrees_on_each(function, calls, dynamic=True, slack=4)
+    agrees_on_each(function, calls, dynamic=True, floor=4)
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (5, 67)])
@@ -106,7 +106,7 @@ def test_dtype(family, dtype):
     ]
     functions, calls = zip(*samples, strict=True)
     assert len(functions) > 20
-    agrees(in_one_graph(functions), calls, slack=2)
+    agrees(in_one_graph(functions), calls, floor=2)
 
 
 def test_promotion_and_broadcasting():

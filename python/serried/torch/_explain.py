@@ -47,5 +47,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """
     compiler = Compiler(Options())
     function = getattr(function, "_orig_mod", function)
-    torch.compile(function, backend=compiler, isolate_recompiles=True)(*args, **kwargs)
+    # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
+    settings: dict[str, Any] = {"backend": compiler, "isolate_recompiles": True}
+    torch.compile(function, **settings)(*args, **kwargs)
     return Explanation(tuple(_programs(compiler.results)))

@@ -22,6 +22,15 @@ DTYPES = {
 _CPU = torch.device("cpu")
 
 
+def _is_lazy(tensor: torch.Tensor) -> bool:
+    return tensor.is_neg() or tensor._is_zerotensor()
+
+
+def materialised(value: object) -> object:
+    """The same value, with its elements really in its memory."""
+    return value.clone() if isinstance(value, torch.Tensor) and _is_lazy(value) else value
+
+
 def why_foreign(tensor: torch.Tensor) -> str | None:
     """Why Serried's kernels cannot work on this tensor, if they cannot."""
     if tensor.device != _CPU:
@@ -30,7 +39,7 @@ def why_foreign(tensor: torch.Tensor) -> str | None:
         return f"a tensor has the dtype {tensor.dtype}"
     if tensor.layout != torch.strided or tensor.is_nested:
         return f"a tensor has the layout {'nested' if tensor.is_nested else tensor.layout}"
-    if tensor.is_neg() or tensor._is_zerotensor():
+    if _is_lazy(tensor):
         return "a tensor's memory does not hold its values"
     return None
 
@@ -53,7 +62,7 @@ def _address_of(name: str) -> int:
 
 
 PYTORCH = Framework(
-    torch.utils.dlpack.to_dlpack,
+    torch._C._to_dlpack,
     _empty,
     _sizes_of,
     list(DTYPES),

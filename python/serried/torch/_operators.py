@@ -32,7 +32,7 @@ BY_DESIGN = frozenset(
 
 @dataclass(frozen=True)
 class Call:
-    """What a rule works with: Serried's operators as methods, and the results that PyTorch expects."""
+    """What a rule works with: Serried's operators as methods, and what PyTorch expects back."""
 
     graph: Graph
     shapes: list[list[Size]]
@@ -85,10 +85,10 @@ _SAME_NAME_AND_ARGUMENTS = """
     abs acos acosh add addcdiv addcmul amax amin asin asinh atan atan2 atanh bitwise_and
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor cat ceil clamp
     copysign cos cosh cumprod cumsum elu elu_backward eq erf erfc exp exp2 expm1 flip floor fmod
-    frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add index_copy index_fill
-    index_put index_reduce index_select isinf isnan le leaky_relu leaky_relu_backward lerp log
-    log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill maximum minimum
-    mul ne neg permute pow reciprocal relu remainder repeat round rsqrt select
+    frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add index_copy
+    index_fill index_put index_reduce index_select isinf isnan le leaky_relu leaky_relu_backward
+    lerp log log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill maximum
+    minimum mul ne neg permute pow reciprocal relu remainder repeat round rsqrt select
     select_scatter sigmoid sigmoid_backward sign silu silu_backward sin sinh softplus
     softplus_backward sqrt stack sub tan tanh tanh_backward threshold threshold_backward transpose
     trunc where

@@ -5,11 +5,12 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 from torch.fx import Graph, GraphModule, Node
 
 from serried._core import Executable
 from serried.torch import _fx
-from serried.torch._framework import PYTORCH
+from serried.torch._framework import PYTORCH, materialised
 from serried.torch._translate import Translation
 
 
@@ -50,12 +51,20 @@ class Wrapper:
     def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
         """Gives a node for each output in turn."""
 
-        def serried_program(inputs: list[Any]) -> list[Any]:
+        def serried_forward(inputs: list[Any]) -> list[Any]:
             return compiled.run(inputs)
 
-        # The list is then the only owner of the inputs, and the program frees each as soon as it can.
+        def serried_backward(inputs: list[Any]) -> list[Any]:
+            # Dynamo's guards vouch for the forward pass's inputs, but not for incoming gradients.
+            inputs[:] = map(materialised, inputs)
+            return compiled.run(inputs)
+
+        # Compiled autograd has Dynamo trace the backward module again.
+        is_backward = compiled.name == "backward"
+        program = torch.compiler.disable(serried_backward) if is_backward else serried_forward
+        # The list is then the only owner of the inputs, so each is freed after its last use.
         listed = self.graph.call_function(_as_list, tuple(inputs))
-        outputs = self.graph.call_function(serried_program, (listed,))
+        outputs = self.graph.call_function(program, (listed,))
         return (self.graph.call_function(operator.getitem, (outputs, i)) for i in itertools.count())
 
     def finish(self, outputs: Sequence[Any]) -> GraphModule:

@@ -1,6 +1,6 @@
 """What `explain` returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
 
@@ -11,8 +11,8 @@ def _bytes_text(count: int) -> str:
     return f"{count} B"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _counted(items: Sized, noun: str) -> str:
+    return f"{len(items)} {noun}{'' if len(items) == 1 else 's'}"
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,10 @@ class Refusal:
     consumer: Source
     reason: str
 
-    def __str__(self) -> str:
-        return f"not fused: {self.producer} with {self.consumer}: {self.reason}"
-
 
 @dataclass(frozen=True)
 class Program:
-    """One pass of one graph. Its `name` is "forward", "backward", or "uncompiled" for a whole graph."""
+    """One pass of one graph: "forward", "backward", or "uncompiled" if ATen runs all of it."""
 
     name: str
     steps: tuple[Kernel | AtenCall, ...]
@@ -91,12 +88,18 @@ class Program:
         return sum(kernel.bytes_written for kernel in self.kernels)
 
     def _lines(self) -> Iterator[str]:
-        yield (
-            f"{self.name}: {_counted(len(self.kernels), 'kernel')}, "
-            f"{_counted(len(self.fallbacks), 'fallback')}, {_bytes_text(self.bytes_written)} written"
-        )
-        for item in (*self.steps, *self.refusals):
-            yield from (f"  {line}" for line in str(item).splitlines())
+        kernels, fallbacks = _counted(self.kernels, "kernel"), _counted(self.fallbacks, "fallback")
+        yield f"{self.name}: {kernels}, {fallbacks}, {_bytes_text(self.bytes_written)} written"
+        for step in self.steps:
+            yield from (f"  {line}" for line in str(step).splitlines())
+        readers: dict[str, dict[Source, list[str]]] = {}
+        for refusal in self.refusals:
+            by_producer = readers.setdefault(refusal.reason, {})
+            by_producer.setdefault(refusal.producer, []).append(str(refusal.consumer))
+        for reason, by_producer in readers.items():
+            yield f"  not fused, as {reason}:"
+            for producer, consumers in by_producer.items():
+                yield f"    {producer} -> {', '.join(consumers)}"
 
     def __str__(self) -> str:
         return "\n".join(self._lines())

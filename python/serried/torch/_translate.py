@@ -109,7 +109,8 @@ class Translation:
 
     def _hold(self, node: Node, value: Value) -> None:
         self._hosted[node] = value
-        self._native[node] = self._size_of(_fx.example_of(node)) or value
+        size = self._size_of(_fx.example_of(node))
+        self._native[node] = value if size is None else size
 
     def _try_rule(self, node: Node) -> str | None:
         """Translates a node into Serried's operators, or says why not."""
@@ -205,7 +206,7 @@ class Translation:
     def _type_of(self, example: object) -> Type:
         if is_native(example):
             return Type.tensor(DTYPES[example.dtype], [*map(self.sizes.revealed, example.shape)])
-        sizes = example.shape if isinstance(example, torch.Tensor) else [example]
+        sizes: Any = example.shape if isinstance(example, torch.Tensor) else [example]
         if all(isinstance(size, int | torch.SymInt) and not is_nested_int(size) for size in sizes):
             return Type.foreign([*map(self.sizes.revealed, sizes)])
         return Type.foreign([])

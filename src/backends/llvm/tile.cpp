@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <numeric>
+#include <ranges>
 
 #include "core/algorithm.h"
 
@@ -35,10 +36,10 @@ llvm::Type* Tile::type(llvm::Type* element, VariableSet along) const {
 }
 
 int Tile::coordinate(VariableSet along, int lane, VariableId variable) const {
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if ((along & bit_of(axis->variable)) == 0) continue;
-    if (axis->variable == variable) return lane % axis->lanes;
-    lane /= axis->lanes;
+  for (const Axis& axis : std::views::reverse(axes)) {
+    if ((along & bit_of(axis.variable)) == 0) continue;
+    if (axis.variable == variable) return lane % axis.lanes;
+    lane /= axis.lanes;
   }
   return 0;
 }

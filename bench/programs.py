@@ -1,0 +1,137 @@
+"""The programs that the benchmark times, in plain PyTorch. The tests run them too, scaled down.
+
+Each builder takes a scale and gives a function and its arguments. Arguments that require a
+gradient make it a training program.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Program = tuple[Callable[..., Any], tuple[Tensor, ...]]
+
+
+def _owners(rows: int, elements: int) -> Tensor:
+    """The row of each element, in no order. Sizes of rows are log-normal, and some are empty."""
+    return torch.randn(rows).exp().multinomial(elements, replacement=True)
+
+
+def _lengths(rows: int, elements: int) -> Tensor:
+    return _owners(rows, elements).bincount(minlength=rows)
+
+
+def _learned(*shape: int) -> Tensor:
+    return torch.randn(shape, requires_grad=True)
+
+
+def neighbour_mean(scale: float) -> Program:
+    """GraphSAGE's aggregation, on a shuffled edge list."""
+
+    def aggregate(x: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        total = torch.zeros_like(x).index_add(0, target, x[source])
+        degree = x.new_zeros(len(x)).index_add(0, target, x.new_ones(len(target)))
+        return x + total / degree.clamp(min=1)[:, None]
+
+    nodes, edges = int(30_000 * scale), int(360_000 * scale)
+    return aggregate, (_learned(nodes, 48), torch.randint(nodes, (edges,)), _owners(nodes, edges))
+
+
+def graph_transformer(scale: float) -> Program:
+    """Dot-product attention along edges, with four heads."""
+
+    def attend(query: Tensor, key: Tensor, value: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        score = (query[target] * key[source]).sum(-1) / 4
+        per_node = score.new_zeros(query.shape[:2])
+        index = target[:, None].expand_as(score)
+        top = per_node.scatter_reduce(0, index, score.detach(), "amax", include_self=False)
+        weight = (score - top[target]).exp()
+        weight = weight / per_node.scatter_add(0, index, weight)[target]
+        return torch.zeros_like(value).index_add(0, target, weight[..., None] * value[source])
+
+    nodes, edges = int(15_000 * scale), int(200_000 * scale)
+    features = [_learned(nodes, 4, 16) for _ in range(3)]
+    return attend, (*features, torch.randint(nodes, (edges,)), _owners(nodes, edges))
+
+
+def edge_maximum(scale: float) -> Program:
+    """The pooling of EdgeConv, over each point's neighbours."""
+
+    def pool(x: Tensor, neighbour: Tensor, counts: Tensor) -> Tensor:
+        centre = x.repeat_interleave(counts, 0, output_size=len(neighbour))
+        edges = F.leaky_relu(x[neighbour] - centre, 0.2)
+        return torch.segment_reduce(edges, "max", lengths=counts, initial=0)
+
+    points, edges = int(16_000 * scale), int(300_000 * scale)
+    return pool, (_learned(points, 32), torch.randint(points, (edges,)), _lengths(points, edges))
+
+
+def decayed_history(scale: float) -> Program:
+    """A recommender's user embedding: the items that they saw, weighted by how recently."""
+
+    def embed(table: Tensor, items: Tensor, age: Tensor, offsets: Tensor) -> Tensor:
+        weight = torch.exp(-age)
+        total = torch.segment_reduce(table[items] * weight[:, None], "sum", offsets=offsets)
+        return total / (torch.segment_reduce(weight, "sum", offsets=offsets) + 1)[:, None]
+
+    users, events, items = int(10_000 * scale), int(300_000 * scale), int(40_000 * scale)
+    offsets = F.pad(_lengths(users, events).cumsum(0), (1, 0))
+    return embed, (_learned(items, 64), _owners(items, events), torch.rand(events), offsets)
+
+
+def graph_norm(scale: float) -> Program:
+    """Normalises each feature within each graph of a batch."""
+
+    def normalise(x: Tensor, gain: Tensor, sizes: Tensor) -> Tensor:
+        def mean_of_graph(values: Tensor) -> Tensor:
+            mean = torch.segment_reduce(values, "mean", lengths=sizes)
+            return mean.repeat_interleave(sizes, 0, output_size=len(x))
+
+        centred = x - mean_of_graph(x)
+        return centred * (mean_of_graph(centred * centred) + 1e-2).rsqrt() * gain
+
+    graphs, nodes = int(5_000 * scale), int(130_000 * scale)
+    return normalise, (_learned(nodes, 64), _learned(64), _lengths(graphs, nodes))
+
+
+def pair_energy(scale: float) -> Program:
+    """A Morse potential over a neighbour list. Its gradient is the forces."""
+
+    def energy(position: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        distance = ((position[first] - position[second]).square().sum(-1) + 1e-2).sqrt()
+        pair = (1 - torch.exp(1 - distance)).square()
+        return position.new_zeros(len(position)).index_add(0, first, pair)
+
+    atoms, pairs = int(25_000 * scale), int(750_000 * scale)
+    first = _owners(atoms, pairs).sort().values
+    return energy, (_learned(atoms, 3), first, torch.randint(atoms, (pairs,)))
+
+
+def jet_mass(scale: float) -> Program:
+    """The invariant mass of each jet, from its massless particles."""
+
+    def mass(pt: Tensor, eta: Tensor, phi: Tensor, counts: Tensor) -> Tensor:
+        forward, backward = pt * eta.exp() / 2, pt * (-eta).exp() / 2
+        parts = (forward + backward, pt * phi.cos(), pt * phi.sin(), forward - backward)
+        e, x, y, z = (torch.segment_reduce(part, "sum", lengths=counts) for part in parts)
+        return (e * e - x * x - y * y - z * z + 1).sqrt()
+
+    jets, particles = int(150_000 * scale), int(1_500_000 * scale)
+    pt, eta, phi = torch.rand(particles), torch.rand(particles) - 0.5, torch.rand(particles) * 6
+    return mass, (pt, eta, phi, _lengths(jets, particles))
+
+
+PROGRAMS: dict[str, Callable[[float], Program]] = {
+    builder.__name__: builder
+    for builder in (
+        neighbour_mean,
+        graph_transformer,
+        edge_maximum,
+        decayed_history,
+        graph_norm,
+        pair_energy,
+        jet_mass,
+    )
+}
