@@ -2,6 +2,7 @@
 
 #include "compiler/find_partitions.h"
 #include "compiler/fuse_kernels.h"
+#include "compiler/hoist_gathers.h"
 #include "compiler/lower.h"
 #include "compiler/merge_stages.h"
 #include "compiler/shrink_buffers.h"
@@ -36,6 +37,7 @@ Program to_loops(const Graph& graph) {
   };
   run("fuse_kernels", fuse_kernels);
   run("merge_stages", merge_stages);
+  run("hoist_gathers", hoist_gathers);
   run("shrink_buffers", shrink_buffers);
   return program;
 }

@@ -22,6 +22,13 @@ bool Stage::is_per_element() const {
   return ragged != nullptr && ragged->role != Role::Reduced;
 }
 
+bool Stage::tells_rows_apart() const {
+  const Level* ragged = find(LevelKind::Ragged);
+  if (ragged == nullptr) return false;
+  const auto uses_row = [](Expr sink) { return (sink->variables & bit_of(kRow)) != 0; };
+  return ragged->role != find(LevelKind::Outer)->role || std::ranges::any_of(sinks(), uses_row);
+}
+
 std::vector<Expr> Stage::sinks() const {
   std::vector<Expr> roots;
   for (const Store& store : stores) {

@@ -58,10 +58,10 @@ struct Check {
 /// nothing of how the loops run. Stores and checks happen once for each iteration of the levels
 /// that are not reduced.
 struct Stage {
-  std::vector<Level> levels;
-  std::vector<Store> stores;
-  std::vector<Check> checks;
-  std::set<CheckId> after;      // these make its indices safe, so they must have passed everywhere
+  std::vector<Level> levels{};
+  std::vector<Store> stores{};
+  std::vector<Check> checks{};
+  std::set<CheckId> after{};    // these make its indices safe, so they must have passed everywhere
   std::vector<Origin> origins;  // first, that of the value it was made for
 
   void credit(const Origin& origin);
@@ -69,6 +69,8 @@ struct Stage {
   bool has(Role role) const;
   /// Whether it writes for each element of the partition, rather than for each row.
   bool is_per_element() const;
+  /// Whether it has a ragged level, and it matters which row an element is in.
+  bool tells_rows_apart() const;
 
   /// The expressions of its stores and checks.
   std::vector<Expr> sinks() const;

@@ -17,6 +17,9 @@ StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
   for (const Stage& stage : kernel.stages) {
     for (const Origin& origin : stage.origins) all.credit(origin);
   }
+  const bool only_checks =
+      std::ranges::all_of(kernel.stages, [](const Stage& stage) { return stage.stores.empty(); });
+  if (only_checks) return {"checks " + description, all.origins};
   return {fmt::format("{}, {} stage{}", description, stages, stages == 1 ? "" : "s"), all.origins};
 }
 

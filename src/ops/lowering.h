@@ -53,8 +53,8 @@ class Lowering {
   Expr read(Value value, const Index& index) { return read(value, index, exprs().always()); }
   void store(Value value, Index index, Expr stored, std::optional<ScalarOp> combine = {});
 
-  /// For the bounds of each sort, the buffer of its order, if anything reads that.
-  std::map<BufferId, std::optional<BufferId>> orders;
+  /// For a step with two results: the buffer of the second, if anything reads that.
+  std::optional<BufferId>& second_result_of(Value first) { return second_results_[first->id]; }
 
  private:
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
@@ -66,6 +66,7 @@ class Lowering {
   std::vector<bool> needed_;
   std::vector<bool> lowered_;
   std::vector<std::optional<BufferId>> buffers_;
+  std::map<int, std::optional<BufferId>> second_results_;
   std::map<int, CheckId> check_ids_;
 
   // By id, the partitions that a value has to do with.

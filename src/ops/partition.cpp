@@ -118,7 +118,8 @@ Type group_order_meta(const Node& node) {
 }
 
 void lower_group_order(Lowering& lowering, Value order) {
-  lowering.orders[lowering.buffer(order.operand(0))] = lowering.buffer(order);
+  lowering.need(order.operand(0));
+  lowering.second_result_of(order.operand(0)) = lowering.buffer(order);
 }
 
 void lower_group_by(Lowering& lowering, Value bounds) {
@@ -130,8 +131,8 @@ void lower_group_by(Lowering& lowering, Value bounds) {
     keys = keys.operand(0);
   }
   const BufferId buffer = lowering.buffer(bounds);
-  lowering.add_step(
-      Grouping{lowering.buffer(keys), buffer, lowering.orders[buffer], after, bounds->origin});
+  lowering.add_step(Grouping{lowering.buffer(keys), buffer, lowering.second_result_of(bounds),
+                             after, bounds->origin});
 }
 
 Type partition_meta(const Node& node) {

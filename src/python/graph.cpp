@@ -1,5 +1,7 @@
 #include <nanobind/operators.h>
+#include <nanobind/stl/pair.h>
 
+#include "compiler/coinciding_sizes.h"
 #include "graph/printer.h"
 #include "ops/boundary.h"
 #include "ops/registry.h"
@@ -72,6 +74,7 @@ void bind_graph(nb::module_& module) {
              graph.origin = {op, location, backward ? Phase::Backward : Phase::Forward};
            })
       .def("add_symbol", &Graph::add_symbol)
+      .def("coinciding_sizes", coinciding_sizes)
       .def("mark", &Graph::mark)
       .def("rewind", &Graph::rewind)
       .def("input", input, keeps_graph)

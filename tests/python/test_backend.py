@@ -302,6 +302,17 @@ def test_changing_sizes_need_no_new_code():
     assert _core.compiled_routines() == before
 
 
+def test_sizes_that_one_index_describes_may_coincide_or_not():
+    def exchange(first, second, index):
+        return torch.zeros_like(second).index_add(0, index, first[index].exp())
+
+    calls = [
+        (floats(first, 4), floats(second, 4), torch.randint(5, (first + second,)))
+        for first, second in ((5, 5), (7, 7), (6, 9), (8, 8), (9, 6))
+    ]
+    agrees_on_each(exchange, calls, floor=10)
+
+
 def test_changing_widths_stop_making_new_code():
     run = compiled(lambda x: x.erf().sum(0), dynamic=True)
     for width in range(2, 40):

@@ -19,7 +19,7 @@ from serried.torch._framework import is_native, why_foreign
 from serried.torch._operators import BY_DESIGN
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
-from serried.torch._translate import NUMBERS, Translation
+from serried.torch._translate import NUMBERS, Translation, translate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,8 +103,7 @@ class Compiler:
             self._leave_whole(module, reason)
             return boxed_nop(module, inputs)
         outputs = _fx.outputs_of(module.graph)
-        translation = Translation(module)
-        translation.add_pass(outputs, backward=False)
+        translation = translate(module, outputs)
         self._refuse_if_strict(translation.fallbacks)
         executable = _core.compile(translation.graph, self._options.codegen)
 
@@ -134,13 +133,9 @@ class Compiler:
     def _split(self, joint: GraphModule, forward_count: int) -> tuple[GraphModule, GraphModule]:
         all_outputs = _fx.outputs_of(joint.graph)
         outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        backward = _fx.backward_nodes(joint.graph, forward_count)
-        translation = Translation(
-            joint, backward, _fx.changeable_nodes(joint.graph, forward_count, backward)
-        )
-        translation.add_pass(outputs, backward=False)
-        computed_outputs = len(translation.graph.outputs)
-        translation.add_pass(gradients, backward=True)
+        translation = translate(joint, outputs, gradients)
+        backward = translation.backward
+        computed_outputs = sum(isinstance(output, Node) for output in outputs)
         self._refuse_if_strict(translation.fallbacks)
         training = _core.compile_training(
             translation.graph, computed_outputs, self._options.codegen

@@ -87,6 +87,12 @@ class Sizes:
             self.symbols.append(number)
             return self._known.setdefault(number.node.expr, self._graph.add_symbol(hint_of(number)))
 
+    def guard_coinciding(self) -> bool:
+        """Has PyTorch guard on the equalities that help fusion. Says whether there were any."""
+        pairs = [(self.symbols[a], self.symbols[b]) for a, b in self._graph.coinciding_sizes()]
+        known = [(a, b) for a, b in pairs if a.node.has_hint() and b.node.has_hint()]
+        return sum(bool(a == b) for a, b in known) > 0
+
     def _translated(self, expression: sympy.Expr) -> Size:
         if expression in self._known:
             return self._known[expression]

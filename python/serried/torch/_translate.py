@@ -47,12 +47,12 @@ class Translation:
         self._in_backward = False
         self._native: dict[Node, Any] = {}
         self._hosted: dict[Node, Any] = {}
-        self._backward = backward
+        self.backward = backward
 
     def add_pass(self, outputs: list[Any], *, backward: bool) -> None:
         self._in_backward = backward
         for node in self._module.graph.nodes:
-            if node.op != "output" and (node in self._backward) == backward:
+            if node.op != "output" and (node in self.backward) == backward:
                 self._enter(node)
                 self._translate(node)
         self.graph.outputs += [self._output(node) for node in outputs if isinstance(node, Node)]
@@ -210,3 +210,25 @@ class Translation:
         if all(isinstance(size, int | torch.SymInt) and not is_nested_int(size) for size in sizes):
             return Type.foreign([*map(self.sizes.revealed, sizes)])
         return Type.foreign([])
+
+
+def translate(
+    module: GraphModule,
+    outputs: list[Any],
+    gradients: list[Any] | None = None,
+) -> Translation:
+    """Translates an inference graph, or a joint one, which has gradients."""
+
+    def attempt() -> Translation:
+        if gradients is None:
+            translation = Translation(module)
+        else:
+            backward = _fx.backward_nodes(module.graph, len(outputs))
+            changeable = _fx.changeable_nodes(module.graph, len(outputs), backward)
+            translation = Translation(module, backward, changeable)
+        translation.add_pass(outputs, backward=False)
+        translation.add_pass(gradients or [], backward=True)
+        return translation
+
+    first = attempt()
+    return attempt() if first.sizes.guard_coinciding() else first

@@ -12,19 +12,12 @@ constexpr int kNarrow = 4;              // lanes; with fewer, a ragged level is 
 constexpr int kHeavyCost = 48;          // above this, unrolling only spills registers
 constexpr double kScatteredCost = 2.5;  // of moving one lane between memory and a vector
 
-VariableSet variables_in(const std::vector<Expr>& roots) {
-  VariableSet variables = 0;
-  for (const Expr root : roots) variables |= root->variables;
-  return variables;
-}
-
 // A stage that treats all elements alike runs over the block's elements in one loop.
 void flatten_rows(Routine& routine) {
   Stage& stage = routine.stage;
   const auto ragged = std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
-  if (ragged == stage.levels.end() || (variables_in(stage.sinks()) & bit_of(kRow)) != 0) return;
+  if (ragged == stage.levels.end() || stage.tells_rows_apart()) return;
   const Level& outer = *(ragged - 1);
-  if (outer.role != ragged->role) return;
   const auto start_of = [&](Expr row) {
     return substitute(routine.exprs, ragged->begin, routine.exprs.variable(kRow), row);
   };

@@ -1,0 +1,29 @@
+#include "compiler/coinciding_sizes.h"
+
+#include <map>
+
+#include "ops/checks.h"
+#include "ops/partition.h"
+
+namespace serried {
+
+std::vector<std::pair<SymbolId, SymbolId>> coinciding_sizes(const Graph& graph) {
+  std::vector<std::pair<SymbolId, SymbolId>> pairs;
+  std::map<std::pair<int, int64_t>, SymbolId> first_seen;  // by the describing value, and the hint
+  const auto describes = [&](Value value, const Size& extent) {
+    const auto symbol = extent.as_symbol();
+    if (!symbol) return;
+    const SymbolId first =
+        first_seen.try_emplace({value->id, graph.hints[*symbol]}, *symbol).first->second;
+    if (first != *symbol) pairs.emplace_back(first, *symbol);
+  };
+  for (const Value value : graph.live_values()) {
+    if (value.is(kCheckedPosition)) describes(value.operand(0), value->get<Size>("extent"));
+    if (value.is(kBounds)) describes(value.operand(0), value->get<Size>("elements"));
+    if (!value.is(kRowIds)) continue;
+    describes(value, Rows(value.operand(0)).count());
+  }
+  return pairs;
+}
+
+}  // namespace serried

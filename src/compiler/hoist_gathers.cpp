@@ -1,0 +1,122 @@
+#include "compiler/hoist_gathers.h"
+
+#include <map>
+
+#include "core/algorithm.h"
+
+namespace serried {
+namespace {
+
+constexpr double kWidest = 8;  // values for each element
+
+class Hoister {
+ public:
+  Hoister(Program& program, Kernel& kernel)
+      : program_(program), kernel_(kernel), written_(footprint_of(program, kernel).writes) {}
+
+  void run() {
+    for (Stage& stage : std::exchange(kernel_.stages, {})) {
+      if (stage.tells_rows_apart()) hoist_from(stage);
+      kernel_.stages.push_back(std::move(stage));
+    }
+  }
+
+ private:
+  /// Where an expression is kept: one value for each element and each iteration of its levels.
+  struct Table {
+    Expr source;
+    std::vector<Level> levels;
+    BufferId buffer;
+  };
+
+  // What the kernel wrote itself is still in cache.
+  bool may_miss(Expr expr) const {
+    return std::ranges::any_of(post_order(std::array{expr}), [&](Expr load) {
+      return load->kind == ExprKind::Load && !written_.contains(load->id) &&
+             std::ranges::any_of(load->indices(), [](Expr at) {
+               return at->loads && (at->variables & bit_of(kPosition)) != 0;
+             });
+    });
+  }
+
+  // Levels keep their extents only as expressions, so these are looked up among the buffers'.
+  std::optional<Size> extent_of(const Level& level, const Stage& stage) const {
+    for (const BufferId buffer : stage.reads()) {
+      for (const Size& extent : program_.buffers[buffer].shape) {
+        if (program_.exprs.size(extent) == level.end) return extent;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// A table for `expr`, if it is worth having one.
+  std::optional<Table> table_for(Expr expr, const Stage& stage) {
+    if (expr->aggregates || (expr->variables & bit_of(kRow)) != 0 || !may_miss(expr)) return {};
+    Table table{expr, {*stage.find(LevelKind::Outer), *stage.find(LevelKind::Ragged)}, 0};
+    Shape shape{kernel_.partition->elements};
+    for (const Level& level : stage.levels) {
+      if (level.kind != LevelKind::Dense || (expr->variables & bit_of(level.variable)) == 0)
+        continue;
+      const auto extent = extent_of(level, stage);
+      if (!extent) return {};
+      shape.push_back(*extent);
+      table.levels.push_back(level);
+    }
+    if (estimate(from_nth(shape, 1), program_.hints) > kWidest) return {};
+    for (Level& level : table.levels) {
+      level.role = Role::Parallel;
+      level.descending = false;
+    }
+    for (const Table& known : tables_) {
+      if (known.source == expr && known.levels == table.levels) return known;
+    }
+    table.buffer = program_.add_buffer({Home::Temporary, expr->dtype, shape, stage.origins[0]});
+    fill(table, stage);
+    return tables_.emplace_back(table);
+  }
+
+  Index index_of(const Table& table) const {
+    return map_each(from_nth(table.levels, 1),
+                    [&](const Level& level) { return program_.exprs.variable(level.variable); });
+  }
+
+  void fill(const Table& table, const Stage& reader) {
+    kernel_.stages.push_back({.levels = table.levels,
+                              .stores = {{table.buffer, index_of(table), table.source}},
+                              .after = reader.after,
+                              .origins = {reader.origins[0]}});
+  }
+
+  void hoist_from(Stage& stage) {
+    ExprPool& exprs = program_.exprs;
+    std::unordered_map<Expr, Expr> done;
+    // From the sinks down, so that as much work as possible moves with each gather.
+    const std::function<Expr(Expr)> hoisted = [&](Expr expr) {
+      if (!expr->loads || (expr->variables & bit_of(kPosition)) == 0) return expr;
+      if (const auto found = done.find(expr); found != done.end()) return found->second;
+      const auto table = table_for(expr, stage);
+      return done[expr] =
+                 table ? exprs.load(table->buffer, expr->dtype, index_of(*table), exprs.always())
+                       : exprs.rebuild(expr, map_each(expr->operands, hoisted));
+    };
+    Stage rewritten = stage;
+    rewritten.rewrite(hoisted);
+    stage = std::move(rewritten);
+  }
+
+  Program& program_;
+  Kernel& kernel_;
+  std::set<BufferId> written_;
+  std::vector<Table> tables_;
+};
+
+}  // namespace
+
+void hoist_gathers(Program& program) {
+  for (Step& step : program.steps) {
+    auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel != nullptr && kernel->partition) Hoister(program, *kernel).run();
+  }
+}
+
+}  // namespace serried

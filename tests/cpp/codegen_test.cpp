@@ -1,0 +1,75 @@
+// Generated code against the interpreter, on every pair of awkward values, in every dtype.
+
+#include <cmath>
+#include <limits>
+
+#include "backends/llvm/jit.h"
+#include "harness.h"
+#include "ops/arithmetic.h"
+
+namespace serried::testing {
+namespace {
+
+std::vector<Scalar> awkward_values(DType dtype) {
+  std::vector values{Scalar::lowest(dtype), Scalar::highest(dtype)};
+  for (const int64_t small : {0, 1, -1, 2, -7, 8, 31, 64, 257, 16'777'217}) {
+    values.push_back(Scalar::of_integer(small, dtype));
+  }
+  if (!is_float(dtype)) return values;
+  for (const double real : {-0.0, 0.5, -2.5, 0.1, 1e-40, 65519.9, 3e9, -1e19, std::nan("")}) {
+    values.push_back(Scalar::of_real(real, dtype));
+  }
+  return values;
+}
+
+bool is_same(Scalar a, Scalar b) {
+  return a == b || (std::isnan(a.real()) && std::isnan(b.real()));
+}
+
+class EachDType : public ::testing::TestWithParam<int> {};
+
+TEST_P(EachDType, ExactOperationsAgreeToTheBit) {
+  const auto dtype = static_cast<DType>(GetParam());
+  std::vector<Scalar> left;
+  std::vector<Scalar> right;
+  for (const Scalar a : awkward_values(dtype)) {
+    for (const Scalar b : awkward_values(dtype)) {
+      left.push_back(a);
+      right.push_back(b);
+    }
+  }
+  Graph graph;
+  const Type type{dtype, {graph.add_symbol(100)}};
+  const Values operands{input(graph, type), input(graph, type)};
+  std::vector<std::string_view> names;
+  for (int number = 0; number <= static_cast<int>(DType::F64); ++number) {
+    returns(cast(operands[0], static_cast<DType>(number)));
+    names.push_back(name_of(static_cast<DType>(number)));
+  }
+  for (int number = static_cast<int>(ScalarOp::Add); number < static_cast<int>(ScalarOp::Exp);
+       ++number) {
+    const auto op = static_cast<ScalarOp>(number);
+    if (!takes(op, dtype)) continue;
+    returns(map(op, first_n(operands, info_of(op).arity)));
+    names.push_back(info_of(op).name);
+  }
+
+  const std::vector inputs{Array::of(left), Array::of(right)};
+  const auto got = run(graph, cpu::compile_routine, inputs);
+  const auto wanted = run(graph, nullptr, inputs);
+  for (size_t result = 0; result < names.size(); ++result) {
+    for (size_t i = 0; i < left.size(); ++i) {
+      ASSERT_TRUE(is_same(got[result][i], wanted[result][i]))
+          << names[result] << " of " << left[i].to_string() << " and " << right[i].to_string()
+          << " is " << got[result][i].to_string() << ", not " << wanted[result][i].to_string();
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Codegen, EachDType, ::testing::Range(0, static_cast<int>(DType::F64) + 1),
+                         [](const auto& info) {
+                           return std::string(name_of(static_cast<DType>(info.param)));
+                         });
+
+}  // namespace
+}  // namespace serried::testing

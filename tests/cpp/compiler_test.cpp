@@ -1,0 +1,141 @@
+#include "compiler/coinciding_sizes.h"
+#include "compiler/min_cut.h"
+#include "harness.h"
+#include "loops/printer.h"
+#include "loops/verifier.h"
+#include "ops/arithmetic.h"
+#include "ops/checks.h"
+#include "ops/gathers.h"
+#include "ops/reductions.h"
+#include "ops/scatters.h"
+
+namespace serried::testing {
+namespace {
+
+using enum ScalarOp;
+using ::testing::ElementsAre;
+using ::testing::Pair;
+
+template <class StepKind>
+int count_steps(const Program& program) {
+  return std::ranges::count_if(
+      program.steps, [](const Step& step) { return std::holds_alternative<StepKind>(step); });
+}
+
+std::vector<Shape> shapes_at(const Program& program, Home home) {
+  std::vector<Shape> shapes;
+  for (const Step& step : program.steps) {
+    for (const BufferId id : footprint_of(program, step).writes) {
+      if (program.buffers[id].home == home) shapes.push_back(program.buffers[id].shape);
+    }
+  }
+  return shapes;
+}
+
+Placement rows_of(Value x, Value index) {
+  return rows_at(x.shape(), checked_position(index, x.extent(0), Negative::Wraps));
+}
+
+struct MessagePassing : ::testing::Test {
+  Graph graph;
+  Size nodes = graph.add_symbol(10'000);
+  Size edges = graph.add_symbol(100'000);
+  Value x = input(graph, {DType::F32, {nodes, 32}});
+  Value source = input(graph, {DType::I64, {edges}});
+  Value target = input(graph, {DType::I64, {edges}});
+
+  Value passed(Value features, ScalarOp op) const {
+    return scatter(gather(features, rows_of(x, source)), rows_of(x, target), x.shape(), op);
+  }
+};
+
+TEST_F(MessagePassing, ScattersByOneIndexShareASortAndWriteNothingForEachEdge) {
+  returns(passed(x, Add) * passed(x, Max));
+  const Program program = compile(graph);
+  EXPECT_EQ(count_steps<Grouping>(program), 1);
+  EXPECT_THAT(shapes_at(program, Home::Temporary),
+              ::testing::UnorderedElementsAre(Shape{nodes + 3}, Shape{edges}));
+}
+
+TEST_F(MessagePassing, TheIndexIsGatheredOnceForEachBlock) {
+  returns(passed(x, Add));
+  EXPECT_THAT(shapes_at(compile(graph), Home::ElementScratch), ElementsAre(Shape{edges}));
+}
+
+TEST_F(MessagePassing, ASecondHopWaitsForTheFirstAndSaysWhy) {
+  returns(passed(passed(x, Add), Add));
+  const Program program = compile(graph);
+  EXPECT_EQ(count_steps<Grouping>(program), 1);
+  ASSERT_EQ(program.refusals.size(), 1);
+  EXPECT_EQ(program.refusals.begin()->reason, "the reader needs more than its own row");
+}
+
+TEST_F(MessagePassing, TrainingSavesInputsAndRecomputesWhatEachEdgeHas) {
+  const Value messages = real<Exp>(gather(x, rows_of(x, source)));
+  returns(scatter(messages, rows_of(x, target), x.shape(), Add));
+  graph.origin.phase = Phase::Backward;
+  const Value incoming = gather(input(graph, x->type), rows_of(x, target));
+  returns(scatter(incoming * messages, rows_of(x, source), x.shape(), Add));
+  const Passes passes = compile_joint(graph, 1).passes;
+EXPECT_EQ(passes.saved, passes.forward->inputs);
+}
+
+TEST_F(MessagePassing, OnlySizesThatOneIndexDescribesCoincide) {
+  const Value alike = input(graph, {DType::F32, {graph.add_symbol(10'000), 32}});
+  const Value larger = input(graph, {DType::F32, {graph.add_symbol(20'000), 32}});
+  returns(input(graph, {DType::F32, {graph.add_symbol(10'000)}}) * 2);
+  for (const Value table : {x, alike, larger}) returns(gather(table, rows_of(table, source)));
+  EXPECT_THAT(coinciding_sizes(graph), ElementsAre(Pair(0, 2)));
+}
+
+Program row_normalisation() {
+  Graph graph;
+  const Value x = input(graph, {DType::F32, {graph.add_symbol(1000), 64}});
+  returns(x / unsqueeze(reduce(x, Add, {1}), 1));
+  return compile(graph);
+}
+
+TEST(Loops, ADenseRowIsReducedAndUsedInOneKernel) {
+  EXPECT_EQ(to_string(row_normalisation()), R"(program(b0)
+b0: f32[s0, 64] given
+b1: f32[s0, 64] exported
+b2: f32[s0] row scratch
+kernel over s0 rows
+  stage
+    for row in block.begin .. block.end:
+     reduce i0 in 0 .. 64:
+      b2[row] = reduce_add(b0:f32[row, i0])
+  stage
+    for row in block.begin .. block.end:
+     for i0 in 0 .. 64:
+      b1[row, i0] = div(b0:f32[row, i0], b2:f32[row])
+return b1
+)");
+}
+
+TEST(Loops, TheVerifierFindsAReadBeforeItsWrite) {
+  Program program = row_normalisation();
+  std::ranges::reverse(std::get<Kernel>(program.steps[0]).stages);
+  EXPECT_THAT([&] { verify(program); }, throws<InternalError>("reads what nothing has written"));
+}
+
+TEST(Loops, TheVerifierFindsARaceBetweenBlocks) {
+  Program program = row_normalisation();
+  std::get<Kernel>(program.steps[0]).stages[0].stores[0].index[0] = program.exprs.integer(0);
+  EXPECT_THAT([&] { verify(program); }, throws<InternalError>("what another block writes"));
+}
+
+TEST(FlowNetwork, CutsAtTheNarrowestPlace) {
+  FlowNetwork network(5);
+  network.connect(0, 1, 9);
+  network.connect(1, 2, 3);
+  network.connect(1, 3, 4);
+  network.connect(2, 4, 1);
+  network.connect(3, 4);
+  EXPECT_EQ(network.cut(0, 4), std::vector({true, true, true, false, false}));
+  network.connect(0, 3);
+  EXPECT_EQ(network.cut(0, 4), std::nullopt);
+}
+
+}  // namespace
+}  // namespace serried::testing

@@ -1,0 +1,147 @@
+import inspect
+
+import pytest
+import torch
+from harness import agrees, floats, offsets_of, skewed_lengths
+from programs import PROGRAMS
+
+from serried.torch import AtenCall, Source, explain
+
+
+def line_of(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return f"test_explain.py:{first + next(i for i, line in enumerate(lines) if text in line)}"
+
+
+def row_loops(program):
+    return [kernel for kernel in program.kernels if "elements" in kernel.description]
+
+
+def sorts(program):
+    return [kernel for kernel in program.kernels if kernel.description.startswith("groups")]
+
+
+def pool(x, lengths):
+    squashed = x.tanh()
+    return torch.segment_reduce(squashed, "sum", lengths=lengths)
+
+
+def test_kernels_name_their_operators_lines_and_bytes():
+    (forward,) = explain(pool, torch.randn(10, 4), torch.tensor([3, 0, 7])).programs
+    (kernel,) = row_loops(forward)
+    assert kernel.description == "3 rows of 10 elements, 1 stage"
+    assert set(kernel.sources) == {
+        Source("tanh", line_of(pool, "tanh")),
+        Source("segment_reduce", line_of(pool, "segment_reduce")),
+    }
+    assert kernel.bytes_written == 3 * 4 * 4
+    assert f"{line_of(pool, 'tanh')}  tanh" in str(forward)
+
+
+def test_the_backward_pass_is_shown_but_not_run():
+    x = floats(10, 4)
+    forward, backward = explain(pool, x, torch.tensor([3, 0, 7])).programs
+    assert (forward.name, backward.name, x.grad) == ("forward", "backward", None)
+    assert backward.bytes_written == 10 * 4 * 4
+    assert Source("tanh_backward", line_of(pool, "tanh")) in backward.kernels[0].sources
+
+
+def test_a_fallback_has_a_reason_and_a_matrix_product_is_none():
+    def network(x):
+        return (x @ x).lgamma()
+
+    explanation = explain(network, torch.randn(3, 3))
+    line = line_of(network, "lgamma")
+    fallback = AtenCall(Source("lgamma", line), "Serried has no such operator")
+    assert explanation.programs[0].steps == (AtenCall(Source("mm", line), None), fallback)
+    assert explanation.fallbacks == [fallback]
+    assert f"fallback: lgamma ({line}): Serried has no such operator" in str(explanation)
+
+
+def test_a_graph_that_is_left_to_aten_is_all_fallbacks():
+    explanation = explain(lambda x: x.exp() * 2, torch.ones(3, dtype=torch.complex64))
+    assert explanation.programs[0].name == "uncompiled"
+    assert [call.source.operator for call in explanation.fallbacks] == ["exp", "mul"]
+
+
+def test_a_refused_fusion_has_a_reason():
+    def neighbours(x, index):
+        length = x.square().sum(1)
+        return length[index] + x[:, 0]
+
+    (forward,) = explain(neighbours, torch.randn(5000, 32), torch.randperm(5000)).programs
+    (refusal,) = forward.refusals
+    assert refusal.producer == Source("sum", line_of(neighbours, "sum"))
+    assert refusal.reason == "the reader needs more than its own row"
+    assert f"not fused, as {refusal.reason}:\n    {refusal.producer} ->" in str(forward)
+
+
+def test_modules_compiled_functions_and_graph_breaks():
+    def broken(x):
+        x = x.sin()
+        torch._dynamo.graph_break()
+        return x.cos()
+
+    x = torch.randn(4)
+    assert len(explain(torch.nn.Tanh(), x).kernels) == 1
+    assert len(explain(torch.compile(torch.nn.Tanh(), backend="serried"), x).kernels) == 1
+    assert len(explain(torch.compile(lambda x: x + 1, backend="serried"), x).kernels) == 1
+    assert len(explain(broken, x).programs) == 2
+    assert "no graph" in str(explain(lambda: 1))
+
+
+def test_explaining_again_and_again_never_runs_out_of_recompilations():
+    with torch._dynamo.config.patch(recompile_limit=2):
+        for rows in (2, 3, 4, 5):
+            explanation = explain(torch.nn.functional.silu, torch.randn(rows, 3))
+            assert explanation.bytes_written == rows * 3 * 4
+
+
+SPELLINGS = {
+    "lengths": lambda x, lengths: torch.segment_reduce(x, "sum", lengths=lengths),
+    "offsets": lambda x, lengths: torch.segment_reduce(x, "sum", offsets=offsets_of(lengths)),
+    "index_add": lambda x, lengths: zeros(x, lengths).index_add(0, row_ids(x, lengths), x),
+    "index_put": lambda x, lengths: zeros(x, lengths).index_put([row_ids(x, lengths)], x, True),
+    "scatter_add": lambda x, lengths: zeros(x, lengths).scatter_add(
+        0, row_ids(x, lengths)[:, None].expand_as(x), x
+    ),
+}
+
+
+def zeros(x, lengths):
+    return x.new_zeros(len(lengths), x.shape[1])
+
+
+def row_ids(x, lengths):
+    return torch.repeat_interleave(lengths, output_size=len(x))
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_of_a_partition_shares_one_row_loop(spelling):
+    def centred(x, lengths):
+        total = SPELLINGS[spelling](x, lengths)
+        return torch.segment_reduce(x - total[row_ids(x, lengths)], "max", lengths=lengths)
+
+    lengths = skewed_lengths(300, 9)
+    (forward,) = explain(centred, torch.randn(int(lengths.sum()), 16), lengths).programs
+    (kernel,) = row_loops(forward)
+    assert (kernel.bytes_written, sorts(forward)) == (300 * 16 * 4, [])
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_benchmark_programs_are_right_and_have_no_fallback(name):
+    function, arguments = PROGRAMS[name](0.002)
+    agrees(function, *arguments, floor=100)
+
+
+@pytest.mark.parametrize("sizes", ["fixed", "changing"])
+@pytest.mark.parametrize("name", ["neighbour_mean", "graph_transformer", "decayed_history"])
+def test_no_tensor_of_features_is_written_for_each_edge(name, sizes):
+    function, arguments = PROGRAMS[name](0.2)
+    for tensor in arguments if sizes == "changing" else ():
+        torch._dynamo.maybe_mark_dynamic(tensor, 0)
+    forward, backward = explain(function, *arguments).programs
+    edge_features = max(map(len, arguments)) * arguments[0][0].numel() * 4
+    assert forward.bytes_written + backward.bytes_written < edge_features
+    assert len(row_loops(forward)) == 1
+    assert len(sorts(forward)) + len(sorts(backward)) <= 2
