@@ -77,7 +77,7 @@ TEST_F(MessagePassing, TrainingSavesInputsAndRecomputesWhatEachEdgeHas) {
   const Value incoming = gather(input(graph, x->type), rows_of(x, target));
   returns(scatter(incoming * messages, rows_of(x, source), x.shape(), Add));
   const Passes passes = compile_joint(graph, 1).passes;
-EXPECT_EQ(passes.saved, passes.forward->inputs);
+  EXPECT_EQ(passes.saved, passes.forward->inputs);
 }
 
 TEST_F(MessagePassing, OnlySizesThatOneIndexDescribesCoincide) {

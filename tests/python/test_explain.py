@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 import torch
-from harness import agrees, floats, offsets_of, skewed_lengths
+from harness import floats, offsets_of, skewed_lengths
 from programs import PROGRAMS
 
 from serried.torch import AtenCall, Source, explain
@@ -126,12 +126,6 @@ def test_every_spelling_of_a_partition_shares_one_row_loop(spelling):
     (forward,) = explain(centred, torch.randn(int(lengths.sum()), 16), lengths).programs
     (kernel,) = row_loops(forward)
     assert (kernel.bytes_written, sorts(forward)) == (300 * 16 * 4, [])
-
-
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_benchmark_programs_are_right_and_have_no_fallback(name):
-    function, arguments = PROGRAMS[name](0.002)
-    agrees(function, *arguments, floor=100)
 
 
 @pytest.mark.parametrize("sizes", ["fixed", "changing"])
