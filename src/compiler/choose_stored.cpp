@@ -8,6 +8,7 @@
 #include "ops/joining.h"
 #include "ops/segments.h"
 #include "ops/views.h"
+#include "ops/windows.h"
 
 namespace serried {
 namespace {
@@ -28,7 +29,9 @@ constexpr double kNarrow = 4;
 constexpr int kDeepest = 64;
 constexpr size_t kMostUses = 8;
 
-bool is_view(Value value) { return value.is(kArrange) || value.is(kReshape) || value.is(kSlice); }
+bool is_view(Value value) {
+  return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
+}
 
 class Chooser {
  public:

@@ -4,6 +4,7 @@
 
 #include "ops/checks.h"
 #include "ops/partition.h"
+#include "ops/selection.h"
 
 namespace serried {
 
@@ -20,8 +21,8 @@ std::vector<std::pair<SymbolId, SymbolId>> coinciding_sizes(const Graph& graph) 
   for (const Value value : graph.live_values()) {
     if (value.is(kCheckedPosition)) describes(value.operand(0), value->get<Size>("extent"));
     if (value.is(kBounds)) describes(value.operand(0), value->get<Size>("elements"));
-    if (!value.is(kRowIds)) continue;
-    describes(value, Rows(value.operand(0)).count());
+    if (value.is(kRowIds)) describes(value, Rows(value.operand(0)).count());
+    if (value.is(kCompact)) describes(value, value.operand(0).extent(0));
   }
   return pairs;
 }

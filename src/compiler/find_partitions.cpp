@@ -16,7 +16,7 @@ constexpr double kValuesWorthSorting = 3;
 
 bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get<ScalarOp>("op") == op; }
 
-// Narrowing changes only values that the checks of a partition refuse in any case.
+// Narrowing changes only values that the checks on the wide form refuse.
 Value without_casts(Value x) {
   while (is_map(x, ScalarOp::Cast) && is_integer(x.operand(0).dtype()) &&
          bytes_of(x.dtype()) >= 4 && bytes_of(x.operand(0).dtype()) >= 4) {
@@ -152,8 +152,12 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph) {
         spellings, [&](const Spelling& other) { return other.can_stand_for(own); });
     if (first->rows.value() == own.rows.value()) continue;
     stand_ins.emplace(own.rows.value()->id, first->rows.value());
-    // Only offsets that may start anywhere have anything left to check.
-    if (own.starts_at_zero) stand_ins.emplace(own.rows.bounds()->id, first->rows.bounds());
+    // Offsets that may start anywhere, and values that may be too wide, have something left to
+    // check.
+    const bool is_wider =
+        own.source.dtype() == DType::I64 && first->rows.bounds().operand(0).dtype() != DType::I64;
+    if (own.starts_at_zero && !is_wider)
+      stand_ins.emplace(own.rows.bounds()->id, first->rows.bounds());
   }
 
   return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {

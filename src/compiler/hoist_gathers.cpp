@@ -39,16 +39,6 @@ class Hoister {
     });
   }
 
-  // Levels keep their extents only as expressions, so these are looked up among the buffers'.
-  std::optional<Size> extent_of(const Level& level, const Stage& stage) const {
-    for (const BufferId buffer : stage.reads()) {
-      for (const Size& extent : program_.buffers[buffer].shape) {
-        if (program_.exprs.size(extent) == level.end) return extent;
-      }
-    }
-    return std::nullopt;
-  }
-
   /// A table for `expr`, if it is worth having one.
   std::optional<Table> table_for(Expr expr, const Stage& stage) {
     if (expr->aggregates || (expr->variables & bit_of(kRow)) != 0 || !may_miss(expr)) return {};
@@ -57,9 +47,7 @@ class Hoister {
     for (const Level& level : stage.levels) {
       if (level.kind != LevelKind::Dense || (expr->variables & bit_of(level.variable)) == 0)
         continue;
-      const auto extent = extent_of(level, stage);
-      if (!extent) return {};
-      shape.push_back(*extent);
+      shape.push_back(level.extent);
       table.levels.push_back(level);
     }
     if (estimate(from_nth(shape, 1), program_.hints) > kWidest) return {};

@@ -33,9 +33,14 @@ Values with_partitions_first(const Graph& graph) {
   std::erase_if(partitions, [](Value value) { return value->type.kind != Kind::Partition; });
   const std::vector<bool> hurries = graph.reachable_from(partitions);
   std::vector<int> turns(graph.size());
+  std::map<SymbolId, int> revealed_at;
   for (const Value value : values) {
     int& turn = turns[value->id];
     for (const Value operand : value->operands) turn = std::max(turn, turns[operand->id]);
+    // The first node with a symbol is the one that reveals it.
+    for (const SymbolId symbol : symbols_of(value)) {
+      turn = std::max(turn, revealed_at.try_emplace(symbol, value->id).first->second);
+    }
     if (!hurries[value->id] || is_hosts(value)) turn = value->id;
   }
   std::ranges::stable_sort(values, {}, [&](Value value) { return turns[value->id]; });
@@ -44,13 +49,13 @@ Values with_partitions_first(const Graph& graph) {
 
 }  // namespace
 
-Program lower(const Graph& graph) {
+Program lower(const Graph& graph, Capabilities capabilities) {
   Program program;
   program.hints = graph.hints;
   program.requirements = graph.requirements;
   program.output_sizes = graph.output_sizes;
 
-  Lowering lowering(graph, choose_stored(graph), program);
+  Lowering lowering(graph, choose_stored(graph), capabilities, program);
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
     if (is_hosts(value)) place_hosts_value(lowering, value);

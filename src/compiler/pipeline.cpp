@@ -3,9 +3,11 @@
 #include "compiler/find_partitions.h"
 #include "compiler/fuse_kernels.h"
 #include "compiler/hoist_gathers.h"
+#include "compiler/lift_selections.h"
 #include "compiler/lower.h"
 #include "compiler/merge_stages.h"
 #include "compiler/shrink_buffers.h"
+#include "compiler/split_reductions.h"
 #include "core/debug.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
@@ -23,36 +25,42 @@ void review(std::string_view pass, const Ir& result) {
 
 std::unique_ptr<Graph> normalised(const Graph& graph) {
   review("tracing", graph);
-  auto result = timed("find_partitions", [&] { return find_partitions(graph); });
+  auto result = timed("lift_selections", [&] { return lift_selections(graph); });
+  review("lift_selections", *result);
+  result = timed("find_partitions", [&] { return find_partitions(*result); });
   review("find_partitions", *result);
   return result;
 }
 
-Program to_loops(const Graph& graph) {
-  Program program = timed("lower", [&] { return lower(graph); });
+Program to_loops(const Graph& graph, Capabilities capabilities) {
+  Program program = timed("lower", [&] { return lower(graph, capabilities); });
   review("lower", program);
   const auto run = [&](std::string_view name, void (&pass)(Program&)) {
     timed(name, [&] { pass(program); });
     review(name, program);
   };
+  if (capabilities.takes_split_reductions) run("split_reductions", split_reductions);
   run("fuse_kernels", fuse_kernels);
   run("merge_stages", merge_stages);
   run("hoist_gathers", hoist_gathers);
   run("shrink_buffers", shrink_buffers);
+  if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   return program;
 }
 
 }  // namespace
 
-Program compile(const Graph& graph) { return to_loops(*normalised(graph)); }
+Program compile(const Graph& graph, Capabilities capabilities) {
+  return to_loops(*normalised(graph), capabilities);
+}
 
-TrainingPrograms compile_joint(const Graph& joint, int forward_outputs) {
+TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
   const auto whole = normalised(joint);
   Passes passes = timed("split_joint", [&] { return split_joint(*whole, forward_outputs); });
   review("split_joint (forward)", *passes.forward);
   review("split_joint (backward)", *passes.backward);
-  Program forward = to_loops(*passes.forward);
-  Program backward = to_loops(*passes.backward);
+  Program forward = to_loops(*passes.forward, capabilities);
+  Program backward = to_loops(*passes.backward, capabilities);
   return {std::move(passes), std::move(forward), std::move(backward)};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/split_joint.h"
+#include "loops/capabilities.h"
 #include "loops/program.h"
 
 namespace serried {
@@ -8,7 +9,7 @@ namespace serried {
 // The passes, in order. Each is followed by the verifier. SERRIED_DEBUG=passes prints the result of
 // each, and SERRIED_DEBUG=timings how long it took.
 
-Program compile(const Graph& graph);
+Program compile(const Graph& graph, Capabilities capabilities = {});
 
 struct TrainingPrograms {
   Passes passes;
@@ -16,6 +17,7 @@ struct TrainingPrograms {
   Program backward;
 };
 
-TrainingPrograms compile_joint(const Graph& joint, int forward_outputs);
+TrainingPrograms compile_joint(const Graph& joint, int forward_outputs,
+                               Capabilities capabilities = {});
 
 }  // namespace serried

@@ -4,6 +4,7 @@
 
 #include "compiler/min_cut.h"
 #include "graph/copier.h"
+#include "ops/algorithms.h"
 #include "ops/boundary.h"
 #include "ops/partition.h"
 #include "ops/views.h"
@@ -33,9 +34,11 @@ class Splitter {
         in_forward_(joint.reachable_from(roots(Phase::Forward))),
         exports_(joint.size()) {
     for (const Value value : live_) {
-      // A sort gives both of its results at once.
-      if (value.is(kGroupOrder)) in_forward_[value->id] = in_forward_[value.operand(0)->id];
-      if (value.is(kExport) && in_forward_[value->id] && can_be_saved_as_it_is(value)) {
+      // An algorithm gives all of its results at once.
+      if (value.is(kFurtherResult)) in_forward_[value->id] = in_forward_[value.operand(0)->id];
+      // What may be trusted as a position is never saved where the user can write to it.
+      if (value.is(kExport) && in_forward_[value->id] && can_be_saved_as_it_is(value) &&
+          value.dtype() != DType::I64) {
         exports_[value.operand(0)->id] = value;
       }
     }
@@ -46,7 +49,7 @@ class Splitter {
     Passes passes;
     std::set<SymbolId> symbols;
     for (const Value value : live_) {
-      if (!in_forward_[value->id] || !is_hosts(value)) continue;
+      if (!in_forward_[value->id] || !(is_hosts(value) || value.is(kMeasure))) continue;
       for (const Size& extent : value.shape()) extent.collect_symbols(symbols);
     }
     passes.saved_symbols.assign(symbols.begin(), symbols.end());

@@ -27,6 +27,9 @@ StepGraph::StepGraph(const Program& program) : followers_(program.steps.size()) 
     for (const BufferId buffer : footprint.writes) writers[buffer].push_back(step);
     for (const CheckId check : footprint.checks) checkers[check] = step;
 
+    if (const auto* measurement = std::get_if<Measurement>(&program.steps[step])) {
+      revealers[measurement->symbol] = step;
+    }
     const auto* call = std::get_if<HostCall>(&program.steps[step]);
     if (call == nullptr) continue;
     if (last_call) follow(*last_call);

@@ -19,6 +19,9 @@ constexpr bool is_narrow_float(DType dtype) { return dtype == DType::F16 || dtyp
 /// Narrow floats are only stored; arithmetic on them is in float32.
 constexpr DType widened(DType dtype) { return is_narrow_float(dtype) ? DType::F32 : dtype; }
 
+/// For totals that take one term after another: a long sum of floats drifts, and then stalls.
+constexpr DType serial_dtype(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
+
 /// The smallest dtype that holds both, by PyTorch's table.
 DType promote(DType a, DType b);
 

@@ -19,6 +19,8 @@ struct Origin {
 
   auto operator<=>(const Origin&) const = default;
 
+  std::string to_string() const { return location.empty() ? op : op + " at " + location; }
+
   /// An error message that puts `problem` down to this place.
   std::string blame(std::string_view problem) const {
     return fmt::format("{}: {}{}{}", op, problem, location.empty() ? "" : "\n  at ", location);

@@ -8,7 +8,12 @@ void Requirement::enforce(std::span<const int64_t> symbols) const {
   const int64_t a = left.evaluate(symbols);
   const int64_t b = right.evaluate(symbols);
   if (relation == Relation::Equal ? a == b : a <= b) return;
-  throw Error(origin.blame(fmt::format(fmt::runtime(problem), a, b)));
+  std::string message = origin.blame(fmt::format(fmt::runtime(problem), a, b));
+  for (const int side : {0, 1}) {
+    if (sources[side].empty()) continue;
+    message += fmt::format("\n  the {} comes from {}", side == 0 ? a : b, sources[side]);
+  }
+  throw Error(message);
 }
 
 }  // namespace serried

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <set>
 #include <span>
 #include <string>
@@ -18,6 +19,7 @@ struct Requirement {
   Size right;
   std::string problem;  // with one {} for each side
   Origin origin;
+  std::array<std::string, 2> sources{};  // where each side comes from; empty for a constant
 
   std::set<SymbolId> symbols() const {
     std::set<SymbolId> found;

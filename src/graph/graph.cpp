@@ -19,6 +19,17 @@ size_t hash_of(const Node& node) {
 
 }  // namespace
 
+std::set<SymbolId> symbols_of(Value value) {
+  Shape sizes = value.shape();
+  for (const auto& [name, attribute] : value->attributes) {
+    if (const auto* size = std::get_if<Size>(&attribute)) sizes.push_back(*size);
+    if (const auto* shape = std::get_if<Shape>(&attribute)) sizes = concatenated(sizes, *shape);
+  }
+  std::set<SymbolId> symbols;
+  for (const Size& size : sizes) size.collect_symbols(symbols);
+  return symbols;
+}
+
 Value Graph::add(const Primitive& primitive, Values operands, Attributes attributes) {
   Node node{&primitive, std::move(operands), std::move(attributes), {}, origin, this, size()};
   for (const Value operand : node.operands) {
@@ -48,6 +59,7 @@ Value Graph::add_effect(const Primitive& primitive, Values operands, Attributes 
 
 Size Graph::add_symbol(int64_t hint) {
   hints.push_back(hint);
+  symbols.push_back({origin});
   return Size::symbol(count_of(hints) - 1);
 }
 
@@ -60,12 +72,35 @@ void Graph::require_at_most(const Size& left, const Size& right, std::string_vie
   require({left, Requirement::Relation::AtMost, right, std::string(problem), origin});
 }
 
-void Graph::require(const Requirement& requirement) {
-  const auto& [left, relation, right, problem, _] = requirement;
+// Puts one bounded symbol after another at its worst. A bound has only earlier symbols.
+bool Graph::is_never_negative(const Size& size) const {
+  for (const auto& [factors, coefficient] : size.terms()) {
+    if (factors.size() != 1 || factors[0].kind != Size::Atom::Kind::Symbol) continue;
+    const SymbolId symbol = factors[0].symbol;
+    if (const auto& most = symbols[symbol].most) {
+      const Size worst = coefficient > 0 ? Size(0) : *most;
+      return is_never_negative(size + (worst - Size::symbol(symbol)) * coefficient);
+    }
+  }
+  return size.as_constant().value_or(-1) >= 0;
+}
+
+std::string Graph::source_of(const Size& size) const {
+  std::set<SymbolId> used;
+  size.collect_symbols(used);
+  std::set<std::string> sources;
+  for (const SymbolId symbol : used) sources.insert(symbols[symbol].origin.to_string());
+  return join(sources, std::identity(), " and ");
+}
+
+void Graph::require(Requirement requirement) {
+  auto& [left, relation, right, problem, _, sources] = requirement;
   if (const auto slack = (right - left).as_constant()) {
     if (relation == Requirement::Relation::Equal ? *slack == 0 : *slack >= 0) return;
     reject("{}", fmt::format(fmt::runtime(problem), left.to_string(), right.to_string()));
   }
+  if (relation == Requirement::Relation::AtMost && is_never_negative(right - left)) return;
+  sources = {source_of(left), source_of(right)};
   const bool known = std::ranges::any_of(requirements, [&](const Requirement& other) {
     return other.left == requirement.left && other.relation == requirement.relation &&
            other.right == requirement.right;

@@ -82,6 +82,15 @@ inline DType Value::dtype() const { return node_->type.dtype; }
 inline bool Value::is(const Primitive& primitive) const { return node_->primitive == &primitive; }
 inline Value Value::operand(int position) const { return node_->operands.at(position); }
 
+/// The symbols in a node's type and attributes.
+std::set<SymbolId> symbols_of(Value value);
+
+struct Symbol {
+  Origin origin;
+  std::optional<Size> most{};  // of one that counts something, and so is not negative either
+  bool is_signed = false;      // it is any integer that the program computed
+};
+
 /// A pure function on tensors, apart from its effects: checks and host calls, which run even if
 /// nothing uses them. Nodes are interned, and never change.
 class Graph {
@@ -126,6 +135,7 @@ class Graph {
   Origin origin;  // of the nodes added from now on
   DType default_float = DType::F32;
   std::vector<int64_t> hints;  // an example value for each symbol
+  std::vector<Symbol> symbols;
   std::vector<Requirement> requirements;
   Values inputs;
   Values effects;
@@ -133,7 +143,9 @@ class Graph {
   Shape output_sizes;
 
  private:
-  void require(const Requirement& requirement);
+  void require(Requirement requirement);
+  bool is_never_negative(const Size& size) const;
+  std::string source_of(const Size& size) const;
 
   std::deque<Node> nodes_;
   std::unordered_multimap<size_t, const Node*> interned_;

@@ -6,7 +6,7 @@
 namespace serried {
 namespace {
 
-// Nodes that stand for something of the host's are the ones that are never interned.
+// Nodes that stand for something of the host's, and measurements, are never interned.
 void reveal(Value value, std::set<SymbolId>& known) {
   if (value->primitive->interned) return;
   for (const Size& extent : value.shape()) {
@@ -30,9 +30,8 @@ void verify(const Graph& graph) {
     }
     invariant(retyped(value)->type == value->type, "a type is not what the meta rule gives");
     reveal(value, known);
-    std::set<SymbolId> used;
-    for (const Size& extent : value.shape()) extent.collect_symbols(used);
-    invariant(std::ranges::includes(known, used), "a size is used before it is revealed");
+    invariant(std::ranges::includes(known, symbols_of(value)),
+              "a size is used before it is revealed");
   }
 }
 

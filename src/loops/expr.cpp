@@ -97,6 +97,12 @@ Expr ExprPool::apply(ScalarOp op, std::vector<Expr> operands) {
       })) {
     return constant(evaluate(op, dtype, map_each(operands, &ExprNode::value)));
   }
+  for (const int arm : {1, 2}) {
+    if (op == ScalarOp::Select && operands[arm]->is(op) &&
+        operands[arm]->operands[0] == operands[0]) {
+      operands[arm] = operands[arm]->operands[arm];
+    }
+  }
   if (op == ScalarOp::Select && operands[1] == operands[2]) return operands[1];
   if (op == ScalarOp::And && operands[0] == operands[1]) return operands[0];
   return intern(

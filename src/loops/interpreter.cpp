@@ -12,6 +12,11 @@ Scalar combine(ScalarOp op, Scalar a, Scalar b) {
   return evaluate(op, a.dtype(), std::array{a, b});
 }
 
+DType total_dtype(Expr aggregate) {
+  const bool is_sum = aggregate->kind == ExprKind::Reduce && aggregate->op == ScalarOp::Add;
+  return is_sum ? serial_dtype(aggregate->dtype) : aggregate->dtype;
+}
+
 class Interpreter {
  public:
   Interpreter(const Program& program, const Stage& stage, const Environment& environment)
@@ -26,7 +31,8 @@ class Interpreter {
 
   std::optional<FailedCheck> run() {
     iterate(parallel_, [&] {
-      for (auto& [aggregate, total] : totals_) total = identity_of(aggregate->op, aggregate->dtype);
+      for (auto& [aggregate, total] : totals_)
+        total = identity_of(aggregate->op, total_dtype(aggregate));
       const bool ordered = stage_.has(Role::Ordered);
       iterate(sequential_, [&] {
         if (ordered) write();
@@ -65,7 +71,8 @@ class Interpreter {
   }
 
   Scalar advanced(Expr aggregate) {
-    return combine(aggregate->op, totals_.at(aggregate), value_of(aggregate->operands[0]));
+    return combine(aggregate->op, totals_.at(aggregate),
+                   value_of(aggregate->operands[0]).cast(total_dtype(aggregate)));
   }
 
   std::byte* address_of(BufferId id, std::span<const Expr> index) {
@@ -96,7 +103,7 @@ class Interpreter {
       case ExprKind::Variable: return Scalar::of_integer(variables_[expr->id]);
       case ExprKind::Block:
         return Scalar::of_integer(std::array{block.begin, block.end, block.number}[expr->id]);
-      case ExprKind::Reduce: return totals_.at(expr);
+      case ExprKind::Reduce: return totals_.at(expr).cast(expr->dtype);
       case ExprKind::Scan: return expr->id != 0 ? totals_.at(expr) : advanced(expr);
       default: break;
     }

@@ -111,10 +111,15 @@ std::string text_of(const Kernel& kernel) {
   return text;
 }
 
-std::string text_of(const Grouping& grouping) {
-  return fmt::format("{}, {} = group_by({}) after {}\n", buffer_name(grouping.bounds),
-                     grouping.order ? buffer_name(*grouping.order) : "_",
-                     buffer_name(grouping.keys), join(grouping.after, check_name));
+std::string text_of(const AlgorithmCall& call) {
+  const auto result_name = [](std::optional<BufferId> id) { return id ? buffer_name(*id) : "_"; };
+  return fmt::format("{} = {}({}){}{}\n", join(call.results, result_name), name_of(call.algorithm),
+                     join(call.operands, buffer_name), call.after.empty() ? "" : " after ",
+                     join(call.after, check_name));
+}
+
+std::string text_of(const Measurement& measurement) {
+  return fmt::format("s{} = {}\n", measurement.symbol, buffer_name(measurement.buffer));
 }
 
 std::string text_of(const HostCall& call) {

@@ -1,5 +1,7 @@
 #include "loops/program.h"
 
+#include <array>
+
 #include "core/algorithm.h"
 
 namespace serried {
@@ -24,9 +26,19 @@ Footprint footprint_of(const Kernel& kernel) {
   return footprint;
 }
 
-Footprint footprint_of(const Grouping& grouping) {
-  const BufferId order = grouping.order.value_or(grouping.bounds);
-  return {{grouping.keys}, {grouping.bounds, order}, grouping.after, {}, {}};
+Footprint footprint_of(const AlgorithmCall& call) {
+  Footprint footprint;
+  footprint.reads.insert(call.operands.begin(), call.operands.end());
+  for (const auto& result : call.results) {
+    if (result) footprint.writes.insert(*result);
+  }
+  footprint.after = call.after;
+  call.size.collect_symbols(footprint.symbols);
+  return footprint;
+}
+
+Footprint footprint_of(const Measurement& measurement) {
+  return {{measurement.buffer}, {}, {}, {}, {}};
 }
 
 Footprint footprint_of(const HostCall& call) {
@@ -38,6 +50,17 @@ Footprint footprint_of(const HostCall& call) {
 }
 
 }  // namespace
+
+std::string_view name_of(Algorithm algorithm) {
+  constexpr std::array kNames{"group_by",        "compact",     "rank",         "sort_ascending",
+                              "sort_descending", "search_left", "search_right", "distinct"};
+  return kNames[static_cast<int>(algorithm)];
+}
+
+SymbolId Program::add_symbol() {
+  hints.push_back(1);
+  return count_of(hints) - 1;
+}
 
 BufferId Program::add_buffer(Buffer buffer) {
   buffers.push_back(std::move(buffer));

@@ -45,22 +45,60 @@ struct Partition {
   bool operator==(const Partition&) const = default;
 };
 
+/// How a kernel runs a row that is too long for one thread: in pieces, one phase after another.
+struct LongRowPlan {
+  struct Phase {
+    Stage stage;
+    bool for_each_piece;
+  };
+  std::vector<Phase> phases;
+  std::vector<BufferId> partials;  // which exist only while such a row runs
+  // Bound for each piece.
+  SymbolId piece_count;
+  SymbolId piece;
+  SymbolId first_position;
+  SymbolId end_position;
+};
+
 /// Stages that share one axis. The axis is cut into blocks, by sizes and bounds alone; blocks are
 /// independent, and each runs all the stages in turn, while its data is in cache.
 struct Kernel {
   Size rows = 1;
-  std::optional<Partition> partition;
-  std::vector<Stage> stages;
-  std::vector<SymbolId> block_counts;  // bound at launch, to size the partials of reductions
+  std::optional<Partition> partition{};
+  std::vector<Stage> stages{};
+  std::vector<SymbolId> block_counts{};  // bound at launch, to size the partials of reductions
+  std::optional<LongRowPlan> long_rows{};
 };
 
-/// A stable counting sort of `keys`, which makes a partition. A negative key counts from the end.
-struct Grouping {
-  BufferId keys;
-  BufferId bounds;
-  std::optional<BufferId> order;  // missing if only the counts are wanted
-  std::set<CheckId> after;
+/// Work that is no loop nest, and that each kind of device does in its own way.
+enum class Algorithm : uint8_t {
+  GroupBy,  // keys -> the bounds and the order of a partition; a negative key counts from the end
+  Compact,  // a dense mask with `size` true elements -> their positions
+  Rank,     // the same -> for each element, how many true ones come before it
+  SortAscending,   // rows -> the positions of the first elements of each, in stable order
+  SortDescending,  // likewise; NaN is the greatest value
+  SearchLeft,      // sorted rows, rows of values -> the first place where each value could go
+  SearchRight,     // or the last
+  Distinct,  // rows -> the rank of each among the distinct ones; a row of each rank; their number
+};
+
+std::string_view name_of(Algorithm algorithm);
+
+/// All results are of i64.
+struct AlgorithmCall {
+  Algorithm algorithm;
+  std::vector<BufferId> operands;
+  std::vector<std::optional<BufferId>>
+      results;  // all but the first are missing if nothing reads them
   Origin origin;
+  Size size = 0;
+  std::set<CheckId> after{};
+};
+
+/// Gives a symbol the value of an i64 buffer of rank 0.
+struct Measurement {
+  BufferId buffer;
+  SymbolId symbol;
 };
 
 /// A function of the host's. These run once each, in their original order.
@@ -72,7 +110,7 @@ struct HostCall {
   Origin origin;
 };
 
-using Step = std::variant<Kernel, Grouping, HostCall>;
+using Step = std::variant<Kernel, AlgorithmCall, Measurement, HostCall>;
 
 /// What a failed check says.
 struct Failure {
@@ -103,6 +141,7 @@ struct Program {
   std::set<Refusal> refusals;
 
   BufferId add_buffer(Buffer buffer);
+  SymbolId add_symbol();
   /// The element at the ragged level's position.
   Expr element(const Partition& partition);
   double estimated_bytes(BufferId buffer) const;

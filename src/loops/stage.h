@@ -36,6 +36,7 @@ struct Level {
   Expr begin;
   Expr end;
   bool descending = false;
+  Size extent = 0;  // of a dense level, to size buffers by
 
   bool operator==(const Level&) const = default;
 };

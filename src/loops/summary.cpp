@@ -1,9 +1,22 @@
 #include "loops/summary.h"
 
+#include <array>
+
 #include "core/algorithm.h"
 
 namespace serried {
 namespace {
+
+StepSummary summary_of(const Program& program, const AlgorithmCall& call,
+                       std::span<const int64_t> symbols) {
+  constexpr std::array kWork{"groups {} indices",      "compacts a mask of {}",
+                             "ranks a mask of {}",     "sorts {} values",
+                             "sorts {} values",        "searches for {} values",
+                             "searches for {} values", "finds the distinct among {} values"};
+  const int64_t values = product(program.buffers[call.operands.back()].shape).evaluate(symbols);
+  return {fmt::format(fmt::runtime(kWork[static_cast<int>(call.algorithm)]), values),
+          {call.origin}};
+}
 
 StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
   std::string description = "one block";
@@ -27,24 +40,28 @@ StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
 
 std::vector<StepSummary> summarise(const Program& program, std::span<const int64_t> symbols) {
   std::set<BufferId> counted;
-  return map_each(program.steps, [&](const Step& step) {
+  std::vector<StepSummary> summaries;
+  for (const Step& step : program.steps) {
+    if (std::holds_alternative<Measurement>(step)) continue;
     StepSummary summary = std::visit(
         Overloaded{
             [&](const Kernel& kernel) { return summary_of(kernel, symbols); },
-            [&](const Grouping& grouping) {
-              const int64_t keys = program.buffers[grouping.keys].shape[0].evaluate(symbols);
-              return StepSummary{fmt::format("groups {} indices", keys), {grouping.origin}};
-            },
+            [&](const AlgorithmCall& call) { return summary_of(program, call, symbols); },
+            [](const Measurement&) { return StepSummary{}; },
             [](const HostCall& call) { return StepSummary{"", {call.origin}, 0, call.function}; },
         },
         step);
-    for (const BufferId id : footprint_of(program, step).writes) {
+    const Footprint footprint = footprint_of(program, step);
+    for (const BufferId id : footprint.writes) {
+      // Pieces of one tensor count once, but an update writes it again.
+      if (footprint.reads.contains(id)) counted.erase(id);
       const Buffer& buffer = program.buffers[id];
       if (summary.function || buffer.is_scratch() || !counted.insert(id).second) continue;
       summary.bytes_written += product(buffer.shape).evaluate(symbols) * bytes_of(buffer.dtype);
     }
-    return summary;
-  });
+    summaries.push_back(std::move(summary));
+  }
+  return summaries;
 }
 
 }  // namespace serried

@@ -88,6 +88,9 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
       written_here.insert(store.buffer);
     }
   }
+  if (kernel.long_rows) {
+    for (const auto& phase : kernel.long_rows->phases) verify_stage(program, phase.stage);
+  }
   if (kernel.rows == 1 && !kernel.partition) return;
   const auto stages = map_each(kernel.stages, [](const Stage& stage) { return &stage; });
   for (const BufferId buffer : written_here) {
@@ -111,6 +114,8 @@ void verify(const Program& program) {
     } else {
       invariant(std::ranges::includes(written, footprint.reads), "a step reads too early");
     }
+    if (const auto* measurement = std::get_if<Measurement>(&step))
+      known.insert(measurement->symbol);
     if (const auto* call = std::get_if<HostCall>(&step)) {
       known.merge(revealed_symbols(program, {call->result}));
       for (const BufferId operand : call->operands) {

@@ -66,11 +66,13 @@ const Primitive kMap{.name = "map", .meta = map_meta, .formula = map_formula};
 
 DType Operand::dtype() const {
   if (const Value* value = tensor()) return value->dtype();
+  if (const auto* held = std::get_if<Number>(&held_)) return held->value.dtype();
   return number() != nullptr ? number()->dtype() : DType::I64;
 }
 
 Value Operand::as(Graph& graph, DType dtype) const {
   return cast(std::visit(Overloaded{[](Value value) { return value; },
+                                    [](Number number) { return number.value; },
                                     [&](Scalar value) { return constant(graph, value); },
                                     [&](const Size& size) { return size_value(graph, size); }},
                          held_),
@@ -88,6 +90,13 @@ Value Operand::fitted_to(Graph& graph, DType dtype) const {
                           ? !std::isfinite(exact) || !std::isinf(value->cast(dtype).real())
                           : exact >= lowest && exact <= highest;
     if (!fits) graph.reject("{} does not fit in {}", value->to_string(), name_of(dtype));
+  }
+  if (const auto* size = std::get_if<Size>(&held_);
+      size != nullptr && is_integer(dtype) && dtype != DType::I64) {
+    const int64_t highest = Scalar::highest(dtype).integer();
+    graph.require_at_most(*size, highest, "the value {} does not fit in a dtype that ends at {}");
+    graph.require_at_most(dtype == DType::U8 ? -highest : -highest - 1, *size,
+                          "the dtype starts at {}, but the value is {}");
   }
   return as(graph, dtype);
 }

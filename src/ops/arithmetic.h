@@ -11,6 +11,11 @@ namespace serried {
 
 extern const Primitive kMap;
 
+/// A number that is known only when the program runs, and is held in a tensor of rank 0.
+struct Number {
+  Value value;
+};
+
 /// A tensor, or a number, which counts for less when dtypes are promoted.
 class Operand {
  public:
@@ -18,6 +23,7 @@ class Operand {
   Operand(Value value) : held_(value) {}
   Operand(Scalar value) : held_(value) {}
   Operand(const Size& size) : held_(size) {}
+  Operand(Number number) : held_(number) {}
   Operand(double value) : held_(Scalar::of_real(value)) {}
   Operand(int value) : held_(Scalar::of_integer(value)) {}
   // NOLINTEND(google-explicit-constructor)
@@ -32,7 +38,7 @@ class Operand {
   Value fitted_to(Graph& graph, DType dtype) const;
 
  private:
-  std::variant<Value, Scalar, Size> held_;
+  std::variant<Value, Scalar, Size, Number> held_;
 };
 
 using Operands = std::vector<Operand>;

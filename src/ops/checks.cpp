@@ -3,6 +3,7 @@
 #include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/partition.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -32,6 +33,7 @@ Expr position_formula(Lowering& lowering, Value value, const Index& index, Expr 
 
 bool is_in_range(Value index, const Size& extent) {
   if (index.is(kIota)) return index.extent(0) == extent;
+  if (index.is(kCompact)) return index.operand(0).extent(0) == extent;
   if (!index.is(kRowIds)) return false;
   const Rows rows(index.operand(0));
   return rows.covers() && rows.count() == extent;
@@ -78,6 +80,8 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
   Axes axes = as_arranged(index).axes;
   std::erase(axes, kNoAxis);
   std::ranges::sort(axes);
+  // One value that is repeated perhaps no times is checked for each time.
+  if (axes.empty() && !product(index.shape()).as_constant()) axes = axes_from(0, index.rank());
   Value core = restricted(index, axes);
   if (core.is(kMap) && core->get<ScalarOp>("op") == ScalarOp::Cast && core.operand(0).is(kRowIds)) {
     core = core.operand(0);

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -41,11 +42,13 @@ Value with_scaled(const Operand& a, const Operand& b, const Operand& alpha) {
       a, b, alpha);
 }
 
-Value divisor_checked(Value divisor) {
-  if (!is_float(divisor.dtype())) {
-    check(ne(divisor, 0), Complaint{"ZeroDivisionError, as "} + element_of("divisor", divisor));
-  }
-  return divisor;
+Value divided(ScalarOp op, Value dividend, Value divisor) {
+  const Value result = map(op, {dividend, divisor});
+  if (is_float(divisor.dtype())) return result;
+  const Value is_empty = eq(size_value(result.graph(), product(result.shape())), 0);
+  check(ne(divisor, 0) | is_empty,
+        Complaint{"integer division by zero: "} + element_of("divisor", divisor));
+  return result;
 }
 
 // Whether a truncated remainder has another sign than the floored one.
@@ -55,7 +58,7 @@ Value crosses_zero(Value remainder, Value divisor) {
 
 // Python's `//`, which is not floor(a / b) when that quotient rounds up to an integer.
 Value floored_quotient(Value a, Value b) {
-  if (!is_float(a.dtype())) return map(FloorDiv, {a, divisor_checked(b)});
+  if (!is_float(a.dtype())) return divided(FloorDiv, a, b);
   const Value remainder = map(Rem, {a, b});
   const Value near = (a - remainder) / b - cast(crosses_zero(remainder, b), a.dtype());
   const Value floor = real<Floor>(near);
@@ -64,7 +67,7 @@ Value floored_quotient(Value a, Value b) {
 }
 
 Value truncated_quotient(Value a, Value b) {
-  return is_float(a.dtype()) ? real<Trunc>(a / b) : map(Div, {a, divisor_checked(b)});
+  return is_float(a.dtype()) ? real<Trunc>(a / b) : divided(Div, a, b);
 }
 
 Value divide(const Operand& a, const Operand& b, const std::optional<std::string>& rounding) {
@@ -82,7 +85,7 @@ Value remainder(const Operand& a, const Operand& b) {
   Graph& graph = graph_of({a, b});
   const DType dtype = result_dtype({a, b});
   const auto formula = [](Value x, Value y) {
-    const Value rest = map(Rem, {x, divisor_checked(y)});
+    const Value rest = divided(Rem, x, y);
     return Floored ? where(crosses_zero(rest, y), rest + y, rest) : rest;
   };
   return computed_in(dtype, formula, a.as(graph, dtype), b.as(graph, dtype));
@@ -137,6 +140,17 @@ Value masked_fill(Value x, Value mask, const Operand& value) {
   return where(mask, value.fitted_to(x.graph(), x.dtype()), x);
 }
 
+Value nan_to_num(Value x, std::optional<double> nan, std::optional<double> high,
+                 std::optional<double> low) {
+  if (!is_float(x.dtype())) return x;
+  constexpr std::array kLargest{65504.0, 0x1.fep127, 0x1.fffffep127,
+                                std::numeric_limits<double>::max()};
+  const double largest = kLargest[static_cast<int>(x.dtype()) - static_cast<int>(DType::F16)];
+  const Value finite = where(eq(x, kInfinity), high.value_or(largest),
+                             where(eq(x, -kInfinity), low.value_or(-largest), x));
+  return where(ne(x, x), nan.value_or(0), finite);
+}
+
 Value sign(Value x) {
   return x.dtype() == DType::Bool ? x : cast(x > 0, x.dtype()) - cast(x < 0, x.dtype());
 }
@@ -184,6 +198,7 @@ std::vector<Operator> elementwise_operators() {
       define("ge", [](Pair a, Pair b) { return a >= b; }),
       define("isnan", [](Value x) { return ne(x, x); }),
       define("isinf", is_infinite),
+      define("nan_to_num", nan_to_num),
 
       define("bitwise_and", promoted<And>),
       define("bitwise_or", promoted<Or>),

@@ -3,6 +3,7 @@
 #include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/registry.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -35,7 +36,8 @@ Value gather_along(Value x, int axis, Value index) {
 }
 
 Value index(Value x, const std::vector<std::optional<Value>>& indices) {
-  return gather(x, advanced(x.graph(), x.shape(), indices));
+  const WithoutMasks plain(x, indices);
+  return gather(plain.x, advanced(x.graph(), plain.x.shape(), plain.indices));
 }
 
 Value embedding(Value table, Value ids) {

@@ -103,7 +103,7 @@ Value slice_scatter(Value base, Value x, int axis, const Size& start, const Size
 }
 
 Value select_scatter(Value base, Value x, int axis, const Size& position) {
-  return slice_scatter(base, unsqueeze(x, axis), axis, position, 1);
+  return slice_scatter(base, unsqueeze(x, axis), axis, checked_place(base, axis, position), 1);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int64_t kSmallNest = 32768;  // values; no more than one block's work
 constexpr int64_t kShortAxis = 16;     // too few rows to share among threads
+constexpr int64_t kHugeAxis = 8 * kSmallNest;
 
 Role role_of(const Nest& nest, int axis) {
   return nest.roles.empty() ? Role::Parallel : nest.roles[axis];
@@ -15,8 +16,10 @@ Role role_of(const Nest& nest, int axis) {
 
 }  // namespace
 
-Lowering::Lowering(const Graph& graph, std::vector<bool> stored, Program& program)
+Lowering::Lowering(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
+                   Program& program)
     : program_(program),
+      capabilities_(capabilities),
       stored_(std::move(stored)),
       needed_(graph.size()),
       lowered_(graph.size()),
@@ -81,18 +84,27 @@ CheckId Lowering::add_failure(Failure failure) {
   return count_of(program_.failures) - 1;
 }
 
-std::optional<int> Lowering::outer_axis(const Nest& nest) {
+std::optional<int> Lowering::outer_axis(const Nest& nest) const {
   if (nest.partition) return 0;
   const auto total = product(nest.extents).as_constant();
   const bool small = total && *total <= kSmallNest;
+  const bool splits = nest.splits && capabilities_.takes_split_reductions;
+  const auto is_shareable = [&](int axis) {
+    return role_of(nest, axis) == Role::Parallel ||
+           (role_of(nest, axis) == Role::Reduced && splits);
+  };
+  // A size that may change is taken to be long, unless it is short now and the next one is huge.
+  const auto is_long = [&](int axis) {
+    if (estimate(nest.extents[axis], program_.hints) >= kShortAxis) return true;
+    const bool next_is_huge = axis + 1 < count_of(nest.extents) && is_shareable(axis + 1) &&
+                              estimate(nest.extents[axis + 1], program_.hints) > kHugeAxis;
+    return !nest.extents[axis].as_constant() && !next_is_huge;
+  };
   std::optional<int> first_parallel;
   for (int axis = 0; axis < count_of(nest.extents); ++axis) {
-    const Role role = role_of(nest, axis);
-    const auto extent = nest.extents[axis].as_constant();
-    if (extent == 1) continue;
-    if (role == Role::Parallel && !first_parallel) first_parallel = axis;
-    const bool shareable = role == Role::Parallel || (role == Role::Reduced && nest.splits);
-    if (!small && shareable && extent.value_or(kShortAxis) >= kShortAxis) return axis;
+    if (nest.extents[axis] == 1) continue;
+    if (role_of(nest, axis) == Role::Parallel && !first_parallel) first_parallel = axis;
+    if (!small && is_shareable(axis) && is_long(axis)) return axis;
   }
   // Behind a sequential axis, a few parallel values are better as the lanes of a vector.
   for (int axis = 0; axis < first_parallel.value_or(0); ++axis) {
@@ -158,8 +170,8 @@ Index Lowering::open(const Nest& nest) {
       if (variable >= kMostVariables) {
         throw Error(current_.value()->origin.blame("a tensor has too many axes"));
       }
-      stage().levels.push_back(
-          {LevelKind::Dense, role, variable, exprs().integer(0), exprs().size(extent), descending});
+      stage().levels.push_back({LevelKind::Dense, role, variable, exprs().integer(0),
+                                exprs().size(extent), descending, extent});
       index[axis] = exprs().variable(variable);
     } else if (axis != outer) {
       continue;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "loops/capabilities.h"
 #include "loops/program.h"
 
 namespace serried {
@@ -24,7 +25,8 @@ struct Nest {
 class Lowering {
  public:
   /// `stored` says, by id, which values with a formula are written to memory all the same.
-  Lowering(const Graph& graph, std::vector<bool> stored, Program& program);
+  Lowering(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
+           Program& program);
 
   /// The steps that `value` needs, which are none unless it was asked for.
   std::vector<Step> lower(Value value);
@@ -41,8 +43,6 @@ class Lowering {
   CheckId check_id(Value check);
   CheckId add_failure(Failure failure);
 
-  /// The axis that a kernel over `nest` would share among threads.
-  static std::optional<int> outer_axis(const Nest& nest);
   /// Starts a stage, and gives the index of an iteration.
   Index open(const Nest& nest);
   Kernel& kernel() { return std::get<Kernel>(steps_.back()); }
@@ -53,20 +53,25 @@ class Lowering {
   Expr read(Value value, const Index& index) { return read(value, index, exprs().always()); }
   void store(Value value, Index index, Expr stored, std::optional<ScalarOp> combine = {});
 
-  /// For a step with two results: the buffer of the second, if anything reads that.
-  std::optional<BufferId>& second_result_of(Value first) { return second_results_[first->id]; }
+  /// For a step with several results: the buffer of a later one, if anything reads that.
+  std::optional<BufferId>& further_result(Value first, int position) {
+    return further_results_[{first->id, position}];
+  }
 
  private:
+  /// The axis that a kernel over `nest` shares among threads.
+  std::optional<int> outer_axis(const Nest& nest) const;
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
   void open_rows(Value partition, Role outer, Role ragged, bool descending);
   Expr load(Value value, const Index& index, Expr guard);
 
   Program& program_;
+  Capabilities capabilities_;
   std::vector<bool> stored_;
   std::vector<bool> needed_;
   std::vector<bool> lowered_;
   std::vector<std::optional<BufferId>> buffers_;
-  std::map<int, std::optional<BufferId>> second_results_;
+  std::map<std::pair<int, int>, std::optional<BufferId>> further_results_;
   std::map<int, CheckId> check_ids_;
 
   // By id, the partitions that a value has to do with.

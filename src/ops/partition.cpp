@@ -1,5 +1,6 @@
 #include "ops/partition.h"
 
+#include "ops/algorithms.h"
 #include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/lowering.h"
@@ -113,15 +114,6 @@ void lower_bounds(Lowering& lowering, Value value) {
 Type group_by_meta(const Node& node) {
   return {DType::I64, {node.get<Size>("count") + kExtraBounds}};
 }
-Type group_order_meta(const Node& node) {
-  return {DType::I64, node.operands[0].operand(0).shape()};
-}
-
-void lower_group_order(Lowering& lowering, Value order) {
-  lowering.need(order.operand(0));
-  lowering.second_result_of(order.operand(0)) = lowering.buffer(order);
-}
-
 void lower_group_by(Lowering& lowering, Value bounds) {
   Value keys = bounds.operand(0);
   std::set<CheckId> after;
@@ -130,9 +122,12 @@ void lower_group_by(Lowering& lowering, Value bounds) {
     after.insert(lowering.check_id(keys.operand(1)));
     keys = keys.operand(0);
   }
-  const BufferId buffer = lowering.buffer(bounds);
-  lowering.add_step(Grouping{lowering.buffer(keys), buffer, lowering.second_result_of(bounds),
-                             after, bounds->origin});
+  lowering.add_step(
+      AlgorithmCall{.algorithm = Algorithm::GroupBy,
+                    .operands = {lowering.buffer(keys)},
+                    .results = {lowering.buffer(bounds), lowering.further_result(bounds, 1)},
+                    .origin = bounds->origin,
+                    .after = after});
 }
 
 Type partition_meta(const Node& node) {
@@ -175,8 +170,7 @@ Rows checked_rows(Values operands, const Size& elements, bool from_lengths, bool
 
 const Primitive kBounds{.name = "bounds", .meta = bounds_meta, .lower = lower_bounds};
 const Primitive kGroupBy{.name = "group_by", .meta = group_by_meta, .lower = lower_group_by};
-const Primitive kGroupOrder{
-    .name = "group_order", .meta = group_order_meta, .lower = lower_group_order};
+
 const Primitive kPartition{.name = "partition", .meta = partition_meta, .recomputable = true};
 const Primitive kCovered{.name = "covered", .meta = covered_meta, .formula = covered_formula};
 const Primitive kRowIds{
@@ -193,7 +187,7 @@ Rows Rows::from_offsets(Value offsets, const Size& elements, const Values& after
 Rows Rows::grouped_by(Value keys, const Size& count) {
   Graph& graph = keys.graph();
   const Value bounds = graph.add(kGroupBy, {keys}, {{"count", count}});
-  return Rows(graph.add(kPartition, {bounds, graph.add(kGroupOrder, {bounds}), keys},
+  return Rows(graph.add(kPartition, {bounds, further_result(bounds, 1, keys.shape()), keys},
                         {{"elements", keys.extent(0)}, {"covers", true}}));
 }
 

@@ -9,7 +9,7 @@ namespace serried {
 extern const Primitive kBounds;
 extern const Primitive kCovered;
 extern const Primitive kGroupBy;
-extern const Primitive kGroupOrder;
+
 extern const Primitive kPartition;
 extern const Primitive kRowIds;
 

@@ -1,5 +1,6 @@
 #include "ops/reductions.h"
 
+#include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/registry.h"
 #include "ops/views.h"
@@ -18,32 +19,10 @@ std::vector<Role> roles_with(int rank, const Axes& axes, Role role) {
   return roles;
 }
 
-// A long sum of floats in one accumulator drifts, and then stalls.
-DType serial_dtype(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
-
 Type reduce_meta(const Node& node) {
   const Value x = node.operands[0];
   invariant(takes(node.get<ScalarOp>("op"), x.dtype()), "a reduction on a dtype that it lacks");
   return {x.dtype(), picked(x.shape(), other_axes(node.get<Axes>("axes"), x.rank()))};
-}
-
-// Each block of the open stage leaves its own result, and a second stage merges those in order.
-void merge_partials(Lowering& lowering, Value value, const Index& kept, Expr partial) {
-  Program& program = lowering.program();
-  ExprPool& exprs = program.exprs;
-  const SymbolId blocks = count_of(program.hints);
-  program.hints.push_back(1);
-  lowering.kernel().block_counts.push_back(blocks);
-  const Shape shape = concatenated({Size::symbol(blocks)}, value.shape());
-  const BufferId partials =
-      program.add_buffer({Home::Temporary, value.dtype(), shape, value->origin});
-  lowering.stage().stores.push_back(
-      {partials, concatenated({exprs.block(BlockField::Number)}, kept), partial});
-
-  const Index index = lowering.open({shape, roles_with(count_of(shape), {0}, Role::Reduced)});
-  const Expr part = exprs.load(partials, value.dtype(), index, exprs.always());
-  const Expr total = exprs.reduce(partial->op, exprs.cast(part, serial_dtype(value.dtype())));
-  lowering.store(value, from_nth(index, 1), exprs.cast(total, value.dtype()));
 }
 
 void lower_reduce(Lowering& lowering, Value value) {
@@ -55,12 +34,9 @@ void lower_reduce(Lowering& lowering, Value value) {
   const Index index = lowering.open(nest);
   const Index kept = picked(index, other_axes(axes, x.rank()));
   const Expr total = lowering.exprs().reduce(value->get<ScalarOp>("op"), lowering.read(x, index));
-  if (contains(axes, Lowering::outer_axis(nest)))
-    return merge_partials(lowering, value, kept, total);
+
   lowering.store(value, kept, total);
 }
-
-const Primitive kReduce{.name = "reduce", .meta = reduce_meta, .lower = lower_reduce};
 
 Type scan_meta(const Node& node) { return node.operands[0]->type; }
 
@@ -73,24 +49,7 @@ void lower_scan(Lowering& lowering, Value value) {
   lowering.store(value, index, exprs.cast(running, value.dtype()));
 }
 
-using OptionalAxes = std::optional<Axes>;
 using OptionalDType = std::optional<DType>;
-
-// No axes mean all of them.
-Axes reduced_axes(Value x, const OptionalAxes& given) {
-  if (!given) return axes_from(0, x.rank());
-  Axes axes = map_each(*given, [&](int axis) { return checked_axis(x, axis); });
-  std::ranges::sort(axes);
-  if (std::ranges::adjacent_find(axes) != axes.end()) x.graph().reject("an axis is named twice");
-  return axes.empty() || x.rank() == 0 ? axes_from(0, x.rank()) : axes;
-}
-
-Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes) {
-  const Value reduced = reduce(cast(x, widened(x.dtype())), op, axes);
-  Shape shape = x.shape();
-  for (const int axis : axes) shape[axis] = 1;
-  return keep_axes ? reshape(reduced, shape) : reduced;
-}
 
 DType total_dtype(Value x, OptionalDType dtype) {
   return dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::I64);
@@ -119,6 +78,33 @@ Value extreme(Value x, const OptionalAxes& given, bool keep_axes) {
   return cast(wide_reduce(x, Op, axes, keep_axes), x.dtype());
 }
 
+// A NaN, if there is one, is the extreme.
+Value attains(Value x, Value extreme) { return eq(x, extreme) | ne(x, x); }
+
+/// The extreme along an axis, or of all elements, and the first position that has it.
+template <ScalarOp Op>
+Values extreme_and_position(Value x, std::optional<int> given, bool keep_axes) {
+  Shape shape = x.shape();
+  const Axes axes = reduced_axes(x, given ? OptionalAxes({*given}) : std::nullopt);
+  for (const int axis : axes) shape[axis] = 1;
+  if (!keep_axes) shape = picked(shape, other_axes(axes, x.rank()));
+  const int axis = given && !axes.empty() ? axes[0] : 0;
+  x = given ? at_least_1d(x) : reshape(x, {product(x.shape())});
+  const Value best = extreme<Op>(x, Axes{axis}, true);
+  const Value places =
+      where(attains(x, best), iota(x.graph(), x.shape(), axis), x.extent(axis) - 1);
+  return {reshape(best, shape), reshape(reduce(places, Min, {axis}), shape)};
+}
+
+/// The extreme so far, and the last position that has it.
+template <ScalarOp Op>
+Values running_extreme(Value x, int axis) {
+  axis = checked_axis(x, axis);
+  if (x.rank() == 0) return {x, size_value(x.graph(), 0)};
+  const Value best = scan(x, Op, axis);
+  return {best, scan(where(attains(x, best), iota(x.graph(), x.shape(), axis), 0), Max, axis)};
+}
+
 // Here an empty list does mean no axes, and u8 stays u8.
 template <ScalarOp Op>
 Value truth(Value x, const OptionalAxes& given, bool keep_axes) {
@@ -134,6 +120,7 @@ Value cumulative(Value x, int axis, OptionalDType dtype) {
 
 }  // namespace
 
+const Primitive kReduce{.name = "reduce", .meta = reduce_meta, .lower = lower_reduce};
 const Primitive kScan{.name = "scan", .meta = scan_meta, .lower = lower_scan};
 
 Value reduce(Value x, ScalarOp op, Axes axes) {
@@ -149,6 +136,21 @@ Value scan(Value x, ScalarOp op, int axis) {
   return x.graph().add(kScan, {x}, {{"op", op}, {"axis", axis}});
 }
 
+Axes reduced_axes(Value x, const OptionalAxes& given) {
+  if (!given) return axes_from(0, x.rank());
+  Axes axes = map_each(*given, [&](int axis) { return checked_axis(x, axis); });
+  std::ranges::sort(axes);
+  if (std::ranges::adjacent_find(axes) != axes.end()) x.graph().reject("an axis is named twice");
+  return axes.empty() || x.rank() == 0 ? axes_from(0, x.rank()) : axes;
+}
+
+Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes) {
+  const Value reduced = reduce(cast(x, widened(x.dtype())), op, axes);
+  Shape shape = x.shape();
+  for (const int axis : axes) shape[axis] = 1;
+  return keep_axes ? reshape(reduced, shape) : reduced;
+}
+
 std::vector<Operator> reduction_operators() {
   return {
       define("sum", total<Add>),
@@ -156,10 +158,14 @@ std::vector<Operator> reduction_operators() {
       define("mean", mean),
       define("amax", extreme<Max>),
       define("amin", extreme<Min>),
+      define("argmax", extreme_and_position<Max>),
+      define("argmin", extreme_and_position<Min>),
       define("any", truth<Or>),
       define("all", truth<And>),
       define("cumsum", cumulative<Add>),
       define("cumprod", cumulative<Mul>),
+      define("cummax", running_extreme<Max>),
+      define("cummin", running_extreme<Min>),
   };
 }
 

@@ -7,9 +7,11 @@ namespace serried {
 const std::vector<Operator>& all_operators() {
   static const std::vector<Operator> operators = [] {
     std::vector<Operator> all;
-    for (const auto family : {activation_operators, creation_operators, elementwise_operators,
-                              gather_operators, joining_operators, reduction_operators,
-                              scatter_operators, segment_operators, view_operators}) {
+    for (const auto family :
+         {activation_operators, creation_operators, elementwise_operators, gather_operators,
+          joining_operators, loss_operators, normalisation_operators, reduction_operators,
+          scatter_operators, segment_operators, selection_operators, sorting_operators,
+          statistics_operators, unique_operators, view_operators, window_operators}) {
       all = concatenated(std::move(all), family());
     }
     return all;
@@ -17,7 +19,7 @@ const std::vector<Operator>& all_operators() {
   return operators;
 }
 
-Value apply_operator(Graph& graph, std::string_view name, std::span<const Argument> arguments) {
+Results apply_operator(Graph& graph, std::string_view name, std::span<const Argument> arguments) {
   const auto found = std::ranges::find(all_operators(), name, &Operator::name);
   if (found == all_operators().end()) graph.reject("no operator is named '{}'", name);
   return found->apply(graph, arguments);
@@ -34,6 +36,7 @@ Value Unpacker::as(std::type_identity<Value>) const {
 Operand Unpacker::as(std::type_identity<Operand>) const {
   if (const auto* scalar = std::get_if<Scalar>(&argument_.held)) return *scalar;
   if (const auto* size = std::get_if<Size>(&argument_.held)) return *size;
+  if (const auto* number = std::get_if<Number>(&argument_.held)) return *number;
   return as(std::type_identity<Value>());
 }
 

@@ -17,19 +17,21 @@ namespace serried {
 /// An argument from a caller that knows operators only by name.
 struct Argument {
   using List = std::vector<Argument>;
-  std::variant<std::monostate, Value, Scalar, Size, DType, std::string, List> held;
+  std::variant<std::monostate, Value, Scalar, Size, Number, DType, std::string, List> held;
 };
+
+using Results = std::variant<Value, Values>;
 
 /// An operator that users call. Its one definition checks its arguments and composes primitives,
 /// from which it has its meta rule and its code for every back end.
 struct Operator {
   std::string_view name;
-  std::function<Value(Graph&, std::span<const Argument>)> apply;
+  std::function<Results(Graph&, std::span<const Argument>)> apply;
 };
 
 const std::vector<Operator>& all_operators();
 
-Value apply_operator(Graph& graph, std::string_view name, std::span<const Argument> arguments);
+Results apply_operator(Graph& graph, std::string_view name, std::span<const Argument> arguments);
 
 namespace detail {
 
@@ -86,15 +88,16 @@ auto unpack(const Graph& graph, std::span<const Argument> arguments) {
       Unpacker(graph, *next++).as(std::type_identity<Parameters>())...};
 }
 
-template <class... Parameters>
-Value call(Value (*definition)(Parameters...), Graph& graph, std::span<const Argument> arguments) {
+template <class Result, class... Parameters>
+Results call(Result (*definition)(Parameters...), Graph& graph,
+             std::span<const Argument> arguments) {
   return std::apply(definition, unpack<std::decay_t<Parameters>...>(graph, arguments));
 }
 
 // An operator with no tensor argument asks for the graph.
-template <class... Parameters>
-Value call(Value (*definition)(Graph&, Parameters...), Graph& graph,
-           std::span<const Argument> arguments) {
+template <class Result, class... Parameters>
+Results call(Result (*definition)(Graph&, Parameters...), Graph& graph,
+             std::span<const Argument> arguments) {
   return std::apply(definition, std::tuple_cat(std::tie(graph), unpack<std::decay_t<Parameters>...>(
                                                                     graph, arguments)));
 }
@@ -115,9 +118,16 @@ std::vector<Operator> creation_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> gather_operators();
 std::vector<Operator> joining_operators();
+std::vector<Operator> loss_operators();
+std::vector<Operator> normalisation_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> scatter_operators();
 std::vector<Operator> segment_operators();
+std::vector<Operator> selection_operators();
+std::vector<Operator> sorting_operators();
+std::vector<Operator> statistics_operators();
+std::vector<Operator> unique_operators();
 std::vector<Operator> view_operators();
+std::vector<Operator> window_operators();
 
 }  // namespace serried

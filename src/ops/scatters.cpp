@@ -1,10 +1,13 @@
 #include "ops/scatters.h"
 
+#include "ops/algorithms.h"
 #include "ops/creation.h"
 #include "ops/gathers.h"
 #include "ops/lowering.h"
 #include "ops/reduction_kind.h"
+#include "ops/reductions.h"
 #include "ops/registry.h"
+#include "ops/selection.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -29,8 +32,18 @@ void lower_scatter(Lowering& lowering, Value value) {
                  lowering.read(source, index), op);
 }
 
+// Selected positions do not repeat, so each target takes its own source or keeps `rest`.
+std::optional<Value> written_through_mask(Value rest, Value source, const Placement& placement) {
+  const auto selection = Selection::behind(placement, rest.shape());
+  if (!selection) return std::nullopt;
+  const int axis = placement.indexed_axes()[0];
+  return where(arrange(selection->mask(), {axis}, rest.shape()), selection->spread(source, axis),
+               rest);
+}
+
 // With repeated positions the last value stays. So find the last source of each target, and gather.
 Value assigned(Value base, Value source, const Placement& placement) {
+  if (const auto written = written_through_mask(base, source, placement)) return *written;
   Graph& graph = base.graph();
   const Shape& domain = placement.domain;
   const Axes free = other_axes(placement.follows, count_of(domain));
@@ -134,11 +147,28 @@ Value scatter_along(Value base, int axis, Value index, Operand source,
 
 Value index_put(Value base, const std::vector<std::optional<Value>>& indices, Value source,
                 bool accumulate) {
-  const Placement placement = advanced(base.graph(), base.shape(), indices);
+  const WithoutMasks plain(base, indices);
+  const Placement placement = advanced(base.graph(), plain.x.shape(), plain.indices);
   while (source.rank() > count_of(placement.domain) && source.extent(0) == 1) {
     source = reshape(source, from_nth(source.shape(), 1));
   }
-  return updated(base, source, placement, accumulate ? std::optional("sum") : std::nullopt, true);
+  const auto how = accumulate ? std::optional<std::string>("sum") : std::nullopt;
+  return reshape(updated(plain.x, source, placement, how, true), base.shape());
+}
+
+Value bincount(Value x, const std::optional<Value>& weights, const Size& least_bins) {
+  Graph& graph = x.graph();
+  if (x.rank() != 1 || !is_integer(x.dtype())) graph.reject("needs a vector of integers");
+  x = cast(x, DType::I64);
+  const Value needed = maximum(reduce(x, Max, {0}) + 1, least_bins);
+  const Size bins = measured(
+      needed, std::max(estimate(least_bins, graph.hints), estimate(x.shape(), graph.hints) / 8));
+  const DType dtype = !weights                         ? DType::I64
+                      : weights->dtype() == DType::F32 ? DType::F32
+                                                       : DType::F64;
+  const Value zeros = expand(constant(graph, Scalar::of_integer(0, dtype)), {bins});
+  return index_update(zeros, 0, x, weights ? Operand(cast(*weights, dtype)) : 1, "sum", true,
+                      Negative::Refused);
 }
 
 Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,
@@ -159,6 +189,8 @@ Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size
 const Primitive kScatter{.name = "scatter", .meta = scatter_meta, .lower = lower_scatter};
 
 Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op) {
+  const Value nothing = expand(constant(source.graph(), identity_of(op, source.dtype())), shape);
+  if (const auto written = written_through_mask(nothing, source, placement)) return *written;
   // Features that are all alike, as in a count, are scattered once.
   Axes domain_axes = axes_from(0, source.rank());
   std::erase_if(domain_axes, [&](int axis) {
@@ -194,6 +226,7 @@ std::vector<Operator> scatter_operators() {
       define("index_put", index_put),
       define("scatter", scatter_along),
       define("embedding_backward", embedding_backward),
+      define("bincount", bincount),
   };
 }
 

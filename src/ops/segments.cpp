@@ -1,5 +1,6 @@
 #include "ops/segments.h"
 
+#include "ops/algorithms.h"
 #include "ops/creation.h"
 #include "ops/gathers.h"
 #include "ops/joining.h"
@@ -154,8 +155,8 @@ class Segments {
         check(in_range, element_of("lengths", lengths) +
                             Complaint{" is out of range for {} elements", {elements}}),
         check(has_bad_length | binary(covers ? Eq : Le, total, elements),
-              element_of("the sum of lengths", total) +
-                  Complaint{", but there are {} elements", {elements}}),
+              Complaint{"lengths must add up to the {} elements, but ", {elements}} +
+                  element_of("their sum", total)),
     };
     const Shape shape = with_replaced(lengths.shape(), axis_, segments_ + 1);
     return embed(expand(size_value(lengths.graph(), 0), shape), scan(lengths, Add, axis_), axis_,
@@ -227,7 +228,15 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
   return reshape(cast(each, dtype), data.shape());
 }
 
-Value repeat_interleave(Value lengths, const Size& total) {
+Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
+  constexpr double kTypicalLength = 8;
+  // A negative length is for the partition's checks to name.
+  const Value sum =
+      reduce(cast(maximum(lengths, 0), DType::I64), Add, axes_from(0, lengths.rank()));
+  const Size total =
+      given_total
+          ? *given_total
+          : measured(sum, kTypicalLength * estimate(lengths.shape(), lengths.graph().hints));
   return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
 }
 
@@ -244,14 +253,26 @@ Value jagged_to_padded(Value values, Value offsets, const Size& width, const Ope
                padding.as(graph, values.dtype()));
 }
 
-// Elements that the padded form has no place for are zero.
-Value padded_to_jagged(Value padded, Value offsets, const Size& elements) {
+// Elements before the first row are zero.
+Value padded_to_jagged(Value padded, Value offsets, const std::optional<Size>& total) {
   Graph& graph = padded.graph();
+  const Value last = reshape(slice(offsets, 0, at_least_1d(offsets).extent(0) - 1, 1), {});
+  const Size elements =
+      total ? *total
+            : measured(
+                  last,
+                  estimate(first_n(padded.shape(), std::min(padded.rank(), 2)), graph.hints) / 2);
   if (padded.rank() < 2)
     graph.reject("the padded tensor needs an axis of rows and one of elements");
   const Rows rows = Rows::from_offsets(offsets, elements);
   graph.require_equal(rows.count(), padded.extent(0),
                       "the offsets have {} rows, but the tensor has {}");
+  check(rows.lengths() <= padded.extent(1),
+        Complaint{"row {} has {} elements, but the padded form only {}",
+                  {iota(graph, {rows.count()}, 0), rows.lengths(), padded.extent(1)}});
+  const Value end = reshape(slice(rows.bounds(), 0, rows.count() + 1, 1), {});
+  check(eq(end, elements),
+        Complaint{"the offsets end at {}, but there are to be {} elements", {end, elements}});
   const Value column = iota(graph, {elements}, 0) - spread(rows.starts(), rows);
   const Shape domain = concatenated({elements}, from_nth(padded.shape(), 2));
   const auto down = [&](Value vector) { return arrange(vector, {0}, domain); };

@@ -1,5 +1,6 @@
 #include "ops/views.h"
 
+#include <limits>
 #include <numeric>
 
 #include "ops/lowering.h"
@@ -31,7 +32,8 @@ Type arrange_meta(const Node& node) {
                               kSizesDiffer);
   }
   for (const Size& extent : shape) {
-    if (extent.as_symbol()) continue;
+    const auto symbol = extent.as_symbol();
+    if (symbol && !node.graph->symbols[*symbol].is_signed) continue;
     node.graph->require_at_most(0, extent, "a size must be at least {}, but is {}");
   }
   return {x.dtype(), shape};
@@ -113,14 +115,22 @@ Expr slice_formula(Lowering& lowering, Value value, const Index& index, Expr gua
 Value select(Value x, int axis, const Size& position) {
   if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no axis to select from");
   axis = checked_axis(x, axis);
-  return restricted(slice(x, axis, wrapped(position, x.extent(axis)), 1),
+  return restricted(slice(x, axis, checked_place(x, axis, position), 1),
                     other_axes({axis}, x.rank()));
 }
 
-// A negative start counts from the end, as in Python.
-Value python_slice(Value x, int axis, const Size& start, const Size& length, const Size& step) {
-  const Size& extent = at_least_1d(x).extent(checked_axis(x, axis));
-  return slice(x, axis, max(0, wrapped(start, extent)), length, step);
+// Negative bounds count from the end, as in Python. A caller may know the length in simpler terms.
+Value python_slice(Value x, int axis, const Size& start, const std::optional<Size>& end,
+                   const Size& step, const std::optional<Size>& length) {
+  const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
+  const Size first = max(0, wrapped(start, extent));
+  if (length) return slice(x, axis, first, *length, step);
+  x.graph().require_at_most(1, step, "the step must be at least {}, but is {}");
+  // "To the end" may come as the greatest integer, which would overflow.
+  const Size last = end && *end != std::numeric_limits<int64_t>::max()
+                        ? min(wrapped(*end, extent), extent)
+                        : extent;
+  return slice(x, axis, first, floor_div(max(0, last - first) + step - 1, step), step);
 }
 
 // For a caller that knows the shape in other terms.
@@ -249,6 +259,13 @@ Shape broadcast_shape(const Values& values) {
     }
   }
   return shape;
+}
+
+Size checked_place(Value x, int axis, const Size& position) {
+  const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
+  x.graph().require_at_most(0 - extent, position, "the index must be at least {}, but is {}");
+  x.graph().require_at_most(position, extent - 1, "the index is {}, but may be at most {}");
+  return wrapped(position, extent);
 }
 
 int checked_axis(const Graph& graph, int axis, int rank) {

@@ -42,6 +42,9 @@ inline Size wrapped(const Size& position, const Size& extent) {
   return position + extent * min(1, max(0, 0 - position));
 }
 
+/// The same, for a position that must be on that axis of `x`.
+Size checked_place(Value x, int axis, const Size& position);
+
 /// An axis from its possibly negative number. Rank 0 has an axis 0 too, as in PyTorch.
 int checked_axis(const Graph& graph, int axis, int rank);
 inline int checked_axis(Value x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }

@@ -1,8 +1,11 @@
 #include <nanobind/operators.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/variant.h>
 
 #include "compiler/coinciding_sizes.h"
 #include "graph/printer.h"
+#include "ops/algorithms.h"
 #include "ops/boundary.h"
 #include "ops/registry.h"
 #include "python/bindings.h"
@@ -13,6 +16,7 @@ namespace {
 Argument to_argument(const Graph& graph, nb::handle object) {
   if (object.is_none()) return {};
   if (nb::isinstance<Value>(object)) return {nb::cast<Value>(object)};
+  if (nb::isinstance<Number>(object)) return {nb::cast<Number>(object)};
   if (nb::type<DType>().is(object.type())) return {nb::cast<DType>(object)};
   if (nb::isinstance<nb::bool_>(object)) return {Scalar::of_bool(nb::cast<bool>(object))};
   if (nb::isinstance<nb::float_>(object)) return {Scalar::of_real(nb::cast<double>(object))};
@@ -38,6 +42,7 @@ void bind_sizes(nb::module_& module) {
       .def("__floordiv__", [](const Size& a, const Size& b) { return floor_div(a, b); })
       .def("max", [](const Size& a, const Size& b) { return max(a, b); })
       .def("min", [](const Size& a, const Size& b) { return min(a, b); })
+      .def_prop_ro("symbol", &Size::as_symbol)
       .def("__repr__", &Size::to_string);
 }
 
@@ -51,6 +56,7 @@ void bind_types(nb::module_& module) {
       .def_static("tensor", [](DType dtype, const Shape& shape) { return Type{dtype, shape}; })
       .def_static("foreign",
                   [](const Shape& sizes) { return Type{.shape = sizes, .kind = Kind::Foreign}; });
+  nb::class_<Number>(module, "Number").def(nb::init<Value>());
   nb::class_<Value>(module, "Value")
       .def_prop_ro("dtype", &Value::dtype)
       .def_prop_ro("shape", [](Value value) { return value.shape(); })
@@ -64,7 +70,7 @@ void bind_graph(nb::module_& module) {
   bind_types(module);
   module.def("operator_names", [] { return map_each(all_operators(), &Operator::name); });
 
-  const nb::keep_alive<0, 1> keeps_graph;
+  // Values point into their graph, which whoever builds it has to keep.
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
       .def_rw("default_float", &Graph::default_float)
@@ -77,21 +83,19 @@ void bind_graph(nb::module_& module) {
       .def("coinciding_sizes", coinciding_sizes)
       .def("mark", &Graph::mark)
       .def("rewind", &Graph::rewind)
-      .def("input", input, keeps_graph)
-      .def("host_call", host_call, keeps_graph)
-      .def(
-          "export",
-          [](Graph&, Value x, const Axes& order, bool changeable) {
-            return exported(x, order, changeable);
-          },
-          keeps_graph)
-      .def(
-          "apply",
-          [](Graph& graph, std::string_view name, const nb::args& arguments) {
-            return apply_operator(graph, name,
-                                  std::get<Argument::List>(to_argument(graph, arguments).held));
-          },
-          keeps_graph)
+      .def("input", input)
+      .def("host_call", host_call)
+      .def("export", [](Graph&, Value x, const Axes& order,
+                        bool changeable) { return exported(x, order, changeable); })
+      .def("apply",
+           [](Graph& graph, std::string_view name, const nb::args& arguments) {
+             return apply_operator(graph, name,
+                                   std::get<Argument::List>(to_argument(graph, arguments).held));
+           })
+      .def("measure", [](Graph&, Value integer, double guess) { return measured(integer, guess); })
+      .def("require_equal", &Graph::require_equal)
+      .def("require_at_most", &Graph::require_at_most)
+      .def_prop_ro("symbol_count", [](const Graph& graph) { return graph.symbols.size(); })
       .def("__repr__", [](const Graph& graph) { return to_string(graph); });
 }
 

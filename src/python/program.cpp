@@ -45,7 +45,7 @@ struct Training {
 
 Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
   const Backend backend = backend_named(codegen);
-  auto [passes, forward, backward] = compile_joint(joint, forward_outputs);
+  auto [passes, forward, backward] = compile_joint(joint, forward_outputs, cpu::kCapabilities);
   Training training{std::make_shared<Executable>(std::move(forward), backend),
                     std::make_shared<Executable>(std::move(backward), backend),
                     passes.saved_symbols,
@@ -100,7 +100,7 @@ void bind_program(nb::module_& module) {
       .def_ro("saved", &Training::saved);
 
   module.def("compile", [](const Graph& graph, std::string_view codegen) {
-    return std::make_shared<Executable>(compile(graph), backend_named(codegen));
+    return std::make_shared<Executable>(compile(graph, cpu::kCapabilities), backend_named(codegen));
   });
   module.def("compile_training", compile_training);
   module.def("compiled_routines", cpu::compiled_routines);

@@ -10,6 +10,9 @@ constexpr int64_t kBlockWork = 32768;
 constexpr int64_t kLeastWork = 8;    // of a row or an element, which keeps scratch small
 constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
 
+constexpr int64_t kLeastPieces = 16;    // of a row that threads share
+constexpr int64_t kShortestPiece = 64;  // which keeps partial results small
+
 int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
   int64_t work = 1;
   for (const Level& level : stage.levels) {
@@ -36,8 +39,8 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     bounds_ = reinterpret_cast<const int64_t*>(bounds.data);
     bounds_stride_ = bounds.strides[0];
     margin_ = partition->covers ? 0 : 1;
-    count_ = std::clamp<int64_t>(divide_up(work_before(rows_), kBlockWork), 1,
-                                 std::max<int64_t>(rows_, 1));
+    shares_long_rows_ = kernel.long_rows.has_value();
+    count_ = std::max<int64_t>(divide_up(work_before(rows_), kBlockWork), 1);
     return;
   }
   rows_per_block_ = kBlockWork / row_work_;
@@ -55,13 +58,28 @@ int64_t Blocks::first_row(int64_t number) const {
   if (bounds_ == nullptr) return std::min(rows_, number * rows_per_block_);
   if (number == 0) return -margin_;
   if (number == count_) return rows_ + margin_;
-  const int64_t work = work_before(rows_) / count_ * number;
+  const int64_t each = work_before(rows_) / count_;
+  const int64_t work = each * number;
   int64_t low = 0;
   for (int64_t high = rows_; low < high;) {
     const int64_t middle = (low + high) / 2;
     work_before(middle) < work ? low = middle + 1 : high = middle;
   }
-  return low;
+  // The first cut that falls in a long row goes before it, which leaves it a block of its own.
+  const bool is_first_in_row = low > 0 && work - each <= work_before(low - 1);
+  return is_first_in_row && pieces_of({low - 1, low}) > 0 ? low - 1 : low;
+}
+
+int64_t Blocks::positions_per_piece() const {
+  return std::max(kBlockWork / element_work_, kShortestPiece);
+}
+
+int64_t Blocks::pieces_of(const Block& block) const {
+  const bool is_one_row = block.end == block.begin + 1 && block.begin >= 0 && block.end <= rows_;
+  if (!shares_long_rows_ || !is_one_row) return 0;
+  const int64_t length = start_of(block.end) - start_of(block.begin);
+  return length < kLeastPieces * positions_per_piece() ? 0
+                                                       : divide_up(length, positions_per_piece());
 }
 
 Block Blocks::operator[](int64_t number) const {

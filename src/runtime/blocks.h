@@ -16,6 +16,10 @@ class Blocks {
   /// The same block for a stage that runs only on real rows.
   Block without_margins(Block block) const;
 
+  /// Into how many pieces a block is cut, if it is a single, very long row; else 0.
+  int64_t pieces_of(const Block& block) const;
+  int64_t positions_per_piece() const;
+
  private:
   int64_t start_of(int64_t row) const { return bounds_[(row + 1) * bounds_stride_]; }
   int64_t work_before(int64_t row) const;
@@ -29,6 +33,7 @@ class Blocks {
   const int64_t* bounds_ = nullptr;
   int64_t bounds_stride_ = 1;
   int64_t margin_ = 0;
+  bool shares_long_rows_ = false;
   int64_t row_work_;
   int64_t element_work_;
 };

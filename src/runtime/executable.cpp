@@ -5,17 +5,19 @@
 
 #include "core/algorithm.h"
 #include "core/debug.h"
-#include "runtime/group_by.h"
+#include "runtime/algorithms/dispatch.h"
 #include "runtime/memory.h"
 
 namespace serried {
 namespace {
 
 std::string title_of(const Step& step) {
-  return std::visit(Overloaded{[](const Kernel&) { return std::string("kernel"); },
-                               [](const Grouping&) { return std::string("group_by"); },
-                               [](const HostCall& call) { return call.origin.op; }},
-                    step);
+  return std::visit(
+      Overloaded{[](const Kernel&) { return std::string("kernel"); },
+                 [](const AlgorithmCall& call) { return std::string(name_of(call.algorithm)); },
+                 [](const Measurement&) { return std::string("measurement"); },
+                 [](const HostCall& call) { return call.origin.op; }},
+      step);
 }
 
 std::string text_of(std::span<const int64_t> shape) {
@@ -111,14 +113,15 @@ class Executable::Run {
         [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
   }
 
-  void perform(const Grouping& grouping, const StepPlan& plan) {
+  void perform(const AlgorithmCall& call, const StepPlan& plan) {
     allocate(plan.allocated);
-    const auto integers = [&](BufferId id) { return reinterpret_cast<int64_t*>(views_[id].data); };
-    host_.run_alone([&] {
-      group_by(views_[grouping.keys], program_.buffers[grouping.keys].dtype,
-               {integers(grouping.bounds), static_cast<size_t>(views_[grouping.bounds].shape[0])},
-               grouping.order ? integers(*grouping.order) : nullptr, workers_);
-    });
+    host_.run_alone([&] { run_algorithm(program_, call, symbols_, views_, workers_); });
+  }
+
+  void perform(const Measurement& measurement, const StepPlan& plan) {
+    symbols_[measurement.symbol] =
+        Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
+    receive(plan.arrival);
   }
 
   void perform(const HostCall& call, const StepPlan& plan) {

@@ -22,14 +22,11 @@ namespace {
 
 }  // namespace
 
-/// One thread's part in one launch.
-class KernelRunner::Worker {
+/// Where the buffers of one block lie.
+class KernelRunner::Frame {
  public:
-  Worker(const KernelRunner& runner, std::span<const int64_t> symbols, std::span<const View> views)
-      : runner_(runner),
-        symbols_(symbols),
-        views_(views),
-        addresses_(map_each(views, &View::data)) {}
+  Frame(const KernelRunner& runner, std::span<const View> views)
+      : runner_(runner), views_(views), addresses_(map_each(views, &View::data)) {}
 
   void place_scratch(const Block& rows, const Block& elements) {
     const auto span_of = [&](BufferId id) {
@@ -57,29 +54,28 @@ class KernelRunner::Worker {
     }
   }
 
-  void run(const Stage& stage, const StageCode& code, const StageCode::Call& call,
-           const Block& block) {
-    arguments_.clear();
-    for (const BufferId buffer : code.buffers()) arguments_.push_back(addresses_[buffer]);
-    const bool failed = call.function(arguments_.data(), call.arguments.data(), block.begin,
-                                      block.end, block.number);
-    if (!failed) return;
+  /// With no `call`, the interpreter runs the stage.
+  void run(const Stage& stage, const StageCode::Call* call, std::span<const int64_t> symbols,
+           const Block& block) const {
+    if (call != nullptr) {
+      thread_local std::vector<std::byte*> buffers;
+      buffers.clear();
+      for (const BufferId buffer : call->buffers) buffers.push_back(addresses_[buffer]);
+      const bool failed = call->function(buffers.data(), call->arguments.data(), block.begin,
+                                         block.end, block.number);
+      if (!failed) return;
+    }
     // Generated code only notices a failure. The interpreter finds the first, and its values.
-    interpret_or_report(stage, block);
-    throw DataError(stage.origins[0].blame("an input changed during the call"));
-  }
-
-  void interpret_or_report(const Stage& stage, const Block& block) const {
-    const auto failed = interpret(runner_.program_, stage, {symbols_, views_, addresses_, block});
+    const auto failed = interpret(runner_.program_, stage, {symbols, views_, addresses_, block});
     if (failed) report(runner_.program_, *failed);
+    if (call != nullptr)
+      throw DataError(stage.origins[0].blame("an input changed during the call"));
   }
 
  private:
   const KernelRunner& runner_;
-  std::span<const int64_t> symbols_;
   std::span<const View> views_;
   std::vector<std::byte*> addresses_;
-  std::vector<std::byte*> arguments_;
   Memory scratch_;
   int64_t capacity_ = 0;
 };
@@ -94,6 +90,40 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, Backend
       }
     }
   }
+  if (backend == nullptr || !kernel.long_rows) return;
+  for (const auto& phase : kernel.long_rows->phases)
+    long_row_code_.emplace_back(program, phase.stage, backend);
+}
+
+void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
+                                std::span<const int64_t> symbols, std::span<const View> given_views,
+                                const Workers& workers) {
+  const LongRowPlan& plan = kernel_.long_rows.value();
+  std::vector<int64_t> row_symbols(symbols.begin(), symbols.end());
+  const int64_t pieces = row_symbols[plan.piece_count] = blocks.pieces_of(row);
+  std::vector<View> views(given_views.begin(), given_views.end());
+  std::vector<Memory> partials;
+  for (const BufferId id : plan.partials) {
+    const Buffer& buffer = program_.buffers[id];
+    const auto shape =
+        map_each(buffer.shape, [&](const Size& size) { return size.evaluate(row_symbols); });
+    partials.push_back(allocate_bytes(element_count(shape) * bytes_of(buffer.dtype)));
+    views[id] = {partials.back().get(), shape, dense_strides(shape)};
+  }
+  Frame frame(*this, views);
+  frame.place_scratch(row, row);
+  for (size_t i = 0; i < plan.phases.size(); ++i) {
+    for_each_task(workers, plan.phases[i].for_each_piece ? pieces : 1, [&](int64_t piece) {
+      std::vector<int64_t> own = row_symbols;
+      own[plan.piece] = piece;
+      own[plan.first_position] = row.first_position + piece * blocks.positions_per_piece();
+      own[plan.end_position] =
+          std::min(row.end_position, own[plan.first_position] + blocks.positions_per_piece());
+      if (long_row_code_.empty()) return frame.run(plan.phases[i].stage, nullptr, own, row);
+      const StageCode::Call call = long_row_code_[i].prepare(own, views);
+      frame.run(plan.phases[i].stage, &call, own, row);
+    });
+  }
 }
 
 void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
@@ -104,22 +134,30 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
   for (StageCode& code : code_) calls.push_back(code.prepare(symbols, views));
 
   std::vector<std::atomic<double>> spent(kProfiling ? kernel_.stages.size() : 0);
+  std::mutex mutex;
+  std::set<int64_t> long_rows;
   share_tasks(workers, blocks.count(), [&](const TaskSource& next) {
-    Worker worker(*this, symbols, views);
+    Frame frame(*this, views);
     while (const auto number = next()) {
       const Block whole = blocks[*number];
+      if (blocks.pieces_of(whole) > 0) {
+        const std::scoped_lock lock(mutex);
+        long_rows.insert(*number);
+        continue;
+      }
       const Block rows = blocks.without_margins(whole);
-      worker.place_scratch(rows, whole);
+      frame.place_scratch(rows, whole);
       for (size_t i = 0; i < kernel_.stages.size(); ++i) {
         const Stage& stage = kernel_.stages[i];
         const Block& block = stage.is_per_element() ? whole : rows;
         const double start = kProfiling ? milliseconds_now() : 0;
-        calls.empty() ? worker.interpret_or_report(stage, block)
-                      : worker.run(stage, code_[i], calls[i], block);
+        frame.run(stage, calls.empty() ? nullptr : &calls[i], symbols, block);
         if (kProfiling) spent[i] += milliseconds_now() - start;
       }
     }
   });
+  for (const int64_t number : long_rows)
+    run_long_row(blocks, blocks[number], symbols, views, workers);
   for (size_t i = 0; i < spent.size(); ++i) {
     const Origin& origin = kernel_.stages[i].origins[0];
     print_time(spent[i],

@@ -18,12 +18,16 @@ class KernelRunner {
            const Workers& workers);
 
  private:
-  class Worker;
+  class Frame;
+
+  void run_long_row(const Blocks& blocks, const Block& row, std::span<const int64_t> symbols,
+                    std::span<const View> views, const Workers& workers);
 
   const Program& program_;
   const Kernel& kernel_;
   std::vector<BufferId> scratch_;
-  std::deque<StageCode> code_;
+  std::deque<StageCode> code_;           // for each stage
+  std::deque<StageCode> long_row_code_;  // for each phase
 };
 
 }  // namespace serried

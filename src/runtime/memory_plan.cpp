@@ -31,6 +31,15 @@ class ArrivalPlanner {
       if (read_.contains(buffer) || bound_.size() > bound_before)
         arrival.inspected.push_back(buffer);
     }
+    return with_due_requirements(arrival);
+  }
+
+  Arrival plan(const Measurement& measurement) {
+    bound_.insert(measurement.symbol);
+    return with_due_requirements({});
+  }
+
+  Arrival with_due_requirements(Arrival arrival) {
     std::erase_if(waiting_, [&](const Requirement* requirement) {
       const bool due = std::ranges::includes(bound_, requirement->symbols());
       if (due) arrival.requirements.push_back(requirement);
@@ -59,7 +68,9 @@ MemoryPlan plan_memory(const Program& program) {
     StepPlan& planned = plan.steps.emplace_back();
     const Footprint footprint = footprint_of(program, step);
     if (const auto* call = std::get_if<HostCall>(&step)) {
-      planned.arrival = arrivals.plan({call->result});
+      planned.arrival = arrivals.plan(std::vector{call->result});
+    } else if (const auto* measurement = std::get_if<Measurement>(&step)) {
+      planned.arrival = arrivals.plan(*measurement);
     } else {
       std::ranges::copy_if(footprint.writes, std::back_inserter(planned.allocated),
                            [&](BufferId buffer) { return !last_use.contains(buffer); });

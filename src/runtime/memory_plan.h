@@ -6,7 +6,7 @@
 
 namespace serried {
 
-/// What happens when the host supplies values: the inputs, or the result of a call.
+/// What happens when sizes become known: from the inputs, a host call or a measurement.
 struct Arrival {
   std::vector<BufferId> inspected;  // those that kernels read, or that reveal a size
   struct Binding {

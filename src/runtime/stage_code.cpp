@@ -147,7 +147,7 @@ const StageCode::Variant& StageCode::variant_for(Key key) {
 StageCode::Call StageCode::prepare(std::span<const int64_t> symbols, std::span<const View> views) {
   const std::scoped_lock lock(mutex_);
   const Variant& variant = variant_for(key_for(symbols, views));
-  return {variant.function, map_each(variant.parameters, [&](const Parameter& parameter) {
+  return {variant.function, buffers_, map_each(variant.parameters, [&](const Parameter& parameter) {
             return parameter.buffer ? views[*parameter.buffer].strides[parameter.index]
                                     : symbols[parameter.index];
           })};

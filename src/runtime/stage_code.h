@@ -16,12 +16,10 @@ class StageCode {
 
   struct Call {
     StageFunction function;
+    std::span<const BufferId> buffers;  // in the order that the function takes them
     std::vector<int64_t> arguments;
   };
   Call prepare(std::span<const int64_t> symbols, std::span<const View> views);
-
-  /// In the order that the function takes them.
-  const std::vector<BufferId>& buffers() const { return buffers_; }
 
  private:
   using Key = std::vector<int64_t>;

@@ -48,4 +48,10 @@ void for_each_task(const Workers& workers, int64_t count,
   });
 }
 
+void for_each_run(const Workers& workers, int64_t count, int64_t length,
+                  const std::function<void(int64_t begin, int64_t end)>& task) {
+  for_each_task(workers, (count + length - 1) / length,
+                [&](int64_t run) { task(run * length, std::min(count, (run + 1) * length)); });
+}
+
 }  // namespace serried

@@ -25,4 +25,8 @@ void share_tasks(const Workers& workers, int64_t count,
 
 void for_each_task(const Workers& workers, int64_t count, const std::function<void(int64_t)>& task);
 
+/// Cuts 0 .. count into runs of `length`, and makes a task of each.
+void for_each_run(const Workers& workers, int64_t count, int64_t length,
+                  const std::function<void(int64_t begin, int64_t end)>& task);
+
 }  // namespace serried

@@ -52,7 +52,7 @@ struct MessagePassing : ::testing::Test {
 TEST_F(MessagePassing, ScattersByOneIndexShareASortAndWriteNothingForEachEdge) {
   returns(passed(x, Add) * passed(x, Max));
   const Program program = compile(graph);
-  EXPECT_EQ(count_steps<Grouping>(program), 1);
+  EXPECT_EQ(count_steps<AlgorithmCall>(program), 1);
   EXPECT_THAT(shapes_at(program, Home::Temporary),
               ::testing::UnorderedElementsAre(Shape{nodes + 3}, Shape{edges}));
 }
@@ -65,7 +65,7 @@ TEST_F(MessagePassing, TheIndexIsGatheredOnceForEachBlock) {
 TEST_F(MessagePassing, ASecondHopWaitsForTheFirstAndSaysWhy) {
   returns(passed(passed(x, Add), Add));
   const Program program = compile(graph);
-  EXPECT_EQ(count_steps<Grouping>(program), 1);
+  EXPECT_EQ(count_steps<AlgorithmCall>(program), 1);
   ASSERT_EQ(program.refusals.size(), 1);
   EXPECT_EQ(program.refusals.begin()->reason, "the reader needs more than its own row");
 }

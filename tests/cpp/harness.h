@@ -17,7 +17,8 @@ namespace serried::testing {
 template <class... Ts>
 Value call(Graph& graph, std::string_view name, const Ts&... arguments) {
   graph.origin = {std::string(name), "test"};
-  return apply_operator(graph, name, std::vector<Argument>{Argument{arguments}...});
+  return std::get<Value>(
+      apply_operator(graph, name, std::vector<Argument>{Argument{arguments}...}));
 }
 
 inline void returns(Value value) {

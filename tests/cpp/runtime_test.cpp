@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "harness.h"
+#include "runtime/algorithms/group_by.h"
 #include "runtime/blocks.h"
-#include "runtime/group_by.h"
 
 namespace serried::testing {
 namespace {

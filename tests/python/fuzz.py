@@ -123,7 +123,9 @@ def report_failure(seed):
         return None
     case = case.shrunk()
     error = "".join(traceback.format_exception_only(case.error()))
-    call = f'torch.compile(f, backend="serried", dynamic={case.dynamic})(*arguments)'
+    call = (
+        f'torch.compile(f, backend="serried", fullgraph=True, dynamic={case.dynamic})(*arguments)'
+    )
     return f"# seed {seed}\n{case.script()}{call}\n\n{error}"
 
 

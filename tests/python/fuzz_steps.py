@@ -10,6 +10,7 @@ import torch
 
 LARGEST_VALUE = 2000
 MOST_ELEMENTS = 1_000_000
+INEXACT = ["mean", "sigmoid", "tanh", "sin", "/ ", "softmax", "var", "norm", "entropy", "logsumexp"]
 WIDTHS = [1, 2, 3, 4, 5, 8, 16, 17, 24, 32, 50, 64, 100]
 
 
@@ -23,17 +24,18 @@ class Pool:
     def __init__(self, chance, prelude):
         self.chance, self.inputs, self.lines = chance, {}, {}
         self.names, self.inexact, self.scope = [], set(), {}
+        self.sized_by_data = set()
         exec(prelude, self.scope)
         pick = chance.choice
-        self.rows = pick([1, 2, 7, 33, 200, 1500])
-        self.elements = pick([0, 1, 5, 40, 300, 3000, 9000])
+        self.rows = pick([0, *[1, 2, 7, 33, 200, 1500] * 3])
+        self.elements = pick([0, 1, 5, 40, 300, 3000, 9000]) if self.rows else 0
         rows, elements = self.rows, self.elements
         tail = pick([[], [pick(WIDTHS)], [pick(WIDTHS)], [pick(WIDTHS[:5]), pick(WIDTHS[:8])]])
         integers = pick(["", ".int()"])
         skewed = f"(torch.rand({elements}) ** {pick([1, 3, 30])} * {rows}).long()"
         self._input("lengths", f"{skewed}.bincount(minlength={rows}){integers}")
         self._input("offsets", f"torch.randint({elements + 1}, ({rows + 1},)).sort().values")
-        self._input("source", f"torch.randint({rows}, ({elements},)){integers}")
+        self._input("source", f"torch.randint({max(rows, 1)}, ({elements},)){integers}")
         self._input("target", skewed + pick(["", ".sort().values"]))
         dtype = pick(["float32", "float32", "float32", "float64", "int64", "int32"])
         shapes = [[elements, *tail], [rows, *tail], [elements, *tail[:-1]], [rows], tail]
@@ -57,7 +59,7 @@ class Pool:
     def __getitem__(self, name):
         return self.scope[name]
 
-    def pick(self, *, length=None, rank=0, exact=False, real=False):
+    def pick(self, *, length=None, rank=0, exact=False, real=False, any_size=False):
         """The name of a tensor, more likely a recent one."""
         names = [
             name
@@ -65,6 +67,7 @@ class Pool:
             if self[name].dim() >= max(rank, length is not None)
             and (length is None or len(self[name]) == length)
             and not (exact and name in self.inexact)
+            and (any_size or name not in self.sized_by_data)
             and (self[name].is_floating_point() or not real)
         ]
         if not names:
@@ -97,10 +100,11 @@ class Pool:
             if not (value.detach().abs() <= LARGEST_VALUE).all():
                 return
             name = f"v{len(self.lines):02}"
-            if any(
-                word in code for word in [*self.inexact, "mean", "sigmoid", "tanh", "sin", "/ "]
-            ):
+            if any(word in code for word in [*self.inexact, *INEXACT]):
                 self.inexact.add(name)
+            if step in SIZED_BY_DATA or any(word in code for word in self.sized_by_data):
+                if value.dim() > 0:
+                    self.sized_by_data.add(name)
             self.lines[name], self.scope[name] = code, value
             self.names.append(name)
 
@@ -213,7 +217,87 @@ def padding(p):
     return f"aten._jagged_to_padded_dense_forward({x}.detach(), [{offsets}], [{width}], 1.0)"
 
 
+def normalisation(p):
+    x = p.pick(rank=1, real=True)
+    axis = p.axis(x)
+    labels = f"torch.arange(len({x})) % {x}.shape[-1]"
+    return p.one_of(
+        f"{x}.softmax({axis})",
+        f"{x}.log_softmax({axis})",
+        f"{x}.logsumexp({axis})",
+        f"{x}.var({axis}, correction=0)",
+        f"F.layer_norm({x}, {x}.shape[-1:], eps=1)",
+        f"F.cross_entropy({x}, {labels}, reduction={p.one_of('sum', 'none')!r})",
+    )
+
+
+def window(p):
+    x = p.pick(rank=1)
+    return f"{x}.unfold({p.axis(x)}, {p.one_of(1, 2, 3, 8)}, {p.one_of(1, 2, 5)})"
+
+
+def ordering(p):
+    x = p.pick(rank=1, exact=True)
+    axis, part = p.axis(x), p.one_of(0, 1)
+    return p.one_of(
+        f"{x}.sort(dim={axis}, descending={p.one_of(False, True)}, stable=True)[{part}]",
+        f"{x}.detach().topk({p.one_of(1, 2, 5)}, {axis})[0]",
+        f"{x}.{p.one_of('max', 'min', 'cummax')}({axis})[{part}]",
+        f"torch.bucketize({x}.contiguous(), torch.arange(-3, 4, 2), right={bool(part)})",
+    )
+
+
+def mask_for(p, x):
+    """Code that indexes the first axes of `x`, with none, some or all elements selected."""
+    other = p.pick(length=len(p[x]), exact=True)
+    axes = p.one_of(1, p[other].dim())
+    return f"{other}[:{', 0' * (p[other].dim() - axes)}] > {p.one_of(-3000, 0, 0, 0, 2, 3000)}"
+
+
+def masked_use(p):
+    x = p.pick(rank=1)
+    mask = mask_for(p, x)
+    return p.one_of(
+        f"({x}[{mask}] * 2 + 1).sum(0)",
+        f"{x}[{mask}].tanh().sum()",
+        f"{x}.index_put(({mask},), {x}[{mask}] * 3, accumulate={p.one_of(False, True)})",
+        f"{x}.index_put(({mask},), {x}.new_ones(()))",
+    )
+
+
+def selection(p):
+    x, key = p.pick(rank=1), p.pick(rank=1, exact=True)
+    mask, edge = mask_for(p, x), p.pick(length=p.elements)
+    distinct = "target.unique(return_inverse=True)"
+    return p.one_of(
+        f"{x}[{mask}]",
+        f"{x}[{mask}]",
+        f"({mask}).nonzero()",
+        f"{key}.detach().unique(return_counts=True)[{p.one_of(0, 1)}]",
+        f"{key}.detach().unique_consecutive(return_counts=True)[{p.one_of(0, 1)}]",
+        f"{key}.long().abs().flatten().bincount()",
+        f"{p.pick(length=p.rows)}.repeat_interleave(lengths, 0)",
+        f"{x}[: ({mask}).sum().item() - 1]",
+        f"(lambda u, i: {edge}.new_zeros(len(u), *{edge}.shape[1:]).index_add(0, i, {edge}))(*{distinct})",
+    )
+
+
+def on_any_size(p):
+    """What PyTorch can trace without knowing a size."""
+    x = p.pick(rank=1, any_size=True)
+    return p.one_of(
+        f"{x} * {x} - 1",
+        f"{x}.sigmoid()",
+        f"{x}.sum({p.axis(x)})",
+        f"{x}.cumsum(0)",
+        f"{x} - {x}.sum(0)",
+        f"torch.cat([{x}, {x}])",
+    )
+
+
+SIZED_BY_DATA = [selection]
 STEPS = [
+    *[normalisation, window, ordering, masked_use, selection, on_any_size] * 2,
     *[arithmetic] * 5,
     *[comparison, unary, view, reduction, gather, scatter, segment] * 2,
     *[gather, join, padding],

@@ -71,6 +71,47 @@ def to_jagged(table, like, lengths):
     return aten._padded_dense_to_jagged_forward(table.detach(), [offsets_of(lengths)], len(like))
 
 
+def labelled(n, w):
+    labels = torch.randint(w, (n,)).masked_fill(torch.arange(n) % 5 == 4, -100)
+    return floats(n, w), labels, torch.rand(w)
+
+
+def losses(x, labels, weights):
+    return [
+        F.nll_loss(x, labels, weights, reduction="none"),
+        F.nll_loss(x.contiguous()[..., None, None], labels[:, None, None], reduction="sum"),
+        F.cross_entropy(x, labels, weights, label_smoothing=0.1),
+    ]
+
+
+def layer_norms(x, gain, _):
+    return F.layer_norm(x, gain.shape, gain, gain * 2), F.layer_norm(x + 3, x.shape[1:], eps=1)
+
+
+def sorts(x):
+    tied = x.detach().round()
+    return x.sort(stable=True), tied.sort(dim=0, descending=True, stable=True), x.topk(2, 1)[0]
+
+
+def searches(x, y):
+    table, order = x.detach().nan_to_num().sort()
+    return (
+        torch.searchsorted(table, y),
+        torch.searchsorted(x.detach().nan_to_num(), table, right=True, sorter=order),
+        torch.bucketize(y.round(), torch.arange(-1.0, 2), right=True, out_int32=True),
+    )
+
+
+def uniques(x, y):
+    both = {"return_inverse": True, "return_counts": True}
+    return x.unique(**both), (x * 1e9).unique(), (y[:, :2] % 3).unique(dim=0, **both)
+
+
+def runs(x, y):
+    both = {"return_inverse": True, "return_counts": True}
+    return (x > 0).unique_consecutive(**both), (y[:, :2] % 2).unique_consecutive(dim=0, **both)
+
+
 def segments(x, lengths):
     return [torch.segment_reduce(x, how, lengths=lengths) for how in REDUCTIONS]
 
@@ -102,6 +143,7 @@ UNARY = [
     "isinf",
     "isnan",
     "logical_not",
+    "nan_to_num",
     "neg",
     "relu",
     "round",
@@ -189,6 +231,24 @@ STRUCTURAL = {
     "any all": (lambda x: ((x > 1).any(0), (x < 1).all(2), x.any(), x.all()), cube),
     "cumsum": (lambda x: [x.cumsum(axis) for axis in range(3)], cube),
     "cumprod": (lambda x: (x.detach().cumprod(1), x.detach().sign().cumprod(0)), cube),
+    "argmax argmin": (lambda x: (x.max(1), x.round().min(1, True), x.argmax(1), x.argmin(1)), cube),
+    "cummax cummin": (lambda x: (x.round().cummax(0), x.cummin(2)), cube),
+    "variance": (lambda x: (x.var(1), x.std((1, 2), correction=0), torch.var_mean(x, 1)), cube),
+    "logsumexp": (lambda x: (x.logsumexp(0), x.logsumexp((1, 2), True)), cube),
+    "vector_norm": (lambda x: [x.norm(p, 1) for p in (1, 2, 3, float("inf"))], cube),
+    "softmax softmax_backward": (lambda x: [x.softmax(axis) for axis in range(3)], cube),
+    "log_softmax log_softmax_backward": (lambda x: (x.log_softmax(0), x.log_softmax(2)), cube),
+    "layer_norm layer_norm_backward": (layer_norms, three),
+    "nll_loss nll_loss_backward": (losses, labelled),
+    "sort": (sorts, cube),
+    "searchsorted": (searches, two),
+    "unique": (uniques, integers),
+    "unique_consecutive": (runs, integers),
+    "bincount": (lambda _, i, y: (i.bincount(), i.bincount(y.detach()[:, 0], 7)), indexed),
+    "nonzero": (lambda x: (x.relu().nonzero(), x[:, 0, 0].relu().nonzero()), cube),
+    "masked_select": (lambda x, y: (x.masked_select(y > 0), x[y > 0], x[:, y.sum(0) > 0]), two),
+    "masked_scatter masked_scatter_backward": (lambda x, y: x.masked_scatter(x > 0, y), two),
+    "unfold unfold_backward": (lambda x: (x.unfold(1, 2, 1) * 2, x.unfold(2, 1, 3) * 2), cube),
     "index": (lambda x, i, _: (x[i], x[i - 5], x.T[:, i], x[i, i * 0]), indexed),
     "index_select": (lambda x, i, _: (x.index_select(0, i), x.T.index_select(1, i)), indexed),
     "gather": (lambda x, i, _: (x.gather(0, i), x.T.gather(1, i.T)), indexed_each),

@@ -190,6 +190,20 @@ def test_an_output_may_be_changed_before_the_backward_pass():
     torch.testing.assert_close(x.grad, 6 * (x * 3).cos())
 
 
+def test_an_input_that_eager_does_not_save_may_be_changed_before_the_backward_pass():
+    weight, run = floats(5), compiled(lambda x, weight: (x + weight).tanh().sum())
+    with torch.inference_mode():
+        frozen = torch.ones(5)
+    for x in (torch.ones(5), floats(5) * 0 + 1, frozen):
+        total = run(x, weight)
+        x.detach().numpy()[:] = 9
+        if not x.is_inference():
+            x.detach().add_(1)
+        torch.testing.assert_close(
+            torch.autograd.grad(total, weight)[0], 1 - (1 + weight).tanh() ** 2
+        )
+
+
 def test_a_retained_graph_runs_again():
     x = floats(5, 5)
     y = compiled(lambda x: (x @ x).tanh().sum())(x)

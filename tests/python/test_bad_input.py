@@ -97,7 +97,7 @@ def test_bad_rows_on_a_later_axis():
     run = compiled(lambda x, n: torch.segment_reduce(x, "sum", lengths=n, axis=1))
     with pytest.raises(serried.DataError, match=r"lengths\[1, 0\] = -1 is out of range"):
         run(torch.ones(2, 3), tensor([[1, 2], [-1, 3]]))
-    with pytest.raises(serried.DataError, match=r"sum of lengths\[0\] = 2, but there are 3"):
+    with pytest.raises(serried.DataError, match=r"to the 3 elements, but their sum\[0\] = 2"):
         run(torch.ones(2, 3), tensor([[1, 1], [2, 2]]))
 
 
@@ -121,9 +121,72 @@ def test_an_index_changed_between_the_passes_is_checked_again():
         result.backward()
 
 
+def test_returned_positions_may_be_changed_between_the_passes():
+    def spread(x, lengths):
+        ids = torch.repeat_interleave(lengths, output_size=3)
+        order, kept = x[:, 0].argsort(), (x[:, 0] > 0).nonzero()[:, 0]
+        return x[ids].sum() + x[kept].sum() + x.sort(0)[0].sum(), ids, order, kept
+
+    x = torch.ones(500, 8, requires_grad=True)
+    total, *positions = compiled(spread)(x, tensor([1, 2] + [0] * 498))
+    for returned in positions:
+        returned.numpy()[:] = 1 << 40
+    total.backward()
+    assert x.grad[:3, 0].tolist() == [3, 4, 2]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_leading_sizes_that_differ_never_reach_aten(strict):
+    run = compiled(lambda x, n: torch.segment_reduce(x, "sum", lengths=n, axis=1), strict=strict)
+    for trains in (False, True):
+        with pytest.raises(RuntimeError, match="leading size of 5 where the data has 6"):
+            run(torch.ones(6, 2, requires_grad=trains), torch.ones(5, 2, dtype=torch.int64))
+
+
+def test_offsets_that_do_not_fit_the_padded_form():
+    run = compiled(lambda x, o: aten._padded_dense_to_jagged_forward(x, [o], 6))
+    with pytest.raises(serried.DataError, match="row 1 has 5 elements, but the padded form only 3"):
+        run(torch.ones(2, 3), tensor([0, 1, 6]))
+    with pytest.raises(serried.DataError, match="offsets end at 5, but there are to be 6"):
+        run(torch.ones(2, 3), tensor([0, 2, 5]))
+
+
+def test_lengths_are_checked_in_each_width_that_they_are_used_in():
+    def twice(x, n):
+        return [torch.segment_reduce(x, "sum", lengths=lengths) for lengths in (n.int(), n)]
+
+    with pytest.raises(serried.DataError, match=r"lengths\[1\] = 4294967299"):
+        compiled(twice)(torch.ones(5), tensor([2, 3 + 2**32]))
+
+
+@pytest.mark.parametrize("at", [3, -4])
+def test_a_position_out_of_range(at):
+    for function in (
+        lambda x, i: x[i.sum().item()] * 2,
+        lambda x, i: x.select_scatter(x[0], 0, i.sum().item()),
+    ):
+        with pytest.raises(serried.Error, match=f"index.* is {at}"):
+            compiled(function)(torch.ones(3), tensor([at, 0]))
+
+
+def test_a_fill_value_that_changes_must_still_fit():
+    run = compiled(lambda x, value: x.masked_fill(x > 0, value), dynamic=True)
+    assert run(torch.ones(2, dtype=torch.uint8), 200).tolist() == [200, 200]
+    with pytest.raises(serried.Error, match="300 does not fit"):
+        run(torch.ones(2, dtype=torch.uint8), 300)
+
+
+def test_nothing_is_checked_for_a_result_without_elements():
+    def on_nothing(x):
+        kept = x[x > 9]
+        return kept[torch.zeros(len(kept), dtype=torch.int64)], kept // (x > 9).sum()
+
+    assert [y.shape for y in compiled(on_nothing)(torch.arange(4))] == [(0,), (0,)]
+
+
 def test_integer_division_by_zero():
     run = compiled(lambda a, b: a // b)
-    with pytest.raises(RuntimeError, match=r"ZeroDivisionError, as divisor\[1\] = 0"):
+    with pytest.raises(RuntimeError, match=r"integer division by zero: divisor\[1\] = 0"):
         run(tensor([1, 2]), tensor([1, 0]))
     assert run(tensor([-(2**63), 7]), tensor([-1, -2])).tolist() == [-(2**63), -4]
 

@@ -5,6 +5,7 @@ import torch
 from harness import floats, offsets_of, skewed_lengths
 from programs import PROGRAMS
 
+import serried
 from serried.torch import AtenCall, Source, explain
 
 
@@ -88,6 +89,25 @@ def test_modules_compiled_functions_and_graph_breaks():
     assert len(explain(torch.compile(lambda x: x + 1, backend="serried"), x).kernels) == 1
     assert len(explain(broken, x).programs) == 2
     assert "no graph" in str(explain(lambda: 1))
+
+
+def test_graph_breaks_are_reported_with_a_way_out():
+    def positives(x):
+        kept = x.nonzero()
+        print(end="")
+        return kept * 2
+
+    x = torch.ones(3)
+    by_size, by_print = explain(positives, x).graph_breaks
+    assert (by_size.location, by_size.avoidable) == (line_of(positives, "nonzero"), True)
+    assert (by_print.location, by_print.avoidable) == (line_of(positives, "print"), False)
+    assert "serried.torch.compile would keep this" in str(by_size)
+    assert explain(serried.torch.compile(positives), x).graph_breaks == (by_print,)
+
+
+def test_a_module_of_pytorchs_own_is_named_in_place_of_a_line():
+    (kernel,) = explain(torch.nn.Sequential(torch.nn.Tanh()), torch.ones(3)).kernels
+    assert kernel.sources[0].location
 
 
 def test_explaining_again_and_again_never_runs_out_of_recompilations():

@@ -72,21 +72,19 @@ def test_softmax_over_scattered_rows(tail, shuffled):
 @pytest.mark.parametrize("width", [0, 1, 7, 64])
 def test_to_padded_and_back(width):
     def round_trip(x, lengths):
-        offsets = [offsets_of(lengths)]
-        table = aten._jagged_to_padded_dense_forward(x, offsets, [width], NAN)
-        return table, aten._padded_dense_to_jagged_forward(table + 1, offsets, len(x))
+        table = aten._jagged_to_padded_dense_forward(x, [offsets_of(lengths)], [width], NAN)
+        kept = offsets_of(lengths.clamp(max=width))
+        return table, aten._padded_dense_to_jagged_forward(table + 1, [kept], None if width else 0)
 
     run = compiled(round_trip, dynamic=True)
     for lengths in awkward_lengths():
         x = torch.randn(int(lengths.sum()), 5)
         table, back = run(x, lengths)
-        for row, again, padded in zip(
-            *(t.split(lengths.tolist()) for t in (x, back)), table, strict=True
-        ):
+        rows = x.split(lengths.tolist())
+        assert back.equal(torch.cat([row[:width] + 1 for row in rows]))
+        for row, padded in zip(rows, table, strict=True):
             assert padded[: len(row)].equal(row[:width])
             assert padded[len(row) :].isnan().all()
-            assert again[:width].equal(row[:width] + 1)
-            assert (again[width:] == 0).all()
 
 
 @pytest.mark.parametrize("axis", [1, 2])
@@ -128,6 +126,30 @@ def test_empty_rows():
         return torch.cat([reducer(how)(x, offsets) for how in REDUCTIONS])
 
     assert_values(compiled(reduce)(torch.ones(2), tensor([1, 1])), [0, NAN, -INF, INF, 1])
+
+
+@pytest.mark.parametrize("width", [1, 4, 16, 64, 100])
+def test_a_batch_without_nodes(width):
+    def pool(x, source, target, lengths):
+        total = x.new_zeros(3, width).index_add(0, target, x[source])
+        return total, torch.segment_reduce(x[source].exp(), "sum", lengths=lengths)
+
+    nothing = torch.zeros(0, dtype=torch.int64)
+    agrees(pool, floats(0, width), nothing, nothing, tensor([0, 0, 0]))
+
+
+@pytest.mark.parametrize("tail", [(), (3,), (70,)], ids=str)
+def test_rows_long_enough_for_threads_to_share(tail):
+    def normalise(x, target, offsets):
+        top = torch.segment_reduce(x.detach(), "max", offsets=offsets)
+        total = x.new_zeros(5, *tail).index_add(0, target, x.exp())
+        return top, (x.exp() / total[target] * len(x)).sin(), (x * total[target]).mean(0)
+
+    count = 200_000 // (tail[0] if tail else 1) + 70_000 * (tail != (70,))
+    target = (torch.rand(count) ** 40 * 5).long()
+    offsets = tensor([3, count // 2, count // 2, count - 9, count - 2])
+    x = floats(count, *tail, dtype=torch.float64)
+    agrees(normalise, x, target, offsets, floor=1000)
 
 
 def test_ties_share_a_gradient_of_either_sign():

@@ -18,6 +18,22 @@ def dense_reductions(_scale):
     return lambda x: (x.sum(), x.exp().mean(0), x.amax(1), x.cumsum(0)), (floats(30_000, 37),)
 
 
+def selections(_scale):
+    def select(x, keys):
+        distinct, inverse = keys.unique(return_inverse=True)
+        pooled = x.new_zeros(len(distinct), 3).index_add(0, inverse, x)
+        return (
+            x[x > 0].mean(),
+            x[x[:, 0] > 1],
+            pooled,
+            x.sort(0),
+            x.softmax(0),
+            x.unfold(0, 5, 2).sum(),
+        )
+
+    return select, (floats(200_000, 3), torch.randint(999, (200_000,)))
+
+
 def one_huge_row(_scale):
     def pool(x, index):
         return x.new_zeros(9, 5).index_add(0, index, x.tanh()), x[:9, 0].index_add(
@@ -27,7 +43,7 @@ def one_huge_row(_scale):
     return pool, (floats(300_000, 5), (torch.rand(300_000) ** 50 * 9).long())
 
 
-@pytest.mark.parametrize("build", [*PROGRAMS.values(), dense_reductions, one_huge_row])
+@pytest.mark.parametrize("build", [*PROGRAMS.values(), dense_reductions, one_huge_row, selections])
 def test_the_same_bits_with_any_number_of_threads(build):
     function, arguments = build(0.25)
     run = compiled(function)

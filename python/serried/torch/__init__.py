@@ -1,6 +1,25 @@
 """Serried under PyTorch. ``torch.compile(f, backend="serried")`` needs no import of this."""
 
+from serried.torch._compile import compile
 from serried.torch._explain import explain
-from serried.torch._report import AtenCall, Explanation, Kernel, Program, Refusal, Source
+from serried.torch._report import (
+    AtenCall,
+    Explanation,
+    GraphBreak,
+    Kernel,
+    Program,
+    Refusal,
+    Source,
+)
 
-__all__ = ["AtenCall", "Explanation", "Kernel", "Program", "Refusal", "Source", "explain"]
+__all__ = [
+    "AtenCall",
+    "Explanation",
+    "GraphBreak",
+    "Kernel",
+    "Program",
+    "Refusal",
+    "Source",
+    "compile",
+    "explain",
+]

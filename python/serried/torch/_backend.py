@@ -1,6 +1,7 @@
 """The back end that ``torch.compile(backend="serried")`` finds."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -61,9 +62,12 @@ class Compiler:
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        leaves = [
+            i for i, x in enumerate(inputs) if torch.is_tensor(x) and x.requires_grad and x.is_leaf
+        ]
         compile_graph = aot_autograd(
             inference_compiler=self._compile_inference,
-            partition_fn=self._compile_training,
+            partition_fn=functools.partial(self._compile_training, leaves),
             fw_compiler=boxed_nop,
             keep_inference_input_mutations=False,
         )
@@ -113,33 +117,40 @@ class Compiler:
         return boxed_nop(wrapper.finish(outputs_like(outputs, results)), inputs)
 
     def _compile_training(
-        self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
+        self,
+        parameters: list[int],
+        joint: GraphModule,
+        inputs: Any,
+        *,
+        num_fwd_outputs: int,
+        **settings: Any,
     ) -> tuple[GraphModule, GraphModule]:
         # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
         if inputs:
-            reason = _why_left_whole(joint)
-            try:
-                if reason is None:
-                    return self._split(joint, num_fwd_outputs)
-            except NotCompiledError:
-                raise
-            except Error as error:
-                reason = str(error)
-            self._leave_whole(joint, reason)
+            result = _why_left_whole(joint) or self._split(joint, num_fwd_outputs, parameters)
+            if not isinstance(result, str):
+                return result
+            self._leave_whole(joint, result)
         return min_cut_rematerialization_partition(
             joint, inputs, num_fwd_outputs=num_fwd_outputs, **settings
         )
 
-    def _split(self, joint: GraphModule, forward_count: int) -> tuple[GraphModule, GraphModule]:
+    def _split(
+        self, joint: GraphModule, forward_count: int, parameters: list[int]
+    ) -> tuple[GraphModule, GraphModule] | str:
+        """The two passes, or why there is no way to part them."""
         all_outputs = _fx.outputs_of(joint.graph)
         outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        translation = translate(joint, outputs, gradients)
+        translation = translate(joint, outputs, gradients, parameters)
         backward = translation.backward
         computed_outputs = sum(isinstance(output, Node) for output in outputs)
         self._refuse_if_strict(translation.fallbacks)
-        training = _core.compile_training(
-            translation.graph, computed_outputs, self._options.codegen
-        )
+        try:
+            training = _core.compile_training(
+                translation.graph, computed_outputs, self._options.codegen
+            )
+        except Error as error:
+            return str(error)
 
         placeholders = joint.graph.find_nodes(op="placeholder")
         first = Wrapper()
@@ -151,7 +162,7 @@ class Compiler:
             example = None if function is None else translation.calls[function].example
             saved.append(with_example(node, example) if position is None else primals[position])
         sizes = [
-            with_example(next(results), translation.sizes.symbols[s])
+            with_example(next(results), translation.sizes.example_of(s))
             for s in training.saved_symbols
         ]
 

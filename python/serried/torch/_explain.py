@@ -1,13 +1,27 @@
+import contextlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._dynamo.output_graph import GraphCompileReason
+from torch._dynamo.utils import graph_break_reasons
 
 from serried._core import Origin
+from serried.torch import _fx
 from serried.torch._aten_calls import Role
 from serried.torch._backend import Compiler, Options
+from serried.torch._compile import CAPTURE_FLAGS, capturing, is_capturing
 from serried.torch._program import Compiled
-from serried.torch._report import AtenCall, Explanation, Kernel, Program, Refusal, Source
+from serried.torch._report import (
+    AtenCall,
+    Explanation,
+    GraphBreak,
+    Kernel,
+    Program,
+    Refusal,
+    Source,
+)
 
 
 def _source(origin: Origin) -> Source:
@@ -36,18 +50,30 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
         refusals = dict.fromkeys(
             Refusal(_source(refusal.producer), _source(refusal.consumer), refusal.reason)
             for refusal in result.executable.refusals()
+            if _source(refusal.producer) != _source(refusal.consumer)
         )
         yield Program(result.name, tuple(_steps(result, symbols)), tuple(refusals))
+
+
+def _graph_break(cause: GraphCompileReason) -> GraphBreak:
+    location = _fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
+    explained = re.search(r"Explanation: (.*)", cause.reason)
+    reason = explained[1] if explained else cause.reason.partition("\n")[0]
+    return GraphBreak(location, reason, any(flag in cause.reason for flag in CAPTURE_FLAGS))
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Compiles a function or module, calls it once, and says what it became.
 
-    The backward pass is included if an input requires a gradient, but is not run.
+    If anything requires a gradient, the backward pass is included, but is not run. The result of
+    `serried.torch.compile` is explained with the settings of that.
     """
     compiler = Compiler(Options())
-    function = getattr(function, "_orig_mod", function)
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
     settings: dict[str, Any] = {"backend": compiler, "isolate_recompiles": True}
-    torch.compile(function, **settings)(*args, **kwargs)
-    return Explanation(tuple(_programs(compiler.results)))
+    compiled = torch.compile(getattr(function, "_orig_mod", function), **settings)
+    earlier_breaks = len(graph_break_reasons)
+    with capturing() if is_capturing(function) else contextlib.nullcontext():
+        compiled(*args, **kwargs)
+    breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
+    return Explanation(tuple(_programs(compiler.results)), tuple(breaks))

@@ -2,11 +2,12 @@
 
 import operator
 import re
+from collections.abc import Collection, Sequence
 from pathlib import PurePath
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
@@ -42,9 +43,19 @@ def name_of(node: Node) -> str:
 
 def location_of(node: Node) -> str:
     """The innermost line of the user's own that led to a node, as "model.py:41"."""
-    frames = [(PurePath(f), line) for f, line in _FRAME.findall(node.meta.get("stack_trace") or "")]
+    return users_line(_FRAME.findall(node.meta.get("stack_trace") or "")) or _module_of(node)
+
+
+def users_line(stack: Sequence[tuple[str, object]]) -> str:
+    frames = [(PurePath(file), line) for file, line in stack]
     users = [frame for frame in frames if not frame[0].is_relative_to(_TORCH_FOLDER)]
     return next((f"{file.name}:{line}" for file, line in reversed(users or frames)), "")
+
+
+def _module_of(node: Node) -> str:
+    """For a module of PyTorch's own that was compiled directly, and so has no such line."""
+    stack = node.meta.get("source_fn_stack") or node.meta.get("fwd_source_fn_stack")
+    return f"the call of {stack[-1][0]}" if stack else ""
 
 
 def base_of(node: Node) -> Node | None:
@@ -99,10 +110,13 @@ def backward_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
     return backward
 
 
-def changeable_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) -> set[Node]:
+def changeable_nodes(
+    joint: Graph, forward_outputs: int, backward: set[Node], parameters: Collection[int]
+) -> set[Node]:
     """Those whose memory may be written between the passes, although eager PyTorch would not mind.
 
-    They are the inputs that the function updates, and the outputs that eager would not have saved.
+    They are the inputs that the function updates, and the inputs and outputs that eager would not
+    have saved. The inputs at the positions `parameters` can be too large to copy, and are trusted.
     """
     updated = [
         description.mutated_input
@@ -114,4 +128,6 @@ def changeable_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) ->
     saved = {
         root_of(used) for node in backward if node.op != "output" for used in node.all_input_nodes
     }
-    return outputs - saved - set(inputs) | {n for n in inputs if n.meta.get("desc") in updated}
+    trusted = [PlainAOTInput(position) for position in parameters]
+    stable = saved | backward | {node for node in inputs if node.meta.get("desc") in trusted}
+    return (outputs | set(inputs)) - stable | {n for n in inputs if n.meta.get("desc") in updated}

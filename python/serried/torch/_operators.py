@@ -10,6 +10,8 @@ from torch._ops import OpOverload
 
 from serried._core import DType, Graph, Size, Value
 from serried._errors import Error
+from serried.torch._framework import DTYPES
+from serried.torch._sizes import Sizes
 
 aten = torch.ops.aten
 
@@ -30,49 +32,106 @@ BY_DESIGN = frozenset(
 )
 
 
+# ATen would read out of bounds on arguments that Serried refuses, so these are errors at once.
+UNCHECKED_IN_ATEN = frozenset({aten.segment_reduce, aten._segment_reduce_backward})
+
+
 @dataclass(frozen=True)
 class Call:
     """What a rule works with: Serried's operators as methods, and what PyTorch expects back."""
 
     graph: Graph
-    shapes: list[list[Size]]
-    dtype: DType
+    sizes: Sizes
+    results: list[Any]  # fake tensors, or None
+
+    @property
+    def shapes(self) -> list[list[Size]]:
+        return [self.sizes.shape(result.shape) for result in self.results]
 
     @property
     def shape(self) -> list[Size]:
-        return self.shapes[0]
+        return self.sizes.shape(self.results[0].shape)
 
-    def __getattr__(self, name: str) -> Callable[..., Value]:
+    @property
+    def dtype(self) -> DType:
+        return DTYPES[self.results[0].dtype]
+
+    def known_extent(self, axis: int) -> Size | None:
+        return self.sizes.known(self.results[0].shape[axis])
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
         return functools.partial(self.graph.apply, name)
 
-    def filled(self, value: object) -> Value:
+    def filled(self, value: object) -> Any:
         return self.full(self.shape, value, self.dtype)
+
+    def narrowed(self, values: list[Value]) -> list[Value]:
+        pairs = zip(values, self.results, strict=True)
+        return [x if like is None else self.cast(x, DTYPES[like.dtype]) for x, like in pairs]
 
 
 # A rule takes a Call, and then every argument in the schema's order, with defaults filled in.
-Rule = Callable[..., Value | list[Value]]
+# It gives a value, or a list of them.
+Rule = Callable[..., Any]
 
 
 def _named(name: str) -> Rule:
     return lambda c, *arguments: getattr(c, name)(*arguments)
 
 
-def _slice(c: Call, x: Value, axis: int, start: Any, _end: Any, step: Any) -> Value:
-    return c.slice(x, axis, 0 if start is None else start, c.shape[axis], step)
+def _slice(c: Call, x: Value, axis: int, start: Any, end: Any, step: Any) -> Any:
+    return c.slice(x, axis, 0 if start is None else start, end, step, c.known_extent(axis))
 
 
 def _slice_scatter(
     c: Call, base: Value, x: Value, axis: int, start: Any, _end: Any, step: Any
-) -> Value:
+) -> Any:
     return c.slice_scatter(base, x, axis, 0 if start is None else start, step)
 
 
 def _split(c: Call, x: Value, _sizes: Any, axis: int) -> list[Value]:
     pieces, start = [], Size(0)
     for shape in c.shapes:
-        pieces.append(c.slice(x, axis, start, shape[axis], 1))
+        pieces.append(c.slice(x, axis, start, None, 1, shape[axis]))
         start += shape[axis]
     return pieces
+
+
+def _uniques(c: Call, results: list[Value], wants_inverse: bool, wants_counts: bool) -> list[Value]:
+    """What was not asked for is empty, except along an axis, where ATen gives it all the same."""
+    wanted = zip(results, c.results, (True, wants_inverse, wants_counts), strict=True)
+    return [
+        x if asked or not _is_empty_vector(like) else c.full([0], 0, DType.i64)
+        for x, like, asked in wanted
+    ]
+
+
+def _is_empty_vector(tensor: torch.Tensor) -> bool:
+    return tensor.dim() == 1 and isinstance(tensor.shape[0], int) and tensor.shape[0] == 0
+
+
+def _variance(*, root: bool, with_mean: bool) -> Rule:
+    def rule(c: Call, x: Value, axes: Any, correction: Any, keep: bool) -> Any:
+        both = c.variance(x, axes, 1 if correction is None else correction, keep, root)
+        return both if with_mean else both[0]
+
+    return rule
+
+
+def _searchsorted(
+    c: Call, table: Value, values: Any, _narrow: bool, right: bool, side: Any, order: Any
+) -> Any:
+    return c.cast(c.searchsorted(table, values, right or side == "right", order), c.dtype)
+
+
+def _nll_loss(c: Call, x: Value, labels: Value, weights: Any, how: int, ignored: Any) -> Any:
+    return c.nll_loss(x, labels, weights, _LOSS_REDUCTIONS[how], ignored)
+
+
+def _nll_loss_backward(
+    c: Call, g: Value, x: Value, labels: Value, weights: Any, how: int, *rest: Any
+) -> Any:
+    return c.nll_loss_backward(g, x, labels, weights, _LOSS_REDUCTIONS[how], *rest)
 
 
 def _only(levels: list[Any]) -> Any:
@@ -81,17 +140,19 @@ def _only(levels: list[Any]) -> Any:
     return levels[0]
 
 
+_LOSS_REDUCTIONS = ("none", "mean", "sum")
+
 _SAME_NAME_AND_ARGUMENTS = """
     abs acos acosh add addcdiv addcmul amax amin asin asinh atan atan2 atanh bitwise_and
     bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor cat ceil clamp
-    copysign cos cosh cumprod cumsum elu elu_backward eq erf erfc exp exp2 expm1 flip floor fmod
-    frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add index_copy
-    index_fill index_put index_reduce index_select isinf isnan le leaky_relu leaky_relu_backward
-    lerp log log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill maximum
-    minimum mul ne neg permute pow reciprocal relu remainder repeat round rsqrt select
-    select_scatter sigmoid sigmoid_backward sign silu silu_backward sin sinh softplus
-    softplus_backward sqrt stack sub tan tanh tanh_backward threshold threshold_backward transpose
-    trunc where
+    copysign cos cosh cummax cummin cumprod cumsum elu elu_backward eq erf erfc exp exp2 expm1 flip
+    floor fmod frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add
+    index_copy index_fill index_put index_reduce index_select isinf isnan le leaky_relu
+    leaky_relu_backward lerp log log10 log1p log2 logical_and logical_not logical_or logical_xor
+    logsumexp lt masked_fill masked_scatter masked_scatter_backward masked_select maximum minimum
+    mul ne neg nonzero permute pow reciprocal relu remainder repeat rsqrt select select_scatter
+    sigmoid sigmoid_backward sign silu silu_backward sin sinh softplus softplus_backward sqrt stack
+    sub tan tanh tanh_backward threshold threshold_backward transpose trunc unfold where
 """
 
 # By overload, or else by name.
@@ -105,13 +166,16 @@ _RULES: dict[object, Rule] = {
         [aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze],
         lambda c, x, *_: c.reshape(x, c.shape),
     ),
-    aten._to_copy: lambda c, x, *_: c.cast(x, c.dtype),
+    **dict.fromkeys(
+        [aten._to_copy, torch.ops.prims.convert_element_type], lambda c, x, *_: c.cast(x, c.dtype)
+    ),
     aten.copy: lambda c, _base, x, *_: c.expand(c.cast(x, c.dtype), c.shape),
     aten.expand: lambda c, x, *_: c.expand(x, c.shape),
     aten.t: lambda c, x: c.transpose(x, 0, -1),
     aten.slice.Tensor: _slice,
     aten.split.Tensor: _split,
     aten.split_with_sizes: _split,
+    aten.unfold_backward: lambda c, *arguments: c.expand(c.unfold_backward(*arguments), c.shape),
     aten.unbind.int: lambda c, x, axis: [c.select(x, axis, i) for i in range(len(c.shapes))],
     # Creation
     **dict.fromkeys(
@@ -139,6 +203,8 @@ _RULES: dict[object, Rule] = {
     aten.clamp_min: lambda c, x, low: c.clamp(x, low, None),
     aten.clamp_max: lambda c, x, high: c.clamp(x, None, high),
     aten.sgn: _named("sign"),
+    aten.nan_to_num: _named("nan_to_num"),
+    aten.round.default: _named("round"),
     aten.__lshift__: _named("bitwise_left_shift"),
     aten.__rshift__: _named("bitwise_right_shift"),
     # Reductions
@@ -152,6 +218,42 @@ _RULES: dict[object, Rule] = {
     aten.min.default: lambda c, x: c.amin(x, None, False),
     aten.any: lambda c, x, axes=None, keep=False: c.any(x, axes, keep),
     aten.all: lambda c, x, axes=None, keep=False: c.all(x, axes, keep),
+    aten.max.dim: _named("argmax"),
+    aten.min.dim: _named("argmin"),
+    aten.argmax: lambda c, *arguments: c.argmax(*arguments)[1],
+    aten.argmin: lambda c, *arguments: c.argmin(*arguments)[1],
+    aten.count_nonzero: lambda c, x, axes: c.sum(c.cast(x, DType.bool), axes, False, None),
+    aten.var.correction: _variance(root=False, with_mean=False),
+    aten.std.correction: _variance(root=True, with_mean=False),
+    aten.var_mean.correction: _variance(root=False, with_mean=True),
+    aten.std_mean.correction: _variance(root=True, with_mean=True),
+    aten.linalg_vector_norm: _named("vector_norm"),
+    # Normalisations and losses
+    aten._softmax: lambda c, x, axis, _: c.softmax(x, axis, False),
+    aten._safe_softmax: lambda c, x, axis, _: c.softmax(c.cast(x, c.dtype), axis, True),
+    aten._softmax_backward_data: lambda c, g, y, axis, _: c.softmax_backward(g, y, axis),
+    aten._log_softmax: lambda c, x, axis, _: c.log_softmax(x, axis),
+    aten._log_softmax_backward_data: lambda c, g, y, axis, _: c.log_softmax_backward(g, y, axis),
+    aten.native_layer_norm: lambda c, *arguments: c.narrowed(c.layer_norm(*arguments)),
+    aten.native_layer_norm_backward: lambda c, *arguments: c.narrowed(
+        c.layer_norm_backward(*arguments[:6])
+    ),
+    **dict.fromkeys([aten.nll_loss_forward, aten.nll_loss2d_forward], _nll_loss),
+    **dict.fromkeys([aten.nll_loss_backward, aten.nll_loss2d_backward], _nll_loss_backward),
+    # Sorting
+    aten.sort.default: lambda c, x, axis, descending: c.sort(x, axis, descending, None),
+    aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),
+    aten.topk: lambda c, x, k, axis, largest, _: c.sort(x, axis, largest, k),
+    aten.searchsorted: _searchsorted,
+    aten.bincount: lambda c, *arguments: c.cast(c.bincount(*arguments), c.dtype),
+    aten.bucketize: lambda c, x, table, *flags: _searchsorted(
+        c, table, x, flags[0], flags[1], None, None
+    ),
+    aten._unique2: lambda c, x, _, *asked: _uniques(c, c.unique(x, None), *asked),
+    aten.unique_dim: lambda c, x, axis, _, *asked: _uniques(c, c.unique(x, axis), *asked),
+    aten.unique_consecutive: lambda c, x, inverse, counts, axis: _uniques(
+        c, c.unique_consecutive(x, axis), inverse, counts
+    ),
     # Padding
     aten.constant_pad_nd: _named("pad"),
     aten.slice_scatter: _slice_scatter,
@@ -173,12 +275,12 @@ _RULES: dict[object, Rule] = {
         x, how, lengths, *rest
     ),
     aten._segment_reduce_backward: _named("segment_reduce_backward"),
-    aten.repeat_interleave.Tensor: lambda c, lengths, _: c.repeat_interleave(lengths, c.shape[0]),
+    aten.repeat_interleave.Tensor: _named("repeat_interleave"),
     aten._jagged_to_padded_dense_forward: lambda c, x, offsets, widths, padding: c.jagged_to_padded(
         x, _only(offsets), _only(widths), padding
     ),
-    aten._padded_dense_to_jagged_forward: lambda c, x, offsets, _: c.padded_to_jagged(
-        x, _only(offsets), c.shape[0]
+    aten._padded_dense_to_jagged_forward: lambda c, x, offsets, total: c.padded_to_jagged(
+        x, _only(offsets), total
     ),
 }
 

@@ -21,7 +21,7 @@ class Compiled:
         self.name = name
         self.executable = executable
         self.calls = translation.calls
-        self.graph_symbols = len(translation.sizes.symbols)
+        self.graph_symbols = translation.graph.symbol_count
         self.last_symbols: list[int] = []
         self._functions = [call.function for call in self.calls]
 

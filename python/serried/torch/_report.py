@@ -105,11 +105,25 @@ class Program:
         return "\n".join(self._lines())
 
 
+@dataclass(frozen=True)
+class GraphBreak:
+    """Where Dynamo left the graph and ran Python. `avoidable` means by `serried.torch.compile`."""
+
+    location: str
+    reason: str
+    avoidable: bool
+
+    def __str__(self) -> str:
+        advice = "\n  serried.torch.compile would keep this in the graph" if self.avoidable else ""
+        return f"graph break at {self.location or 'no line'}: {self.reason}{advice}"
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """The programs that a function was compiled into. Print it to read it."""
 
     programs: tuple[Program, ...]
+    graph_breaks: tuple[GraphBreak, ...]
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -124,4 +138,5 @@ class Explanation:
         return sum(program.bytes_written for program in self.programs)
 
     def __repr__(self) -> str:
-        return "\n\n".join(map(str, self.programs)) or "PyTorch handed no graph to Serried."
+        programs = self.programs or ("PyTorch handed no graph to Serried.",)
+        return "\n\n".join(map(str, (*programs, *self.graph_breaks)))

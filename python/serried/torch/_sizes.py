@@ -1,18 +1,21 @@
 """PyTorch's symbolic integers as Serried's sizes."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import sympy
 import torch
+from torch._guards import TracingContext
 from torch.utils._sympy import functions
 
 from serried._core import Graph, Size
 
 Integer = int | torch.SymInt
 
-_UNKNOWN_SIZE_GUESS = 4096
+UNKNOWN_SIZE_GUESS = 4096
 
 
 def _remainder(a: Size, b: Size) -> Size:
@@ -44,7 +47,7 @@ def hint_of(number: Integer) -> int:
     if isinstance(number.node.hint, int):
         return number.node.hint
     expression = number.node.expr
-    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, _UNKNOWN_SIZE_GUESS)))
+    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, UNKNOWN_SIZE_GUESS)))
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:
@@ -70,7 +73,7 @@ class Sizes:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._known: dict[sympy.Expr, Size] = {}
-        self.symbols: list[torch.SymInt] = []
+        self._numbers: dict[int | None, torch.SymInt] = {}  # by symbol
 
     def of(self, number: Integer) -> Size:
         return Size(number) if isinstance(number, int) else self._translated(number.node.expr)
@@ -80,16 +83,52 @@ class Sizes:
 
     def revealed(self, number: Integer) -> Size:
         """The size of something that PyTorch hands over, which may be a new symbol."""
+        known = self.known(number)
+        return (
+            self.learned(number, self._graph.add_symbol(hint_of(number)))
+            if known is None
+            else known
+        )
+
+    def known(self, number: Integer) -> Size | None:
         try:
             return self.of(number)
         except UnknownSizeError:
-            assert isinstance(number, torch.SymInt)
-            self.symbols.append(number)
-            return self._known.setdefault(number.node.expr, self._graph.add_symbol(hint_of(number)))
+            return None
+
+    def learned(self, number: Integer, size: Size) -> Size:
+        """The size that PyTorch means by `number`. If that is new to Serried, it is `size`."""
+        if (known := self.known(number)) is not None:
+            return known
+        assert isinstance(number, torch.SymInt)
+        self._numbers.setdefault(size.symbol, number)
+        return self._known.setdefault(number.node.expr, size)
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """If the body raises, what it has learned and required is forgotten."""
+        mark, known = self._graph.mark(), dict(self._known)
+        try:
+            yield
+        except Exception:
+            self._graph.rewind(mark)
+            self._known = known
+            raise
+
+    def example_of(self, symbol: int) -> torch.SymInt:
+        """PyTorch's name for a symbol, or a new one."""
+        if symbol in self._numbers:
+            return self._numbers[symbol]
+        shapes: Any = TracingContext.get().fake_mode.shape_env  # type: ignore[union-attr]
+        with shapes.ignore_fresh_unbacked_symbols():
+            number: torch.SymInt = shapes.create_unbacked_symint()
+        return number
 
     def guard_coinciding(self) -> bool:
         """Has PyTorch guard on the equalities that help fusion. Says whether there were any."""
-        pairs = [(self.symbols[a], self.symbols[b]) for a, b in self._graph.coinciding_sizes()]
+        pairs = [
+            (self.example_of(a), self.example_of(b)) for a, b in self._graph.coinciding_sizes()
+        ]
         known = [(a, b) for a, b in pairs if a.node.has_hint() and b.node.has_hint()]
         return sum(bool(a == b) for a, b in known) > 0
 

@@ -1,7 +1,7 @@
 """From an FX graph of ATen operators to a graph of Serried's."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -9,19 +9,32 @@ from torch._ops import OperatorBase, OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_nested_int
 
-from serried._core import Graph, Size, Type, Value
+from serried._core import Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch import _fx
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
 from serried.torch._framework import DTYPES, is_native, why_foreign
-from serried.torch._operators import BY_DESIGN, Call, rule_for
-from serried.torch._sizes import Sizes, UnknownSizeError, is_dense, memory_order
+from serried.torch._operators import BY_DESIGN, UNCHECKED_IN_ATEN, Call, rule_for
+from serried.torch._sizes import UNKNOWN_SIZE_GUESS, Sizes, UnknownSizeError, is_dense, memory_order
 
 aten = torch.ops.aten
 
 _SIZE_QUERIES = {aten.sym_size, aten.sym_numel, aten.sym_stride, aten.sym_storage_offset}
 _ASSERTIONS = {aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_range_for_size}
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+_REALS_AND_TRUTHS = (float, torch.SymFloat, torch.SymBool)
+
+_ONE = Size(1)
+_COMPARISONS: dict[object, tuple[str, Callable[[Graph, Size, Size, str], None]]] = {
+    operator.eq: ("{} is not {}", Graph.require_equal),
+    operator.le: ("{} is more than {}", Graph.require_at_most),
+    operator.ge: ("{1} is less than {0}", lambda g, a, b, text: g.require_at_most(b, a, text)),
+    operator.lt: ("{} is more than {}", lambda g, a, b, text: g.require_at_most(a, b - _ONE, text)),
+    operator.gt: (
+        "{1} is less than {0}",
+        lambda g, a, b, text: g.require_at_most(b + _ONE, a, text),
+    ),
+}
 
 
 class Translation:
@@ -67,17 +80,61 @@ class Translation:
             self._hold(node, self.graph.input(self._type_of(example), self._is_changeable(node)))
         elif node.op == "get_attr":
             self._translate_constant(node)
-        elif node.target is operator.getitem and isinstance(
-            self._native[node.all_input_nodes[0]], list
+        elif node.target is operator.getitem:
+            self._translate_item(node)
+        elif packet is aten._local_scalar_dense and is_native(
+            _fx.example_of(node.all_input_nodes[0])
         ):
-            self._native[node] = operator.getitem(*map(self._argument, node.args))
-        elif not isinstance(node.target, OperatorBase) or packet in _SIZE_QUERIES | _ASSERTIONS:
+            self._translate_number(node)
+        elif packet in _ASSERTIONS:
+            if not self._try_requirement(node):
+                self._hold(node, self._call(node))
+        elif not isinstance(node.target, OperatorBase) or packet in _SIZE_QUERIES:
             self._translate_bookkeeping(node)
         elif packet in BY_DESIGN:
             self._hold(node, self._call(node, Role.BY_DESIGN))
         elif reason := self._try_rule(node):
             self.fallbacks.append((node, reason))
             self._hold(node, self._call(node, Role.FALLBACK, reason))
+
+    def _translate_item(self, node: Node) -> None:
+        results, position = map(self._argument, node.args)
+        if not isinstance(results, list):
+            self._hold(node, self._call(node))
+        elif results[position] is None:
+            self._native[node] = self._hosted[node] = None
+        else:
+            self._native[node] = results[position]
+
+    def _translate_number(self, node: Node) -> None:
+        """The value of a tensor of one element, as `item` gives it."""
+        tensor = self.graph.apply("reshape", self._argument(node.args[0]), [])
+        if isinstance(example := _fx.example_of(node), torch.SymInt):
+            size = self.graph.measure(tensor, UNKNOWN_SIZE_GUESS)
+            self._native[node] = self._hosted[node] = self.sizes.learned(example, size)
+            self.graph.require_equal(size, self._native[node], "the value is {}, but must be {}")
+        else:
+            self._native[node] = Number(tensor)
+
+    def _try_requirement(self, node: Node) -> bool:
+        """Makes one of PyTorch's assertions on sizes a requirement, which Serried may prove."""
+        test = node.args[0]
+        if node.target is not aten._assert_scalar.default or not isinstance(test, Node):
+            return False
+        sides = [self._size_of_argument(side) for side in test.args]
+        if test.target not in _COMPARISONS or sides[0] is None or sides[1] is None:
+            return False
+        relation, require = _COMPARISONS[test.target]
+        text = str(node.args[1]).replace("{", "{{").replace("}", "}}")
+        try:
+            require(self.graph, sides[0], sides[1], f"{text}: {relation}")
+        except Error:
+            return False
+        return True
+
+    def _size_of_argument(self, argument: Any) -> Size | None:
+        size = self._native.get(argument) if isinstance(argument, Node) else self._size_of(argument)
+        return size if isinstance(size, Size) else None
 
     def _translate_constant(self, node: Node) -> None:
         constant = operator.attrgetter(str(node.target))(self._module)
@@ -88,24 +145,17 @@ class Translation:
             self._native[node] = self._hosted[node] = constant
 
     def _translate_bookkeeping(self, node: Node) -> None:
+        """Other arithmetic on numbers is left to the host, and only done if something uses it."""
         example = _fx.example_of(node)
-        size = self._size_of(example) if node.target is not operator.getitem else None
-        if size is None:
-            self._hold(node, self._call(node))
-        else:
+        if (size := self._size_of(example)) is not None:
             self._native[node] = self._hosted[node] = size
+        elif not isinstance(example, NUMBERS):
+            self._hold(node, self._call(node))
 
     def _size_of(self, example: object) -> Size | None:
-        if (
-            not isinstance(example, int | torch.SymInt)
-            or isinstance(example, bool)
-            or is_nested_int(example)
-        ):
+        if not isinstance(example, int | torch.SymInt) or isinstance(example, bool):
             return None
-        try:
-            return self.sizes.of(example)
-        except UnknownSizeError:
-            return None
+        return None if is_nested_int(example) else self.sizes.known(example)
 
     def _hold(self, node: Node, value: Value) -> None:
         self._hosted[node] = value
@@ -122,47 +172,83 @@ class Translation:
         for tensor in (*map(_fx.example_of, node.all_input_nodes), *results):
             if isinstance(tensor, torch.Tensor) and (reason := why_foreign(tensor)):
                 return reason
-        if not results or not all(map(is_native, results)):
+        tensors = [result for result in results if result is not None]
+        if not tensors or not all(map(is_native, tensors)):
             return "its result is no tensor"
-        if not _fx.base_of(node) and not is_dense(results[0]) and _fx.has_layout_read(node):
+        if not _fx.base_of(node) and not is_dense(tensors[0]) and _fx.has_layout_read(node):
             return "the program reads the gaps in its result's memory"
-        mark = self.graph.mark()
+        arguments = [*map(self._argument, _fx.schema_arguments(node))]
+        self._enter(node)
+        call = Call(self.graph, self.sizes, results)
         try:
-            shapes = [self.sizes.shape(result.shape) for result in results]
-            call = Call(self.graph, shapes, DTYPES[results[0].dtype])
-            value = rule(call, *map(self._argument, _fx.schema_arguments(node)))
-            if isinstance(value, Value):
-                if value.dtype != call.dtype:
-                    raise Error(f"its result would be {value.dtype.name}, not {call.dtype.name}")
-                value = call.assume_shape(value, call.shape)
+            with self.sizes.attempt():
+                given = rule(call, *arguments)
+                values = given if isinstance(given, list) else [given]
+                fitted = [self._fitted(call, *pair) for pair in zip(values, results, strict=True)]
         except UnknownSizeError:
-            self.graph.rewind(mark)
             return "the size of its result depends on data"
         except Error as error:
-            self.graph.rewind(mark)
+            if getattr(node.target, "overloadpacket", None) in UNCHECKED_IN_ATEN:
+                raise
             return str(error).partition("\n")[0].removeprefix(f"{_fx.name_of(node)}: ")
-        self._native[node] = value
+        self._native[node] = fitted if isinstance(example, list | tuple) else fitted[0]
         return None
+
+    def _fitted(self, call: Call, value: Value, example: torch.Tensor | None) -> Any:
+        """A result, with its shape in PyTorch's terms."""
+        if example is None:
+            return None
+        if value.dtype != (dtype := DTYPES[example.dtype]):
+            raise Error(f"its result would be {value.dtype.name}, not {dtype.name}")
+        if len(value.shape) != example.dim():
+            raise Error(f"its result would have rank {len(value.shape)}, not {example.dim()}")
+        return call.assume_shape(value, [*map(self.sizes.learned, example.shape, value.shape)])
 
     def _argument(self, argument: Any) -> Any:
         if isinstance(argument, Node):
-            return self._native[argument]
+            return self._operand(argument)
         if isinstance(argument, list | tuple):
             return [self._argument(item) for item in argument]
         return DTYPES.get(argument, argument) if isinstance(argument, torch.dtype) else argument
 
+    def _operand(self, node: Node) -> Any:
+        if node not in self._native:
+            self._held(node)
+        example = _fx.example_of(node)
+        if isinstance(self._native[node], Value) and isinstance(example, _REALS_AND_TRUTHS):
+            self._native[node] = Number(self._as_tensor(node))
+        return self._native[node]
+
+    def _as_tensor(self, number: Node) -> Value:
+        is_real = isinstance(_fx.example_of(number), float | torch.SymFloat)
+        dtype = torch.float64 if is_real else torch.bool
+        held = self._held(number)
+
+        def wrap(values: list[Any], _sizes: list[int]) -> torch.Tensor:
+            return torch.scalar_tensor(values[0], dtype=dtype, device="cpu")
+
+        self.calls.append(HostCall(wrap, Role.BOOKKEEPING, "", None))
+        self._enter(number)
+        return self.graph.host_call(
+            len(self.calls) - 1, [held], [], Type.tensor(DTYPES[dtype], []), False
+        )
+
     def _held(self, node: Node) -> Any:
-        if node not in self._hosted:
-            if base := _fx.base_of(node):
-                self._held(base)
-                self._enter(node)
-                self._hosted[node] = self._call(node)
-            else:
-                self._enter(node)
-                order = memory_order(_fx.example_of(node))
-                self._hosted[node] = self.graph.export(
-                    self._native[node], order, self._is_changeable(node)
-                )
+        if node in self._hosted:
+            return self._hosted[node]
+        if base := _fx.base_of(node):
+            self._held(base)
+            self._hosted[node] = self._call(node)
+        elif node not in self._native:
+            self._hold(node, self._call(node))
+        elif isinstance(self._native[node], Number):
+            self._hosted[node] = self._call(node)
+        else:
+            self._enter(node)
+            order = memory_order(_fx.example_of(node))
+            self._hosted[node] = self.graph.export(
+                self._native[node], order, self._is_changeable(node)
+            )
         return self._hosted[node]
 
     def _output(self, node: Node) -> Value:
@@ -216,6 +302,7 @@ def translate(
     module: GraphModule,
     outputs: list[Any],
     gradients: list[Any] | None = None,
+    parameters: Collection[int] = (),
 ) -> Translation:
     """Translates an inference graph, or a joint one, which has gradients."""
 
@@ -224,7 +311,7 @@ def translate(
             translation = Translation(module)
         else:
             backward = _fx.backward_nodes(module.graph, len(outputs))
-            changeable = _fx.changeable_nodes(module.graph, len(outputs), backward)
+            changeable = _fx.changeable_nodes(module.graph, len(outputs), backward, parameters)
             translation = Translation(module, backward, changeable)
         translation.add_pass(outputs, backward=False)
         translation.add_pass(gradients or [], backward=True)

@@ -54,13 +54,13 @@ llvm::Value* Expressions::value(Expr expr) {
   return computed;
 }
 
-void Expressions::hoist(const std::vector<Expr>& roots, VariableSet bound) {
+void Expressions::hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load) {
   std::unordered_set<Expr> seen;
   for (std::vector<Expr> pending = roots; !pending.empty();) {
     const Expr expr = pending.back();
     pending.pop_back();
     if (!seen.insert(expr).second) continue;
-    if ((expr->variables & ~bound) == 0 && !expr->aggregates) {
+    if ((expr->variables & ~bound) == 0 && !expr->aggregates && (may_load || !expr->loads)) {
       value(expr);
     } else {
       pending.insert(pending.end(), expr->operands.begin(), expr->operands.end());

@@ -27,7 +27,7 @@ class Expressions {
   void define(Expr expr, llvm::Value* value) { known_.insert(expr, value); }
 
   /// Emits now what needs only the `bound` variables, so that the loop to come does not repeat it.
-  void hoist(const std::vector<Expr>& roots, VariableSet bound);
+  void hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load);
 
   void store(const Store& store);
   /// Asks the cache for the bytes from an offset that is the same in all lanes.

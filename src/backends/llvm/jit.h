@@ -1,8 +1,11 @@
 #pragma once
 
+#include "loops/capabilities.h"
 #include "runtime/backend.h"
 
 namespace serried::cpu {
+
+constexpr Capabilities kCapabilities{.takes_split_reductions = true};
 
 /// The LLVM back end. Routines with the same text share their code, whatever program they are from.
 /// SERRIED_DEBUG=llvm prints the optimised IR of each, and SERRIED_DEBUG=asm its assembly.

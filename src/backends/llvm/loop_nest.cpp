@@ -14,6 +14,8 @@ namespace {
 
 using Body = llvm::function_ref<void()>;
 
+constexpr int64_t kLongSum = 1024;  // terms for each lane
+
 /// Parallel loops go outside, so that the totals of the sequential ones stay in registers.
 class LoopNest {
  public:
@@ -139,8 +141,18 @@ class LoopNest {
 
   void nest(std::span<const Loop* const> loops, const std::vector<Expr>& needed, Body body) {
     if (loops.empty()) return body();
-    values_.hoist(needed, bound_);
-    run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
+    const Level& level = loops.front()->level;
+    // An index is in range only if every level has an iteration, so no load passes one that may
+    // not.
+    const VariableSet entered = bound_ | bit_of(level.variable);
+    const bool inner_loops_run = std::ranges::all_of(loops_, [&](const Loop& loop) {
+      return (entered & bit_of(loop.level.variable)) != 0 || loop.known_trips() > 0;
+    });
+    when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
+      const auto scope = values_.scope();
+      values_.hoist(needed, bound_, inner_loops_run);
+      run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
+    });
   }
 
   VariableSet lanes_of(Expr aggregate) const { return values_.along(aggregate) | reduced_lanes_; }
@@ -184,12 +196,55 @@ class LoopNest {
     });
   }
 
+  // Rows and blocks are cut short elsewhere, but a dense level may be of any length.
+  bool may_drift() const {
+    int64_t trips = 1;
+    for (const Loop* loop : sequential_) {
+      if (loop->level.begin->as_integer() != 0) continue;
+      trips *= std::min(loop->known_trips().value_or(kLongSum), kLongSum);
+      if (trips >= kLongSum) return true;
+    }
+    return false;
+  }
+
+  /// Runs the sequential loops. Float32 sums are moved into float64 before they grow long.
+  void accumulate() {
+    std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
+    for (const Expr sum : aggregates_) {
+      if (sum->op != ScalarOp::Add || sum->dtype != DType::F32 || !may_drift()) continue;
+      llvm::Type* wide = tile_.type(b_.getDoubleTy(), lanes_of(sum));
+      b_.CreateStore(llvm::Constant::getNullValue(wide),
+                     banks.emplace_back(sum, local(b_, wide)).second);
+    }
+    const auto with_bank = [&](Expr sum, llvm::AllocaInst* bank) {
+      llvm::Type* wide = bank->getAllocatedType();
+      return b_.CreateFAdd(b_.CreateLoad(wide, bank), b_.CreateFPExt(total(sum), wide));
+    };
+    llvm::Value* terms = local(b_, b_.getInt8Ty());  // wraps to zero when it is time
+    b_.CreateStore(b_.getInt8(0), terms);
+
+    nest(sequential_, aggregates_, [&] {
+      for (const Expr aggregate : aggregates_) advance(aggregate);
+      if (banks.empty()) return;
+      llvm::Value* counted = b_.CreateAdd(b_.CreateLoad(b_.getInt8Ty(), terms), b_.getInt8(1));
+      b_.CreateStore(counted, terms);
+      when(b_.CreateIsNull(counted), [&] {
+        for (const auto& [sum, bank] : banks) {
+          b_.CreateStore(with_bank(sum, bank), bank);
+          b_.CreateStore(llvm::Constant::getNullValue(totals_[sum]->getAllocatedType()),
+                         totals_[sum]);
+        }
+      });
+    });
+    for (const auto& [sum, bank] : banks) {
+      b_.CreateStore(b_.CreateFPTrunc(with_bank(sum, bank), totals_[sum]->getAllocatedType()),
+                     totals_[sum]);
+    }
+  }
+
   void reduce_and_write() {
     start_totals();
-    if (!aggregates_.empty()) {
-      nest(sequential_, aggregates_,
-           [&] { std::ranges::for_each(aggregates_, [&](Expr one) { advance(one); }); });
-    }
+    if (!aggregates_.empty()) accumulate();
     for (const Expr reduce : aggregates_) {
       llvm::Value* result =
           tile_.folded(total(reduce), lanes_of(reduce), reduced_lanes_, identity(reduce),

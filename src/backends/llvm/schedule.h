@@ -16,6 +16,12 @@ struct Loop {
   bool is_whole() const {
     return level.begin->as_integer() == 0 && level.end->as_integer() == lanes;
   }
+
+  std::optional<int64_t> known_trips() const {
+    const auto end = level.end->as_integer();
+    if (level.begin->as_integer() != 0 || !end) return std::nullopt;
+    return (*end + lanes - 1) / lanes;
+  }
 };
 
 /// The most lanes that a value has, over all levels.

@@ -1,4 +1,4 @@
-#include "runtime/group_by.h"
+#include "runtime/algorithms/group_by.h"
 
 #include <algorithm>
 #include <limits>

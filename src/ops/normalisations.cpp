@@ -1,0 +1,90 @@
+#include <cmath>
+
+#include "ops/arithmetic.h"
+#include "ops/reductions.h"
+#include "ops/registry.h"
+#include "ops/statistics.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+using OptionalValue = std::optional<Value>;
+
+Value wide(Value x) { return cast(x, widened(float_dtype({x}))); }
+
+Value total_along(Value x, ScalarOp op, int axis) {
+  return wide_reduce(x, op, reduced_axes(x, Axes{axis}), true);
+}
+
+/// With `masks_rows`, a row that is all -inf gives zeros and not NaN.
+Value softmax(Value x, int axis, bool masks_rows) {
+  const Value top = total_along(wide(x), Max, axis);
+  const Value weight = real<Exp>(wide(x) - top);
+  const Value share = weight * (1 / total_along(weight, Add, axis));
+  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, x.dtype());
+}
+
+Value softmax_backward(Value gradient, Value result, int axis) {
+  const Value g = wide(gradient);
+  return cast((g - total_along(g * wide(result), Add, axis)) * wide(result), result.dtype());
+}
+
+Value log_softmax(Value x, int axis) {
+  const Value shifted = wide(x) - total_along(wide(x), Max, axis);
+  return cast(shifted - real<Log>(total_along(real<Exp>(shifted), Add, axis)), x.dtype());
+}
+
+Value log_softmax_backward(Value gradient, Value result, int axis) {
+  const Value g = wide(gradient);
+  return cast(g - real<Exp>(wide(result)) * total_along(g, Add, axis), result.dtype());
+}
+
+Axes last_axes(Value x, const Shape& shape) {
+  if (count_of(shape) > x.rank())
+    x.graph().reject("cannot normalise {} axes of {}", shape.size(), x.rank());
+  const Axes axes = axes_from(x.rank() - count_of(shape), count_of(shape));
+  for (int i = 0; i < count_of(axes); ++i) {
+    x.graph().require_equal(x.extent(axes[i]), shape[i],
+                            "an axis has size {}, but {} are to be normalised");
+  }
+  return axes;
+}
+
+/// Also gives the mean and the inverse of the deviation. All three are wide.
+Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const OptionalValue& bias,
+                  const Operand& epsilon) {
+  const auto [mean, squares] = moments_of(wide(x), last_axes(x, shape));
+  const Value scale = 1 / real<Sqrt>(squares / product(shape) + epsilon);
+  Value y = (wide(x) - mean) * scale;
+  if (gain) y = y * wide(*gain);
+  return {bias ? y + wide(*bias) : y, mean, scale};
+}
+
+/// The wide gradients of the input, the gain and the bias.
+Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value mean, Value scale,
+                           const OptionalValue& gain) {
+  const Axes axes = last_axes(x, shape);
+  const Value g = wide(gradient);
+  const Value normal = (wide(x) - wide(mean)) * wide(scale);
+  const Value scaled = gain ? g * wide(*gain) : g;
+  const auto mean_of = [&](Value terms) {
+    return wide_reduce(terms, Add, axes, true) / product(shape);
+  };
+  const Axes batch = other_axes(axes, x.rank());
+  return {(scaled - mean_of(scaled) - normal * mean_of(scaled * normal)) * wide(scale),
+          reduce(g * normal, Add, batch), reduce(g, Add, batch)};
+}
+
+}  // namespace
+
+std::vector<Operator> normalisation_operators() {
+  return {
+      define("softmax", softmax),         define("softmax_backward", softmax_backward),
+      define("log_softmax", log_softmax), define("log_softmax_backward", log_softmax_backward),
+      define("layer_norm", layer_norm),   define("layer_norm_backward", layer_norm_backward),
+  };
+}
+
+}  // namespace serried

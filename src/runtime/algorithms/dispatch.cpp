@@ -1,0 +1,49 @@
+#include "runtime/algorithms/dispatch.h"
+
+#include "runtime/algorithms/compact.h"
+#include "runtime/algorithms/group_by.h"
+#include "runtime/algorithms/sort.h"
+#include "runtime/memory.h"
+
+namespace serried {
+
+void run_algorithm(const Program& program, const AlgorithmCall& call,
+                   std::span<const int64_t> symbols, std::span<const View> views,
+                   const Workers& workers) {
+  const View& first = views[call.operands[0]];
+  const DType dtype = program.buffers[call.operands[0]].dtype;
+  const auto result = [&](int position) -> std::span<int64_t> {
+    const auto id = call.results[position];
+    if (!id) return {};
+    return {reinterpret_cast<int64_t*>(views[*id].data),
+            static_cast<size_t>(element_count(views[*id].shape))};
+  };
+  switch (call.algorithm) {
+    case Algorithm::GroupBy: return group_by(first, dtype, result(0), result(1).data(), workers);
+    case Algorithm::Compact:
+    case Algorithm::Rank: {
+      const CountedMask mask(
+          {reinterpret_cast<const uint8_t*>(first.data), static_cast<size_t>(first.shape[0])},
+          workers);
+      if (mask.count() != call.size.evaluate(symbols))
+        throw DataError(call.origin.blame("a mask changed after it was counted"));
+      return call.algorithm == Algorithm::Compact ? mask.write_positions(result(0).data())
+                                                  : mask.write_ranks(result(0).data());
+    }
+    case Algorithm::SortAscending:
+    case Algorithm::SortDescending:
+      return sort_rows(first, dtype, call.algorithm == Algorithm::SortDescending, result(0),
+                       workers);
+    case Algorithm::SearchLeft:
+    case Algorithm::SearchRight:
+      return search_rows(first, views[call.operands[1]], dtype,
+                         call.algorithm == Algorithm::SearchRight, result(0).data(), workers);
+    case Algorithm::Distinct: {
+      const std::vector<int64_t> examples = rank_distinct(first, dtype, result(0).data(), workers);
+      if (call.results[1]) std::ranges::copy(examples, result(1).begin());
+      if (call.results[2]) result(2)[0] = std::ssize(examples);
+    }
+  }
+}
+
+}  // namespace serried

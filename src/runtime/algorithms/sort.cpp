@@ -1,0 +1,216 @@
+#include "runtime/algorithms/sort.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "core/error.h"
+#include "core/polynomial.h"
+
+namespace serried {
+namespace {
+
+constexpr int64_t kRun = 16384;         // values for each task
+constexpr size_t kLeastForRadix = 512;  // below this, comparing is faster
+constexpr int kDigitBits = 11;
+constexpr uint64_t kTableForEachKey = 4;  // a wider range of keys is sorted instead
+
+template <class T>
+struct Matrix {
+  explicit Matrix(const View& view)
+      : data(reinterpret_cast<const T*>(view.data)),
+        rows(view.shape[0]),
+        columns(view.shape[1]),
+        row_stride(view.strides[0]),
+        column_stride(view.strides[1]) {}
+
+  T operator()(int64_t row, int64_t column) const {
+    return data[row * row_stride + column * column_stride];
+  }
+
+  const T* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+template <class Work>
+auto with_matrix(const View& view, DType dtype, Work work) {
+  switch (dtype) {
+    case DType::I32: return work(Matrix<int32_t>(view));
+    case DType::I64: return work(Matrix<int64_t>(view));
+    case DType::F32: return work(Matrix<float>(view));
+    case DType::F64: return work(Matrix<double>(view));
+    default: throw InternalError("a sort of a narrow dtype");
+  }
+}
+
+/// An unsigned integer that orders as the value does. -0 is 0, and NaN is the greatest.
+template <class T>
+uint64_t key_of(T value) {
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+  const auto bits = std::bit_cast<Bits>(value + T{0});
+  if (std::is_integral_v<T>) return bits ^ kSign;
+  if (std::isnan(value)) return std::numeric_limits<Bits>::max();
+  return (bits & kSign) != 0 ? ~bits : bits | kSign;
+}
+
+struct Entry {
+  uint64_t key;
+  int64_t position;
+
+  bool operator<(const Entry& other) const {
+    return key < other.key || (key == other.key && position < other.position);
+  }
+};
+
+/// Sorts entries that come in the order of their positions.
+void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
+  if (entries.size() < kLeastForRadix) return std::sort(entries.begin(), entries.end());
+  uint64_t differing = 0;
+  for (const Entry& entry : entries) differing |= entry.key ^ entries[0].key;
+  spare.resize(entries.size());
+  for (int shift = std::countr_zero(differing); shift < 64 && differing >> shift != 0;
+       shift += kDigitBits) {
+    const auto digit = [shift](const Entry& entry) {
+      return entry.key >> shift & ((1 << kDigitBits) - 1);
+    };
+    std::array<size_t, 1 << kDigitBits> next{};
+    for (const Entry& entry : entries) ++next[digit(entry)];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), size_t{0});
+    for (const Entry& entry : entries) spare[next[digit(entry)]++] = entry;
+    entries.swap(spare);
+  }
+}
+
+/// Ranks `count` keys, and gives the first position of each rank. Keys equal to `apart` all differ.
+template <class Key>
+std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> apart,
+                               int64_t* ranks, const Workers& workers) {
+  std::mutex mutex;
+  uint64_t least = std::numeric_limits<uint64_t>::max();
+  uint64_t most = 0;
+  // `ranks` holds the keys meanwhile, so that each is read once.
+  auto* const keys = reinterpret_cast<uint64_t*>(ranks);
+  for_each_run(workers, count, kRun, [&](int64_t begin, int64_t end) {
+    uint64_t low = std::numeric_limits<uint64_t>::max();
+    uint64_t high = 0;
+    for (int64_t at = begin; at < end; ++at) {
+      keys[at] = key(at);
+      low = std::min(low, keys[at]);
+      high = std::max(high, keys[at]);
+    }
+    const std::scoped_lock lock(mutex);
+    least = std::min(least, low);
+    most = std::max(most, high);
+  });
+
+  std::vector<int64_t> firsts;
+  if (most - least < kTableForEachKey * count && most != apart) {
+    std::vector<int64_t> table(most - least + 1, -1);
+    for (int64_t at = count - 1; at >= 0; --at) table[keys[at] - least] = at;
+    for (int64_t& first : table) {
+      if (first >= 0) firsts.push_back(std::exchange(first, std::ssize(firsts)));
+    }
+    for_each_run(workers, count, kRun, [&, least](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) ranks[at] = table[keys[at] - least];
+    });
+    return firsts;
+  }
+
+  std::vector<Entry> entries(count);
+  std::vector<Entry> spare;
+  for (int64_t at = 0; at < count; ++at) entries[at] = {keys[at], at};
+  sort_entries(entries, spare);
+  for (int64_t at = 0; at < count; ++at) {
+    const auto [value, position] = entries[at];
+    if (at == 0 || value != entries[at - 1].key || value == apart) firsts.push_back(position);
+    ranks[position] = std::ssize(firsts) - 1;
+  }
+  return firsts;
+}
+
+template <class T>
+std::vector<int64_t> rank_rows(Matrix<T> matrix, int64_t* ranks, const Workers& workers) {
+  const int64_t rows = matrix.rows;
+  const auto rank_column = [&](int64_t column, int64_t* into) {
+    const auto nan = key_of(std::numeric_limits<T>::quiet_NaN());
+    return rank_keys(
+        rows, [=](int64_t row) { return key_of(matrix(row, column)); },
+        std::is_integral_v<T> ? std::nullopt : std::optional(nan), into, workers);
+  };
+  if (matrix.columns == 0) return rank_keys(rows, [](int64_t) { return 0; }, {}, ranks, workers);
+  std::vector<int64_t> firsts = rank_column(0, ranks);
+  // Each further column breaks the ties that are left.
+  std::vector<int64_t> next(matrix.columns > 1 ? rows : 0);
+  for (int64_t column = 1; column < matrix.columns && std::ssize(firsts) < rows; ++column) {
+    const int64_t count = std::ssize(rank_column(column, next.data()));
+    checked_mul(count, std::ssize(firsts));
+    firsts = rank_keys(
+        rows, [&](int64_t row) { return ranks[row] * count + next[row]; }, {}, ranks, workers);
+  }
+  return firsts;
+}
+
+}  // namespace
+
+void sort_rows(const View& rows, DType dtype, bool descending, std::span<int64_t> positions,
+               const Workers& workers) {
+  if (positions.empty()) return;
+  with_matrix(rows, dtype, [&](auto matrix) {
+    const int64_t wanted = std::ssize(positions) / matrix.rows;
+    for_each_run(workers, matrix.rows, kRun / matrix.columns + 1, [&](int64_t begin, int64_t end) {
+      std::vector<Entry> entries(matrix.columns);
+      std::vector<Entry> spare;
+      for (int64_t row = begin; row < end; ++row) {
+        for (int64_t column = 0; column < matrix.columns; ++column) {
+          const uint64_t key = key_of(matrix(row, column));
+          entries[column] = {descending ? ~key : key, column};
+        }
+        if (wanted * 16 < matrix.columns) {
+          std::partial_sort(entries.begin(), entries.begin() + wanted, entries.end());
+        } else {
+          sort_entries(entries, spare);
+        }
+        for (int64_t i = 0; i < wanted; ++i) positions[row * wanted + i] = entries[i].position;
+      }
+    });
+  });
+}
+
+void search_rows(const View& sorted, const View& values, DType dtype, bool right, int64_t* places,
+                 const Workers& workers) {
+  with_matrix(sorted, dtype, [&](auto table) {
+    const decltype(table) sought(values);
+    for_each_run(workers, sought.rows * sought.columns, kRun / 8, [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t row = sought.rows == 1 ? 0 : at / sought.columns;
+        const auto value = sought(row, at - row * sought.columns);
+        int64_t low = 0;
+        // The same probes as PyTorch's, so that NaN goes to the same place, but without a branch.
+        for (int64_t left = table.columns; left > 0;) {
+          const auto probe = table(row, low + left / 2);
+          const int64_t goes_on = right ? !(probe > value) : !(probe >= value);
+          low += (left / 2 + 1) & -goes_on;
+          left = (left - goes_on) / 2;
+        }
+        places[at] = low;
+      }
+    });
+  });
+}
+
+std::vector<int64_t> rank_distinct(const View& rows, DType dtype, int64_t* ranks,
+                                   const Workers& workers) {
+  return with_matrix(rows, dtype, [&](auto matrix) { return rank_rows(matrix, ranks, workers); });
+}
+
+}  // namespace serried

@@ -1,0 +1,143 @@
+"""Reductions, sorts and windows on dense tensors, at their edges."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from harness import agrees, compiled, floats
+from torch import tensor
+
+from serried.torch import explain
+
+INF, NAN = float("inf"), float("nan")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((1 << 26,), 0),
+        ((2, 1 << 25), 1),
+        ((16, 1 << 22), 1),
+        ((20, 1 << 20, 4), 1),
+        ((1 << 15, 4096), 0),
+    ],
+    ids=str,
+)
+def test_long_sums_do_not_drift(shape, axis, dynamic):
+    mean = compiled(lambda x: x.mean(axis), dynamic=dynamic)(tensor(0.1).expand(shape))
+    torch.testing.assert_close(mean, torch.full_like(mean, 0.1), rtol=2e-5, atol=0)
+
+
+def test_a_long_segment_does_not_drift():
+    count = 1 << 25
+    run = compiled(lambda x, offsets: torch.segment_reduce(x, "mean", offsets=offsets))
+    mean = run(tensor(0.1).expand(count, 4), tensor([0, 5, count]))
+    torch.testing.assert_close(mean, torch.full((2, 4), 0.1), rtol=5e-5, atol=0)
+
+
+def test_variance_is_stable_on_a_large_mean():
+    x = torch.randn(4, 100_000) + 1e6
+    got = compiled(lambda x: (x.var(), x.var(1), x[:, :50].var(1)))(x)
+    wide = x.double()
+    wanted = wide.var(), wide.var(1), wide[:, :50].var(1)
+    torch.testing.assert_close(got, wanted, rtol=1e-5, atol=0, check_dtype=False)
+
+
+def test_partial_results_stay_wide():
+    x = tensor([-8.0, 8], dtype=torch.float16).repeat(1 << 19)
+    assert compiled(lambda x: (x.var(correction=0), x.abs().mean()))(x) == (64, 8)
+
+
+def test_infinite_rows():
+    x = tensor([[-INF, -INF], [0, -INF], [INF, 1], [NAN, 1], [3e38, -3e38]])
+    agrees(lambda x: (x.softmax(1), x.log_softmax(1), x.logsumexp(1), x.max(1), x.var(1)), x)
+
+
+def test_a_normalised_block_is_one_kernel_in_each_pass():
+    def block(x, residual):
+        return F.rms_norm(F.layer_norm(x + residual.T, (96,)), (96,)).softmax(1)
+
+    arguments = floats(500, 96), floats(96, 500)
+    agrees(block, *arguments)
+    forward, backward = explain(block, *arguments).programs
+    assert len(forward.kernels) == 1
+    assert forward.bytes_written < 1.1 * 500 * 96 * 4
+    assert backward.bytes_written <= 2 * 500 * 96 * 4
+
+
+def test_cross_entropy_never_writes_its_log_probabilities():
+    explanation = explain(F.cross_entropy, floats(200, 1000), torch.randint(1000, (200,)))
+    assert explanation.bytes_written < 1.1 * 200 * 1000 * 4
+
+
+def test_a_label_out_of_range():
+    with pytest.raises(IndexError, match=r"index\[1\] = 3 is out of range for size 3"):
+        compiled(F.cross_entropy)(torch.ones(2, 3), tensor([0, 3]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64, torch.int8], ids=str)
+@pytest.mark.parametrize("count", [0, 1, 100, 5000])
+def test_sorts_are_stable_on_awkward_values(dtype, count):
+    if dtype.is_floating_point:
+        values = tensor([0.0, -0.0, NAN, -NAN, INF, -INF, 1e-40, -1, 1, 2.5], dtype=dtype)
+    else:
+        values = tensor([0, -1, 1, torch.iinfo(dtype).min, torch.iinfo(dtype).max], dtype=dtype)
+
+    def orders(x):
+        return (
+            x.sort(stable=True),
+            x.sort(stable=True, descending=True),
+            x[0].unique(return_counts=True),
+        )
+
+    agrees(orders, values[torch.randint(len(values), (2, count))])
+
+
+@pytest.mark.parametrize("count", [6, 6000])
+def test_topk_prefers_the_lower_index(count):
+    x = torch.arange(count) % 3
+    assert compiled(lambda x: x.topk(2)[1])(x).tolist() == [2, 5]
+    assert compiled(lambda x: x.topk(2, largest=False)[1])(x).tolist() == [0, 3]
+
+
+def test_a_search_keeps_the_offset_of_a_view():
+    run = compiled(lambda offsets, at: torch.searchsorted(offsets[1:], at, right=True))
+    assert run(tensor([0, 2, 5, 6]), torch.arange(6)).tolist() == [0, 0, 1, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "size", "step"),
+    [
+        ((8,), 0, 3, 2),
+        ((5,), 0, 0, 1),
+        ((5,), -1, 5, 9),
+        ((11,), 0, 2, 4),
+        ((), 0, 1, 1),
+        ((), 0, 0, 2),
+        ((1, 0), 1, 0, 7),
+        ((3, 70, 5), 1, 8, 3),
+        ((2, 3000), 1, 32, 4),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_windows(shape, axis, size, step, dynamic):
+    x = torch.randn(shape, requires_grad=True)
+    agrees(lambda x: x.unfold(axis, size, step).sin(), x, dynamic=dynamic, floor=4)
+
+
+def test_windows_are_never_written_and_need_no_scatter():
+    explanation = explain(lambda x: x.unfold(1, 32, 1).square().mean(2), floats(20, 5000))
+    assert explanation.bytes_written < 4 * 20 * 5000 * 4
+    assert "groups" not in str(explanation)
+
+
+def test_a_window_that_does_not_fit():
+    run = compiled(lambda x, count: x[: count.item()].unfold(0, 3, 1) * 2, strict=False)
+    with pytest.raises(RuntimeError):
+        run(torch.ones(5), tensor(2))
+
+
+def test_int64_arithmetic_stays_wide():
+    run = compiled(lambda x: torch.arange(len(x)) * 1_500_000_000 + x)
+    assert run(torch.zeros(4, dtype=torch.int64)).tolist() == [n * 1_500_000_000 for n in range(4)]
