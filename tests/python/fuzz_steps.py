@@ -277,7 +277,7 @@ def selection(p):
         f"{key}.detach().unique_consecutive(return_counts=True)[{p.one_of(0, 1)}]",
         f"{key}.long().abs().flatten().bincount()",
         f"{p.pick(length=p.rows)}.repeat_interleave(lengths, 0)",
-        f"{x}[: ({mask}).sum().item() - 1]",
+        f"{x}[: ({mask}).sum().item() - 1]" if len(p[x]) > 1 else f"{x}[{mask}]",
         f"(lambda u, i: {edge}.new_zeros(len(u), *{edge}.shape[1:]).index_add(0, i, {edge}))(*{distinct})",
     )
 

@@ -126,6 +126,10 @@ def test_windows(shape, axis, size, step, dynamic):
     agrees(lambda x: x.unfold(axis, size, step).sin(), x, dynamic=dynamic, floor=4)
 
 
+def test_returned_windows_get_their_whole_gradient():
+    agrees(lambda x: (x * 2).unfold(0, 3, 1), floats(9))
+
+
 def test_windows_are_never_written_and_need_no_scatter():
     explanation = explain(lambda x: x.unfold(1, 32, 1).square().mean(2), floats(20, 5000))
     assert explanation.bytes_written < 4 * 20 * 5000 * 4

@@ -71,8 +71,12 @@ class Compiler:
             fw_compiler=boxed_nop,
             keep_inference_input_mutations=False,
         )
-        # A program never writes to what it saved, so a graph can always be retained.
-        with torch._functorch.config.patch(donated_buffer=False):
+        with torch._functorch.config.patch(
+            # A program never writes to what it saved, so a graph can always be retained.
+            donated_buffer=False,
+            # Or the gradient of returned windows is copied into overlapping memory, and is wrong.
+            guess_tangent_strides_as_outputs=False,
+        ):
             return compile_graph(module, inputs)
 
     def _refuse_if_strict(self, fallbacks: Sequence[tuple[Node, str]]) -> None:
