@@ -123,6 +123,41 @@ def jet_mass(scale: float) -> Program:
     return mass, (pt, eta, phi, _lengths(jets, particles))
 
 
+def valid_pixel_loss(scale: float) -> Program:
+    """A scale-invariant depth loss, over the pixels that have a measurement."""
+
+    def loss(depth: Tensor, measured: Tensor) -> Tensor:
+        valid = measured > 0.3
+        gap = F.softplus(depth[valid]).log() - measured[valid].log()
+        return gap.square().mean() - gap.mean().square() / 2
+
+    rows = int(4_000 * scale)
+    return loss, (_learned(rows, 640), torch.rand(rows, 640))
+
+
+def merge_duplicates(scale: float) -> Program:
+    """Sums the updates for each distinct id, and keeps those that are large."""
+
+    def merge(ids: Tensor, updates: Tensor) -> Tensor:
+        distinct, inverse = ids.unique(return_inverse=True)
+        total = updates.new_zeros(len(distinct), 32).index_add(0, inverse, updates)
+        return total[total.square().mean(1) > 2]
+
+    count = int(250_000 * scale)
+    return merge, (_owners(count // 4, count), torch.randn(count, 32))
+
+
+def masked_attention_weights(scale: float) -> Program:
+    """The dense part of attention between its matrix products."""
+
+    def weigh(scores: Tensor, bias: Tensor, lengths: Tensor) -> Tensor:
+        padding = torch.arange(256) > lengths[:, None, None]
+        return (scores / 8 + bias).masked_fill(padding, float("-inf")).softmax(-1)
+
+    batch = max(2, int(200 * scale))
+    return weigh, (_learned(batch, 64, 256), torch.randn(64, 256), torch.randint(256, (batch,)))
+
+
 PROGRAMS: dict[str, Callable[[float], Program]] = {
     builder.__name__: builder
     for builder in (
@@ -133,5 +168,8 @@ PROGRAMS: dict[str, Callable[[float], Program]] = {
         graph_norm,
         pair_energy,
         jet_mass,
+        valid_pixel_loss,
+        merge_duplicates,
+        masked_attention_weights,
     )
 }

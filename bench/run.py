@@ -37,7 +37,9 @@ def measure(name: str, scale: float, rounds: int) -> dict[str, float]:
     function, arguments = PROGRAMS[name](scale)
     seed = torch.rand_like(function(*arguments))
     steps = {
-        peer: step_of(torch.compile(function, backend=b) if b else function, arguments, seed)
+        peer: step_of(
+            torch.compile(function, backend=b, fullgraph=True) if b else function, arguments, seed
+        )
         for peer, b in BACKENDS.items()
     }
     results = {peer: step() for peer, step in steps.items()}

@@ -146,13 +146,20 @@ void Expressions::store(const Store& store) {
              dtype == DType::Bool ? emit_cast(builder_, stored, dtype, DType::U8) : stored);
 }
 
-void Expressions::prefetch(BufferId buffer, DType dtype, Expr offset, int64_t bytes) {
-  llvm::Value* start = access(buffer, dtype, offset, along(offset)).base;
-  for (int64_t line = 0; line < bytes; line += kCacheLine) {
-    // For reading, into every level, as data.
-    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-                             {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), start, line),
-                              builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+void Expressions::prefetch(const Prefetch& wanted) {
+  const Access from = access(wanted.buffer, wanted.dtype, wanted.offset, along(wanted.offset));
+  for (int lane = 0; lane < tile_.lanes(from.irregular_along); ++lane) {
+    llvm::Value* start =
+        from.irregular == nullptr
+            ? from.base
+            : builder_.CreateGEP(from.element, from.base,
+                                 builder_.CreateExtractElement(from.irregular, lane));
+    for (int64_t line = 0; line < wanted.bytes; line += kCacheLine) {
+      // For reading, into every level, as data.
+      builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+                               {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), start, line),
+                                builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <llvm/ADT/ScopedHashTable.h>
 
 #include "backends/llvm/memory_access.h"
+#include "backends/llvm/prefetch.h"
 #include "loops/stage.h"
 
 namespace serried::cpu {
@@ -30,8 +31,7 @@ class Expressions {
   void hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load);
 
   void store(const Store& store);
-  /// Asks the cache for the bytes from an offset that is the same in all lanes.
-  void prefetch(BufferId buffer, DType dtype, Expr offset, int64_t bytes);
+  void prefetch(const Prefetch& wanted);
 
  private:
   llvm::Value* compute(Expr expr);

@@ -110,13 +110,32 @@ class LoopNest {
     }
     bind(loop, start);
     if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) {
-      for (const auto& [buffer, dtype, offset, bytes] : plan_prefetches(routine_, loops_, bound_)) {
-        values_.prefetch(buffer, dtype, offset, bytes);
+      for (const Prefetch& prefetch : plan_prefetches(routine_, loops_, bound_)) {
+        values_.prefetch(prefetch);
       }
     }
     body();
     tile_.axes = axes;
     bound_ = outside;
+  }
+
+  void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
+    const VariableId variable = loop.level.variable;
+    if (variable >= kFirstDense || stage_.find(LevelKind::Ragged) != nullptr || !always_run(bound_))
+      return;
+    const auto prefetches = plan_flat_prefetches(routine_, variable);
+    if (prefetches.empty()) return;
+    when(b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(kFlatAhead + loop.lanes)), end), [&] {
+      const auto scope = values_.scope();
+      for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
+    });
+  }
+
+  // An index is in range only if every level has an iteration, so no load passes one that may not.
+  bool always_run(VariableSet but_for) const {
+    return std::ranges::all_of(loops_, [&](const Loop& loop) {
+      return (but_for & bit_of(loop.level.variable)) != 0 || loop.known_trips() > 0;
+    });
   }
 
   void run(const Loop& loop, Body body) {
@@ -135,22 +154,21 @@ class LoopNest {
     }
     llvm::Value* left_over = b_.CreateURem(b_.CreateSub(end, begin), b_.getInt64(loop.lanes));
     llvm::Value* tail = loop.lanes > 1 ? b_.CreateSub(end, left_over) : end;
-    count(begin, tail, loop.lanes, [&](llvm::Value* at) { iteration(loop, at, nullptr, body); });
+    count(begin, tail, loop.lanes, [&](llvm::Value* at) {
+      iteration(loop, at, nullptr, [&] {
+        prefetch_flat(loop, at, end);
+        body();
+      });
+    });
     if (tail != end) when(b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
   }
 
   void nest(std::span<const Loop* const> loops, const std::vector<Expr>& needed, Body body) {
     if (loops.empty()) return body();
     const Level& level = loops.front()->level;
-    // An index is in range only if every level has an iteration, so no load passes one that may
-    // not.
-    const VariableSet entered = bound_ | bit_of(level.variable);
-    const bool inner_loops_run = std::ranges::all_of(loops_, [&](const Loop& loop) {
-      return (entered & bit_of(loop.level.variable)) != 0 || loop.known_trips() > 0;
-    });
     when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
       const auto scope = values_.scope();
-      values_.hoist(needed, bound_, inner_loops_run);
+      values_.hoist(needed, bound_, always_run(bound_ | bit_of(level.variable)));
       run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
     });
   }

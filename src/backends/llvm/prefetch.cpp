@@ -8,19 +8,21 @@
 namespace serried::cpu {
 namespace {
 
-constexpr int64_t kElementsAhead = 8;
+constexpr int64_t kLeastAhead = 8;  // elements
+constexpr int64_t kLinesAhead = 24;
 constexpr int64_t kMostBytes = 8 * kCacheLine;
 
 // Finding a later address runs its loads for real. That is safe for the block's own elements,
 // provided that it takes nothing but the position.
-bool is_gathered_by_position(Expr offset) {
+bool is_gathered_by(VariableId variable, Expr offset) {
   bool gathered = false;
   for (const Expr expr : post_order(std::array{offset})) {
     if (expr->kind != ExprKind::Load) continue;
-    if ((expr->variables & ~bit_of(kPosition)) != 0) return false;
+    if ((expr->variables & ~bit_of(variable)) != 0) return false;
     gathered |= expr->variables != 0;
   }
-  return gathered && (offset->variables & bit_of(kRow)) == 0 && !offset->aggregates;
+  return gathered && (variable == kRow || (offset->variables & bit_of(kRow)) == 0) &&
+         !offset->aggregates;
 }
 
 }  // namespace
@@ -32,12 +34,11 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
   const Expr position = exprs.variable(kPosition);
   const Expr block_end =
       substitute(exprs, level.begin, exprs.variable(kRow), exprs.block(BlockField::End));
-  const Expr later = exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(kElementsAhead)),
-                                                 exprs.sub(block_end, exprs.integer(1))});
+  const Expr last = exprs.sub(block_end, exprs.integer(1));
   std::vector<Prefetch> prefetches;
   for (const Expr load : post_order(routine.stage.sinks())) {
-    if (load->kind != ExprKind::Load || !is_gathered_by_position(load->operands[0])) continue;
-    Expr offset = substitute(exprs, load->operands[0], position, later);
+    if (load->kind != ExprKind::Load || !is_gathered_by(kPosition, load->operands[0])) continue;
+    Expr offset = load->operands[0];
     const Address address = analyse_address(exprs, offset, ~bit_of(kPosition));
     int64_t elements = 1;
     for (const auto& [level_of_row, lanes] : loops) {
@@ -49,7 +50,37 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
       if (is_ahead) offset = substitute(exprs, offset, exprs.variable(variable), exprs.integer(0));
     }
     const int64_t bytes = std::min(kMostBytes, elements * bytes_of(load->dtype));
-    if (bytes >= kCacheLine) prefetches.push_back({load->id, load->dtype, offset, bytes});
+    if (bytes < kCacheLine) continue;
+    const int64_t ahead = std::max(kLeastAhead, kLinesAhead * kCacheLine / bytes);
+    const Expr later =
+        exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});
+    prefetches.push_back(
+        {load->id, load->dtype, substitute(exprs, offset, position, later), bytes});
+  }
+  return prefetches;
+}
+
+std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable) {
+  ExprPool& exprs = routine.exprs;
+  std::vector<Prefetch> prefetches;
+
+  for (const Expr load : post_order(routine.stage.sinks())) {
+    if (load->kind != ExprKind::Load || load->is_guarded() ||
+        !is_gathered_by(variable, load->operands[0]))
+      continue;
+    // Neighbours in a row most likely share a line. An index that is gathered itself is not there
+    // yet.
+    const auto is_gather = [](Expr expr) {
+      return expr->kind == ExprKind::Load && expr->operands[0]->loads;
+    };
+    if (std::ranges::count(prefetches, load->id, &Prefetch::buffer) > 0 ||
+        std::ranges::any_of(post_order(load->indices()), is_gather))
+      continue;
+    const Expr offset = ExprRewriter(exprs, [&](Expr old, const std::vector<Expr>&) -> Expr {
+      if (old->kind != ExprKind::Variable) return nullptr;
+      return old->id == variable ? exprs.add(old, exprs.integer(kFlatAhead)) : exprs.integer(0);
+    })(load->operands[0]);
+    prefetches.push_back({load->id, load->dtype, offset, 1});
   }
   return prefetches;
 }

@@ -9,7 +9,7 @@ namespace serried::cpu {
 struct Prefetch {
   BufferId buffer;
   DType dtype;
-  Expr offset;  // of the first byte
+  Expr offset;  // of the first byte, for each lane
   int64_t bytes;
 };
 
@@ -18,5 +18,11 @@ struct Prefetch {
 /// `bound` are the variables that have a value there.
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
                                       VariableSet bound);
+
+constexpr int64_t kFlatAhead = 64;
+
+/// The same for a loop without rows, and for the iteration kFlatAhead later, which must exist. A
+/// vector of gathers takes so many instructions that the processor cannot see the next one.
+std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable);
 
 }  // namespace serried::cpu
