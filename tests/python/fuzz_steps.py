@@ -102,9 +102,9 @@ class Pool:
             name = f"v{len(self.lines):02}"
             if any(word in code for word in [*self.inexact, *INEXACT]):
                 self.inexact.add(name)
-            if step in SIZED_BY_DATA or any(word in code for word in self.sized_by_data):
-                if value.dim() > 0:
-                    self.sized_by_data.add(name)
+            inherits = any(word in code for word in self.sized_by_data)
+            if value.dim() > 0 and (step is selection or inherits):
+                self.sized_by_data.add(name)
             self.lines[name], self.scope[name] = code, value
             self.names.append(name)
 
@@ -268,7 +268,7 @@ def masked_use(p):
 def selection(p):
     x, key = p.pick(rank=1), p.pick(rank=1, exact=True)
     mask, edge = mask_for(p, x), p.pick(length=p.elements)
-    distinct = "target.unique(return_inverse=True)"
+    pooled = f"{edge}.new_zeros(len(u), *{edge}.shape[1:]).index_add(0, i, {edge})"
     return p.one_of(
         f"{x}[{mask}]",
         f"{x}[{mask}]",
@@ -278,7 +278,7 @@ def selection(p):
         f"{key}.long().abs().flatten().bincount()",
         f"{p.pick(length=p.rows)}.repeat_interleave(lengths, 0)",
         f"{x}[: ({mask}).sum().item() - 1]" if len(p[x]) > 1 else f"{x}[{mask}]",
-        f"(lambda u, i: {edge}.new_zeros(len(u), *{edge}.shape[1:]).index_add(0, i, {edge}))(*{distinct})",
+        f"(lambda u, i: {pooled})(*target.unique(return_inverse=True))",
     )
 
 
@@ -295,7 +295,6 @@ def on_any_size(p):
     )
 
 
-SIZED_BY_DATA = [selection]
 STEPS = [
     *[normalisation, window, ordering, masked_use, selection, on_any_size] * 2,
     *[arithmetic] * 5,
