@@ -94,6 +94,7 @@ PROGRAMS = {
     "func.grad": lambda x: torch.func.grad(lambda y: y[tensor([0, 0, 2])].sin().sum())(x),
     "vmap": lambda x: torch.vmap(lambda row: row.cumsum(0) * row.sum())(x),
     "sizes that depend on data": sized_by_data,
+    "a shape that PyTorch traces wrongly": lambda x: (x.detach() > 0).unique(dim=-1),
     "float arithmetic on sizes": lambda x: x * (x.shape[0] ** 0.5) + x.shape[0] / 2,
     "attention": lambda x: F.scaled_dot_product_attention(*[x[None, None] * 2] * 3) + 1,
 }

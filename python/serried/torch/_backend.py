@@ -51,6 +51,8 @@ def _why_left_whole(module: GraphModule) -> str | None:
     for node in module.graph.nodes:
         if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
             return f"the graph changes a tensor in place with {_fx.name_of(node)}"
+        if _fx.is_unique_along_last_axis(node):
+            return "PyTorch traces a wrong shape for unique with dim=-1; count from the front"
     return None
 
 

@@ -91,6 +91,11 @@ def schema_arguments(node: Node) -> list[Any]:
     return [*node.args, *(node.kwargs.get(a.name, a.default_value) for a in rest)]
 
 
+def is_unique_along_last_axis(node: Node) -> bool:
+    position = {aten.unique_dim.default: 1, aten.unique_consecutive.default: 3}.get(node.target)
+    return position is not None and schema_arguments(node)[position] == -1
+
+
 def is_tangent(node: Node) -> bool:
     return node.op == "placeholder" and "tangents" in str(node.target)
 
