@@ -16,6 +16,8 @@ namespace serried {
 namespace {
 
 constexpr int kDeepest = 500;  // bounds the recursion
+// In values for each element. A selection that feeds much more work than it reads is compacted.
+constexpr double kMostGrowth = 8;
 
 /// Whether `value` compacts or ranks the selection of that count.
 bool belongs_to(Value value, const Size& count) {
@@ -33,11 +35,19 @@ class Lifter {
     const auto axis = value.is(kGather) ? axis_read_by(value, kRank) : std::nullopt;
     const auto source = axis ? lifted(value.operand(0), *axis) : std::nullopt;
     if (!source) return std::nullopt;
+    widest_touched_ = std::max(widest_touched_, width_of(*source));
     return where(value.operand(1), in_domain_of(value, *source, value.shape()),
                  Scalar::of_integer(0, value.dtype()));
   }
 
+  bool pays() const { return widest_computed_ <= kMostGrowth * widest_touched_; }
+
  private:
+  double width_of(Value lifted) const {
+    const auto& hints = lifted.graph().hints;
+    return estimate(lifted.shape(), hints) / estimate(mask_.shape(), hints);
+  }
+
   // The axis of a gather's source, if that is the only indexed one, and by this selection.
   std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
     const Value core = as_arranged(gather->operands.back()).core;
@@ -72,6 +82,8 @@ class Lifter {
     ++depth_;
     const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
     --depth_;
+    double& widest = x.is(kGather) ? widest_touched_ : widest_computed_;
+    if (result) widest = std::max(widest, width_of(*result));
     return lifted_[{x->id, axis}] = result;
   }
 
@@ -121,6 +133,8 @@ class Lifter {
   Value mask_;
   Size count_;
   int depth_ = 0;
+  double widest_touched_ = 1;  // of what is selected from, or written back to
+  double widest_computed_ = 1;
   std::map<std::pair<int, int>, std::optional<Value>> lifted_;
 };
 
@@ -131,15 +145,18 @@ std::optional<Value> use_of(const Graph& graph, const Size& count) {
   return std::nullopt;
 }
 
+/// Null if lifting does not pay.
 std::unique_ptr<Graph> with_lifted(const Graph& graph, Value use) {
   const auto& count = use->get<Size>("count");
   std::optional<Lifter> lifter;
-  return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
+  auto result = rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
     if (old->id < use->id || !(old.is(kReduce) || old.is(kGather))) return std::nullopt;
     if (!lifter) lifter.emplace(copy(use.operand(0)), count);
     return lifter->replacement(
         copy.target().add(*old->primitive, copy(old->operands), old->attributes));
   });
+  // All or nothing: once the elements are compacted, that is the cheaper form to work on.
+  return lifter && lifter->pays() && !use_of(*result, count) ? std::move(result) : nullptr;
 }
 
 }  // namespace
@@ -151,9 +168,7 @@ std::unique_ptr<Graph> lift_selections(const Graph& graph) {
     const Size count = Size::symbol(symbol);
     const auto use = graph.symbols[symbol].most ? use_of(*result, count) : std::nullopt;
     if (!use) continue;
-    // All or nothing: once the elements are compacted, that is the cheaper form to work on.
-    if (auto lifted = with_lifted(*result, *use); !use_of(*lifted, count))
-      result = std::move(lifted);
+    if (auto lifted = with_lifted(*result, *use)) result = std::move(lifted);
   }
   return result;
 }

@@ -12,6 +12,8 @@ StepGraph::StepGraph(const Program& program) : followers_(program.steps.size()) 
   std::map<SymbolId, int> revealers;
   const std::set<SymbolId> given = revealed_symbols(program, program.inputs);
   std::optional<int> last_call;
+  std::set<SymbolId> required;
+  for (const Requirement& requirement : program.requirements) required.merge(requirement.symbols());
 
   for (int step = 0; step < count_of(program.steps); ++step) {
     groups_.push_back(step);
@@ -21,8 +23,9 @@ StepGraph::StepGraph(const Program& program) : followers_(program.steps.size()) 
     const auto follow = [&](int earlier) { followers_[earlier].insert(step); };
     for (const BufferId buffer : footprint.reads) std::ranges::for_each(writers[buffer], follow);
     for (const CheckId check : footprint.after) follow(checkers.at(check));
-    for (const SymbolId symbol : footprint.symbols) {
-      if (revealers.contains(symbol)) follow(revealers[symbol]);
+    // A requirement is checked when its sizes are known, and any later step may rely on it.
+    for (const auto& [symbol, revealer] : revealers) {
+      if (footprint.symbols.contains(symbol) || required.contains(symbol)) follow(revealer);
     }
     for (const BufferId buffer : footprint.writes) writers[buffer].push_back(step);
     for (const CheckId check : footprint.checks) checkers[check] = step;

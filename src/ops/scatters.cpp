@@ -1,6 +1,7 @@
 #include "ops/scatters.h"
 
 #include "ops/algorithms.h"
+#include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/gathers.h"
 #include "ops/lowering.h"
@@ -160,6 +161,7 @@ Value bincount(Value x, const std::optional<Value>& weights, const Size& least_b
   Graph& graph = x.graph();
   if (x.rank() != 1 || !is_integer(x.dtype())) graph.reject("needs a vector of integers");
   x = cast(x, DType::I64);
+  check(x >= 0, Complaint{"values must not be negative, but "} + element_of("input", x));
   const Value needed = maximum(reduce(x, Max, {0}) + 1, least_bins);
   const Size bins = measured(
       needed, std::max(estimate(least_bins, graph.hints), estimate(x.shape(), graph.hints) / 8));
@@ -168,7 +170,7 @@ Value bincount(Value x, const std::optional<Value>& weights, const Size& least_b
                                                        : DType::F64;
   const Value zeros = expand(constant(graph, Scalar::of_integer(0, dtype)), {bins});
   return index_update(zeros, 0, x, weights ? Operand(cast(*weights, dtype)) : 1, "sum", true,
-                      Negative::Refused);
+                      Negative::Wraps);
 }
 
 Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,

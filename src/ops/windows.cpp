@@ -41,33 +41,75 @@ Value unfold(Value x, int axis, const Size& size, const Size& step) {
   return x.rank() == 0 ? reshape(windows, {size}) : windows;
 }
 
-// Position `stretch * step + phase` lies in the windows `stretch - lap`, at `lap * step + phase`.
-Value unfold_backward(Value gradient, const Shape& input_shape, int axis, const Size& size,
+/// Sums the gradient of the windows for each position, as a gather.
+class Folder {
+ public:
+  Folder(Value gradient, const Shape& shape, int axis, const Size& size, const Size& step)
+      : graph_(gradient.graph()),
+        shape_(shape),
+        axis_(axis),
+        size_(size),
+        step_(step),
+        windows_(window_count(graph_, shape[axis], size, step)),
+        gradient_(expand(gradient, concatenated(with_replaced(shape, axis, windows_), {size}))) {}
+
+  Value folded() const {
+    const Size laps = floor_div(size_ + step_ - 1, step_);
+    return estimate(windows_, graph_.hints) < estimate(laps, graph_.hints) ? by_windows()
+                                                                           : by_laps(laps);
+  }
+
+ private:
+  // Position `stretch * step + phase` lies in the windows `stretch - lap`, at `lap * step + phase`.
+  Value by_laps(const Size& laps) const {
+    const Size stretches = floor_div(shape_[axis_] + step_ - 1, step_);
+    const Shape domain = with_axis_as({laps, stretches, step_});
+    const Value lap = iota(graph_, domain, axis_);
+    const Value window = iota(graph_, domain, axis_ + 1) - lap;
+    const Value within = lap * step_ + iota(graph_, domain, axis_ + 2);
+    Value valid = (window >= 0) & (window < windows_);
+    if (laps * step_ != size_) valid = valid & (within < size_);
+    return slice(reshape(summed(valid, window, within), with_axis_as({stretches * step_})), axis_,
+                 0, shape_[axis_]);
+  }
+
+  // Where windows are few and wide, each position tries them all.
+  Value by_windows() const {
+    const Shape domain = with_axis_as({windows_, shape_[axis_]});
+    const Value window = iota(graph_, domain, axis_);
+    const Value within = iota(graph_, domain, axis_ + 1) - window * step_;
+    return summed((within >= 0) & (within < size_), window, within);
+  }
+
+  Shape with_axis_as(const Shape& axes) const {
+    return concatenated(concatenated(first_n(shape_, axis_), axes), from_nth(shape_, axis_ + 1));
+  }
+
+  Value summed(Value valid, Value window, Value within) const {
+    const int after = count_of(shape_) - axis_ - 1;
+    const Axes follows =
+        concatenated(concatenated(axes_from(0, axis_), {kNoAxis}),
+                     concatenated(axes_from(window.rank() - after, after), {kNoAxis}));
+    const Value terms =
+        gather_where(valid, gradient_, {window.shape(), follows, {window, within}}, true);
+    return cast(wide_reduce(terms, ScalarOp::Add, {axis_}, false), gradient_.dtype());
+  }
+
+  Graph& graph_;
+  Shape shape_;
+  int axis_;
+  Size size_;
+  Size step_;
+  Size windows_;
+  Value gradient_;
+};
+
+Value unfold_backward(Value gradient, const Shape& shape, int axis, const Size& size,
                       const Size& step) {
-  Graph& graph = gradient.graph();
-  if (input_shape.empty())
+  if (shape.empty())
     return cast(wide_reduce(gradient, ScalarOp::Add, {0}, false), gradient.dtype());
-  const int rank = count_of(input_shape);
-  axis = checked_axis(graph, axis, rank);
-  const Size& extent = input_shape[axis];
-  const Size windows = window_count(graph, extent, size, step);
-  gradient = expand(gradient, concatenated(with_replaced(input_shape, axis, windows), {size}));
-
-  const Size laps = floor_div(size + step - 1, step);
-  const Size stretches = floor_div(extent + step - 1, step);
-  Shape domain = with_replaced(input_shape, axis, step);
-  domain.insert(domain.begin() + axis, {laps, stretches});
-  const Value lap = iota(graph, domain, axis);
-  const Value window = iota(graph, domain, axis + 1) - lap;
-  const Value within = lap * step + iota(graph, domain, axis + 2);
-  Value valid = (window >= 0) & (window < windows);
-  if (laps * step != size) valid = valid & (within < size);
-
-  const Axes follows = concatenated(concatenated(axes_from(0, axis), {kNoAxis}),
-                                    concatenated(axes_from(axis + 3, rank - axis - 1), {kNoAxis}));
-  const Value terms = gather_where(valid, gradient, {domain, follows, {window, within}}, true);
-  const Value sum = cast(wide_reduce(terms, ScalarOp::Add, {axis}, false), gradient.dtype());
-  return slice(reshape(sum, with_replaced(input_shape, axis, stretches * step)), axis, 0, extent);
+  return Folder(gradient, shape, checked_axis(gradient.graph(), axis, count_of(shape)), size, step)
+      .folded();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ops/gathers.h"
 #include "ops/reductions.h"
 #include "ops/scatters.h"
+#include "ops/selection.h"
 
 namespace serried::testing {
 namespace {
@@ -86,6 +87,27 @@ TEST_F(MessagePassing, OnlySizesThatOneIndexDescribesCoincide) {
   returns(input(graph, {DType::F32, {graph.add_symbol(10'000)}}) * 2);
   for (const Value table : {x, alike, larger}) returns(gather(table, rows_of(table, source)));
   EXPECT_THAT(coinciding_sizes(graph), ElementsAre(Pair(0, 2)));
+}
+
+TEST(SplitReductions, AreMadeOnlyForABackEndThatTakesThem) {
+  Graph graph;
+  returns(reduce(input(graph, {DType::F32, {graph.add_symbol(1'000'000), 12}}), Add, {0}));
+  EXPECT_EQ(count_steps<Kernel>(compile(graph, {.takes_split_reductions = true})), 2);
+  const Program whole = compile(graph, {.takes_split_reductions = false});
+  EXPECT_EQ(count_steps<Kernel>(whole), 1);
+  EXPECT_THAT(shapes_at(whole, Home::Temporary), ::testing::IsEmpty());
+}
+
+TEST(Measurements, ACountIsKnownToLieWithinItsMask) {
+  Graph graph;
+  const Size length = graph.add_symbol(100);
+  const Size count = Selection(input(graph, {DType::Bool, {length}})).count();
+  graph.require_at_most(0, count, "{} {}");
+  graph.require_at_most(count * 2, length * 2 + 1, "{} {}");
+  EXPECT_THAT(graph.requirements, ::testing::IsEmpty());
+  EXPECT_THAT(compile(graph).steps, ::testing::IsEmpty());
+  graph.require_at_most(1, count, "{} {}");
+  EXPECT_EQ(count_steps<Measurement>(compile(graph)), 1);
 }
 
 Program row_normalisation() {

@@ -72,6 +72,17 @@ TEST(Blocks, ShareWorkByElementsAndLeaveNoRowOut) {
   EXPECT_EQ(next_row, kRows);
 }
 
+TEST(Blocks, GiveEachLongRowABlockOfItsOwn) {
+  std::vector<int64_t> bounds{0, 0, 900'000, 900'005, 900'010, 2'000'000, 3'000'000, 3'000'007};
+  const Kernel kernel{5, Partition{0, std::nullopt, bounds.back(), false}, {}, {}, LongRowPlan{}};
+  const Blocks blocks(kernel, {}, std::array{view_of(bounds)});
+  std::vector<int64_t> shared;
+  for (int64_t number = 0; number < blocks.count(); ++number) {
+    if (blocks.pieces_of(blocks[number]) > 0) shared.push_back(blocks[number].begin);
+  }
+  EXPECT_THAT(shared, ::testing::ElementsAre(0, 3, 4));
+}
+
 TEST(Workers, ThrowWhatTheFirstTaskToFailDid) {
   const auto task = [](int64_t number) {
     if (number >= 40) throw Error(fmt::format("task {}.", number));

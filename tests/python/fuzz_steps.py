@@ -289,8 +289,8 @@ def on_any_size(p):
         f"{x} * {x} - 1",
         f"{x}.sigmoid()",
         f"{x}.sum({p.axis(x)})",
-        f"{x}.cumsum(0)",
-        f"{x} - {x}.sum(0)",
+        f"{x}.detach().cumsum(0)",
+        f"{x} -  {x}.sum(0)",
         f"torch.cat([{x}, {x}])",
     )
 

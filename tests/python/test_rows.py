@@ -176,6 +176,20 @@ def test_narrow_floats_accumulate_in_float32():
     assert_values(compiled(totals)(ones, halves, torch.zeros(1000).long()), [1000, 1000, 0.5])
 
 
+def test_gradient_of_a_product_at_zeros():
+    x = tensor([0.0, 2, 3, 0, 0, 5])
+    assert_values(gradient(reducer("prod"), x, tensor([0, 3, 6])), [6, 0, 0, 0, 0, 0])
+
+
+def test_an_update_through_a_repeated_index_applies_once():
+    def triple(y, index):
+        y[index] += 2 * y[index]
+
+    y = tensor([1.0, 2])
+    compiled(triple)(y, tensor([1, 1, 1]))
+    assert_values(y, [1, 6])
+
+
 def test_the_last_assignment_stays():
     put = compiled(lambda index, x: torch.zeros(3).index_put((index,), x))
     assert_values(put(torch.arange(50_000) % 2, torch.arange(50_000.0)), [49_998, 49_999, 0])

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats, skewed_lengths
 from torch import tensor
+from torch._dynamo.utils import graph_break_reasons
 
 import serried
 from serried import _core
@@ -137,10 +138,35 @@ def test_pytorchs_assertions_run(holds):
         run(tensor([2, 2]))
 
 
+def test_no_kernel_runs_before_a_requirement_that_it_relies_on():
+    def add(x, y):
+        grown = y.exp()
+        return grown + x[: (grown > 1).sum().item()].narrow(0, 0, len(y))
+
+    for codegen in ("llvm", "interpreter"):
+        with pytest.raises(serried.Error, match=r"20000|slice needs"):
+            compiled(add, dynamic=True, codegen=codegen)(torch.ones(4), torch.ones(20_000))
+
+
+def test_dividing_by_a_size_of_zero():
+    run = compiled(lambda x: x * (len(x) // len(x[x > 0])))
+    assert run(tensor([1.0, -1])).tolist() == [2, -2]
+    with pytest.raises(serried.Error, match="division by zero"):
+        run(tensor([-1.0, -1]))
+
+
+def test_a_selection_that_feeds_much_work_is_compacted():
+    def pairs(x):
+        return (x[x > 2][:, None] - x[x < -2]).abs().sum()
+
+    agrees(pairs, floats(2000), floor=100)
+    assert str(explain(serried.torch.compile(pairs), torch.randn(2000))).count("compacts") == 2
+
+
 def test_a_mask_of_the_wrong_size_and_other_bad_contents():
     with pytest.raises(serried.Error, match="selects 3 elements, but the source has only 2"):
         compiled(torch.masked_scatter)(torch.ones(3), torch.ones(3) > 0, torch.ones(2))
-    with pytest.raises(serried.IndexRangeError, match=r"bincount: index\[1\] = -2"):
+    with pytest.raises(serried.DataError, match=r"bincount: .* negative, but input\[1\] = -2"):
         compiled(torch.bincount)(tensor([3, -2]))
     with pytest.raises(serried.DataError, match=r"negative, but lengths\[1\] = -2"):
         compiled(torch.repeat_interleave)(tensor([3, -2]))
@@ -178,21 +204,23 @@ class Filter(torch.nn.Linear):
 
 
 def test_compile_captures_for_its_own_function_alone():
-    def flags():
-        config = torch._dynamo.config
-        return config.capture_dynamic_output_shape_ops, config.capture_scalar_outputs
+    def breaks_in(function, x):
+        before = len(graph_break_reasons)
+        torch.testing.assert_close(function(x), module(x))
+        return len(graph_break_reasons) - before
 
-    graphs, x, module = [], torch.randn(9, 3), Filter(3, 2)
+    x, module = torch.randn(9, 3), Filter(3, 2)
     fast = serried.torch.compile(module, options={"strict": True})
-    torch.testing.assert_close(fast(x), module(x))
-    torch.testing.assert_close(copy.deepcopy(fast)(x), module(x))
+    assert breaks_in(fast, x) == 0
     assert list(fast.parameters()) == list(module.parameters())
-    assert (len(explain(fast, x).programs), flags()) == (2, (False, False))
+    assert len(explain(fast, x).programs) == 2
+    torch._dynamo.reset()
+    assert breaks_in(copy.deepcopy(fast), x) == 0
 
     @serried.torch.compile(dynamic=True)
-    def count(x):
-        return x.nonzero().sum() + 1
+    def decorated(x):
+        return module(x)
 
-    assert count(tensor([0, 1, 1])) == 4
-    torch.compile(count.__wrapped__, backend=lambda g, _: graphs.append(g.code) or g)(x)
-    assert not any("nonzero" in code for code in graphs)
+    assert breaks_in(decorated, x) == 0
+    assert breaks_in(torch.compile(decorated.__wrapped__, backend="serried"), x) > 0
+    assert not torch._dynamo.config.capture_scalar_outputs

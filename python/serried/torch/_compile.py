@@ -30,7 +30,8 @@ def is_capturing(function: object) -> bool:
 @dataclasses.dataclass(frozen=True)
 class _CapturingBackend:
     options: Options
-    backend_ctx_ctor = staticmethod(capturing)  # Dynamo enters this around each call
+    # Dynamo enters this around each call. It looks among the attributes of the instance only.
+    backend_ctx_ctor: Callable[[], Any] = capturing
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         return Compiler(self.options)(module, inputs)
@@ -63,7 +64,7 @@ def compile(
     """Like ``torch.compile(function, backend="serried")``, but sizes may depend on data.
 
     Masks, ``nonzero``, ``unique`` and ``item`` then stay inside the graph. No setting changes for
-    any other function. The arguments are those of ``torch.compile``; it also works as a decorator.
+    any other function. The arguments mean what they do there. This also works as a decorator.
     """
     if function is None:
         return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)

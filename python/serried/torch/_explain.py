@@ -66,7 +66,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """Compiles a function or module, calls it once, and says what it became.
 
     If anything requires a gradient, the backward pass is included, but is not run. The result of
-    `serried.torch.compile` is explained with the settings of that.
+    `serried.torch.compile` is explained with its capture of sizes that depend on data.
     """
     compiler = Compiler(Options())
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.

@@ -15,6 +15,7 @@ aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_FOLDER = PurePath(torch.__file__).parent
+_PLAIN_NAMES = {"_local_scalar_dense": "item", "_assert_scalar": "a check on sizes"}
 _LAYOUT_READERS = {
     aten.as_strided,
     aten.as_strided_copy,
@@ -37,7 +38,8 @@ def outputs_of(graph: Graph) -> list[Any]:
 
 def name_of(node: Node) -> str:
     if isinstance(node.target, OpOverload):
-        return str(node.target.overloadpacket.__name__)
+        name = str(node.target.overloadpacket.__name__)
+        return _PLAIN_NAMES.get(name, name)
     return "input" if node.op == "placeholder" else getattr(node.target, "__name__", node.op)
 
 
@@ -92,8 +94,8 @@ def schema_arguments(node: Node) -> list[Any]:
 
 
 def is_unique_along_last_axis(node: Node) -> bool:
-    position = {aten.unique_dim.default: 1, aten.unique_consecutive.default: 3}.get(node.target)
-    return position is not None and schema_arguments(node)[position] == -1
+    positions: dict[object, int] = {aten.unique_dim.default: 1, aten.unique_consecutive.default: 3}
+    return node.target in positions and schema_arguments(node)[positions[node.target]] == -1
 
 
 def is_tangent(node: Node) -> bool:

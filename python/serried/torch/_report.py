@@ -138,5 +138,7 @@ class Explanation:
         return sum(program.bytes_written for program in self.programs)
 
     def __repr__(self) -> str:
-        programs = self.programs or ("PyTorch handed no graph to Serried.",)
+        programs = [program for program in self.programs if program.steps] or (
+            "PyTorch handed no graph with any work to Serried.",
+        )
         return "\n\n".join(map(str, (*programs, *self.graph_breaks)))

@@ -125,7 +125,7 @@ class Translation:
         if test.target not in _COMPARISONS or sides[0] is None or sides[1] is None:
             return False
         relation, require = _COMPARISONS[test.target]
-        text = str(node.args[1]).replace("{", "{{").replace("}", "}}")
+        text = str(node.args[1]).partition(" on node")[0].replace("{", "{{").replace("}", "}}")
         try:
             require(self.graph, sides[0], sides[1], f"{text}: {relation}")
         except Error:
@@ -147,6 +147,11 @@ class Translation:
     def _translate_bookkeeping(self, node: Node) -> None:
         """Other arithmetic on numbers is left to the host, and only done if something uses it."""
         example = _fx.example_of(node)
+        is_division = node.target in (operator.floordiv, operator.mod)
+        if is_division and (divisor := self._size_of_argument(node.args[1])) is not None:
+            zero = Size(0)
+            problem = "integer division by zero: the divisor's size must be at least {}, but is {}"
+            self.graph.require_at_most(_ONE, divisor.max(zero - divisor), problem)
         if (size := self._size_of(example)) is not None:
             self._native[node] = self._hosted[node] = size
         elif not isinstance(example, NUMBERS):
