@@ -16,7 +16,12 @@ class Hoister {
 
   void run() {
     for (Stage& stage : std::exchange(kernel_.stages, {})) {
-      if (stage.tells_rows_apart()) hoist_from(stage);
+      // The indices of a stage that never runs need not be in range.
+      const auto is_empty = [](const Level& level) {
+        return level.kind == LevelKind::Dense && level.extent == 0;
+      };
+      if (stage.tells_rows_apart() && std::ranges::none_of(stage.levels, is_empty))
+        hoist_from(stage);
       kernel_.stages.push_back(std::move(stage));
     }
   }

@@ -3,6 +3,7 @@
 #include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/partition.h"
+#include "ops/registry.h"
 #include "ops/selection.h"
 #include "ops/views.h"
 
@@ -29,6 +30,12 @@ Expr position_formula(Lowering& lowering, Value value, const Index& index, Expr 
   const Expr from_end = exprs.add(given, exprs.size(value->get<Size>("extent")));
   const Expr is_negative = exprs.apply(ScalarOp::Lt, {given, exprs.integer(0)});
   return exprs.apply(ScalarOp::Select, {is_negative, from_end, given});
+}
+
+Value assert_true(Value condition, const std::string& message) {
+  std::string problem;  // in which braces stay text
+  for (const char letter : message) problem.append(letter == '{' || letter == '}' ? 2 : 1, letter);
+  return check(cast(condition, DType::Bool), {problem});
 }
 
 bool is_in_range(Value index, const Size& extent) {
@@ -97,5 +104,7 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
   return arrange(graph.add(kCheckedPosition, {core, safe}, {{"extent", extent}}), axes,
                  index.shape());
 }
+
+std::vector<Operator> check_operators() { return {define("assert_true", assert_true)}; }
 
 }  // namespace serried

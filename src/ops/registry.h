@@ -114,6 +114,7 @@ Operator define(std::string_view name, Definition definition) {
 
 // The families, each defined in the file of its name.
 std::vector<Operator> activation_operators();
+std::vector<Operator> check_operators();
 std::vector<Operator> creation_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> gather_operators();

@@ -244,6 +244,7 @@ STRUCTURAL = {
     "searchsorted": (searches, two),
     "unique": (uniques, integers),
     "unique_consecutive": (runs, integers),
+    "assert_true": (lambda _, i, __: F.one_hot(i, 5), indexed),
     "bincount": (lambda _, i, y: (i.bincount(), i.bincount(y.detach()[:, 0], 7)), indexed),
     "nonzero": (lambda x: (x.relu().nonzero(), x[:, 0, 0].relu().nonzero()), cube),
     "masked_select": (lambda x, y: (x.masked_select(y > 0), x[y > 0], x[:, y.sum(0) > 0]), two),

@@ -184,6 +184,18 @@ def test_nothing_is_checked_for_a_result_without_elements():
     assert [y.shape for y in compiled(on_nothing)(torch.arange(4))] == [(0,), (0,)]
 
 
+def test_the_text_of_an_assertion_stays_text():
+    def checked(x):
+        torch._assert_async(x.sum() > 0, "{} is not {0:s}")
+        return x * 2
+
+    assert compiled(checked)(torch.ones(2)).tolist() == [2, 2]
+    with pytest.raises(serried.DataError, match=r"an assertion: \{\} is not \{0:s\}"):
+        compiled(checked)(-torch.ones(2))
+    with pytest.raises(serried.DataError, match="smaller than num_classes"):
+        compiled(lambda i: F.one_hot(i, 3))(tensor([0, 3]))
+
+
 def test_integer_division_by_zero():
     run = compiled(lambda a, b: a // b)
     with pytest.raises(RuntimeError, match=r"integer division by zero: divisor\[1\] = 0"):

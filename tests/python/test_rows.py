@@ -138,6 +138,17 @@ def test_a_batch_without_nodes(width):
     agrees(pool, floats(0, width), nothing, nothing, tensor([0, 0, 0]))
 
 
+def test_no_columns_of_a_table_without_any():
+    def pool(x, source, columns, lengths):
+        return torch.segment_reduce(x[source][:, columns], "sum", lengths=lengths)
+
+    nothing = torch.zeros(0, dtype=torch.int64)
+    assert compiled(pool)(torch.ones(4, 0), tensor([3, 1, 2]), nothing, tensor([1, 2])).shape == (
+        2,
+        0,
+    )
+
+
 @pytest.mark.parametrize("tail", [(), (3,), (70,)], ids=str)
 def test_rows_long_enough_for_threads_to_share(tail):
     def normalise(x, target, offsets):

@@ -53,6 +53,7 @@ COMPACTED = {
         y * 2 for y in x.split(torch.stack([mask.sum(), (~mask).sum()]).tolist())
     ],
     "a real number": lambda x, mask: x * (mask.double().mean().item() + 1),
+    "one_hot": lambda x, mask: F.one_hot(mask.long()[mask], 3),
     "sorted": lambda x, mask: x[mask].sort(0)[0],
     "cross entropy": lambda x, mask: F.cross_entropy(x[mask], x.argmax(1)[mask], reduction="sum"),
 }

@@ -15,7 +15,11 @@ aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_FOLDER = PurePath(torch.__file__).parent
-_PLAIN_NAMES = {"_local_scalar_dense": "item", "_assert_scalar": "a check on sizes"}
+_PLAIN_NAMES = {
+    "_assert_async": "an assertion",
+    "_local_scalar_dense": "item",
+    "_assert_scalar": "a check on sizes",
+}
 _LAYOUT_READERS = {
     aten.as_strided,
     aten.as_strided_copy,

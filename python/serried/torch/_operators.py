@@ -240,6 +240,7 @@ _RULES: dict[object, Rule] = {
     ),
     **dict.fromkeys([aten.nll_loss_forward, aten.nll_loss2d_forward], _nll_loss),
     **dict.fromkeys([aten.nll_loss_backward, aten.nll_loss2d_backward], _nll_loss_backward),
+    aten._assert_async.msg: _named("assert_true"),
     # Sorting
     aten.sort.default: lambda c, x, axis, descending: c.sort(x, axis, descending, None),
     aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),

@@ -1,7 +1,7 @@
 """From an FX graph of ATen operators to a graph of Serried's."""
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import is_nested_int
 from serried._core import Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch import _fx
+from serried.torch._assertions import ASSERTIONS, require_divisor, try_requirement
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
 from serried.torch._framework import DTYPES, is_native, why_foreign
 from serried.torch._operators import BY_DESIGN, UNCHECKED_IN_ATEN, Call, rule_for
@@ -20,21 +21,8 @@ from serried.torch._sizes import UNKNOWN_SIZE_GUESS, Sizes, UnknownSizeError, is
 aten = torch.ops.aten
 
 _SIZE_QUERIES = {aten.sym_size, aten.sym_numel, aten.sym_stride, aten.sym_storage_offset}
-_ASSERTIONS = {aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_range_for_size}
 NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 _REALS_AND_TRUTHS = (float, torch.SymFloat, torch.SymBool)
-
-_ONE = Size(1)
-_COMPARISONS: dict[object, tuple[str, Callable[[Graph, Size, Size, str], None]]] = {
-    operator.eq: ("{} is not {}", Graph.require_equal),
-    operator.le: ("{} is more than {}", Graph.require_at_most),
-    operator.ge: ("{1} is less than {0}", lambda g, a, b, text: g.require_at_most(b, a, text)),
-    operator.lt: ("{} is more than {}", lambda g, a, b, text: g.require_at_most(a, b - _ONE, text)),
-    operator.gt: (
-        "{1} is less than {0}",
-        lambda g, a, b, text: g.require_at_most(b + _ONE, a, text),
-    ),
-}
 
 
 class Translation:
@@ -86,8 +74,8 @@ class Translation:
             _fx.example_of(node.all_input_nodes[0])
         ):
             self._translate_number(node)
-        elif packet in _ASSERTIONS:
-            if not self._try_requirement(node):
+        elif packet in ASSERTIONS:
+            if not try_requirement(self.graph, node, self._size_of_argument):
                 self._hold(node, self._call(node))
         elif not isinstance(node.target, OperatorBase) or packet in _SIZE_QUERIES:
             self._translate_bookkeeping(node)
@@ -116,22 +104,6 @@ class Translation:
         else:
             self._native[node] = Number(tensor)
 
-    def _try_requirement(self, node: Node) -> bool:
-        """Makes one of PyTorch's assertions on sizes a requirement, which Serried may prove."""
-        test = node.args[0]
-        if node.target is not aten._assert_scalar.default or not isinstance(test, Node):
-            return False
-        sides = [self._size_of_argument(side) for side in test.args]
-        if test.target not in _COMPARISONS or sides[0] is None or sides[1] is None:
-            return False
-        relation, require = _COMPARISONS[test.target]
-        text = str(node.args[1]).partition(" on node")[0].replace("{", "{{").replace("}", "}}")
-        try:
-            require(self.graph, sides[0], sides[1], f"{text}: {relation}")
-        except Error:
-            return False
-        return True
-
     def _size_of_argument(self, argument: Any) -> Size | None:
         size = self._native.get(argument) if isinstance(argument, Node) else self._size_of(argument)
         return size if isinstance(size, Size) else None
@@ -149,9 +121,7 @@ class Translation:
         example = _fx.example_of(node)
         is_division = node.target in (operator.floordiv, operator.mod)
         if is_division and (divisor := self._size_of_argument(node.args[1])) is not None:
-            zero = Size(0)
-            problem = "integer division by zero: the divisor's size must be at least {}, but is {}"
-            self.graph.require_at_most(_ONE, divisor.max(zero - divisor), problem)
+            require_divisor(self.graph, divisor)
         if (size := self._size_of(example)) is not None:
             self._native[node] = self._hosted[node] = size
         elif not isinstance(example, NUMBERS):
@@ -178,9 +148,9 @@ class Translation:
             if isinstance(tensor, torch.Tensor) and (reason := why_foreign(tensor)):
                 return reason
         tensors = [result for result in results if result is not None]
-        if not tensors or not all(map(is_native, tensors)):
+        if not results or not all(map(is_native, tensors)):
             return "its result is no tensor"
-        if not _fx.base_of(node) and not is_dense(tensors[0]) and _fx.has_layout_read(node):
+        if not _fx.base_of(node) and not all(map(is_dense, tensors)) and _fx.has_layout_read(node):
             return "the program reads the gaps in its result's memory"
         arguments = [*map(self._argument, _fx.schema_arguments(node))]
         self._enter(node)
