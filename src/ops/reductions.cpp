@@ -85,7 +85,7 @@ Value attains(Value x, Value extreme) { return eq(x, extreme) | ne(x, x); }
 template <ScalarOp Op>
 Values extreme_and_position(Value x, std::optional<int> given, bool keep_axes) {
   Shape shape = x.shape();
-  const Axes axes = reduced_axes(x, given ? OptionalAxes({*given}) : std::nullopt);
+  const Axes axes = reduced_axes(x, given ? OptionalAxes(Axes{*given}) : std::nullopt);
   for (const int axis : axes) shape[axis] = 1;
   if (!keep_axes) shape = picked(shape, other_axes(axes, x.rank()));
   const int axis = given && !axes.empty() ? axes[0] : 0;
