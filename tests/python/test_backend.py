@@ -328,6 +328,14 @@ def test_sizes_that_one_index_describes_may_coincide_or_not():
     agrees_on_each(exchange, calls, floor=10)
 
 
+def test_a_computed_size_that_happens_to_be_one_broadcasts():
+    def scale(x, y):
+        return x[::5] * y, x.unfold(0, 2, 5).sum(1) + y, x[3:].roll(1)[::5] - y
+
+    calls = [(floats(4), floats(3)), (floats(15), floats(3)), (floats(5), floats(6))]
+    agrees_on_each(scale, calls, dynamic=True, strict=False)
+
+
 def test_changing_widths_stop_making_new_code():
     run = compiled(lambda x: x.erf().sum(0), dynamic=True)
     for width in range(2, 40):

@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from serried._core import DType, Graph, Size, Value
 from serried._errors import Error
 from serried.torch._framework import DTYPES
-from serried.torch._sizes import Sizes
+from serried.torch._sizes import Sizes, extents_of
 
 aten = torch.ops.aten
 
@@ -46,11 +46,11 @@ class Call:
 
     @property
     def shapes(self) -> list[list[Size]]:
-        return [self.sizes.shape(result.shape) for result in self.results]
+        return [self.sizes.shape(extents_of(result)) for result in self.results]
 
     @property
     def shape(self) -> list[Size]:
-        return self.sizes.shape(self.results[0].shape)
+        return self.sizes.shape(extents_of(self.results[0]))
 
     @property
     def dtype(self) -> DType:

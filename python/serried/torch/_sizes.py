@@ -50,6 +50,15 @@ def hint_of(number: Integer) -> int:
     return int(expression.xreplace(dict.fromkeys(expression.free_symbols, UNKNOWN_SIZE_GUESS)))
 
 
+def extents_of(tensor: torch.Tensor) -> list[Integer]:
+    """The shape, with a guard on each size that is 1 now, as that decides how it broadcasts."""
+
+    def is_one(size: Integer) -> bool:
+        return isinstance(size, torch.SymInt) and size.node.hint == 1 and bool(size == 1)
+
+    return [1 if is_one(size) else size for size in tensor.shape]
+
+
 def memory_order(tensor: torch.Tensor) -> list[int]:
     """The axes from slowest to fastest."""
     shape, strides = [*map(hint_of, tensor.shape)], [*map(hint_of, tensor.stride())]

@@ -16,7 +16,14 @@ from serried.torch._assertions import ASSERTIONS, require_divisor, try_requireme
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
 from serried.torch._framework import DTYPES, is_native, why_foreign
 from serried.torch._operators import BY_DESIGN, UNCHECKED_IN_ATEN, Call, rule_for
-from serried.torch._sizes import UNKNOWN_SIZE_GUESS, Sizes, UnknownSizeError, is_dense, memory_order
+from serried.torch._sizes import (
+    UNKNOWN_SIZE_GUESS,
+    Sizes,
+    UnknownSizeError,
+    extents_of,
+    is_dense,
+    memory_order,
+)
 
 aten = torch.ops.aten
 
@@ -177,7 +184,9 @@ class Translation:
             raise Error(f"its result would be {value.dtype.name}, not {dtype.name}")
         if len(value.shape) != example.dim():
             raise Error(f"its result would have rank {len(value.shape)}, not {example.dim()}")
-        return call.assume_shape(value, [*map(self.sizes.learned, example.shape, value.shape)])
+        return call.assume_shape(
+            value, [*map(self.sizes.learned, extents_of(example), value.shape)]
+        )
 
     def _argument(self, argument: Any) -> Any:
         if isinstance(argument, Node):
@@ -266,7 +275,9 @@ class Translation:
 
     def _type_of(self, example: object) -> Type:
         if is_native(example):
-            return Type.tensor(DTYPES[example.dtype], [*map(self.sizes.revealed, example.shape)])
+            return Type.tensor(
+                DTYPES[example.dtype], [*map(self.sizes.revealed, extents_of(example))]
+            )
         sizes: Any = example.shape if isinstance(example, torch.Tensor) else [example]
         if all(isinstance(size, int | torch.SymInt) and not is_nested_int(size) for size in sizes):
             return Type.foreign([*map(self.sizes.revealed, sizes)])
