@@ -54,7 +54,7 @@ def extents_of(tensor: torch.Tensor) -> list[Integer]:
     """The shape, with a guard on each size that is 1 now, as that decides how it broadcasts."""
 
     def is_one(size: Integer) -> bool:
-        return isinstance(size, torch.SymInt) and size.node.hint == 1 and bool(size == 1)
+        return bool(isinstance(size, torch.SymInt) and size.node.hint == 1 and size == 1)
 
     return [1 if is_one(size) else size for size in tensor.shape]
 
