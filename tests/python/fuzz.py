@@ -77,6 +77,20 @@ class Case:
                 size = c.detach().double().nan_to_num(0, 0, 0).abs().max() if c.numel() else 0
                 assert_close([a], [b], [c], floor=10 * max(1, float(size)))
 
+    def is_traceable(self):
+        """Whether PyTorch can compile it at all, with no part of Serried."""
+        scope = {}
+        exec(self.script(), scope)
+        torch._dynamo.reset()
+        try:
+            plain = torch.compile(
+                scope["f"], backend="aot_eager", fullgraph=True, dynamic=self.dynamic
+            )
+            outcome(plain, scope["arguments"])
+        except Exception:
+            return False
+        return True
+
     def error(self):
         try:
             self.check()
@@ -120,6 +134,9 @@ def report_failure(seed):
     """The text of a failure, or None."""
     case = random_case(seed)
     if case.error() is None:
+        return None
+    if not case.is_traceable():
+        print(f"seed {seed} is skipped: it fails under aot_eager too", flush=True)
         return None
     case = case.shrunk()
     error = "".join(traceback.format_exception_only(case.error()))
