@@ -90,7 +90,7 @@ class Hoister {
       const auto table = table_for(expr, stage);
       return done[expr] =
                  table ? exprs.load(table->buffer, expr->dtype, index_of(*table), exprs.always())
-                       : exprs.rebuild(expr, map_each(expr->operands, hoisted));
+                       : exprs.rebuild(expr, map_each(expr->operands, std::cref(hoisted)));
     };
     Stage rewritten = stage;
     rewritten.rewrite(hoisted);
