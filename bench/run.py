@@ -62,14 +62,14 @@ def main() -> None:
 
     isa = torch.backends.cpu.get_cpu_capability()
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {isa}; times in ms\n")
-    print(f"| {'program':17} | {' | '.join(f'{peer:>8}' for peer in BACKENDS)} |  lead |")
-    print(f"|{'-' * 19}|{'---------:|' * len(BACKENDS)}------:|")
+    print(f"| {'program':24} | {' | '.join(f'{peer:>8}' for peer in BACKENDS)} |  lead |")
+    print(f"|{'-' * 26}|{'---------:|' * len(BACKENDS)}------:|")
     leads = []
     for name in options.names or PROGRAMS:
         times = measure(name, options.scale, options.rounds)
         leads.append(min(times["eager"], times["Inductor"]) / times["Serried"])
         cells = " | ".join(f"{taken:8.1f}" for taken in times.values())
-        print(f"| {name:17} | {cells} | {leads[-1]:5.1f} |", flush=True)
+        print(f"| {name:24} | {cells} | {leads[-1]:5.1f} |", flush=True)
     print(f"\ngeometric mean of the leads: {statistics.geometric_mean(leads):.1f}")
 
 
