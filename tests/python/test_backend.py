@@ -195,7 +195,7 @@ def test_an_input_that_eager_does_not_save_may_be_changed_before_the_backward_pa
     weight, run = floats(5), compiled(lambda x, weight: (x + weight).tanh().sum())
     with torch.inference_mode():
         frozen = torch.ones(5)
-    for x in (torch.ones(5), floats(5) * 0 + 1, frozen):
+    for x in (torch.ones(5), floats(5) * 0 + 1, nn.Parameter(torch.ones(5)), frozen):
         total = run(x, weight)
         x.detach().numpy()[:] = 9
         if not x.is_inference():

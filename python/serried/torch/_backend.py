@@ -1,7 +1,6 @@
 """The back end that ``torch.compile(backend="serried")`` finds."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +19,7 @@ from serried.torch._framework import is_native, why_foreign
 from serried.torch._operators import BY_DESIGN
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
-from serried.torch._translate import NUMBERS, Translation, translate
+from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,12 +63,9 @@ class Compiler:
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        leaves = [
-            i for i, x in enumerate(inputs) if torch.is_tensor(x) and x.requires_grad and x.is_leaf
-        ]
         compile_graph = aot_autograd(
             inference_compiler=self._compile_inference,
-            partition_fn=functools.partial(self._compile_training, leaves),
+            partition_fn=self._compile_training,
             fw_compiler=boxed_nop,
             keep_inference_input_mutations=False,
         )
@@ -123,17 +119,11 @@ class Compiler:
         return boxed_nop(wrapper.finish(outputs_like(outputs, results)), inputs)
 
     def _compile_training(
-        self,
-        parameters: list[int],
-        joint: GraphModule,
-        inputs: Any,
-        *,
-        num_fwd_outputs: int,
-        **settings: Any,
+        self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
     ) -> tuple[GraphModule, GraphModule]:
         # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
         if inputs:
-            result = _why_left_whole(joint) or self._split(joint, num_fwd_outputs, parameters)
+            result = _why_left_whole(joint) or self._split(joint, num_fwd_outputs)
             if not isinstance(result, str):
                 return result
             self._leave_whole(joint, result)
@@ -142,12 +132,12 @@ class Compiler:
         )
 
     def _split(
-        self, joint: GraphModule, forward_count: int, parameters: list[int]
+        self, joint: GraphModule, forward_count: int
     ) -> tuple[GraphModule, GraphModule] | str:
         """The two passes, or why there is no way to part them."""
         all_outputs = _fx.outputs_of(joint.graph)
         outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        translation = translate(joint, outputs, gradients, parameters)
+        translation = translate_joint(joint, outputs, gradients)
         backward = translation.backward
         computed_outputs = sum(isinstance(output, Node) for output in outputs)
         self._refuse_if_strict(translation.fallbacks)
@@ -188,6 +178,16 @@ class Compiler:
         return first.finish(returned + tensors + numbers), second.finish(
             outputs_like(gradients, results)
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    """Equal options make equal back ends, among which Dynamo shares what it has compiled."""
+
+    options: Options
+
+    def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        return Compiler(self.options)(module, inputs)
 
 
 def backend(

@@ -2,12 +2,12 @@
 
 import operator
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput, PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
@@ -121,13 +121,11 @@ def backward_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
     return backward
 
 
-def changeable_nodes(
-    joint: Graph, forward_outputs: int, backward: set[Node], parameters: Collection[int]
-) -> set[Node]:
+def changeable_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) -> set[Node]:
     """Those whose memory may be written between the passes, although eager PyTorch would not mind.
 
     They are the inputs that the function updates, and the inputs and outputs that eager would not
-    have saved. The inputs at the positions `parameters` can be too large to copy, and are trusted.
+    have saved.
     """
     updated = [
         description.mutated_input
@@ -139,6 +137,5 @@ def changeable_nodes(
     saved = {
         root_of(used) for node in backward if node.op != "output" for used in node.all_input_nodes
     }
-    trusted = [PlainAOTInput(position) for position in parameters]
-    stable = saved | backward | {node for node in inputs if node.meta.get("desc") in trusted}
-    return (outputs | set(inputs)) - stable | {n for n in inputs if n.meta.get("desc") in updated}
+    unsaved = (outputs | set(inputs)) - saved - backward
+    return unsaved | {n for n in inputs if n.meta.get("desc") in updated}

@@ -1,7 +1,7 @@
 """From an FX graph of ATen operators to a graph of Serried's."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
@@ -42,6 +42,8 @@ class Translation:
     def __init__(
         self,
         module: GraphModule,
+        outputs: Sequence[Any],
+        gradients: Sequence[Any] = (),
         backward: Collection[Node] = (),
         changeable: Collection[Node] = (),
     ) -> None:
@@ -56,8 +58,10 @@ class Translation:
         self._native: dict[Node, Any] = {}
         self._hosted: dict[Node, Any] = {}
         self.backward = backward
+        self._add_pass(outputs, backward=False)
+        self._add_pass(gradients, backward=True)
 
-    def add_pass(self, outputs: list[Any], *, backward: bool) -> None:
+    def _add_pass(self, outputs: Sequence[Any], *, backward: bool) -> None:
         self._in_backward = backward
         for node in self._module.graph.nodes:
             if node.op != "output" and (node in self.backward) == backward:
@@ -76,11 +80,11 @@ class Translation:
         elif node.op == "get_attr":
             self._translate_constant(node)
         elif node.target is operator.getitem:
-            self._translate_item(node)
+            self._translate_getitem(node)
         elif packet is aten._local_scalar_dense and is_native(
             _fx.example_of(node.all_input_nodes[0])
         ):
-            self._translate_number(node)
+            self._translate_item(node)
         elif packet in ASSERTIONS:
             if not try_requirement(self.graph, node, self._size_of_argument):
                 self._hold(node, self._call(node))
@@ -92,7 +96,7 @@ class Translation:
             self.fallbacks.append((node, reason))
             self._hold(node, self._call(node, Role.FALLBACK, reason))
 
-    def _translate_item(self, node: Node) -> None:
+    def _translate_getitem(self, node: Node) -> None:
         results, position = map(self._argument, node.args)
         if not isinstance(results, list):
             self._hold(node, self._call(node))
@@ -101,7 +105,7 @@ class Translation:
         else:
             self._native[node] = results[position]
 
-    def _translate_number(self, node: Node) -> None:
+    def _translate_item(self, node: Node) -> None:
         """The value of a tensor of one element, as `item` gives it."""
         tensor = self.graph.apply("reshape", self._argument(node.args[0]), [])
         if isinstance(example := _fx.example_of(node), torch.SymInt):
@@ -206,16 +210,15 @@ class Translation:
     def _as_tensor(self, number: Node) -> Value:
         is_real = isinstance(_fx.example_of(number), float | torch.SymFloat)
         dtype = torch.float64 if is_real else torch.bool
-        held = self._held(number)
+        binder = Binder(self._held)
+        value_of = binder.builder(number)
 
-        def wrap(values: list[Any], _sizes: list[int]) -> torch.Tensor:
-            return torch.scalar_tensor(values[0], dtype=dtype, device="cpu")
+        def wrap(values: list[Any], sizes: list[int]) -> torch.Tensor:
+            return torch.scalar_tensor(value_of(values, sizes), dtype=dtype, device="cpu")
 
-        self.calls.append(HostCall(wrap, Role.BOOKKEEPING, "", None))
+        call = HostCall(wrap, Role.BOOKKEEPING, "", None)
         self._enter(number)
-        return self.graph.host_call(
-            len(self.calls) - 1, [held], [], Type.tensor(DTYPES[dtype], []), False
-        )
+        return self._add_call(number, call, binder, Type.tensor(DTYPES[dtype], []))
 
     def _held(self, node: Node) -> Any:
         if node in self._hosted:
@@ -256,14 +259,14 @@ class Translation:
         reason: str = "",
     ) -> Value:
         example = _fx.example_of(node)
-        self.calls.append(HostCall(function, role, reason, example))
+        call = HostCall(function, role, reason, example)
         self._enter(node)
+        return self._add_call(node, call, binder, self._type_of(example))
+
+    def _add_call(self, node: Node, call: HostCall, binder: Binder, result: Type) -> Value:
+        self.calls.append(call)
         return self.graph.host_call(
-            len(self.calls) - 1,
-            binder.operands,
-            binder.sizes,
-            self._type_of(example),
-            self._is_changeable(node),
+            len(self.calls) - 1, binder.operands, binder.sizes, result, self._is_changeable(node)
         )
 
     def _is_changeable(self, node: Node) -> bool:
@@ -284,24 +287,18 @@ class Translation:
         return Type.foreign([])
 
 
-def translate(
-    module: GraphModule,
-    outputs: list[Any],
-    gradients: list[Any] | None = None,
-    parameters: Collection[int] = (),
-) -> Translation:
-    """Translates an inference graph, or a joint one, which has gradients."""
-
-    def attempt() -> Translation:
-        if gradients is None:
-            translation = Translation(module)
-        else:
-            backward = _fx.backward_nodes(module.graph, len(outputs))
-            changeable = _fx.changeable_nodes(module.graph, len(outputs), backward, parameters)
-            translation = Translation(module, backward, changeable)
-        translation.add_pass(outputs, backward=False)
-        translation.add_pass(gradients or [], backward=True)
-        return translation
-
+def _with_coinciding_sizes(attempt: Callable[[], Translation]) -> Translation:
     first = attempt()
     return attempt() if first.sizes.guard_coinciding() else first
+
+
+def translate(module: GraphModule, outputs: list[Any]) -> Translation:
+    return _with_coinciding_sizes(lambda: Translation(module, outputs))
+
+
+def translate_joint(joint: GraphModule, outputs: list[Any], gradients: list[Any]) -> Translation:
+    backward = _fx.backward_nodes(joint.graph, len(outputs))
+    changeable = _fx.changeable_nodes(joint.graph, len(outputs), backward)
+    return _with_coinciding_sizes(
+        lambda: Translation(joint, outputs, gradients, backward, changeable)
+    )
