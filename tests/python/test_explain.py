@@ -77,6 +77,12 @@ def test_a_refused_fusion_has_a_reason():
     assert f"not fused, as {refusal.reason}:\n    {refusal.producer} ->" in str(forward)
 
 
+def test_a_refusal_within_one_operator_is_shown_too():
+    (forward,) = explain(lambda x: x.var(), torch.randn(100_000)).programs
+    assert any(refusal.producer == refusal.consumer for refusal in forward.refusals)
+    assert "-> a later step of the same operator" in str(forward)
+
+
 def test_modules_compiled_functions_and_graph_breaks():
     def broken(x):
         x = x.sin()

@@ -1,4 +1,3 @@
-import contextlib
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,7 +10,8 @@ from serried._core import Origin
 from serried.torch import _fx
 from serried.torch._aten_calls import Role
 from serried.torch._backend import Compiler, Options
-from serried.torch._compile import CAPTURE_FLAGS, capturing, is_capturing
+from serried.torch._capture import Capturing, is_avoided_by_capturing
+from serried.torch._compile import is_capturing
 from serried.torch._program import Compiled
 from serried.torch._report import (
     AtenCall,
@@ -50,7 +50,6 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
         refusals = dict.fromkeys(
             Refusal(_source(refusal.producer), _source(refusal.consumer), refusal.reason)
             for refusal in result.executable.refusals()
-            if _source(refusal.producer) != _source(refusal.consumer)
         )
         yield Program(result.name, tuple(_steps(result, symbols)), tuple(refusals))
 
@@ -59,7 +58,7 @@ def _graph_break(cause: GraphCompileReason) -> GraphBreak:
     location = _fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
     explained = re.search(r"Explanation: (.*)", cause.reason)
     reason = explained[1] if explained else cause.reason.partition("\n")[0]
-    return GraphBreak(location, reason, any(flag in cause.reason for flag in CAPTURE_FLAGS))
+    return GraphBreak(location, reason, is_avoided_by_capturing(cause.reason))
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -69,11 +68,10 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     `serried.torch.compile` is explained with its capture of sizes that depend on data.
     """
     compiler = Compiler(Options())
+    backend = Capturing(compiler) if is_capturing(function) else compiler
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
-    settings: dict[str, Any] = {"backend": compiler, "isolate_recompiles": True}
-    compiled = torch.compile(getattr(function, "_orig_mod", function), **settings)
+    compile_ = torch._dynamo.optimize(backend, isolate_recompiles=True)
     earlier_breaks = len(graph_break_reasons)
-    with capturing() if is_capturing(function) else contextlib.nullcontext():
-        compiled(*args, **kwargs)
+    compile_(getattr(function, "_orig_mod", function))(*args, **kwargs)
     breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
     return Explanation(tuple(_programs(compiler.results)), tuple(breaks))

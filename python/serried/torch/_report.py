@@ -95,7 +95,9 @@ class Program:
         readers: dict[str, dict[Source, list[str]]] = {}
         for refusal in self.refusals:
             by_producer = readers.setdefault(refusal.reason, {})
-            by_producer.setdefault(refusal.producer, []).append(str(refusal.consumer))
+            is_within = refusal.consumer == refusal.producer
+            reader = "a later step of the same operator" if is_within else str(refusal.consumer)
+            by_producer.setdefault(refusal.producer, []).append(reader)
         for reason, by_producer in readers.items():
             yield f"  not fused, as {reason}:"
             for producer, consumers in by_producer.items():
