@@ -33,6 +33,11 @@ bool is_view(Value value) {
   return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
 }
 
+bool jumps_about(Value value) {
+  return value.is(kGather) && contains(value->get<Axes>("follows"), kNoAxis) &&
+         !as_arranged(value->operands.back()).core.is(kRowIds);
+}
+
 class Chooser {
  public:
   explicit Chooser(const Graph& graph)
@@ -74,8 +79,7 @@ class Chooser {
     if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
     if (value.is(kRowIds) || value.is(kCovered)) return 0;
     if (stored_[value->id]) return kLoadCost;
-    const bool spreads = value.is(kGather) && as_arranged(value->operands.back()).core.is(kRowIds);
-    double cost = value.is(kGather) && !spreads ? kGatherCost : 0;
+    double cost = jumps_about(value) ? kGatherCost : 0;
     if (value.is(kMap)) cost = info_of(value->get<ScalarOp>("op")).cost;
     for (const Value operand : value->operands) cost += cost_of(operand, seen);
     return cost;

@@ -125,9 +125,8 @@ Value as_segment_reduction(Value source, const Placement& placement, const Shape
   const Value flat =
       reshape(permute(source, concatenated(listed, features)), concatenated({elements}, tail));
 
-  const Axes feature_places = map_each(features, [&](int axis) {
-    return static_cast<int>(std::ranges::find(placement.follows, axis) - placement.follows.begin());
-  });
+  const Axes feature_places =
+      map_each(features, [&](int axis) { return place_of(axis, placement.follows); });
   return arrange(reshape(reduce_rows(flat, rows, op), concatenated(picked(shape, indexed), tail)),
                  concatenated(indexed, feature_places), shape);
 }

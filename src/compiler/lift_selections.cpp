@@ -5,10 +5,12 @@
 
 #include "graph/copier.h"
 #include "ops/arithmetic.h"
+#include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/gathers.h"
 #include "ops/joining.h"
 #include "ops/reductions.h"
+#include "ops/scatters.h"
 #include "ops/selection.h"
 #include "ops/views.h"
 
@@ -18,6 +20,9 @@ namespace {
 constexpr int kDeepest = 500;  // bounds the recursion
 // In values for each element. A selection that feeds much more work than it reads is compacted.
 constexpr double kMostGrowth = 8;
+constexpr double kWideRow = 16;  // values; from here on, a row that is not selected is not read
+constexpr int kHeavyCost = 8;    // of an operation; nor is such a one computed for that row
+constexpr std::string_view kNumbering = " (positions count unselected elements too)";
 
 /// Whether `value` compacts or ranks the selection of that count.
 bool belongs_to(Value value, const Size& count) {
@@ -25,19 +30,23 @@ bool belongs_to(Value value, const Size& count) {
 }
 
 /// Turns values with an entry for each selected element into values with one for every element.
+/// The entries of the others are arbitrary, but never lead to a bad access or a failed check.
 class Lifter {
  public:
   Lifter(Value mask, Size count) : mask_(mask), count_(std::move(count)) {}
 
+  static bool may_end_a_use(Value value) {
+    return value.is(kReduce) || value.is(kScatter) || value.is(kCheck) || value.is(kGather);
+  }
+
   /// What to compute in place of `value`, if that ends a use of the selection.
   std::optional<Value> replacement(Value value) {
-    if (value.is(kReduce)) return reduced_in_place(value);
-    const auto axis = value.is(kGather) ? axis_read_by(value, kRank) : std::nullopt;
-    const auto source = axis ? lifted(value.operand(0), *axis) : std::nullopt;
-    if (!source) return std::nullopt;
-    widest_touched_ = std::max(widest_touched_, width_of(*source));
-    return where(value.operand(1), in_domain_of(value, *source, value.shape()),
-                 Scalar::of_integer(0, value.dtype()));
+    if (value.is(kGather)) return written_back(value);
+    for (int axis = 0; axis < value.operand(0).rank(); ++axis) {
+      if (value.operand(0).extent(axis) != count_) continue;
+      if (const auto result = consumed_along(axis, value)) return result;
+    }
+    return std::nullopt;
   }
 
   bool pays() const { return widest_computed_ <= kMostGrowth * widest_touched_; }
@@ -48,12 +57,18 @@ class Lifter {
     return estimate(lifted.shape(), hints) / estimate(mask_.shape(), hints);
   }
 
+  Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
+
+  /// The terms of a reduction by `op`, with none for the elements that are not selected.
+  Value selected_terms(Value lifted, int axis, ScalarOp op) const {
+    return where(selected_in(lifted, axis), lifted, identity_of(op, lifted.dtype()));
+  }
+
   // The axis of a gather's source, if that is the only indexed one, and by this selection.
   std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
     const Value core = as_arranged(gather->operands.back()).core;
     if (gather->operands.size() != 3 || !core.is(primitive) || !belongs_to(core, count_)) return {};
-    const auto& follows = gather->get<Axes>("follows");
-    return std::ranges::find(follows, kNoAxis) - follows.begin();
+    return place_of(kNoAxis, gather->get<Axes>("follows"));
   }
 
   // The gather's source, with its indexed axis along that of the positions.
@@ -63,71 +78,164 @@ class Lifter {
     return arrange(source, axes, domain);
   }
 
-  std::optional<Value> reduced_in_place(Value reduction) {
-    const auto op = reduction->get<ScalarOp>("op");
-    const auto& axes = reduction->get<Axes>("axes");
-    for (const int axis : axes) {
-      if (const auto terms = lifted(reduction.operand(0), axis)) {
-        const Value selected = arrange(mask_, {axis}, terms->shape());
-        return reduce(where(selected, *terms, identity_of(op, terms->dtype())), op, axes);
+  std::optional<Value> written_back(Value gather) {
+    const auto axis = axis_read_by(gather, kRank);
+    const auto source = axis ? lifted(gather.operand(0), *axis) : std::nullopt;
+    if (!source) return std::nullopt;
+    widest_touched_ = std::max(widest_touched_, width_of(*source));
+    return where(gather.operand(1), in_domain_of(gather, *source, gather.shape()),
+                 Scalar::of_integer(0, gather.dtype()));
+  }
+
+  std::optional<Value> consumed_along(int axis, Value user) {
+    if (user.is(kCheck)) return checked_in_place(user, axis);
+    if (user.is(kScatter)) {
+      // Rows are scattered by sorting their index, and only what is selected is worth a sort.
+      const bool of_single_values = user.operand(0).rank() == 1;
+      return of_single_values && !contains(user->get<Axes>("follows"), axis)
+                 ? scattered_in_place(user, axis, user.shape())
+                 : std::nullopt;
+    }
+    const auto op = user->get<ScalarOp>("op");
+    const auto& axes = user->get<Axes>("axes");
+    const auto terms = contains(axes, axis) ? lifted(user.operand(0), axis) : std::nullopt;
+    return terms ? std::optional(reduce(selected_terms(*terms, axis, op), op, axes)) : std::nullopt;
+  }
+
+  std::optional<Value> checked_in_place(Value check, int axis) {
+    Graph& graph = check.graph();
+    Values operands;
+    std::string problem = check->get<std::string>("problem");
+    for (const Value operand : check->operands) {
+      const auto [core, axes] = as_arranged(operand);
+      // To number the selected elements for a message would be to rank them.
+      if (core.is(kIota) && axes[0] == axis) {
+        operands.push_back(iota(graph, operands[0].shape(), axis));
+        if (!problem.ends_with(kNumbering)) problem += kNumbering;
+      } else if (const auto inner = lifted(operand, axis)) {
+        operands.push_back(*inner);
+      } else {
+        return std::nullopt;
       }
     }
-    return std::nullopt;
+    operands[0] = operands[0] | ~selected_in(operands[0], axis);
+    Attributes attributes = check->attributes;
+    attributes["problem"] = problem;
+    return graph.add(kCheck, operands, attributes);
+  }
+
+  std::optional<Value> scattered_in_place(Value original, int axis, const Shape& shape) {
+    const auto operands = all_lifted(original->operands, axis);
+    if (!operands) return std::nullopt;
+    const auto op = original->get<ScalarOp>("op");
+    const Value terms = selected_terms(operands->front(), axis, op);
+    const Placement placement{terms.shape(), original->get<Axes>("follows"),
+                              from_nth(*operands, 1)};
+    // Position 0 must exist, for the elements that have no other.
+    Shape roomy = shape;
+    for (const int indexed : placement.indexed_axes()) roomy[indexed] = max(shape[indexed], 1);
+    Value result = scatter(terms, placement, roomy, op);
+    for (const int indexed : placement.indexed_axes())
+      result = slice(result, indexed, 0, shape[indexed]);
+    return result;
   }
 
   std::optional<Value> lifted(Value x, int axis) {
     if (x.extent(axis) != count_ || depth_ > kDeepest) return std::nullopt;
     const auto known = lifted_.find({x->id, axis});
     if (known != lifted_.end()) return known->second;
+    const Origin outer = std::exchange(x.graph().origin, x->origin);
     ++depth_;
     const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
     --depth_;
+    x.graph().origin = outer;
     double& widest = x.is(kGather) ? widest_touched_ : widest_computed_;
     if (result) widest = std::max(widest, width_of(*result));
     return lifted_[{x->id, axis}] = result;
   }
 
+  std::optional<Values> all_lifted(const Values& values, int axis) {
+    Values results;
+    for (const Value value : values) {
+      const auto result = lifted(value, axis);
+      if (!result) return std::nullopt;
+      results.push_back(*result);
+    }
+    return results;
+  }
+
+  /// Whether `x` is what the mask selects from a tensor, along that axis.
+  bool selects(Value x, int axis) const {
+    return x.is(kGather) && axis_read_by(x, kCompact) &&
+           as_arranged(x->operands.back()).axes[0] == axis &&
+           !contains(x->get<Axes>("follows"), axis) &&
+           as_constant(x.operand(1)) == Scalar::of_bool(true);
+  }
+
   std::optional<Value> lift(Value x, int axis, const Shape& shape) {
     if (x.is(kCompact) && belongs_to(x, count_)) return iota(x.graph(), shape, 0);
+    if (selects(x, axis)) return read_if_selected(in_domain_of(x, x.operand(0), shape), axis);
     if (x.is(kGather)) return lift_gather(x, axis, shape);
+    if (x.is(kCheckedPosition)) return lift_position(x, axis);
+    if (x.is(kScatter)) {
+      const int followed = x->get<Axes>("follows")[axis];
+      return followed == kNoAxis ? std::nullopt : scattered_in_place(x, followed, shape);
+    }
     if (x.is(kArrange)) {
       const auto [core, axes] = as_arranged(x);
-      const auto place = std::ranges::find(axes, axis);
-      const auto inner =
-          place == axes.end() ? core : lifted(core, static_cast<int>(place - axes.begin()));
+      const auto inner = contains(axes, axis) ? lifted(core, place_of(axis, axes)) : core;
       return inner ? std::optional(arrange(*inner, axes, shape)) : std::nullopt;
     }
-
     const bool along_another = (x.is(kSlice) || x.is(kEmbed) || x.is(kConcat) || x.is(kScan)) &&
                                x->get<int>("axis") != axis;
     const bool keeps_rows = x.is(kReshape) && axis == 0 && x.operand(0).rank() > 0;
     if (!x.is(kMap) && !x.is(kReduce) && !along_another && !keeps_rows) return std::nullopt;
     if (x.is(kReduce)) axis = other_axes(x->get<Axes>("axes"), x.operand(0).rank())[axis];
-    Values operands;
-    for (const Value operand : x->operands) {
-      const auto inner = lifted(operand, axis);
-      if (!inner) return std::nullopt;
-      operands.push_back(*inner);
-    }
-    const Origin outer = std::exchange(x.graph().origin, x->origin);
-    const Value result = rebuilt(x, operands, shape);
-    x.graph().origin = outer;
-    return result;
+    const auto operands = all_lifted(x->operands, axis);
+    return operands ? std::optional(rebuilt(x, *operands, axis, shape)) : std::nullopt;
   }
 
-  static Value rebuilt(Value x, const Values& operands, const Shape& shape) {
+  Value read_if_selected(Value all, int axis) const {
+    if (width_of(all) < kWideRow) return all;
+    return gather_where(selected_in(all, axis), all, {all.shape(), axes_from(0, all.rank()), {}},
+                        true);
+  }
+
+  // A back end may jump over the arm of a `where` that a whole row does not take.
+  Value computed_if_selected(Value all, int axis) const {
+    if (width_of(as_arranged(all).core) < kWideRow) return all;
+    return where(selected_in(all, axis), all, Scalar::of_integer(0, all.dtype()));
+  }
+
+  /// `axis` is that of the operands.
+  Value rebuilt(Value x, Values operands, int axis, const Shape& shape) const {
+    if (x.is(kReduce)) operands[0] = computed_if_selected(operands[0], axis);
     if (x.is(kReshape)) return reshape(operands[0], shape);
     if (!x.is(kMap)) return x.graph().add(*x->primitive, operands, x->attributes);
     const auto op = x->get<ScalarOp>("op");
-    return op == ScalarOp::Cast ? cast(operands[0], x.dtype()) : map(op, operands);
+    const Value result = op == ScalarOp::Cast ? cast(operands[0], x.dtype()) : map(op, operands);
+    return info_of(op).cost < kHeavyCost ? result : computed_if_selected(result, axis);
   }
 
-  std::optional<Value> lift_gather(Value gather, int axis, const Shape& shape) const {
-    const bool selects = axis_read_by(gather, kCompact) &&
-                         as_arranged(gather->operands.back()).axes[0] == axis &&
-                         !contains(gather->get<Axes>("follows"), axis) &&
-                         as_constant(gather.operand(1)) == Scalar::of_bool(true);
-    return selects ? std::optional(in_domain_of(gather, gather.operand(0), shape)) : std::nullopt;
+  std::optional<Value> lift_gather(Value gather, int axis, const Shape& shape) {
+    const auto& follows = gather->get<Axes>("follows");
+    const auto source = contains(follows, axis) ? lifted(gather.operand(0), place_of(axis, follows))
+                                                : gather.operand(0);
+    const auto rest = source ? all_lifted(from_nth(gather->operands, 1), axis) : std::nullopt;
+    if (!source || !rest) return std::nullopt;
+    const Value valid = rest->front() & selected_in(rest->front(), axis);
+    return gather_where(valid, *source, {shape, follows, from_nth(*rest, 1)},
+                        gather->get<bool>("distinct"));
+  }
+
+  // An index that is not selected is not checked. It stays if it can, so that a sorted one is
+  // sorted.
+  std::optional<Value> lift_position(Value original, int axis) {
+    const auto index = lifted(original.operand(0), axis);
+    if (!index) return std::nullopt;
+    const Value position = original.graph().add(
+        kCheckedPosition, with_replaced(original->operands, 0, *index), original->attributes);
+    return where((position >= 0) & (position < original->get<Size>("extent")), position, 0);
   }
 
   Value mask_;
@@ -150,7 +258,7 @@ std::unique_ptr<Graph> with_lifted(const Graph& graph, Value use) {
   const auto& count = use->get<Size>("count");
   std::optional<Lifter> lifter;
   auto result = rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
-    if (old->id < use->id || !(old.is(kReduce) || old.is(kGather))) return std::nullopt;
+    if (old->id < use->id || !Lifter::may_end_a_use(old)) return std::nullopt;
     if (!lifter) lifter.emplace(copy(use.operand(0)), count);
     return lifter->replacement(
         copy.target().add(*old->primitive, copy(old->operands), old->attributes));

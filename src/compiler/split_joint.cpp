@@ -165,7 +165,7 @@ class Splitter {
         map_each(carriers_, [&](Value carrier) { return input(backward, carrier->type); });
     for (const Value value : crossing_) {
       const Value carrier = carrier_of(value);
-      const Value given = saved[std::ranges::find(carriers_, carrier) - carriers_.begin()];
+      const Value given = saved[place_of(carrier, carriers_)];
       copy.bind(value, carrier == value ? given : operand_of_export(carrier, given));
     }
     copy_phase(copy, Phase::Backward, in_backward_);

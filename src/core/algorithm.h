@@ -35,6 +35,12 @@ bool contains(const Range& range, const Item& item) {
   return std::find(std::begin(range), std::end(range), item) != std::end(range);
 }
 
+/// The position of the first such item, or the size of the range if there is none.
+template <class Item, class Range>
+int place_of(const Item& item, const Range& range) {
+  return static_cast<int>(std::find(std::begin(range), std::end(range), item) - std::begin(range));
+}
+
 template <class Item>
 std::vector<Item> concatenated(std::vector<Item> front, const std::vector<Item>& back) {
   front.insert(front.end(), back.begin(), back.end());

@@ -16,6 +16,11 @@ double unary(double x, double /*unused*/) {
   return Function(x);
 }
 
+double log_add_exp(double a, double b) {
+  // Two equal infinities have no difference.
+  return std::max(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b)));
+}
+
 constexpr int kInline = 14;
 constexpr int kCalled = 100;
 
@@ -70,6 +75,7 @@ const auto kInfos = std::to_array<ScalarOpInfo>({
     {"erfc", 1, kCalled, unary<std::erfc>},
     {"atan2", 2, kCalled, std::atan2},
     {"pow", 2, kCalled, std::pow},
+    {"log_add_exp", 2, kCalled, log_add_exp},
     {"hypot", 2, kInline, std::hypot},
 });
 static_assert(kInfos.size() == static_cast<size_t>(Hypot) + 1);
@@ -162,7 +168,8 @@ Scalar identity_of(ScalarOp op, DType dtype) {
     case Mul: return Scalar::of_integer(1, dtype);
     case And: return Scalar::of_integer(-1, dtype);
     case Min: return Scalar::highest(dtype);
-    case Max: return Scalar::lowest(dtype);
+    case Max:
+    case LogAddExp: return Scalar::lowest(dtype);
     default: throw Error(fmt::format("{} is no reduction", info_of(op).name));
   }
 }

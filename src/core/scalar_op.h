@@ -21,7 +21,7 @@ enum class ScalarOp : uint8_t {
   Floor, Ceil, Trunc, Round, Sqrt, CopySign,
   Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf,
   Exp2, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Erfc,
-  Atan2, Pow, Hypot,
+  Atan2, Pow, LogAddExp, Hypot,
   // clang-format on
 };
 
@@ -44,7 +44,7 @@ bool takes(ScalarOp op, DType dtype);
 /// Arithmetic on bools is logic: Add and Max become Or, Mul and Min become And.
 ScalarOp on_dtype(ScalarOp op, DType dtype);
 
-/// What a reduction by Add, Mul, Min, Max, And or Or gives for no elements.
+/// What a reduction by Add, Mul, Min, Max, And, Or or LogAddExp gives for no elements.
 Scalar identity_of(ScalarOp op, DType dtype);
 
 /// The reference meaning of each operation. `dtype` is that of the result.

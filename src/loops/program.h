@@ -34,9 +34,15 @@ struct Buffer {
   bool is_hosts() const { return home <= Home::Exported; }
 };
 
-/// Rows over elements. Row r holds the positions from bounds[r + 1] to bounds[r + 2]. Elements that
-/// no row covers are in the margins, rows -1 and `rows`, where only per-element stages run.
+/// Rows over elements. Elements that no row covers are in the margins, rows -1 and `rows`, where
+/// only per-element stages run.
 struct Partition {
+  // The bounds are 0, the offsets, and the number of elements. So row r, or margin r, holds the
+  // positions from bounds[r + kStart] to bounds[r + kEnd].
+  static constexpr int kStart = 1;
+  static constexpr int kEnd = 2;
+  static constexpr int kExtraBounds = 3;  // beyond one for each row
+
   BufferId bounds;
   std::optional<BufferId> order;  // the element at each position, if it is not the position itself
   Size elements;

@@ -25,7 +25,7 @@ Type position_meta(const Node& node) { return {DType::I64, node.operands[0].shap
 
 Expr position_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
   ExprPool& exprs = lowering.exprs();
-  lowering.stage().after.insert(lowering.check_id(value.operand(1)));
+  await_check(lowering, value, lowering.stage().after);
   const Expr given = exprs.cast(lowering.read(value.operand(0), index, guard), DType::I64);
   const Expr from_end = exprs.add(given, exprs.size(value->get<Size>("extent")));
   const Expr is_negative = exprs.apply(ScalarOp::Lt, {given, exprs.integer(0)});
@@ -39,6 +39,7 @@ Value assert_true(Value condition, const std::string& message) {
 }
 
 bool is_in_range(Value index, const Size& extent) {
+  if (index.is(kCheckedPosition)) return index->get<Size>("extent") == extent;
   if (index.is(kIota)) return index.extent(0) == extent;
   if (index.is(kCompact)) return index.operand(0).extent(0) == extent;
   if (!index.is(kRowIds)) return false;
@@ -103,6 +104,14 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
   if (negative == Negative::Refused) check(wide >= 0, complaint);
   return arrange(graph.add(kCheckedPosition, {core, safe}, {{"extent", extent}}), axes,
                  index.shape());
+}
+
+Value trusted_position(Value positions, const Size& extent) {
+  return positions.graph().add(kCheckedPosition, {positions}, {{"extent", extent}});
+}
+
+void await_check(Lowering& lowering, Value position, std::set<CheckId>& after) {
+  for (const Value token : from_nth(position->operands, 1)) after.insert(lowering.check_id(token));
 }
 
 std::vector<Operator> check_operators() { return {define("assert_true", assert_true)}; }

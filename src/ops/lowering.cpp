@@ -142,7 +142,8 @@ void Lowering::open_rows(Value partition, Role outer, Role ragged, bool descendi
   };
   stage().levels.push_back({LevelKind::Outer, outer, kRow, exprs().block(BlockField::Begin),
                             exprs().block(BlockField::End)});
-  stage().levels.push_back({LevelKind::Ragged, ragged, kPosition, bound(1), bound(2), descending});
+  stage().levels.push_back({LevelKind::Ragged, ragged, kPosition, bound(Partition::kStart),
+                            bound(Partition::kEnd), descending});
   partition_ = partition;
 }
 

@@ -11,9 +11,6 @@ namespace {
 
 using enum ScalarOp;
 
-// Bounds are 0, the offsets, and the number of elements: three more than there are rows.
-constexpr int kExtraBounds = 3;
-
 Type bounds_meta(const Node& node) {
   const Value given = node.operands[0];
   const bool from_lengths = node.get<bool>("from_lengths");
@@ -24,7 +21,7 @@ Type bounds_meta(const Node& node) {
   if (!from_lengths) {
     node.graph->require_at_most(1, given.extent(0), "offsets need at least {} entry, but have {}");
   }
-  return {DType::I64, {given.extent(0) + kExtraBounds - (from_lengths ? 0 : 1)}};
+  return {DType::I64, {given.extent(0) + Partition::kExtraBounds - (from_lengths ? 0 : 1)}};
 }
 
 // Values are checked as they are copied. Whatever reads the bounds waits for all of these stages.
@@ -41,7 +38,7 @@ class BoundsLowering {
   void from_lengths() {
     lowering_.open({});
     store(zero_, zero_);
-    store(exprs_.integer(1), zero_);
+    store(exprs_.integer(Partition::kStart), zero_);
 
     const Expr row = lowering_.open({given_.shape(), {Role::Ordered}})[0];
     const Expr length = given(row);
@@ -49,11 +46,11 @@ class BoundsLowering {
     // This also keeps the total from overflowing.
     check(Le, length, elements_, "lengths[{}] = {} is more than all {} elements",
           {row, length, elements_});
-    store(exprs_.add(row, exprs_.integer(2)),
+    store(exprs_.add(row, exprs_.integer(Partition::kEnd)),
           given_.extent(0) == 1 ? length : exprs_.scan(Add, length, false));
 
     close();
-    const Expr total = lowering_.read(bounds_, {exprs_.size(bounds_.extent(0) - 2)});
+    const Expr total = lowering_.read(bounds_, {exprs_.size(given_.extent(0) + Partition::kStart)});
     check(bounds_->get<bool>("covers") ? Eq : Le, total, elements_,
           "lengths add up to {}, but there are {} elements", {total, elements_});
   }
@@ -72,7 +69,7 @@ class BoundsLowering {
     check(Le, previous, offset,
           "offsets must not decrease, but offsets[{}] = {} follows offsets[{}] = {}",
           {at, offset, before, previous});
-    store(exprs_.add(at, exprs_.integer(1)), offset);
+    store(exprs_.add(at, exprs_.integer(Partition::kStart)), offset);
 
     close();
     store(zero_, zero_);
@@ -112,14 +109,14 @@ void lower_bounds(Lowering& lowering, Value value) {
 
 // Sorting makes two tensors. The node for the bounds comes first, and lowers the step for both.
 Type group_by_meta(const Node& node) {
-  return {DType::I64, {node.get<Size>("count") + kExtraBounds}};
+  return {DType::I64, {node.get<Size>("count") + Partition::kExtraBounds}};
 }
 void lower_group_by(Lowering& lowering, Value bounds) {
   Value keys = bounds.operand(0);
   std::set<CheckId> after;
   // The sort wraps negative keys itself, which saves a copy of the index.
   if (keys.is(kCheckedPosition) && lowering.is_stored(keys.operand(0))) {
-    after.insert(lowering.check_id(keys.operand(1)));
+    await_check(lowering, keys, after);
     keys = keys.operand(0);
   }
   lowering.add_step(
@@ -132,7 +129,7 @@ void lower_group_by(Lowering& lowering, Value bounds) {
 
 Type partition_meta(const Node& node) {
   return {DType::I64,
-          {node.operands[0].extent(0) - kExtraBounds, node.get<Size>("elements")},
+          {node.operands[0].extent(0) - Partition::kExtraBounds, node.get<Size>("elements")},
           Kind::Partition};
 }
 
@@ -195,8 +192,10 @@ std::optional<Value> Rows::order() const {
   return value_->operands.size() > 1 ? std::optional(value_.operand(1)) : std::nullopt;
 }
 
-Value Rows::starts() const { return slice(bounds(), 0, 1, count()); }
-Value Rows::lengths() const { return slice(bounds(), 0, 2, count()) - starts(); }
+Value Rows::starts() const { return slice(bounds(), 0, Partition::kStart, count()); }
+Value Rows::lengths() const { return slice(bounds(), 0, Partition::kEnd, count()) - starts(); }
+
+Value Rows::end() const { return reshape(slice(bounds(), 0, count() + Partition::kStart, 1), {}); }
 
 Value Rows::row_ids() const {
   return order() ? value_.operand(2) : value_.graph().add(kRowIds, {value_});

@@ -35,6 +35,8 @@ class Rows {
 
   Value starts() const;
   Value lengths() const;
+  /// Where the last row ends.
+  Value end() const;
   /// The row of each element: -1 before the first row, and `count` after the last.
   Value row_ids() const;
   bool is_row_of_each_element(Value value) const;

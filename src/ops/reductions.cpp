@@ -89,7 +89,7 @@ Values extreme_and_position(Value x, std::optional<int> given, bool keep_axes) {
   for (const int axis : axes) shape[axis] = 1;
   if (!keep_axes) shape = picked(shape, other_axes(axes, x.rank()));
   const int axis = given && !axes.empty() ? axes[0] : 0;
-  x = given ? at_least_1d(x) : reshape(x, {product(x.shape())});
+  x = given ? at_least_1d(x) : flattened(x);
   const Value best = extreme<Op>(x, Axes{axis}, true);
   const Value places =
       where(attains(x, best), iota(x.graph(), x.shape(), axis), x.extent(axis) - 1);
@@ -116,6 +116,11 @@ Value truth(Value x, const OptionalAxes& given, bool keep_axes) {
 template <ScalarOp Op>
 Value cumulative(Value x, int axis, OptionalDType dtype) {
   return scan(cast(x, total_dtype(x, dtype)), Op, checked_axis(x, axis));
+}
+
+Value logcumsumexp(Value x, int axis) {
+  if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
+  return scan(x, LogAddExp, checked_axis(x, axis));
 }
 
 }  // namespace
@@ -164,6 +169,7 @@ std::vector<Operator> reduction_operators() {
       define("all", truth<And>),
       define("cumsum", cumulative<Add>),
       define("cumprod", cumulative<Mul>),
+      define("logcumsumexp", logcumsumexp),
       define("cummax", running_extreme<Max>),
       define("cummin", running_extreme<Min>),
   };

@@ -202,11 +202,9 @@ Value scatter(Value source, const Placement& placement, const Shape& shape, Scal
   Axes follows;
   for (int axis = 0; axis < count_of(shape); ++axis) {
     const int followed = placement.follows[axis];
-    const auto place = std::ranges::find(domain_axes, followed);
-    if (followed != kNoAxis && place == domain_axes.end()) continue;
+    if (followed != kNoAxis && !contains(domain_axes, followed)) continue;
     axes.push_back(axis);
-    follows.push_back(followed == kNoAxis ? kNoAxis
-                                          : static_cast<int>(place - domain_axes.begin()));
+    follows.push_back(followed == kNoAxis ? kNoAxis : place_of(followed, domain_axes));
   }
   const Values operands = map_each(concatenated({source}, placement.positions),
                                    [&](Value operand) { return restricted(operand, domain_axes); });

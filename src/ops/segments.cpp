@@ -270,7 +270,7 @@ Value padded_to_jagged(Value padded, Value offsets, const std::optional<Size>& t
   check(rows.lengths() <= padded.extent(1),
         Complaint{"row {} has {} elements, but the padded form only {}",
                   {iota(graph, {rows.count()}, 0), rows.lengths(), padded.extent(1)}});
-  const Value end = reshape(slice(rows.bounds(), 0, rows.count() + 1, 1), {});
+  const Value end = rows.end();
   check(eq(end, elements),
         Complaint{"the offsets end at {}, but there are to be {} elements", {end, elements}});
   const Value column = iota(graph, {elements}, 0) - spread(rows.starts(), rows);

@@ -31,8 +31,6 @@ void lower_on_mask(Lowering& lowering, Value value) {
       Which, {copy}, {lowering.buffer(value)}, value->origin, value->get<Size>("count")});
 }
 
-Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
-
 Value as_mask(Value mask) {
   if (mask.dtype() != DType::Bool)
     mask.graph().reject("the mask must be bool, not {}", name_of(mask.dtype()));

@@ -21,7 +21,7 @@ class Items {
  public:
   Items(Value x, std::optional<int> axis)
       : inverse_shape_(x.shape()),
-        x_(axis ? x : reshape(x, {product(x.shape())})),
+        x_(axis ? x : flattened(x)),
         axis_(checked_axis(x_, axis.value_or(0))) {
     if (x_.rank() == 0) x.graph().reject("a tensor of rank 0 has no slices");
     if (axis) inverse_shape_ = {count()};
@@ -55,14 +55,11 @@ Values unique(Value x, std::optional<int> axis) {
   const Values found =
       call_algorithm(Algorithm::Distinct, {sortable(items.rows())}, {each, each, {}});
   const Size distinct = measured(found[2], estimate(each, graph.hints) / 4, items.count());
-  // Spelled as any scatter by the inverse is, so that they share a partition. It cannot fail.
-  const Graph::Mark mark = graph.mark();
-  const Placement placement =
-      rows_at({distinct}, checked_position(found[0], distinct, Negative::Wraps));
-  graph.rewind(mark);
+  const Value inverse = trusted_position(found[0], distinct);
+  const Placement placement = rows_at({distinct}, inverse);
   const Value counts =
       scatter(expand(size_value(graph, 1), each), placement, {distinct}, ScalarOp::Add);
-  return items.results(slice(found[1], 0, 0, distinct), found[0], counts);
+  return items.results(slice(found[1], 0, 0, distinct), inverse, counts);
 }
 
 Values unique_consecutive(Value x, std::optional<int> axis) {

@@ -188,10 +188,7 @@ Value arrange(Value x, Axes axes, const Shape& shape) {
 
 Value restricted(Value x, const Axes& kept) {
   auto [core, axes] = as_arranged(x);
-  for (int& axis : axes) {
-    const auto place = std::ranges::find(kept, axis);
-    axis = place == kept.end() ? kNoAxis : static_cast<int>(place - kept.begin());
-  }
+  for (int& axis : axes) axis = contains(kept, axis) ? place_of(axis, kept) : kNoAxis;
   return arrange(core, axes, picked(x.shape(), kept));
 }
 

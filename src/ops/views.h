@@ -30,6 +30,7 @@ Value expand(Value x, const Shape& shape);
 Value permute(Value x, const Axes& order);
 Value unsqueeze(Value x, int axis);
 Value reshape(Value x, const Shape& shape);
+inline Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
 Value slice(Value x, int axis, const Size& start, const Size& length, const Size& step = 1);
 
 /// Whether `view` lists its operand's elements in the same order.

@@ -40,7 +40,7 @@ struct Training {
   SharedExecutable backward;
   std::vector<SymbolId> saved_symbols;
   /// For each saved value, the input or the host function that it is from, if either.
-  std::vector<std::pair<std::optional<ptrdiff_t>, std::optional<int>>> saved;
+  std::vector<std::pair<std::optional<int>, std::optional<int>>> saved;
 };
 
 Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
@@ -53,7 +53,7 @@ Training compile_training(const Graph& joint, int forward_outputs, std::string_v
   const Values& inputs = passes.forward->inputs;
   for (const Value value : passes.saved) {
     auto& [input, function] = training.saved.emplace_back();
-    if (value.is(kInput)) input = std::ranges::find(inputs, value) - inputs.begin();
+    if (value.is(kInput)) input = place_of(value, inputs);
     if (value.is(kHostCall)) function = value->get<int>("function");
   }
   return training;

@@ -21,7 +21,9 @@ class Blocks {
   int64_t positions_per_piece() const;
 
  private:
-  int64_t start_of(int64_t row) const { return bounds_[(row + 1) * bounds_stride_]; }
+  int64_t start_of(int64_t row) const {
+    return bounds_[(row + Partition::kStart) * bounds_stride_];
+  }
   int64_t work_before(int64_t row) const;
   int64_t first_row(int64_t number) const;
 

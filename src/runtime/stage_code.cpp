@@ -25,7 +25,7 @@ int64_t stride_key(const View& view, size_t axis, bool is_empty) {
 template <class Item>
 int number_of(std::vector<Item>& items, const Item& item) {
   if (!contains(items, item)) items.push_back(item);
-  return static_cast<int>(std::ranges::find(items, item) - items.begin());
+  return place_of(item, items);
 }
 
 }  // namespace
@@ -60,9 +60,7 @@ class StageCode::Specialiser {
     return routine.exprs.symbol(number_of(parameters, wanted));
   }
 
-  int slot_of(BufferId buffer) const {
-    return static_cast<int>(std::ranges::find(code_.buffers_, buffer) - code_.buffers_.begin());
-  }
+  int slot_of(BufferId buffer) const { return place_of(buffer, code_.buffers_); }
 
   Expr offset_of(BufferId buffer, const Index& index) {
     ExprPool& exprs = routine.exprs;

@@ -10,7 +10,7 @@ import torch
 
 LARGEST_VALUE = 2000
 MOST_ELEMENTS = 1_000_000
-INEXACT = ["mean", "sigmoid", "tanh", "sin", "/ ", "softmax", "var", "norm", "entropy", "logsumexp"]
+INEXACT = ["mean", "sigmoid", "tanh", "sin", "/ ", "softmax", "var", "norm", "entropy", "sumexp"]
 WIDTHS = [1, 2, 3, 4, 5, 8, 16, 17, 24, 32, 50, 64, 100]
 
 
@@ -225,6 +225,7 @@ def normalisation(p):
         f"{x}.softmax({axis})",
         f"{x}.log_softmax({axis})",
         f"{x}.logsumexp({axis})",
+        f"{x}.detach().logcumsumexp({axis})",
         f"{x}.var({axis}, correction=0)",
         f"F.layer_norm({x}, {x}.shape[-1:], eps=1)",
         f"F.cross_entropy({x}, {labels}, reduction={p.one_of('sum', 'none')!r})",
@@ -265,6 +266,21 @@ def masked_use(p):
     )
 
 
+def masked_index(p):
+    """An index that is in range only where it is selected."""
+    x, table = p.pick(length=p.elements), p.pick(length=p.rows)
+    mask = f"source % {p.one_of(1, 2, 7)} == {p.one_of(0, 0, 0, 9)}"
+    index = f"torch.where({mask}, target, source * 7 - 50)[{mask}]"
+    base = f"{x}.new_ones({p.rows}, *{x}.shape[1:])"
+    return p.one_of(
+        f"{base}.index_add(0, {index}, {x}[{mask}])",
+        f"{base}.index_put(({index},), {x}[{mask}] * {table}[{index}], accumulate=True)",
+        f"{table}[{index}].sum(0)",
+        f"({index}).bincount(minlength={p.rows})" if p.rows else f"({index}).sum()",
+        f"(50 // ({index} + 1)).sum()",
+    )
+
+
 def selection(p):
     x, key = p.pick(rank=1), p.pick(rank=1, exact=True)
     mask, edge = mask_for(p, x), p.pick(length=p.elements)
@@ -296,7 +312,7 @@ def on_any_size(p):
 
 
 STEPS = [
-    *[normalisation, window, ordering, masked_use, selection, on_any_size] * 2,
+    *[normalisation, window, ordering, masked_use, masked_index, selection, on_any_size] * 2,
     *[arithmetic] * 5,
     *[comparison, unary, view, reduction, gather, scatter, segment] * 2,
     *[gather, join, padding],

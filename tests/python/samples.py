@@ -229,6 +229,7 @@ STRUCTURAL = {
     "prod": (lambda x: (x.detach().prod(1), x.detach().sign().prod()), cube),
     "amax amin": (lambda x: (x.amax(1), x.round().amin(1), x.amax((1, 2))), cube),
     "any all": (lambda x: ((x > 1).any(0), (x < 1).all(2), x.any(), x.all()), cube),
+    "logcumsumexp": (lambda x: [x.logcumsumexp(axis) for axis in range(3)], cube),
     "cumsum": (lambda x: [x.cumsum(axis) for axis in range(3)], cube),
     "cumprod": (lambda x: (x.detach().cumprod(1), x.detach().sign().cumprod(0)), cube),
     "argmax argmin": (lambda x: (x.max(1), x.round().min(1, True), x.argmax(1), x.argmin(1)), cube),

@@ -27,6 +27,12 @@ def select_twice(x, mask):
     return kept[kept[:, 0] > 0].square().sum()
 
 
+def labels(mask):
+    """Positions below 5, but out of range wherever the mask is false."""
+    position = torch.arange(len(mask))
+    return torch.where(mask, position % 5, (position - 20) * 1000)
+
+
 # On a matrix, and a mask of its rows.
 NEVER_COMPACTED = {
     "sum": lambda x, mask: x[mask].sum(),
@@ -40,9 +46,21 @@ NEVER_COMPACTED = {
     "twice": select_twice,
     "assignment": assign,
     "count": lambda x, mask: x * len(x[mask]),
+    "cross entropy": lambda x, mask: F.cross_entropy(x[mask], labels(mask)[mask]),
+    "a selected index": lambda x, mask: x[:, 0][labels(mask)[mask]].square().sum(),
+    "a selected column": lambda x, mask: x[mask].gather(1, labels(mask)[mask][:, None]).sum(),
+    "a selected divisor": lambda x, mask: (100 // mask.long()[mask]).sum(),
+    "index_add": lambda x, mask: x[0, :5].index_add(0, labels(mask)[mask], x[mask].exp().sum(1)),
+    "a maximum by group": lambda x, mask: (
+        x[0]
+        .detach()
+        .scatter_reduce(0, labels(mask)[mask], x[:, 1].detach()[mask], "amax", include_self=False)
+    ),
+    "a histogram": lambda x, mask: labels(mask)[mask].bincount(x[:, 0].detach()[mask]).float(),
 }
 COMPACTED = {
     "rows": lambda x, mask: x[mask].exp(),
+    "index_add of rows": lambda x, mask: x[:5].index_add(0, labels(mask)[mask], x[mask]),
     "with a reduction": lambda x, mask: x[mask] - x[mask].mean(0),
     "argwhere": lambda x, mask: torch.argwhere(mask[:, None] & (x > 0)),
     "where": lambda x, mask: x[torch.where(mask[:, None] & (x > 0))],
@@ -55,7 +73,6 @@ COMPACTED = {
     "a real number": lambda x, mask: x * (mask.double().mean().item() + 1),
     "one_hot": lambda x, mask: F.one_hot(mask.long()[mask], 3),
     "sorted": lambda x, mask: x[mask].sort(0)[0],
-    "cross entropy": lambda x, mask: F.cross_entropy(x[mask], x.argmax(1)[mask], reduction="sum"),
 }
 
 
@@ -69,6 +86,11 @@ def test_nothing_one_or_everything_may_be_selected(name):
     calls = [(floats(count, 5), mask) for count in (41, 300) for mask in masks(count)]
     with torch._dynamo.config.patch(recompile_limit=2):  # at most one graph for each size
         agrees_on_each({**NEVER_COMPACTED, **COMPACTED}[name], calls, dynamic=True, floor=30)
+
+
+@pytest.mark.parametrize("name", NEVER_COMPACTED)
+def test_wide_rows_that_are_not_selected_are_skipped(name):
+    agrees_on_each(NEVER_COMPACTED[name], [(floats(41, 70), mask) for mask in masks(41)], floor=300)
 
 
 def test_any_mask_runs_the_same_machine_code():
@@ -104,6 +126,31 @@ def test_what_is_not_selected_has_no_effect():
     assert (total, torch.autograd.grad(total, x)[0].tolist()) == (6, [0.25, 0, 0, 0, 0.125])
     look_up = compiled(lambda x, i: (x[i[i < 5]].sum(), (8 // i[i != 0]).sum()))
     assert look_up(x.detach(), tensor([0, 99, 4])) == (20, 2)
+
+
+def test_a_selected_index_is_still_checked():
+    total = compiled(
+        lambda x, i: x.index_add(0, i[i != 99], x.new_ones(len(i))[i != 99]), dynamic=True
+    )
+    assert total(torch.zeros(2), tensor([99, 1, 1])).tolist() == [0, 2]
+    assert total(torch.zeros(0), tensor([99, 99])).tolist() == []
+    with pytest.raises(
+        serried.IndexRangeError, match=r"index\[2\] = 7 .* count unselected elements"
+    ):
+        total(torch.zeros(2), tensor([99, 1, 7]))
+
+
+@pytest.mark.parametrize("one_hot", [F.one_hot, lambda i: F.one_hot(i, num_classes=-1)])
+def test_one_hot_finds_its_number_of_classes(one_hot):
+    def encode(i):
+        return one_hot(i) * 2
+
+    run = serried.torch.compile(encode, fullgraph=True, options={"strict": True})
+    for i in (tensor([1, 4]), tensor([0, 0]), tensor([[2], [1]])):
+        assert run(i).equal(encode(i))
+    with pytest.raises(serried.DataError, match="must be non-negative"):
+        run(tensor([-1, -3]))
+    assert explain(encode, tensor([1, 4])).graph_breaks[0].avoidable
 
 
 def test_selection_follows_the_logical_order():

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "loops/program.h"
 #include "runtime/memory.h"
 
 namespace serried {
@@ -19,8 +20,8 @@ class Sorter {
       : keys_(reinterpret_cast<const Key*>(keys.data)),
         stride_(keys.strides[0]),
         elements_(keys.shape[0]),
-        rows_(std::ssize(bounds) - 3),
-        ends_(bounds.data() + 2),
+        rows_(std::ssize(bounds) - Partition::kExtraBounds),
+        ends_(bounds.data() + Partition::kEnd),
         order_(order),
         workers_(workers),
         // Each part has a counter for each row, which must not outweigh its keys by much.

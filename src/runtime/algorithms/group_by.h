@@ -8,8 +8,7 @@
 namespace serried {
 
 /// A stable counting sort of a vector of i32 or i64 keys, which lie in -rows .. rows. Fills the
-/// `bounds` of a partition, which has three entries more than there are rows, and `order`, if
-/// given.
+/// `bounds` of a partition, and its `order`, if given.
 void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, int64_t* order,
               const Workers& workers);
 
