@@ -29,7 +29,7 @@ ask_llvm(llvm_libraries --link-static --libfiles orcjit passes native)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/python/[^/]*$")
 add_library(serried STATIC ${sources})
-target_include_directories(serried PUBLIC src)
+target_include_directories(serried PUBLIC include src)
 target_include_directories(serried SYSTEM PRIVATE ${llvm_headers})
 # The interpreter must round as generated code does.
 target_compile_options(serried PUBLIC -Wall -Wextra -ffp-contract=off

@@ -10,7 +10,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv
 # Clang warns about the insides of the std::stable_sort of libstdc++ 12.
 QUIET_LIBRARY := -Wno-deprecated-declarations
-CXX_FILES := $(shell find src tests/cpp -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find include src tests/cpp -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo test test-cpp test-python lint tidy format bench clean

@@ -4,6 +4,7 @@
 #include "ops/creation.h"
 #include "ops/joining.h"
 #include "ops/reductions.h"
+#include "ops/scans.h"
 #include "ops/scatters.h"
 #include "ops/segments.h"
 #include "ops/views.h"
@@ -27,6 +28,12 @@ Value without_casts(Value x) {
 
 bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
 
+bool is_running_sum(Value x) {
+  if (!x.is(kScan) || x->get<ScalarOp>("op") != ScalarOp::Add) return false;
+  const Course course = course_of(x);
+  return !course.rows && !course.reverse && !course.exclusive;
+}
+
 /// The lengths, if `offsets` is a zero followed by their running total.
 std::optional<Value> lengths_summed_in(Value offsets) {
   const bool padded =
@@ -34,10 +41,7 @@ std::optional<Value> lengths_summed_in(Value offsets) {
   const bool joined = offsets.is(kConcat) && offsets->operands.size() == 2;
   if (!(padded || joined) || !is_zero(offsets.operand(0))) return std::nullopt;
   const Value totals = without_casts(offsets.operand(1));
-  if (!totals.is(kScan) || totals->get<ScalarOp>("op") != ScalarOp::Add ||
-      totals.extent(0) + 1 != offsets.extent(0)) {
-    return std::nullopt;
-  }
+  if (!is_running_sum(totals) || totals.extent(0) + 1 != offsets.extent(0)) return std::nullopt;
   return without_casts(totals.operand(0));
 }
 
@@ -165,10 +169,15 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph) {
     Placement placement = placement_of(old);
     const bool pays = values_by_index[index_of(placement)] >= kValuesWorthSorting ||
                       as_arranged(placement.positions[0]).core.is(kRowIds);
-    if (!pays || is_batched(placement)) return std::nullopt;
+    const auto op = old->get<ScalarOp>("op");
+    const Value source = copy(old.operand(0));
     placement.positions = copy(placement.positions);
-    return as_segment_reduction(copy(old.operand(0)), placement, old.shape(),
-                                old->get<ScalarOp>("op"));
+    if (pays && !is_batched(placement))
+      return as_segment_reduction(source, placement, old.shape(), op);
+    if (op != ScalarOp::Add) return std::nullopt;
+    // Its terms come one after another.
+    return cast(scatter(cast(source, serial_dtype(old.dtype())), placement, old.shape(), op),
+                old.dtype());
   });
 }
 

@@ -10,6 +10,7 @@
 #include "ops/gathers.h"
 #include "ops/joining.h"
 #include "ops/reductions.h"
+#include "ops/scans.h"
 #include "ops/scatters.h"
 #include "ops/selection.h"
 #include "ops/views.h"
@@ -59,11 +60,6 @@ class Lifter {
 
   Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
 
-  /// The terms of a reduction by `op`, with none for the elements that are not selected.
-  Value selected_terms(Value lifted, int axis, ScalarOp op) const {
-    return where(selected_in(lifted, axis), lifted, identity_of(op, lifted.dtype()));
-  }
-
   // The axis of a gather's source, if that is the only indexed one, and by this selection.
   std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
     const Value core = as_arranged(gather->operands.back()).core;
@@ -99,7 +95,9 @@ class Lifter {
     const auto op = user->get<ScalarOp>("op");
     const auto& axes = user->get<Axes>("axes");
     const auto terms = contains(axes, axis) ? lifted(user.operand(0), axis) : std::nullopt;
-    return terms ? std::optional(reduce(selected_terms(*terms, axis, op), op, axes)) : std::nullopt;
+    if (!terms) return std::nullopt;
+    return reduce(where(selected_in(*terms, axis), *terms, identity_of(op, terms->dtype())), op,
+                  axes);
   }
 
   std::optional<Value> checked_in_place(Value check, int axis) {
@@ -127,21 +125,16 @@ class Lifter {
   std::optional<Value> scattered_in_place(Value original, int axis, const Shape& shape) {
     const auto operands = all_lifted(original->operands, axis);
     if (!operands) return std::nullopt;
-    const auto op = original->get<ScalarOp>("op");
-    const Value terms = selected_terms(operands->front(), axis, op);
+    const Value terms = operands->front();
     const Placement placement{terms.shape(), original->get<Axes>("follows"),
                               from_nth(*operands, 1)};
-    // Position 0 must exist, for the elements that have no other.
-    Shape roomy = shape;
-    for (const int indexed : placement.indexed_axes()) roomy[indexed] = max(shape[indexed], 1);
-    Value result = scatter(terms, placement, roomy, op);
-    for (const int indexed : placement.indexed_axes())
-      result = slice(result, indexed, 0, shape[indexed]);
-    return result;
+    return scatter_where(selected_in(terms, axis), terms, placement, shape,
+                         original->get<ScalarOp>("op"));
   }
 
   std::optional<Value> lifted(Value x, int axis) {
-    if (x.extent(axis) != count_ || depth_ > kDeepest) return std::nullopt;
+    if (x->type.kind != Kind::Tensor || x.extent(axis) != count_ || depth_ > kDeepest)
+      return std::nullopt;
     const auto known = lifted_.find({x->id, axis});
     if (known != lifted_.end()) return known->second;
     const Origin outer = std::exchange(x.graph().origin, x->origin);
@@ -149,7 +142,7 @@ class Lifter {
     const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
     --depth_;
     x.graph().origin = outer;
-    double& widest = x.is(kGather) ? widest_touched_ : widest_computed_;
+    double& widest = selects(x, axis) ? widest_touched_ : widest_computed_;
     if (result) widest = std::max(widest, width_of(*result));
     return lifted_[{x->id, axis}] = result;
   }
@@ -188,7 +181,9 @@ class Lifter {
     }
     const bool along_another = (x.is(kSlice) || x.is(kEmbed) || x.is(kConcat) || x.is(kScan)) &&
                                x->get<int>("axis") != axis;
-    const bool keeps_rows = x.is(kReshape) && axis == 0 && x.operand(0).rank() > 0;
+    const bool keeps_rows =
+        x.is(kReshape) && axis == 0 && x.operand(0).rank() > 0 &&
+        product(from_nth(shape, 1)) == product(from_nth(x.operand(0).shape(), 1));
     if (!x.is(kMap) && !x.is(kReduce) && !along_another && !keeps_rows) return std::nullopt;
     if (x.is(kReduce)) axis = other_axes(x->get<Axes>("axes"), x.operand(0).rank())[axis];
     const auto operands = all_lifted(x->operands, axis);
@@ -228,8 +223,7 @@ class Lifter {
                         gather->get<bool>("distinct"));
   }
 
-  // An index that is not selected is not checked. It stays if it can, so that a sorted one is
-  // sorted.
+  // An index that is not selected is not checked, so 0 takes its place if it is out of range.
   std::optional<Value> lift_position(Value original, int axis) {
     const auto index = lifted(original.operand(0), axis);
     if (!index) return std::nullopt;

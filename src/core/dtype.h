@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <string_view>
 
+#include "serried/dtype.h"
+
 namespace serried {
 
-/// In order of promotion, but for the two pairs that `promote` widens.
-enum class DType : uint8_t { Bool, U8, I8, I16, I32, I64, F16, BF16, F32, F64 };
+// DType lists them in order of promotion, but for the two pairs that `promote` widens.
 
 std::string_view name_of(DType dtype);
 int bytes_of(DType dtype);

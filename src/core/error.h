@@ -7,24 +7,9 @@
 #include <string>
 #include <string_view>
 
+#include "serried/error.h"
+
 namespace serried {
-
-/// The user's mistake: arguments that an operator does not take, or sizes that do not fit.
-class Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-/// The user's mistake, seen only in the contents of a tensor: lengths, offsets, a zero divisor.
-class DataError : public Error {
- public:
-  using Error::Error;
-};
-
-class IndexRangeError : public DataError {
- public:
-  using DataError::DataError;
-};
 
 /// A fault in Serried itself.
 class InternalError : public std::logic_error {

@@ -30,10 +30,11 @@ int64_t value_of(const Size::Atom& atom, std::span<const int64_t> symbols) {
   return atom.kind == Kind::Max ? std::max(left, right) : floor_quotient(left, right);
 }
 
-std::string text_of(const Size::Atom& atom) {
-  if (atom.kind == Kind::Symbol) return fmt::format("s{}", atom.symbol);
+std::string text_of(const Size::Atom& atom, std::span<const std::string> names) {
+  if (atom.kind == Kind::Symbol)
+    return atom.symbol < count_of(names) ? names[atom.symbol] : fmt::format("s{}", atom.symbol);
   return fmt::format("{}({}, {})", atom.kind == Kind::Max ? "max" : "floor_div",
-                     atom.left.to_string(), atom.right.to_string());
+                     atom.left.spelled_with(names), atom.right.spelled_with(names));
 }
 
 }  // namespace
@@ -99,7 +100,24 @@ int64_t Size::evaluate(std::span<const int64_t> symbols) const {
   return total;
 }
 
-std::string Size::to_string() const {
+Size Size::substituted(const std::function<Size(SymbolId)>& replacement) const {
+  if (!formula_) return *this;
+  Size total = 0;
+  for (const auto& [factors, coefficient] : formula_->polynomial.terms()) {
+    Size term = coefficient;
+    for (const Atom& atom : factors) {
+      const Size left = atom.left.substituted(replacement);
+      const Size right = atom.right.substituted(replacement);
+      if (atom.kind == Kind::Symbol) term = term * replacement(atom.symbol);
+      if (atom.kind == Kind::FloorDiv) term = term * floor_div(left, right);
+      if (atom.kind == Kind::Max) term = term * max(left, right);
+    }
+    total = total + term;
+  }
+  return total;
+}
+
+std::string Size::spelled_with(std::span<const std::string> names) const {
   if (!formula_) return std::to_string(constant_);
   std::vector<Term> ordered = terms();
   std::ranges::stable_partition(ordered, [](const Term& term) { return !term.factors.empty(); });
@@ -110,7 +128,7 @@ std::string Size::to_string() const {
     if (std::abs(coefficient) != 1 || factors.empty()) {
       text += fmt::format("{}{}", std::abs(coefficient), factors.empty() ? "" : "*");
     }
-    text += join(factors, text_of, "*");
+    text += join(factors, [&](const Atom& atom) { return text_of(atom, names); }, "*");
   }
   return text;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -28,7 +29,11 @@ class Size {
   void collect_symbols(std::set<SymbolId>& symbols) const;
   /// Throws Error on overflow or division by zero.
   int64_t evaluate(std::span<const int64_t> symbols) const;
-  std::string to_string() const;
+  /// With `replacement(id)` in place of each symbol.
+  Size substituted(const std::function<Size(SymbolId)>& replacement) const;
+  std::string to_string() const { return spelled_with({}); }
+  /// A symbol goes by its name, if it has one.
+  std::string spelled_with(std::span<const std::string> names) const;
 
   friend Size operator+(const Size& a, const Size& b);
   friend Size operator-(const Size& a, const Size& b);

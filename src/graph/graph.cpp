@@ -5,6 +5,10 @@
 namespace serried {
 namespace {
 
+std::vector<int64_t> values_now(const std::vector<Symbol>& symbols) {
+  return map_each(symbols, [](const Symbol& symbol) { return symbol.now.value_or(0); });
+}
+
 size_t hash_of(const Node& node) {
   size_t hash = std::hash<const void*>()(node.primitive);
   for (const Value operand : node.operands) hash = hash_mix(hash, operand->id);
@@ -72,6 +76,17 @@ void Graph::require_at_most(const Size& left, const Size& right, std::string_vie
   require({left, Requirement::Relation::AtMost, right, std::string(problem), origin});
 }
 
+std::optional<int64_t> Graph::value_now(const Size& size) const {
+  return size
+      .substituted(
+          [&](SymbolId id) { return symbols[id].now ? *symbols[id].now : Size::symbol(id); })
+      .as_constant();
+}
+
+bool Graph::broadcasts(const Size& extent, const Size& wanted) const {
+  return extent == 1 || (extent != wanted && value_now(extent) == 1 && value_now(wanted) != 1);
+}
+
 // Puts one bounded symbol after another at its worst. A bound has only earlier symbols.
 bool Graph::is_never_negative(const Size& size) const {
   for (const auto& [factors, coefficient] : size.terms()) {
@@ -101,6 +116,7 @@ void Graph::require(Requirement requirement) {
   }
   if (relation == Requirement::Relation::AtMost && is_never_negative(right - left)) return;
   sources = {source_of(left), source_of(right)};
+  if (value_now(left) && value_now(right)) requirement.enforce(values_now(symbols));
   const bool known = std::ranges::any_of(requirements, [&](const Requirement& other) {
     return other.left == requirement.left && other.relation == requirement.relation &&
            other.right == requirement.right;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -89,7 +90,13 @@ struct Symbol {
   Origin origin;
   std::optional<Size> most{};  // of one that counts something, and so is not negative either
   bool is_signed = false;      // it is any integer that the program computed
+  /// Its value in the call that is being traced. Only a caller that traces again whenever a
+  /// requirement on such symbols fails may give one.
+  std::optional<int64_t> now{};
 };
+
+/// The cotangent of one operand of `result`, from that of the result.
+using Pullback = std::function<Value(Value result, int operand, Value cotangent)>;
 
 /// A pure function on tensors, apart from its effects: checks and host calls, which run even if
 /// nothing uses them. Nodes are interned, and never change.
@@ -112,6 +119,11 @@ class Graph {
   /// `problem` has a {} for each side.
   void require_equal(const Size& left, const Size& right, std::string_view problem);
   void require_at_most(const Size& left, const Size& right, std::string_view problem);
+
+  /// The value of a size in the call that is being traced, if that is known.
+  std::optional<int64_t> value_now(const Size& size) const;
+  /// Whether an axis of `extent` is to be repeated to make one of `wanted`.
+  bool broadcasts(const Size& extent, const Size& wanted) const;
 
   /// Throws an Error that names the operator being added.
   template <class... Args>
@@ -141,6 +153,12 @@ class Graph {
   Values effects;
   Values outputs;
   Shape output_sizes;
+
+  // For graphs of Serried's own API. `simplify` uses these up.
+  bool has_variables = false;
+  bool has_no_data = false;  // it is traced for its shapes alone
+  std::vector<Pullback> pullbacks;
+  std::vector<std::pair<Value, Value>> equal_partitions;  // which a check holds to be so
 
  private:
   void require(Requirement requirement);

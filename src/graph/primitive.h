@@ -29,6 +29,9 @@ struct Primitive {
 
   /// Whether the backward pass may compute it again, for little work and to the same bits.
   bool recomputable = formula != nullptr;
+  /// The cotangent of a float operand, from that of the result. It is made of operators, and so has
+  /// a derivative in turn.
+  Value (*derivative)(Value result, int operand, Value cotangent) = nullptr;
 };
 
 }  // namespace serried

@@ -123,12 +123,13 @@ Expr ExprPool::reduce(ScalarOp op, Expr operand) {
                  .operands = {operand}});
 }
 
-Expr ExprPool::scan(ScalarOp op, Expr operand, bool exclusive) {
-  return intern({.kind = ExprKind::Scan,
-                 .dtype = operand->dtype,
-                 .op = on_dtype(op, operand->dtype),
-                 .id = exclusive ? 1 : 0,
-                 .operands = {operand}});
+Expr ExprPool::scan(ScalarOp op, Expr operand, bool exclusive, Expr decay) {
+  return intern(
+      {.kind = ExprKind::Scan,
+       .dtype = operand->dtype,
+       .op = on_dtype(op, operand->dtype),
+       .id = exclusive ? 1 : 0,
+       .operands = decay != nullptr ? std::vector{operand, decay} : std::vector{operand}});
 }
 
 Expr ExprPool::rebuild(Expr like, std::vector<Expr> operands) {

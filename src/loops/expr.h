@@ -30,7 +30,8 @@ enum class ExprKind : uint8_t {
   Operation,  // a ScalarOp
   Load,       // operands: an index for each axis, then a guard; zero where that is false
   Reduce,     // of its operand, over the stage's reduced levels
-  Scan,       // of its operand, along the stage's ordered level; id 1 leaves out this element
+  Scan,       // of its operand, along the stage's ordered level; id 1 leaves out this element.
+  // A second operand multiplies the total before each term is added.
 };
 
 enum class BlockField : uint8_t { Begin, End, Number };
@@ -85,7 +86,7 @@ class ExprPool {
   Expr mul(Expr a, Expr b) { return apply(ScalarOp::Mul, {a, b}); }
   Expr load(BufferId buffer, DType dtype, Index index, Expr guard);
   Expr reduce(ScalarOp op, Expr operand);
-  Expr scan(ScalarOp op, Expr operand, bool exclusive);
+  Expr scan(ScalarOp op, Expr operand, bool exclusive, Expr decay = nullptr);
 
   /// The node of `like`, which may belong to another pool, on other operands.
   Expr rebuild(Expr like, std::vector<Expr> operands);

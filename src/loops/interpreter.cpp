@@ -71,7 +71,10 @@ class Interpreter {
   }
 
   Scalar advanced(Expr aggregate) {
-    return combine(aggregate->op, totals_.at(aggregate),
+    Scalar total = totals_.at(aggregate);
+    if (aggregate->operands.size() > 1)
+      total = combine(ScalarOp::Mul, total, value_of(aggregate->operands[1]));
+    return combine(aggregate->op, total,
                    value_of(aggregate->operands[0]).cast(total_dtype(aggregate)));
   }
 

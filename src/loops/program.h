@@ -81,7 +81,8 @@ enum class Algorithm : uint8_t {
   GroupBy,  // keys -> the bounds and the order of a partition; a negative key counts from the end
   Compact,  // a dense mask with `size` true elements -> their positions
   Rank,     // the same -> for each element, how many true ones come before it
-  SortAscending,   // rows -> the positions of the first elements of each, in stable order
+  SortAscending,   // rows -> the positions of the first elements of each, in stable order.
+                   // Bounds may come first, and then cut each row into parts that are sorted alone.
   SortDescending,  // likewise; NaN is the greatest value
   SearchLeft,      // sorted rows, rows of values -> the first place where each value could go
   SearchRight,     // or the last

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "ops/derivatives.h"
 #include "ops/registry.h"
 
 namespace serried {
@@ -13,7 +14,13 @@ Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
 }
 
-Value logistic(Value x) { return 1 / (1 + real<Exp>(-x)); }
+// Those with an exponential declare their derivative: the formula's own is NaN where that
+// overflows.
+
+Value logistic(Value x) {
+  return with_derivative(1 / (1 + real<Exp>(-x)), {x},
+                         [](Value y, int, Value g) { return g * (1 - y) * y; });
+}
 
 Value threshold(Value x, const Operand& limit, const Operand& value) {
   return where(x <= limit.as(x.graph(), x.dtype()), value.as(x.graph(), x.dtype()), x);
@@ -57,16 +64,20 @@ Value elu_backward(Value gradient, double alpha, double scale, double input_scal
       gradient, input_or_result);
 }
 
-Value softplus(Value input, double beta, double limit) {
-  return on_floats(
-      [&](Value x) { return where(x * beta > limit, x, real<Log1p>(real<Exp>(x * beta)) / beta); },
-      input);
-}
-
 Value softplus_backward(Value gradient, Value input, double beta, double limit) {
   return on_floats(
       [&](Value g, Value x) { return where(x * beta > limit, g, g * logistic(x * beta)); },
       gradient, input);
+}
+
+Value softplus(Value input, double beta, double limit) {
+  return on_floats(
+      [&](Value x) {
+        const Value y = where(x * beta > limit, x, real<Log1p>(real<Exp>(x * beta)) / beta);
+        return with_derivative(
+            y, {x}, [=](Value, int, Value g) { return softplus_backward(g, x, beta, limit); });
+      },
+      input);
 }
 
 constexpr double kSqrtHalf = std::numbers::sqrt2 / 2;
@@ -96,13 +107,18 @@ Value gelu_backward(Value gradient, Value input, const std::string& approximatio
       gradient, input);
 }
 
-Value silu(Value input) {
-  return on_floats([](Value x) { return x / (1 + real<Exp>(-x)); }, input);
-}
-
 Value silu_backward(Value gradient, Value input) {
   return on_floats([](Value g, Value x) { return g * logistic(x) * (1 + x * (1 - logistic(x))); },
                    gradient, input);
+}
+
+Value silu(Value input) {
+  return on_floats(
+      [](Value x) {
+        return with_derivative(x / (1 + real<Exp>(-x)), {x},
+                               [=](Value, int, Value g) { return silu_backward(g, x); });
+      },
+      input);
 }
 
 Value sigmoid_backward(Value gradient, Value result) {

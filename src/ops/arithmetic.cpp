@@ -5,6 +5,7 @@
 
 #include "ops/creation.h"
 #include "ops/lowering.h"
+#include "ops/scalar_derivatives.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -62,7 +63,8 @@ int category_of(DType dtype) { return is_float(dtype) ? 2 : static_cast<int>(is_
 
 }  // namespace
 
-const Primitive kMap{.name = "map", .meta = map_meta, .formula = map_formula};
+const Primitive kMap{
+    .name = "map", .meta = map_meta, .formula = map_formula, .derivative = map_derivative};
 
 DType Operand::dtype() const {
   if (const Value* value = tensor()) return value->dtype();

@@ -106,8 +106,9 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
                  index.shape());
 }
 
-Value trusted_position(Value positions, const Size& extent) {
-  return positions.graph().add(kCheckedPosition, {positions}, {{"extent", extent}});
+Value trusted_position(Value positions, const Size& extent, const Values& after) {
+  return positions.graph().add(kCheckedPosition, concatenated({positions}, after),
+                               {{"extent", extent}});
 }
 
 void await_check(Lowering& lowering, Value position, std::set<CheckId>& after) {

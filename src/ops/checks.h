@@ -32,8 +32,9 @@ enum class Negative : uint8_t { Wraps, Refused };
 
 /// An integer index as i64 positions that are safe on an axis of `extent`.
 Value checked_position(Value index, const Size& extent, Negative negative);
-/// The same for i64 positions that Serried itself has made to lie on that axis. They get no check.
-Value trusted_position(Value positions, const Size& extent);
+/// The same for i64 positions that Serried itself has made to lie on that axis, once the checks
+/// `after` have passed.
+Value trusted_position(Value positions, const Size& extent, const Values& after = {});
 /// Has `after` wait for the check of a position, if it has one.
 void await_check(Lowering& lowering, Value position, std::set<CheckId>& after);
 

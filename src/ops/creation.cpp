@@ -48,6 +48,10 @@ Value size_value(Graph& graph, const Size& size) {
   return graph.add(kSizeValue, {}, {{"size", size}});
 }
 
+Value zeros(Graph& graph, const Shape& shape, DType dtype) {
+  return expand(constant(graph, Scalar::of_integer(0, dtype)), shape);
+}
+
 Value iota(Graph& graph, const Shape& shape, int axis) {
   return arrange(graph.add(kIota, {}, {{"length", shape[axis]}}), {axis}, shape);
 }

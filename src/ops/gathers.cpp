@@ -3,6 +3,7 @@
 #include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/registry.h"
+#include "ops/scatters.h"
 #include "ops/selection.h"
 #include "ops/views.h"
 
@@ -19,6 +20,22 @@ Expr gather_formula(Lowering& lowering, Value value, const Index& index, Expr gu
   if (gathered->kind == ExprKind::Load && gathered->guard() == valid) return gathered;
   return exprs.apply(ScalarOp::Select,
                      {valid, gathered, exprs.constant(Scalar::of_integer(0, value.dtype()))});
+}
+
+Value gather_derivative(Value result, int /*operand*/, Value cotangent) {
+  const Value x = result.operand(0);
+  const Value valid = result.operand(1);
+  Placement placement{result.shape(), result->get<Axes>("follows"), from_nth(result->operands, 2)};
+  const Value terms = cast(cotangent, widened(x.dtype()));
+  if (as_constant(valid) == Scalar::of_bool(true))
+    return scatter(terms, placement, x.shape(), ScalarOp::Add);
+  // What was written back through a mask is selected again.
+  if (const auto [core, axes] = as_arranged(placement.positions[0]); core.is(kRank)) {
+    const Value positions = arrange(Selection(core.operand(0)).positions(), axes, x.shape());
+    return gather(cotangent, {x.shape(), placement.follows, {positions}});
+  }
+  for (Value& position : placement.positions) position = where(valid, position, 0);
+  return scatter_where(valid, terms, placement, x.shape(), ScalarOp::Add);
 }
 
 Value index_select(Value x, int axis, Value index) {
@@ -58,7 +75,10 @@ Value flip(Value x, const Axes& axes) {
 
 }  // namespace
 
-const Primitive kGather{.name = "gather", .meta = gather_meta, .formula = gather_formula};
+const Primitive kGather{.name = "gather",
+                        .meta = gather_meta,
+                        .formula = gather_formula,
+                        .derivative = gather_derivative};
 
 Index placed_index(Lowering& lowering, Value value, const Index& index, Expr guard) {
   const auto& follows = value->get<Axes>("follows");

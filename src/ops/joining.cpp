@@ -1,5 +1,6 @@
 #include "ops/joining.h"
 
+#include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/registry.h"
 #include "ops/views.h"
@@ -41,6 +42,13 @@ void lower_concat(Lowering& lowering, Value value) {
   }
 }
 
+Value concat_derivative(Value result, int operand, Value cotangent) {
+  const int axis = result->get<int>("axis");
+  Size start = 0;
+  for (const Value piece : first_n(result->operands, operand)) start = start + piece.extent(axis);
+  return slice(cotangent, axis, start, result.operand(operand).extent(axis));
+}
+
 Type embed_meta(const Node& node) {
   require_alike_but_along(node.get<int>("axis"), node.operands[0], node.operands[1]);
   node.graph->require_at_most(1, node.get<Size>("step"), "the step must be at least {}, but is {}");
@@ -63,6 +71,17 @@ Expr embed_formula(Lowering& lowering, Value value, const Index& index, Expr gua
   const Expr laid =
       lowering.read(x, with_replaced(index, axis, at), exprs.apply(And, {guard, inside}));
   return exprs.apply(Select, {inside, laid, lowering.read(value.operand(0), index, guard)});
+}
+
+Value embed_derivative(Value result, int operand, Value cotangent) {
+  const Value none = zeros_like(result.operand(1));
+  const int axis = result->get<int>("axis");
+  const auto& start = result->get<Size>("start");
+  const auto& step = result->get<Size>("step");
+  if (operand == 0) return embed(cotangent, none, axis, start, step);
+  // Only what is laid with a step of 1 is ever cut off.
+  return step == 1 ? embed(none, cotangent, axis, 0 - start)
+                   : slice(cotangent, axis, start, none.extent(axis), step);
 }
 
 Value cat(Graph& graph, Values pieces, int axis) {
@@ -108,8 +127,10 @@ Value select_scatter(Value base, Value x, int axis, const Size& position) {
 
 }  // namespace
 
-const Primitive kConcat{.name = "concat", .meta = concat_meta, .lower = lower_concat};
-const Primitive kEmbed{.name = "embed", .meta = embed_meta, .formula = embed_formula};
+const Primitive kConcat{
+    .name = "concat", .meta = concat_meta, .lower = lower_concat, .derivative = concat_derivative};
+const Primitive kEmbed{
+    .name = "embed", .meta = embed_meta, .formula = embed_formula, .derivative = embed_derivative};
 
 Value concat(const Values& pieces, int axis) {
   return pieces.size() == 1 ? pieces[0] : pieces[0].graph().add(kConcat, pieces, {{"axis", axis}});

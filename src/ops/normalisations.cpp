@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/arithmetic.h"
+#include "ops/derivatives.h"
 #include "ops/reductions.h"
 #include "ops/registry.h"
 #include "ops/statistics.h"
@@ -14,31 +15,36 @@ using OptionalValue = std::optional<Value>;
 
 Value wide(Value x) { return cast(x, widened(float_dtype({x}))); }
 
-Value total_along(Value x, ScalarOp op, int axis) {
-  return wide_reduce(x, op, reduced_axes(x, Axes{axis}), true);
+/// The total that each element is part of.
+Value total_along(Value x, ScalarOp op, const Over& over) {
+  const Span span(x, over);
+  return span.spread(span.total(x, op));
 }
 
 /// With `masks_rows`, a row that is all -inf gives zeros and not NaN.
-Value softmax(Value x, int axis, bool masks_rows) {
-  const Value top = total_along(wide(x), Max, axis);
+Value softmax(Value x, const Over& over, bool masks_rows) {
+  const Span span(x, over);
+  const Value top = detached(total_along(wide(x), Max, over));
   const Value weight = real<Exp>(wide(x) - top);
-  const Value share = weight * (1 / total_along(weight, Add, axis));
-  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, x.dtype());
+  const Value share = weight * span.spread(1 / span.total(weight, Add));
+  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
 }
 
-Value softmax_backward(Value gradient, Value result, int axis) {
+Value softmax_backward(Value gradient, Value result, const Over& over) {
   const Value g = wide(gradient);
-  return cast((g - total_along(g * wide(result), Add, axis)) * wide(result), result.dtype());
+  return cast((g - total_along(g * wide(result), Add, over)) * wide(result), result.dtype());
 }
 
-Value log_softmax(Value x, int axis) {
-  const Value shifted = wide(x) - total_along(wide(x), Max, axis);
-  return cast(shifted - real<Log>(total_along(real<Exp>(shifted), Add, axis)), x.dtype());
+Value log_softmax(Value x, const Over& over) {
+  const Span span(x, over);
+  const Value shifted = wide(x) - detached(total_along(wide(x), Max, over));
+  return cast(shifted - span.spread(real<Log>(span.total(real<Exp>(shifted), Add))),
+              float_dtype({x}));
 }
 
-Value log_softmax_backward(Value gradient, Value result, int axis) {
+Value log_softmax_backward(Value gradient, Value result, const Over& over) {
   const Value g = wide(gradient);
-  return cast(g - real<Exp>(wide(result)) * total_along(g, Add, axis), result.dtype());
+  return cast(g - real<Exp>(wide(result)) * total_along(g, Add, over), result.dtype());
 }
 
 Axes last_axes(Value x, const Shape& shape) {
@@ -55,7 +61,7 @@ Axes last_axes(Value x, const Shape& shape) {
 /// Also gives the mean and the inverse of the deviation. All three are wide.
 Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const OptionalValue& bias,
                   const Operand& epsilon) {
-  const auto [mean, squares] = moments_of(wide(x), last_axes(x, shape));
+  const auto [mean, squares] = moments_of(wide(x), Span(x, {last_axes(x, shape)}));
   const Value scale = 1 / real<Sqrt>(squares / product(shape) + epsilon);
   Value y = (wide(x) - mean) * scale;
   if (gain) y = y * wide(*gain);

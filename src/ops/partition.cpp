@@ -63,14 +63,21 @@ class BoundsLowering {
     const Expr offset = given(at);
     const Expr before = exprs_.sub(at, exprs_.integer(1));
     const Expr previous = given(before, exprs_.apply(Le, {zero_, before}));
+    const bool spans = bounds_->get<bool>("covers");
+    const Expr first = spans ? given(zero_) : zero_;
+    const Expr bound = exprs_.sub(offset, first);
     check(Le, zero_, offset, "offsets must not be negative, but offsets[{}] = {}", {at, offset});
-    check(Le, offset, elements_, "offsets[{}] = {} is past the end of the {} elements",
+    check(Le, bound, elements_, "offsets[{}] = {} is past the end of the {} elements",
           {at, offset, elements_});
     check(Le, previous, offset,
           "offsets must not decrease, but offsets[{}] = {} follows offsets[{}] = {}",
           {at, offset, before, previous});
-    store(exprs_.add(at, exprs_.integer(Partition::kStart)), offset);
-
+    if (spans) {
+      const Expr spanned = exprs_.sub(given(exprs_.size(given_.extent(0) - 1)), first);
+      check(Eq, spanned, elements_, "the offsets span {} elements, but there are {}",
+            {spanned, elements_});
+    }
+    store(exprs_.add(at, exprs_.integer(Partition::kStart)), bound);
     close();
     store(zero_, zero_);
   }
@@ -181,6 +188,13 @@ Rows Rows::from_offsets(Value offsets, const Size& elements, const Values& after
   return checked_rows(concatenated({offsets}, after), elements, false, false);
 }
 
+Rows Rows::spanning(Value offsets, const Size& elements) {
+  Graph& graph = offsets.graph();
+  const Value bounds = graph.add(
+      kBounds, {offsets}, {{"elements", elements}, {"covers", true}, {"from_lengths", false}});
+  return Rows(graph.add(kPartition, {bounds}, {{"elements", elements}, {"covers", true}}));
+}
+
 Rows Rows::grouped_by(Value keys, const Size& count) {
   Graph& graph = keys.graph();
   const Value bounds = graph.add(kGroupBy, {keys}, {{"count", count}});
@@ -190,6 +204,18 @@ Rows Rows::grouped_by(Value keys, const Size& count) {
 
 std::optional<Value> Rows::order() const {
   return value_->operands.size() > 1 ? std::optional(value_.operand(1)) : std::nullopt;
+}
+
+void Rows::require_over(Value x) const {
+  x.graph().require_equal(x.extent(0), elements(),
+                          "the data has {} elements, but the rows are over {}");
+}
+
+Value Rows::offsets() const { return slice(bounds(), 0, Partition::kStart, count() + 1); }
+
+Value Rows::given_offsets() const {
+  const bool was_given = bounds().is(kBounds) && !bounds()->get<bool>("from_lengths");
+  return was_given ? bounds().operand(0) : offsets();
 }
 
 Value Rows::starts() const { return slice(bounds(), 0, Partition::kStart, count()); }

@@ -23,6 +23,9 @@ class Rows {
   static Rows from_lengths(Value lengths, const Size& elements, bool covers);
   /// `after` are checks that speak first.
   static Rows from_offsets(Value offsets, const Size& elements, const Values& after = {});
+  /// Offsets that may start anywhere, and span exactly `elements`. They are checked if they are
+  /// used.
+  static Rows spanning(Value offsets, const Size& elements);
   /// Row r holds the elements whose key is r, in their order. Keys are safe positions.
   static Rows grouped_by(Value keys, const Size& count);
 
@@ -33,6 +36,12 @@ class Rows {
   Value bounds() const { return value_.operand(0); }
   std::optional<Value> order() const;
 
+  /// Requires that axis 0 of `x` lists the elements.
+  void require_over(Value x) const;
+  /// From 0 to the end of the last row.
+  Value offsets() const;
+  /// The same but for a shift, as they were given, if they were: so at no cost, but not checked.
+  Value given_offsets() const;
   Value starts() const;
   Value lengths() const;
   /// Where the last row ends.

@@ -5,7 +5,6 @@
 namespace serried {
 
 extern const Primitive kReduce;
-extern const Primitive kScan;
 
 /// Combines along `axes`, which are dropped. The dtype is kept, and must not be a narrow float.
 Value reduce(Value x, ScalarOp op, Axes axes);
@@ -13,12 +12,9 @@ Value reduce(Value x, ScalarOp op, Axes axes);
 /// The same, but widens a narrow float, and may keep the axes, with an extent of 1.
 Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes);
 
-using OptionalAxes = std::optional<Axes>;
-
-/// The axes that a user named, checked and in order. None mean all.
-Axes reduced_axes(Value x, const OptionalAxes& given);
-
-/// The running totals along `axis`, in the dtype of `x`.
-Value scan(Value x, ScalarOp op, int axis);
+/// The dtype of a sum or a product: the one asked for, or else i64 for all integers.
+inline DType total_dtype(Value x, std::optional<DType> asked) {
+  return asked.value_or(is_float(x.dtype()) ? x.dtype() : DType::I64);
+}
 
 }  // namespace serried

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "ops/creation.h"
+
 namespace serried {
 
 const std::vector<Operator>& all_operators() {
@@ -10,9 +12,9 @@ const std::vector<Operator>& all_operators() {
     for (const auto family :
          {activation_operators, check_operators, creation_operators, elementwise_operators,
           gather_operators, joining_operators, loss_operators, normalisation_operators,
-          reduction_operators, scatter_operators, segment_operators, selection_operators,
-          sorting_operators, statistics_operators, unique_operators, view_operators,
-          window_operators}) {
+          reduction_operators, scan_operators, scatter_operators, segment_operators,
+          selection_operators, sorting_operators, statistics_operators, unique_operators,
+          view_operators, window_operators}) {
       all = concatenated(std::move(all), family());
     }
     return all;
@@ -29,12 +31,38 @@ Results apply_operator(Graph& graph, std::string_view name, std::span<const Argu
 namespace detail {
 
 Value Unpacker::as(std::type_identity<Value>) const {
+  if (const auto* array = std::get_if<Array>(&argument_.held)) {
+    if (array->depth() > 0)
+      graph_.reject("takes dense tensors, but one is ragged; its `values` are dense");
+    return array->values;
+  }
   const auto value = held<Value>("a tensor");
   if (value->type.kind != Kind::Tensor) graph_.reject("an argument is not a tensor of Serried's");
   return value;
 }
 
+Array Unpacker::as(std::type_identity<Array>) const { return held<Array>("a tensor"); }
+
+Over Unpacker::as(std::type_identity<Over>) const {
+  if (std::holds_alternative<std::monostate>(argument_.held)) return {};
+  Over over{Axes{}};
+  for (const Argument& item : as(std::type_identity<std::vector<Argument>>())) {
+    const auto* partition = std::get_if<Value>(&item.held);
+    if (partition != nullptr && partition->is(kPartition)) {
+      over.rows = Rows(*partition);
+    } else {
+      over.axes->push_back(Unpacker(graph_, item).as(std::type_identity<int>()));
+    }
+  }
+  return over;
+}
+
 Operand Unpacker::as(std::type_identity<Operand>) const {
+  if (const auto* array = std::get_if<Array>(&argument_.held);
+      array != nullptr && array->is_number) {
+    const auto known = as_constant(array->values);
+    return known ? Operand(*known) : Number{array->values};
+  }
   if (const auto* scalar = std::get_if<Scalar>(&argument_.held)) return *scalar;
   if (const auto* size = std::get_if<Size>(&argument_.held)) return *size;
   if (const auto* number = std::get_if<Number>(&argument_.held)) return *number;

@@ -10,17 +10,18 @@
 #include <variant>
 #include <vector>
 
-#include "ops/arithmetic.h"
+#include "ops/array.h"
+#include "ops/span.h"
 
 namespace serried {
 
 /// An argument from a caller that knows operators only by name.
 struct Argument {
   using List = std::vector<Argument>;
-  std::variant<std::monostate, Value, Scalar, Size, Number, DType, std::string, List> held;
+  std::variant<std::monostate, Value, Array, Scalar, Size, Number, DType, std::string, List> held;
 };
 
-using Results = std::variant<Value, Values>;
+using Results = std::variant<Value, Values, Array, Arrays>;
 
 /// An operator that users call. Its one definition checks its arguments and composes primitives,
 /// from which it has its meta rule and its code for every back end.
@@ -41,7 +42,11 @@ class Unpacker {
   Unpacker(const Graph& graph, const Argument& argument) : graph_(graph), argument_(argument) {}
 
   Value as(std::type_identity<Value>) const;
+  Array as(std::type_identity<Array>) const;
   Operand as(std::type_identity<Operand>) const;
+  /// Axes, among which a partition stands for its rows.
+  Over as(std::type_identity<Over>) const;
+  const Argument& as(std::type_identity<Argument>) const { return argument_; }
   Scalar as(std::type_identity<Scalar>) const { return held<Scalar>("a number"); }
   Size as(std::type_identity<Size>) const;
   int as(std::type_identity<int>) const;
@@ -122,6 +127,7 @@ std::vector<Operator> joining_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> normalisation_operators();
 std::vector<Operator> reduction_operators();
+std::vector<Operator> scan_operators();
 std::vector<Operator> scatter_operators();
 std::vector<Operator> segment_operators();
 std::vector<Operator> selection_operators();

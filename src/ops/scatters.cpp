@@ -9,6 +9,7 @@
 #include "ops/reductions.h"
 #include "ops/registry.h"
 #include "ops/selection.h"
+#include "ops/span.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -31,6 +32,26 @@ void lower_scatter(Lowering& lowering, Value value) {
   const Index index = lowering.open({source.shape(), roles});
   lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),
                  lowering.read(source, index), op);
+}
+
+/// For each element, the product of the others that go to its target.
+Value product_of_rivals(Value source, const Placement& placement, const Shape& shape) {
+  const Value numbers = reshape(iota(source.graph(), {product(shape)}, 0), shape);
+  const Rows rows = Rows::grouped_by(flattened(gather(numbers, placement)), product(shape));
+  const Value flat = flattened(source);
+  return reshape(Span(flat, {Axes{}, rows}).product_of_others(flat), source.shape());
+}
+
+Value scatter_derivative(Value result, int /*operand*/, Value cotangent) {
+  const Value source = result.operand(0);
+  const Placement placement = placement_of(result);
+  const auto op = result->get<ScalarOp>("op");
+  if (op == Add) return gather(cotangent, placement);
+  if (op == Mul)
+    return gather(cotangent, placement) * product_of_rivals(source, placement, result.shape());
+  const Value wins = attains(source, gather(result, placement));
+  const Value winners = scatter(cast(wins, DType::I32), placement, result.shape(), Add);
+  return where(wins, gather(cotangent / maximum(winners, 1), placement), 0);
 }
 
 // Selected positions do not repeat, so each target takes its own source or keeps `rest`.
@@ -168,9 +189,8 @@ Value bincount(Value x, const std::optional<Value>& weights, const Size& least_b
   const DType dtype = !weights                         ? DType::I64
                       : weights->dtype() == DType::F32 ? DType::F32
                                                        : DType::F64;
-  const Value zeros = expand(constant(graph, Scalar::of_integer(0, dtype)), {bins});
-  return index_update(zeros, 0, x, weights ? Operand(cast(*weights, dtype)) : 1, "sum", true,
-                      Negative::Wraps);
+  return index_update(zeros(graph, {bins}, dtype), 0, x,
+                      weights ? Operand(cast(*weights, dtype)) : 1, "sum", true, Negative::Wraps);
 }
 
 Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,
@@ -179,16 +199,19 @@ Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size
   if (gradient.rank() != ids.rank() + 1)
     graph.reject("the gradient must have one more axis than the ids");
   const Shape shape{rows, gradient.shape().back()};
-  const Value zeros = expand(constant(graph, Scalar::of_integer(0, gradient.dtype())), shape);
+  const Value none = zeros(graph, shape, gradient.dtype());
   const Placement placement = rows_at(shape, checked_position(ids, rows, Negative::Refused));
   const Value sum =
-      updated(zeros, gradient, placement, scale_by_frequency ? "mean" : "sum", !scale_by_frequency);
-  return padding_id == -1 ? sum : where(eq(iota(graph, shape, 0), padding_id), zeros, sum);
+      updated(none, gradient, placement, scale_by_frequency ? "mean" : "sum", !scale_by_frequency);
+  return padding_id == -1 ? sum : where(eq(iota(graph, shape, 0), padding_id), none, sum);
 }
 
 }  // namespace
 
-const Primitive kScatter{.name = "scatter", .meta = scatter_meta, .lower = lower_scatter};
+const Primitive kScatter{.name = "scatter",
+                         .meta = scatter_meta,
+                         .lower = lower_scatter,
+                         .derivative = scatter_derivative};
 
 Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op) {
   const Value nothing = expand(constant(source.graph(), identity_of(op, source.dtype())), shape);
@@ -210,6 +233,17 @@ Value scatter(Value source, const Placement& placement, const Shape& shape, Scal
                                    [&](Value operand) { return restricted(operand, domain_axes); });
   const Attributes attributes{{"follows", follows}, {"shape", picked(shape, axes)}, {"op", op}};
   return arrange(source.graph().add(kScatter, operands, attributes), axes, shape);
+}
+
+Value scatter_where(Value valid, Value source, const Placement& placement, const Shape& shape,
+                    ScalarOp op) {
+  // Position 0 must exist.
+  Shape roomy = shape;
+  for (const int axis : placement.indexed_axes()) roomy[axis] = max(shape[axis], 1);
+  Value result =
+      scatter(where(valid, source, identity_of(op, source.dtype())), placement, roomy, op);
+  for (const int axis : placement.indexed_axes()) result = slice(result, axis, 0, shape[axis]);
+  return result;
 }
 
 Placement placement_of(Value scatter) {

@@ -8,6 +8,7 @@
 #include "ops/reduction_kind.h"
 #include "ops/reductions.h"
 #include "ops/registry.h"
+#include "ops/span.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -16,56 +17,30 @@ namespace {
 using enum ScalarOp;
 using OptionalValue = std::optional<Value>;
 
-Type segment_scan_meta(const Node& node) {
-  const Value x = node.operands[0];
-  node.graph->require_equal(x.extent(0), Rows(node.operands[1]).elements(),
-                            "the data has {} elements, but the rows are over {}");
-  return x->type;
-}
-
 Type segment_reduce_meta(const Node& node) {
-  const Type each = segment_scan_meta(node);
-  return {each.dtype, with_replaced(each.shape, 0, Rows(node.operands[1]).count())};
-}
-
-Index open_segments(Lowering& lowering, Value value, Role role, bool descending) {
-  const Value x = value.operand(0);
-  const auto roles = with_replaced(std::vector(x.rank(), Role::Parallel), 0, role);
-  return lowering.open({x.shape(), roles, value.operand(1), descending});
+  const Value x = node.operands[0];
+  const Rows rows(node.operands[1]);
+  rows.require_over(x);
+  return {x.dtype(), with_replaced(x.shape(), 0, rows.count())};
 }
 
 void lower_segment_reduce(Lowering& lowering, Value value) {
   ExprPool& exprs = lowering.exprs();
-  const Index index = open_segments(lowering, value, Role::Reduced, false);
+  const Value x = value.operand(0);
+  const auto roles = with_replaced(std::vector(x.rank(), Role::Parallel), 0, Role::Reduced);
+  const Index index = lowering.open({x.shape(), roles, value.operand(1)});
   lowering.store(value, with_replaced(index, 0, exprs.variable(kRow)),
-                 exprs.reduce(value->get<ScalarOp>("op"), lowering.read(value.operand(0), index)));
+                 exprs.reduce(value->get<ScalarOp>("op"), lowering.read(x, index)));
 }
 
-// Combines the elements before each one in its row, or those after it.
-void lower_segment_scan(Lowering& lowering, Value value) {
-  const Index index = open_segments(lowering, value, Role::Ordered, value->get<bool>("after"));
-  const Expr x = lowering.read(value.operand(0), index);
-  lowering.store(value, index, lowering.exprs().scan(value->get<ScalarOp>("op"), x, true));
-}
-
-const Primitive kSegmentScan{
-    .name = "segment_scan", .meta = segment_scan_meta, .lower = lower_segment_scan};
-
-Value product_of_others(Value x, const Rows& rows) {
-  const auto side = [&](bool after) {
-    return x.graph().add(kSegmentScan, {x, rows.value()}, {{"op", Mul}, {"after", after}});
-  };
-  return side(false) * side(true);
+Value segment_reduce_derivative(Value result, int /*operand*/, Value cotangent) {
+  const Value x = result.operand(0);
+  return Span(x, {Axes{}, Rows(result.operand(1))})
+      .derivative(result->get<ScalarOp>("op"), x, result, cotangent);
 }
 
 /// A vector, repeated along the other axes of `like`.
 Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
-
-/// For each element the value of its row, or zero if it is in none.
-Value spread(Value per_row, const Rows& rows) {
-  const Placement placement = rows_at(per_row.shape(), rows.row_ids());
-  return gather_where(arrange(rows.covered(), {0}, placement.domain), per_row, placement);
-}
 
 /// The segments of `data` along `axis`, as one partition. Leading axes are laid end to end, and
 /// after the segments of each comes a filler row, which takes the elements that they leave.
@@ -84,8 +59,7 @@ class Segments {
   Value flat_rows(Value x) const {
     x = expand(x, result_shape(segments_));
     if (axis_ == 0) return x;
-    const Value zero = constant(x.graph(), Scalar::of_integer(0, x.dtype()));
-    return reshape(embed(expand(zero, result_shape(segments_ + 1)), x, axis_, 0),
+    return reshape(embed(zeros(x.graph(), result_shape(segments_ + 1), x.dtype()), x, axis_, 0),
                    with_tail({rows_.count()}));
   }
 
@@ -159,7 +133,7 @@ class Segments {
                   element_of("their sum", total)),
     };
     const Shape shape = with_replaced(lengths.shape(), axis_, segments_ + 1);
-    return embed(expand(size_value(lengths.graph(), 0), shape), scan(lengths, Add, axis_), axis_,
+    return embed(expand(size_value(lengths.graph(), 0), shape), scan(lengths, Add, {axis_}), axis_,
                  1);
   }
 
@@ -180,6 +154,12 @@ class Segments {
   Rows rows_;
 };
 
+// In a tie, `initial` takes no share of the gradient.
+Value seeded(Value total, Value initial, ScalarOp op) {
+  const Value result = map(op, {total, initial});
+  return op == Min || op == Max ? where(eq(result, total), total, result) : result;
+}
+
 Value segment_reduce(Value data, const std::string& how, const OptionalValue& lengths,
                      const OptionalValue& offsets, int axis, bool may_fall_short,
                      const std::optional<Operand>& initial) {
@@ -190,18 +170,12 @@ Value segment_reduce(Value data, const std::string& how, const OptionalValue& le
   Value result =
       reduce_rows(segments.flat_elements(cast(data, widened(dtype))), segments.rows(), kind.op);
   if (initial)
-    result = map(kind.op, {result, cast(initial->fitted_to(graph, dtype), widened(dtype))});
+    result = seeded(result, cast(initial->fitted_to(graph, dtype), widened(dtype)), kind.op);
   if (kind.averages) {
     const Value count = down_axis_0(segments.rows().lengths(), result);
     result = result / (initial ? maximum(count, 1) : count);
   }
   return segments.unflattened_rows(cast(result, dtype));
-}
-
-Value shared_among_winners(Value gradient, Value result, Value x, const Rows& rows) {
-  const Value wins = eq(x, spread(result, rows)) | ne(x, x);
-  const Value winners = reduce_rows(cast(wins, DType::I32), rows, Add);
-  return where(wins, spread(gradient / winners, rows), 0);
 }
 
 Value segment_reduce_backward(Value gradient, Value result, Value data, const std::string& how,
@@ -215,16 +189,12 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
   const Rows& rows = segments.rows();
   const Value x = segments.flat_elements(cast(data, widened(dtype)));
   Value each = segments.flat_rows(cast(gradient, widened(dtype)));
-  if (kind.op == Add) {
-    each =
-        spread(kind.averages ? each / down_axis_0(maximum(rows.lengths(), 1), each) : each, rows);
-  } else if (kind.op == Mul) {
-    if (initial) each = each * initial->fitted_to(graph, dtype);
-    each = where(down_axis_0(segments.covered(), x),
-                 spread(each, rows) * product_of_others(x, rows), 0);
-  } else {
-    each = shared_among_winners(each, segments.flat_rows(cast(result, widened(dtype))), x, rows);
-  }
+  if (kind.averages) each = each / down_axis_0(maximum(rows.lengths(), 1), each);
+  if (kind.op == Mul && initial) each = each * initial->fitted_to(graph, dtype);
+  const bool picks = kind.op == Min || kind.op == Max;
+  const Value total = picks ? segments.flat_rows(cast(result, widened(dtype))) : each;
+  each = Span(x, {Axes{}, rows}).derivative(kind.op, x, total, each);
+  if (kind.op == Mul) each = where(down_axis_0(segments.covered(), x), each, 0);
   return reshape(cast(each, dtype), data.shape());
 }
 
@@ -273,7 +243,7 @@ Value padded_to_jagged(Value padded, Value offsets, const std::optional<Size>& t
   const Value end = rows.end();
   check(eq(end, elements),
         Complaint{"the offsets end at {}, but there are to be {} elements", {end, elements}});
-  const Value column = iota(graph, {elements}, 0) - spread(rows.starts(), rows);
+  const Value column = places_in(rows);
   const Shape domain = concatenated({elements}, from_nth(padded.shape(), 2));
   const auto down = [&](Value vector) { return arrange(vector, {0}, domain); };
   const Axes follows = concatenated({kNoAxis, kNoAxis}, axes_from(1, padded.rank() - 2));
@@ -283,8 +253,10 @@ Value padded_to_jagged(Value padded, Value offsets, const std::optional<Size>& t
 
 }  // namespace
 
-const Primitive kSegmentReduce{
-    .name = "segment_reduce", .meta = segment_reduce_meta, .lower = lower_segment_reduce};
+const Primitive kSegmentReduce{.name = "segment_reduce",
+                               .meta = segment_reduce_meta,
+                               .lower = lower_segment_reduce,
+                               .derivative = segment_reduce_derivative};
 
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
   op = on_dtype(op, x.dtype());
@@ -293,6 +265,15 @@ Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
     return down_axis_0(cast(rows.lengths(), x.dtype()), reduced);
   }
   return reduced;
+}
+
+Value spread_rows(Value per_row, const Rows& rows) {
+  const Placement placement = rows_at(per_row.shape(), rows.row_ids());
+  return gather_where(arrange(rows.covered(), {0}, placement.domain), per_row, placement);
+}
+
+Value places_in(const Rows& rows) {
+  return iota(rows.value().graph(), {rows.elements()}, 0) - spread_rows(rows.starts(), rows);
 }
 
 std::vector<Operator> segment_operators() {

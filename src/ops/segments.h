@@ -8,5 +8,9 @@ extern const Primitive kSegmentReduce;
 
 /// Combines the elements of each row, along axis 0. The dtype must not be a narrow float.
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op);
+/// For each element the value of its row, or zero if it is in none.
+Value spread_rows(Value per_row, const Rows& rows);
+/// For each element, how many come before it in its row.
+Value places_in(const Rows& rows);
 
 }  // namespace serried

@@ -64,9 +64,8 @@ Value masked_scatter(Value base, Value mask, Value source) {
 }
 
 Value masked_scatter_backward(Value gradient, Value mask, const Shape& source_shape) {
-  const Value zero = constant(gradient.graph(), Scalar::of_integer(0, gradient.dtype()));
-  return reshape(embed(expand(zero, {product(source_shape)}), masked_select(gradient, mask), 0, 0),
-                 source_shape);
+  const Value none = zeros(gradient.graph(), {product(source_shape)}, gradient.dtype());
+  return reshape(embed(none, masked_select(gradient, mask), 0, 0), source_shape);
 }
 
 }  // namespace

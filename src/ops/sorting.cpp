@@ -59,6 +59,14 @@ Value searchsorted(Value sorted, const Operand& sought, bool right,
 
 Value sortable(Value x) { return cast(x, promote(widened(x.dtype()), DType::I32)); }
 
+Value order_within(const Rows& rows, Value x, bool descending) {
+  const Axes axis_last = concatenated(axes_from(1, x.rank() - 1), {0});
+  const Value table = as_rows(permute(sortable(x), axis_last));
+  const Algorithm algorithm = descending ? Algorithm::SortDescending : Algorithm::SortAscending;
+  const Value sorted = call_algorithm(algorithm, {rows.bounds(), table}, {table.shape()})[0];
+  return arrange(reshape(sorted, picked(x.shape(), axis_last)), axis_last, x.shape());
+}
+
 std::vector<Operator> sorting_operators() {
   return {define("sort", sort), define("searchsorted", searchsorted)};
 }

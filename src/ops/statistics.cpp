@@ -4,6 +4,7 @@
 
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
+#include "ops/derivatives.h"
 #include "ops/reductions.h"
 #include "ops/registry.h"
 #include "ops/views.h"
@@ -18,38 +19,31 @@ Value wide_float(Value x) {
   return cast(x, widened(x.dtype()));
 }
 
-Value as_result(Value wide, Value x, const Axes& axes, bool keep_axes) {
-  return cast(keep_axes ? wide : restricted(wide, other_axes(axes, x.rank())), x.dtype());
-}
-
 /// The variance or its root, and the mean.
-Values variance(Value x, const OptionalAxes& given, const Operand& correction, bool keep_axes,
-                bool root) {
-  const Axes axes = reduced_axes(x, given);
-  const auto [mean, squares] = moments_of(wide_float(x), axes);
-  const Value count = cast(size_value(x.graph(), product(picked(x.shape(), axes))), DType::F64);
+Values variance(Value x, const Over& over, const Operand& correction, bool keep_axes, bool root) {
+  const Span span(x, over);
+  const auto [mean, squares] = moments_of(wide_float(x), span);
+  const Value count = span.count().as(x.graph(), DType::F64);
   const Value spread = squares / cast(maximum(count - correction, 0), squares.dtype());
-  return {as_result(root ? real<Sqrt>(spread) : spread, x, axes, keep_axes),
-          as_result(mean, x, axes, keep_axes)};
+  return {cast(span.finished(root ? real<Sqrt>(spread) : spread, keep_axes), x.dtype()),
+          cast(span.finished(mean, keep_axes), x.dtype())};
 }
 
-Value logsumexp(Value x, const OptionalAxes& given, bool keep_axes) {
+Value logsumexp(Value x, const Over& over, bool keep_axes) {
   x = cast(x, float_dtype({x}));
-  const Axes axes = reduced_axes(x, given);
-  const Value top = wide_reduce(x, Max, axes, true);
+  const Span span(x, over);
+  const Value top = detached(span.total(x, Max));
   const Value shift = where(eq(abs(top), HUGE_VAL), 0, top);
-  const Value total = wide_reduce(real<Exp>(wide_float(x) - shift), Add, axes, true);
-  return as_result(real<Log>(total) + shift, x, axes, keep_axes);
+  const Value total = span.total(real<Exp>(wide_float(x) - span.spread(shift)), Add);
+  return cast(span.finished(real<Log>(total) + shift, keep_axes), x.dtype());
 }
 
-Value vector_norm(Value x, double order, const OptionalAxes& given, bool keep_axes,
+Value vector_norm(Value x, double order, const Over& over, bool keep_axes,
                   std::optional<DType> dtype) {
   x = cast(x, dtype.value_or(x.dtype()));
-  const Axes axes = reduced_axes(x, given);
+  const Span span(x, over);
   const Value size = abs(wide_float(x));
-  const auto total = [&](Value terms, ScalarOp op = Add) {
-    return wide_reduce(terms, op, axes, true);
-  };
+  const auto total = [&](Value terms, ScalarOp op = Add) { return span.total(terms, op); };
   const auto power = [&](Value base, double exponent) {
     return map(Pow, {base, Operand(exponent).as(x.graph(), base.dtype())});
   };
@@ -60,18 +54,19 @@ Value vector_norm(Value x, double order, const OptionalAxes& given, bool keep_ax
     return order == 2 ? real<Sqrt>(total(size * size))
                       : power(total(power(size, order)), 1 / order);
   }();
-  return as_result(norm, x, axes, keep_axes);
+  return cast(span.finished(norm, keep_axes), x.dtype());
 }
 
 }  // namespace
 
 // Two passes, so that a large mean costs no digits. The second also makes up for its rounding.
-Moments moments_of(Value x, const Axes& axes) {
-  const Size count = product(picked(x.shape(), axes));
-  const Value mean = wide_reduce(x, Add, axes, true) / count;
-  const Value distance = x - mean;
-  const Value excess = wide_reduce(distance, Add, axes, true);
-  const Value squares = wide_reduce(distance * distance, Add, axes, true);
+Moments moments_of(Value x, const Span& span) {
+  const Operand count = span.count();
+  const Value mean = span.total(x, Add) / count;
+  // With that correction, the result does not depend on where distances are measured from.
+  const Value distance = x - span.spread(detached(mean));
+  const Value excess = span.total(distance, Add);
+  const Value squares = span.total(distance * distance, Add);
   return {mean, where(squares < HUGE_VAL, maximum(squares - excess / count * excess, 0), squares)};
 }
 

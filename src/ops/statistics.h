@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "ops/span.h"
 
 namespace serried {
 
@@ -9,7 +9,7 @@ struct Moments {
   Value squares;  // the sum of the squared distances from it
 };
 
-/// Along `axes`, which are kept with an extent of 1. `x` must be a wide float.
-Moments moments_of(Value x, const Axes& axes);
+/// As totals of the span. `x` must be a wide float.
+Moments moments_of(Value x, const Span& span);
 
 }  // namespace serried

@@ -3,7 +3,10 @@
 #include <limits>
 #include <numeric>
 
+#include "ops/creation.h"
+#include "ops/joining.h"
 #include "ops/lowering.h"
+#include "ops/reductions.h"
 #include "ops/registry.h"
 
 namespace serried {
@@ -44,6 +47,15 @@ Expr arrange_formula(Lowering& lowering, Value value, const Index& index, Expr g
     return axis == kNoAxis ? lowering.exprs().integer(0) : index[axis];
   });
   return lowering.read(value.operand(0), source, guard);
+}
+
+Value arrange_derivative(Value result, int /*operand*/, Value cotangent) {
+  const auto& axes = result->get<Axes>("axes");
+  const Value sum = wide_reduce(cotangent, ScalarOp::Add, other_axes(axes, result.rank()), true);
+  const Axes back = map_each(axes_from(0, result.rank()), [&](int axis) {
+    return contains(axes, axis) ? place_of(axis, axes) : kNoAxis;
+  });
+  return arrange(sum, back, result.operand(0).shape());
 }
 
 Type reshape_meta(const Node& node) {
@@ -89,6 +101,10 @@ Expr reshape_formula(Lowering& lowering, Value value, const Index& index, Expr g
   return lowering.read(x, source, guard);
 }
 
+Value reshape_derivative(Value result, int /*operand*/, Value cotangent) {
+  return reshape(cotangent, result.operand(0).shape());
+}
+
 Type slice_meta(const Node& node) {
   const Value x = node.operands[0];
   const int axis = node.get<int>("axis");
@@ -110,6 +126,11 @@ Expr slice_formula(Lowering& lowering, Value value, const Index& index, Expr gua
   const Expr at = exprs.add(exprs.mul(index[axis], exprs.size(value->get<Size>("step"))),
                             exprs.size(value->get<Size>("start")));
   return lowering.read(value.operand(0), with_replaced(index, axis, at), guard);
+}
+
+Value slice_derivative(Value result, int /*operand*/, Value cotangent) {
+  return embed(zeros_like(result.operand(0)), cotangent, result->get<int>("axis"),
+               result->get<Size>("start"), result->get<Size>("step"));
 }
 
 Value select(Value x, int axis, const Size& position) {
@@ -165,9 +186,16 @@ Value repeat(Value x, const Shape& counts) {
 
 }  // namespace
 
-const Primitive kArrange{.name = "arrange", .meta = arrange_meta, .formula = arrange_formula};
-const Primitive kReshape{.name = "reshape", .meta = reshape_meta, .formula = reshape_formula};
-const Primitive kSlice{.name = "slice", .meta = slice_meta, .formula = slice_formula};
+const Primitive kArrange{.name = "arrange",
+                         .meta = arrange_meta,
+                         .formula = arrange_formula,
+                         .derivative = arrange_derivative};
+const Primitive kReshape{.name = "reshape",
+                         .meta = reshape_meta,
+                         .formula = reshape_formula,
+                         .derivative = reshape_derivative};
+const Primitive kSlice{
+    .name = "slice", .meta = slice_meta, .formula = slice_formula, .derivative = slice_derivative};
 
 Arranged as_arranged(Value x) {
   if (x.is(kArrange)) return {x.operand(0), x->get<Axes>("axes")};
@@ -175,10 +203,11 @@ Arranged as_arranged(Value x) {
 }
 
 Value arrange(Value x, Axes axes, const Shape& shape) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.extent(axis) == 1) axes[axis] = kNoAxis;
-  }
   Graph& graph = x.graph();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axes[axis] != kNoAxis && graph.broadcasts(x.extent(axis), shape[axes[axis]]))
+      axes[axis] = kNoAxis;
+  }
   const Value direct = graph.add(kArrange, {x}, {{"axes", axes}, {"shape", shape}});
   auto [core, core_axes] = as_arranged(x);
   for (int& axis : core_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
@@ -252,7 +281,8 @@ Shape broadcast_shape(const Values& values) {
     while (count_of(shape) < value.rank()) shape.insert(shape.begin(), 1);
     for (int back = 1; back <= value.rank(); ++back) {
       Size& extent = shape[shape.size() - back];
-      if (extent == 1) extent = value.extent(value.rank() - back);
+      const Size& own = value.extent(value.rank() - back);
+      if (value.graph().broadcasts(extent, own)) extent = own;
     }
   }
   return shape;

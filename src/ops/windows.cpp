@@ -112,9 +112,17 @@ Value unfold_backward(Value gradient, const Shape& shape, int axis, const Size& 
       .folded();
 }
 
+Value unfold_derivative(Value result, int /*operand*/, Value cotangent) {
+  return unfold_backward(cotangent, result.operand(0).shape(), result->get<int>("axis"),
+                         result->get<Size>("size"), result->get<Size>("step"));
+}
+
 }  // namespace
 
-const Primitive kUnfold{.name = "unfold", .meta = unfold_meta, .formula = unfold_formula};
+const Primitive kUnfold{.name = "unfold",
+                        .meta = unfold_meta,
+                        .formula = unfold_formula,
+                        .derivative = unfold_derivative};
 
 std::vector<Operator> window_operators() {
   return {define("unfold", unfold), define("unfold_backward", unfold_backward)};

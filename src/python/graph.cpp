@@ -89,8 +89,10 @@ void bind_graph(nb::module_& module) {
                         bool changeable) { return exported(x, order, changeable); })
       .def("apply",
            [](Graph& graph, std::string_view name, const nb::args& arguments) {
-             return apply_operator(graph, name,
-                                   std::get<Argument::List>(to_argument(graph, arguments).held));
+             const Results results = apply_operator(
+                 graph, name, std::get<Argument::List>(to_argument(graph, arguments).held));
+             const Value* single = std::get_if<Value>(&results);
+             return single != nullptr ? nb::cast(*single) : nb::cast(std::get<Values>(results));
            })
       .def("measure", [](Graph&, Value integer, double guess) { return measured(integer, guess); })
       .def("require_equal", &Graph::require_equal)

@@ -62,11 +62,11 @@ TEST(Graph, FoldsKeepTheSignOfZero) {
 TEST(Graph, PrintsItsLiveNodes) {
   Graph graph;
   const Value x = input(graph, {DType::F32, {graph.add_symbol(2), 4}});
-  graph.outputs = {graph.add(kScan, {x}, {{"op", ScalarOp::Add}, {"axis", 1}})};
-  graph.add(kScan, {x}, {{"op", ScalarOp::Mul}, {"axis", 0}});
+  graph.outputs = {scan(x, ScalarOp::Add, {1})};
+  scan(x, ScalarOp::Mul, {0});
   EXPECT_EQ(to_string(graph), R"(graph(%0)
   %0: f32[s0, 4] = input(changeable=false)
-  %1: f32[s0, 4] = scan(%0, axis=1, op=add)
+  %1: f32[s0, 4] = scan(%0, axis=1, exclusive=false, op=add, reverse=false)
   return %1
 )");
 }

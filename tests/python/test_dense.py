@@ -61,12 +61,16 @@ def test_a_normalised_block_is_one_kernel_in_each_pass():
     agrees(block, *arguments)
     forward, backward = explain(block, *arguments).programs
     assert len(forward.kernels) == 1
-    assert forward.bytes_written < 1.1 * 500 * 96 * 4
+    # The result, and one tensor in place of the two inputs, which eager does not keep either.
+    assert forward.bytes_written < 2.1 * 500 * 96 * 4
     assert backward.bytes_written <= 2 * 500 * 96 * 4
 
 
 def test_cross_entropy_never_writes_its_log_probabilities():
-    explanation = explain(F.cross_entropy, floats(200, 1000), torch.randint(1000, (200,)))
+    def loss(x, weight, labels):
+        return F.cross_entropy(x @ weight, labels)
+
+    explanation = explain(loss, floats(200, 8), floats(8, 1000), torch.randint(1000, (200,)))
     assert explanation.bytes_written < 1.1 * 200 * 1000 * 4
 
 
@@ -147,3 +151,9 @@ def test_a_window_that_does_not_fit():
 def test_int64_arithmetic_stays_wide():
     run = compiled(lambda x: torch.arange(len(x)) * 1_500_000_000 + x)
     assert run(torch.zeros(4, dtype=torch.int64)).tolist() == [n * 1_500_000_000 for n in range(4)]
+
+
+def test_a_long_scatter_of_single_values_does_not_stall():
+    count = 2**24 + 1000
+    add = compiled(lambda index: torch.zeros(2).index_add(0, index, torch.ones(len(index))))
+    assert add(torch.zeros(count, dtype=torch.int32)).tolist() == [count, 0]

@@ -1,3 +1,4 @@
+import functools
 import inspect
 
 import pytest
@@ -95,6 +96,20 @@ def test_modules_compiled_functions_and_graph_breaks():
     assert len(explain(torch.compile(lambda x: x + 1, backend="serried"), x).kernels) == 1
     assert len(explain(broken, x).programs) == 2
     assert "no graph" in str(explain(lambda: 1))
+
+
+def test_every_way_of_wrapping_a_compiled_function_is_explained():
+    class Positive(torch.nn.Module):
+        @serried.torch.compile
+        def forward(self, x):
+            return x[x > 0].sum()
+
+    in_place = torch.nn.Sequential(torch.nn.Tanh())
+    in_place.compile(backend="serried")
+    module = Positive()
+    for function in (module, module.forward, functools.partial(Positive.forward, module), in_place):
+        explanation = explain(function, torch.randn(9))
+        assert (len(explanation.kernels), explanation.graph_breaks) == (1, ())
 
 
 def test_graph_breaks_are_reported_with_a_way_out():

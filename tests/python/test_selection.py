@@ -148,9 +148,21 @@ def test_one_hot_finds_its_number_of_classes(one_hot):
     run = serried.torch.compile(encode, fullgraph=True, options={"strict": True})
     for i in (tensor([1, 4]), tensor([0, 0]), tensor([[2], [1]])):
         assert run(i).equal(encode(i))
-    with pytest.raises(serried.DataError, match="must be non-negative"):
+    with pytest.raises(serried.DataError, match=r"must be non-negative.*\s+at test_selection.py"):
         run(tensor([-1, -3]))
     assert explain(encode, tensor([1, 4])).graph_breaks[0].avoidable
+
+
+def test_one_hot_with_a_class_count_is_left_to_dynamo():
+    i = tensor([0, 2, 1, 2])
+    run = serried.torch.compile(lambda i: F.one_hot(input=i, num_classes=len(i.unique())))
+    assert run(i).equal(F.one_hot(i))
+
+
+def test_rows_are_not_looked_up_for_what_is_not_selected():
+    run = serried.torch.compile(lambda table, i, mask: table[i[mask]].softmax(1).sum(0))
+    arguments = torch.randn(9, 5000), torch.randint(9, (1000,)), torch.arange(1000) < 10
+    assert explain(run, *arguments).bytes_written < 1e6
 
 
 def test_selection_follows_the_logical_order():

@@ -37,12 +37,12 @@ class Capturing:
         return self.backend(module, inputs)
 
 
-def _one_hot(tensor: torch.Tensor, num_classes: int = -1) -> Any:
-    if num_classes != -1 or tensor.dtype != torch.int64:
-        return torch.ops.aten.one_hot(tensor, num_classes)
-    torch._assert_async((tensor >= 0).all(), "one_hot: Class values must be non-negative.")
-    classes = torch.arange(tensor.max().clamp(min=0).item() + 1, device=tensor.device)
-    return (tensor[..., None] == classes).long()
+def _one_hot(input: torch.Tensor, num_classes: int = -1) -> Any:
+    if input.dtype != torch.int64:
+        return one_hot(input, 1)  # for PyTorch to refuse
+    torch._assert_async((input >= 0).all(), "one_hot: Class values must be non-negative.")
+    classes = torch.arange(input.max().clamp(min=0).item() + 1, device=input.device)
+    return (input[..., None] == classes).long()
 
 
 @functools.cache
@@ -52,7 +52,9 @@ def _teach_dynamo_one_hot() -> None:
     usual = handlers[one_hot]
 
     def handle(function: Any, tracer: Any, *args: Any, **kwargs: Any) -> Any:
-        if not isinstance(innermost_backend(tracer.output.compiler_fn), Capturing):
+        count = args[1] if len(args) > 1 else kwargs.get("num_classes")
+        is_ours = isinstance(innermost_backend(tracer.output.compiler_fn), Capturing)
+        if not is_ours or not (count is None or count.is_constant_match(-1)):
             return usual(function, tracer, *args, **kwargs)
         return VariableTracker.build(tracer, _one_hot).call_function(tracer, args, kwargs)
 

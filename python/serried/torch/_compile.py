@@ -16,8 +16,11 @@ _compiled: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def is_capturing(function: object) -> bool:
-    """Whether this function, method or module came from `compile`."""
-    return any(getattr(function, "__func__", function) is known for known in _compiled)
+    """Whether this callable came from `compile`, or only passes the call on to one that did."""
+    if any(function is known for known in _compiled):
+        return True
+    inner = (getattr(function, name, None) for name in ("__func__", "func", "forward"))
+    return any(is_capturing(callee) for callee in inner if callee is not None)
 
 
 @overload

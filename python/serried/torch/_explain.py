@@ -1,8 +1,10 @@
 import re
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any
 
 import torch
+from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.utils import graph_break_reasons
 
@@ -61,6 +63,15 @@ def _graph_break(cause: GraphCompileReason) -> GraphBreak:
     return GraphBreak(location, reason, is_avoided_by_capturing(cause.reason))
 
 
+def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    function = getattr(function, "_orig_mod", function)
+    if isinstance(function, MethodType):
+        return MethodType(innermost_fn(function.__func__), function.__self__)
+    if getattr(function, "_compiled_call_impl", None):  # after `module.compile()`
+        return function.forward  # type: ignore[attr-defined, no-any-return]
+    return function
+
+
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Compiles a function or module, calls it once, and says what it became.
 
@@ -72,6 +83,6 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
     compile_ = torch._dynamo.optimize(backend, isolate_recompiles=True)
     earlier_breaks = len(graph_break_reasons)
-    compile_(getattr(function, "_orig_mod", function))(*args, **kwargs)
+    compile_(_uncompiled(function))(*args, **kwargs)
     breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
     return Explanation(tuple(_programs(compiler.results)), tuple(breaks))

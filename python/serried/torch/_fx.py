@@ -14,7 +14,7 @@ from torch.fx import Graph, Node
 aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_TORCH_FOLDER = PurePath(torch.__file__).parent
+_LIBRARIES = (PurePath(torch.__file__).parent, PurePath(__file__).parent)
 _PLAIN_NAMES = {
     "_assert_async": "an assertion",
     "_local_scalar_dense": "item",
@@ -54,7 +54,7 @@ def location_of(node: Node) -> str:
 
 def users_line(stack: Sequence[tuple[str, object]]) -> str:
     frames = [(PurePath(file), line) for file, line in stack]
-    users = [frame for frame in frames if not frame[0].is_relative_to(_TORCH_FOLDER)]
+    users = [frame for frame in frames if not any(map(frame[0].is_relative_to, _LIBRARIES))]
     return next((f"{file.name}:{line}" for file, line in reversed(users or frames)), "")
 
 

@@ -198,7 +198,10 @@ class LoopNest {
       next =
           b_.CreateSelect(tile_.mask(lanes), next, tile_.broadcast(identity(aggregate), 0, lanes));
     }
-    b_.CreateStore(emit_operation(b_, aggregate->op, aggregate->dtype, {total(aggregate), next}),
+    llvm::Value* before = total(aggregate);
+    if (aggregate->operands.size() > 1)
+      before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
+    b_.CreateStore(emit_operation(b_, aggregate->op, aggregate->dtype, {before, next}),
                    totals_[aggregate]);
   }
 

@@ -11,7 +11,7 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
                    std::span<const int64_t> symbols, std::span<const View> views,
                    const Workers& workers) {
   const View& first = views[call.operands[0]];
-  const DType dtype = program.buffers[call.operands[0]].dtype;
+  const DType dtype = program.buffers[call.operands.back()].dtype;
   const auto result = [&](int position) -> std::span<int64_t> {
     const auto id = call.results[position];
     if (!id) return {};
@@ -31,9 +31,12 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
                                                   : mask.write_ranks(result(0).data());
     }
     case Algorithm::SortAscending:
-    case Algorithm::SortDescending:
-      return sort_rows(first, dtype, call.algorithm == Algorithm::SortDescending, result(0),
-                       workers);
+    case Algorithm::SortDescending: {
+      const bool descending = call.algorithm == Algorithm::SortDescending;
+      if (call.operands.size() == 1) return sort_rows(first, dtype, descending, result(0), workers);
+      return sort_parts(views[call.operands[1]], first, dtype, descending, result(0).data(),
+                        workers);
+    }
     case Algorithm::SearchLeft:
     case Algorithm::SearchRight:
       return search_rows(first, views[call.operands[1]], dtype,

@@ -12,6 +12,7 @@
 
 #include "core/error.h"
 #include "core/polynomial.h"
+#include "loops/program.h"
 
 namespace serried {
 namespace {
@@ -91,6 +92,33 @@ void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
   }
 }
 
+/// Sorts one stretch of a row after another, in the same memory.
+template <class T>
+class StretchSorter {
+ public:
+  StretchSorter(Matrix<T> matrix, bool descending) : matrix_(matrix), descending_(descending) {}
+
+  void sort(int64_t row, int64_t begin, int64_t end, std::span<int64_t> positions) {
+    entries_.resize(end - begin);
+    for (int64_t column = begin; column < end; ++column) {
+      const uint64_t key = key_of(matrix_(row, column));
+      entries_[column - begin] = {descending_ ? ~key : key, column};
+    }
+    if (positions.size() * 16 < entries_.size()) {
+      std::partial_sort(entries_.begin(), entries_.begin() + std::ssize(positions), entries_.end());
+    } else {
+      sort_entries(entries_, spare_);
+    }
+    for (size_t i = 0; i < positions.size(); ++i) positions[i] = entries_[i].position;
+  }
+
+ private:
+  Matrix<T> matrix_;
+  bool descending_;
+  std::vector<Entry> entries_;
+  std::vector<Entry> spare_;
+};
+
 /// Ranks `count` keys, and gives the first position of each rank. Keys equal to `apart` all differ.
 template <class Key>
 std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> apart,
@@ -168,19 +196,26 @@ void sort_rows(const View& rows, DType dtype, bool descending, std::span<int64_t
   with_matrix(rows, dtype, [&](auto matrix) {
     const int64_t wanted = std::ssize(positions) / matrix.rows;
     for_each_run(workers, matrix.rows, kRun / matrix.columns + 1, [&](int64_t begin, int64_t end) {
-      std::vector<Entry> entries(matrix.columns);
-      std::vector<Entry> spare;
-      for (int64_t row = begin; row < end; ++row) {
-        for (int64_t column = 0; column < matrix.columns; ++column) {
-          const uint64_t key = key_of(matrix(row, column));
-          entries[column] = {descending ? ~key : key, column};
-        }
-        if (wanted * 16 < matrix.columns) {
-          std::partial_sort(entries.begin(), entries.begin() + wanted, entries.end());
-        } else {
-          sort_entries(entries, spare);
-        }
-        for (int64_t i = 0; i < wanted; ++i) positions[row * wanted + i] = entries[i].position;
+      StretchSorter sorter(matrix, descending);
+      for (int64_t row = begin; row < end; ++row)
+        sorter.sort(row, 0, matrix.columns, positions.subspan(row * wanted, wanted));
+    });
+  });
+}
+
+void sort_parts(const View& rows, const View& bounds, DType dtype, bool descending,
+                int64_t* positions, const Workers& workers) {
+  const auto* offsets = reinterpret_cast<const int64_t*>(bounds.data) + Partition::kStart;
+  const int64_t parts = bounds.shape[0] - Partition::kExtraBounds;
+  with_matrix(rows, dtype, [&](auto matrix) {
+    const int64_t run = kRun / (matrix.columns / (parts + 1) + 1) + 1;
+    for_each_run(workers, matrix.rows * parts, run, [&](int64_t begin, int64_t end) {
+      StretchSorter sorter(matrix, descending);
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t row = task / parts;
+        const int64_t* const part = offsets + task % parts;
+        int64_t* const into = positions + row * matrix.columns;
+        sorter.sort(row, part[0], part[1], {into + part[0], into + part[1]});
       }
     });
   });

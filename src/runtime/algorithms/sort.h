@@ -13,6 +13,9 @@ namespace serried {
 void sort_rows(const View& rows, DType dtype, bool descending, std::span<int64_t> positions,
                const Workers& workers);
 
+/// The same for each part of each row, by the `bounds` of a partition that covers a row.
+void sort_parts(const View& rows, const View& bounds, DType dtype, bool descending,
+                int64_t* positions, const Workers& workers);
 void search_rows(const View& sorted, const View& values, DType dtype, bool right, int64_t* places,
                  const Workers& workers);
 

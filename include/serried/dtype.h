@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace serried {
+
+enum class DType : uint8_t { Bool, U8, I8, I16, I32, I64, F16, BF16, F32, F64 };
+
+/// The dtype that holds a C++ type.
+template <class T>
+constexpr DType dtype_of() {
+  static_assert(
+      std::is_arithmetic_v<T> && sizeof(T) <= 8 && (std::is_signed_v<T> || sizeof(T) == 1),
+      "Serried has no dtype for this type");
+  if (std::is_same_v<T, bool>) return DType::Bool;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::F32 : DType::F64;
+  if (sizeof(T) == 1) return std::is_signed_v<T> ? DType::I8 : DType::U8;
+  if (sizeof(T) == 2) return DType::I16;
+  return sizeof(T) == 4 ? DType::I32 : DType::I64;
+}
+
+/// Where a tensor's values are. On `Meta` there are none, only a dtype and a shape.
+enum class Device : uint8_t { Cpu, Meta };
+
+}  // namespace serried
