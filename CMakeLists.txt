@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(serried LANGUAGES C CXX)
+project(Serried VERSION 0.1.0 LANGUAGES C CXX)
 
+option(SERRIED_BUILD_LIBRARY "Build and install the C++ library" ON)
 option(SERRIED_BUILD_TESTS "Build the C++ tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -10,7 +11,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
 find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+set(BLA_VENDOR OpenBLAS)
+find_package(BLAS REQUIRED)
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
 
 function(ask_llvm variable)
@@ -28,28 +36,49 @@ ask_llvm(llvm_libraries --link-static --libfiles orcjit passes native)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/python/[^/]*$")
-add_library(serried STATIC ${sources})
-target_include_directories(serried PUBLIC include src)
-target_include_directories(serried SYSTEM PRIVATE ${llvm_headers})
+add_library(serried_objects OBJECT ${sources})
+target_include_directories(serried_objects PUBLIC include src)
+target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
 # The interpreter must round as generated code does.
-target_compile_options(serried PUBLIC -Wall -Wextra -ffp-contract=off
-                                      -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
-target_link_libraries(serried PUBLIC fmt::fmt PRIVATE ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
+target_compile_options(serried_objects PUBLIC -Wall -Wextra -ffp-contract=off
+                                              -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+target_link_libraries(serried_objects PUBLIC fmt::fmt
+                      PRIVATE BLAS::BLAS Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
-target_link_options(serried INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+
+# The C++ library. The Python module has all the same objects, and does not need it.
+if(SERRIED_BUILD_LIBRARY)
+  include(CMakePackageConfigHelpers)
+  include(GNUInstallDirs)
+  add_library(serried SHARED)
+  add_library(Serried::serried ALIAS serried)
+  set_target_properties(serried PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  target_link_libraries(serried PRIVATE serried_objects)
+  target_compile_features(serried PUBLIC cxx_std_20)
+  target_include_directories(serried PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  write_basic_package_version_file(SerriedConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+  set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Serried)
+  install(TARGETS serried EXPORT SerriedConfig)
+  install(DIRECTORY include/serried TYPE INCLUDE)
+  install(EXPORT SerriedConfig NAMESPACE Serried:: DESTINATION ${package_folder})
+  install(FILES ${PROJECT_BINARY_DIR}/SerriedConfigVersion.cmake DESTINATION ${package_folder})
+endif()
 
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
   nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
-  target_link_libraries(_core PRIVATE serried)
-  install(TARGETS _core LIBRARY DESTINATION serried)
+  target_link_libraries(_core PRIVATE serried_objects)
+  install(TARGETS _core LIBRARY DESTINATION serried COMPONENT python)
 endif()
 
 if(SERRIED_BUILD_TESTS)
   find_package(GTest REQUIRED)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(serried_tests ${test_sources})
-  target_link_libraries(serried_tests PRIVATE serried GTest::gtest_main GTest::gmock)
+  target_link_libraries(serried_tests PRIVATE serried_objects  GTest::gtest_main GTest::gmock)
 endif()

@@ -1,7 +1,7 @@
 # `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
 
-PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-19 cmake libfmt-dev \
-            libgmock-dev libgtest-dev libzstd-dev lld-19 llvm-19-dev ninja-build python3-dev \
+PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-19 cmake graphviz libfmt-dev \
+            libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build python3-dev \
             python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
 JOBS ?= $(shell nproc)

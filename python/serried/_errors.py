@@ -10,9 +10,13 @@ class IndexRangeError(DataError, IndexError):
     """An index that is out of range."""
 
 
+class DataDependentError(Error):
+    """A size or a value was asked for that only the data could give, and there is no data."""
+
+
 class NotCompiledError(Error):
     """An operator would have run in ATen, under ``options={"strict": True}``."""
 
 
-for _public in (Error, DataError, IndexRangeError, NotCompiledError):
+for _public in (Error, DataError, IndexRangeError, DataDependentError, NotCompiledError):
     _public.__module__ = "serried"

@@ -5,9 +5,9 @@
 namespace serried {
 
 void Requirement::enforce(std::span<const int64_t> symbols) const {
+  if (holds(symbols)) return;
   const int64_t a = left.evaluate(symbols);
   const int64_t b = right.evaluate(symbols);
-  if (relation == Relation::Equal ? a == b : a <= b) return;
   std::string message = origin.blame(fmt::format(fmt::runtime(problem), a, b));
   for (const int side : {0, 1}) {
     if (sources[side].empty()) continue;

@@ -28,6 +28,12 @@ struct Requirement {
     return found;
   }
 
+  bool holds(std::span<const int64_t> symbols) const {
+    const int64_t a = left.evaluate(symbols);
+    const int64_t b = right.evaluate(symbols);
+    return relation == Relation::Equal ? a == b : a <= b;
+  }
+
   /// Throws Error if it does not hold.
   void enforce(std::span<const int64_t> symbols) const;
 };

@@ -13,7 +13,10 @@ namespace serried::python {
 
 namespace nb = nanobind;
 
+void bind_exchange(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_transforms(nb::module_& module);
 
 }  // namespace serried::python

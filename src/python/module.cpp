@@ -15,6 +15,8 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
     raise("IndexRangeError", error);
   } catch (const serried::DataError& error) {
     raise("DataError", error);
+  } catch (const serried::DataDependentError& error) {
+    raise("DataDependentError", error);
   } catch (const serried::Error& error) {
     raise("Error", error);
   }
@@ -28,4 +30,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(raise_in_python);
   serried::python::bind_graph(module);
   serried::python::bind_program(module);
+  serried::python::bind_tensor(module);
+  serried::python::bind_exchange(module);
+  serried::python::bind_transforms(module);
 }

@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "python/dlpack.h"
 #include "runtime/memory.h"
 
 namespace serried::python {
@@ -12,15 +13,6 @@ namespace {
 
 // The threads of the framework's pool do not exist in a forked child.
 const pid_t kFirstProcess = getpid();
-
-nb::dlpack::dtype dlpack_dtype(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = is_float(dtype) ? Code::Float : Code::Int;
-  if (dtype == DType::Bool) code = Code::Bool;
-  if (dtype == DType::U8) code = Code::UInt;
-  if (dtype == DType::BF16) code = Code::Bfloat;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytes_of(dtype)), 1};
-}
 
 nb::list to_list(std::span<const int64_t> numbers) {
   nb::list list;

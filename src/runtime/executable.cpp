@@ -29,11 +29,12 @@ std::string text_of(std::span<const int64_t> shape) {
 /// The state of one call.
 class Executable::Run {
  public:
-  Run(Executable& executable, Host& host, const Workers& workers)
+  Run(Executable& executable, Host& host, const Workers& workers, Replay* replay)
       : executable_(executable),
         program_(executable.program_),
         host_(host),
         workers_(workers),
+        replay_(replay),
         symbols_(program_.hints),
         views_(program_.buffers.size()),
         temporaries_(program_.buffers.size()) {}
@@ -45,6 +46,7 @@ class Executable::Run {
       const double start = kProfiling ? milliseconds_now() : 0;
       std::visit([&](const auto& step) { perform(step, plan); }, program_.steps[i]);
       if (kProfiling) print_time(milliseconds_now() - start, title_of(program_.steps[i]));
+      if (replay_ != nullptr && replay_->is_possible()) record(program_.steps[i], plan);
       for (const BufferId buffer : plan.released) {
         program_.buffers[buffer].is_hosts() ? host_.release(buffer) : temporaries_[buffer].reset();
       }
@@ -105,6 +107,18 @@ class Executable::Run {
     }
   }
 
+  void record(const Step& step, const StepPlan& plan) {
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) return replay_->give_up();
+    for (const BufferId id : plan.allocated) {
+      const Buffer& buffer = program_.buffers[id];
+      if (!buffer.is_hosts())
+        replay_->add_temporary(id, element_count(views_[id].shape) * bytes_of(buffer.dtype));
+    }
+    executable_.runners_.at(kernel).record(Blocks(*kernel, symbols_, views_), symbols_, views_,
+                                           *replay_);
+  }
+
   void perform(const Kernel& kernel, const StepPlan& plan) {
     const Blocks blocks(kernel, symbols_, views_);
     for (const SymbolId symbol : kernel.block_counts) symbols_[symbol] = blocks.count();
@@ -133,6 +147,7 @@ class Executable::Run {
   const Program& program_;
   Host& host_;
   const Workers& workers_;
+  Replay* replay_;
   std::vector<int64_t> symbols_;
   std::vector<View> views_;
   std::vector<Memory> temporaries_;
@@ -146,8 +161,8 @@ Executable::Executable(Program program, Backend backend)
   }
 }
 
-std::vector<int64_t> Executable::run(Host& host, const Workers& workers) {
-  return Run(*this, host, workers).finish();
+std::vector<int64_t> Executable::run(Host& host, const Workers& workers, Replay* replay) {
+  return Run(*this, host, workers, replay).finish();
 }
 
 }  // namespace serried

@@ -22,7 +22,7 @@ class Executable {
   const Program& program() const { return program_; }
 
   /// The host holds the inputs before, and the outputs after. Gives the value of each symbol.
-  std::vector<int64_t> run(Host& host, const Workers& workers);
+  std::vector<int64_t> run(Host& host, const Workers& workers, Replay* replay = nullptr);
 
  private:
   class Run;

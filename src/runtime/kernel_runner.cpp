@@ -126,6 +126,14 @@ void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
   }
 }
 
+void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols,
+                          std::span<const View> views, Replay& replay) {
+  const bool has_margins = kernel_.partition && !kernel_.partition->covers;
+  if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
+  if (blocks.count() == 0) return;
+  for (StageCode& code : code_) replay.add_stage(code.prepare(symbols, views), blocks[0]);
+}
+
 void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
                        std::span<const View> views, const Workers& workers) {
   if (blocks.count() == 0) return;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "runtime/blocks.h"
+#include "runtime/replay.h"
 #include "runtime/stage_code.h"
 #include "runtime/workers.h"
 
@@ -16,6 +17,10 @@ class KernelRunner {
   /// Throws DataError if a check fails.
   void run(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
            const Workers& workers);
+
+  /// Adds what `run` has just done, if that was a single block.
+  void record(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
+              Replay& replay);
 
  private:
   class Frame;

@@ -1,0 +1,184 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "serried/dim.h"
+#include "serried/dtype.h"
+#include "serried/location.h"
+
+namespace serried {
+
+struct TensorState;
+struct Subscript;
+
+/// An immutable array of values, which is cheap to copy. Views share its memory.
+class SERRIED_API Tensor {
+ public:
+  DType dtype() const;
+  Device device() const;
+  int rank() const;
+  Dims shape() const;
+  /// How many axes are ragged. They follow the first.
+  int ragged_rank() const;
+
+  /// As in NumPy. `x[{a, b}]` is Python's `x[a, b]`.
+  Tensor operator[](const Subscript& subscript) const;
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
+
+  // These need a dense tensor with data.
+  const void* data() const;
+  /// In elements.
+  std::vector<int64_t> strides() const;
+  /// The values in row-major order, converted to `T`.
+  template <class T>
+  std::vector<T> to_vector(Location where = {}) const {
+    const Tensor dense = materialised(dtype_of<T>(), where);
+    const auto* first = static_cast<const T*>(dense.data());
+    return {first, first + dense.shape()[0].value()};
+  }
+  /// The only value.
+  template <class T>
+  T item(Location where = {}) const {
+    return *static_cast<const T*>(single(dtype_of<T>(), where).data());
+  }
+  explicit operator bool() const { return item<bool>(std::source_location()); }
+
+  // Internal.
+  explicit Tensor(std::shared_ptr<const TensorState> state) : state_(std::move(state)) {}
+  const TensorState& state() const { return *state_; }
+
+ private:
+  Tensor materialised(DType dtype, Location where) const;
+  Tensor single(DType dtype, Location where) const;
+
+  std::shared_ptr<const TensorState> state_;
+};
+
+using Tensors = std::vector<Tensor>;
+
+/// A tensor or a number, as operators take them. A number does not widen a tensor's dtype.
+struct SERRIED_API TensorArg {
+  // NOLINTBEGIN(google-explicit-constructor)
+  TensorArg(Tensor tensor, Location where = {}) : tensor(std::move(tensor)), where(where) {}
+  TensorArg(const Dim& size, Location where = {});
+  TensorArg(double number, Location where = {});
+  template <std::integral T>
+  TensorArg(T number, Location where = {})
+      : TensorArg(static_cast<int64_t>(number), std::is_same_v<T, bool>, where) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  Tensor tensor;
+  Location where;
+
+ private:
+  TensorArg(int64_t number, bool is_truth, Location where);
+};
+
+/// A tensor with at least one ragged axis. It is one all the same, and every operator takes it.
+class SERRIED_API Ragged : public Tensor {
+ public:
+  /// Throws Error if the tensor is dense.
+  Ragged(Tensor tensor);  // NOLINT(google-explicit-constructor)
+
+  // The values may be ragged themselves.
+  static Ragged from_lengths(const TensorArg& values, const TensorArg& lengths);
+  /// The offsets need not start at 0, or end with the values.
+  static Ragged from_offsets(const TensorArg& values, const TensorArg& offsets);
+  /// The ids may come in any order. `size` is the number of rows.
+  static Ragged from_row_ids(const TensorArg& values, const TensorArg& row_ids,
+                             const std::optional<Dim>& size = {});
+  static Ragged from_padded(const TensorArg& padded, const TensorArg& lengths,
+                            const std::optional<Dim>& output_size = {});
+  template <class T>
+  static Ragged from_lists(const std::vector<std::vector<T>>& rows);
+
+  /// All rows, end to end.
+  Tensor values(Location where = {}) const;
+  Tensor lengths(int axis = 1, Location where = {}) const;
+  /// From 0.
+  Tensor offsets(Location where = {}) const;
+  Tensor row_ids(Location where = {}) const;
+  Ragged with_values(const TensorArg& values) const;
+  /// Pads the innermost ragged axis to `size`, or cuts it. By default that is its longest row's.
+  Tensor to_padded(const std::optional<Dim>& size = {}, const TensorArg& fill_value = 0,
+                   Location where = {}) const;
+};
+
+/// Python's `start:stop:step`.
+struct Slice {
+  std::optional<Dim> start{};
+  std::optional<Dim> stop{};
+  int step = 1;
+};
+
+struct NewAxis {};
+struct Ellipsis {};
+
+struct Subscript {
+  template <class T>
+    requires std::convertible_to<T, std::variant<Dim, Slice, Tensor, NewAxis, Ellipsis>>
+  Subscript(T item, Location where = {})
+      : item(std::move(item)), where(where) {}  // NOLINT(google-explicit-constructor)
+
+  std::variant<Dim, Slice, Tensor, NewAxis, Ellipsis> item;
+  Location where;
+};
+
+/// A tensor on memory of the caller's, which `owner` keeps alive, and which Serried never writes
+/// to. Strides count elements, and by default are those of row-major order.
+SERRIED_API Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& shape,
+                               std::shared_ptr<const void> owner = nullptr,
+                               const std::vector<int64_t>& strides = {});
+
+/// A vector with a copy of these values.
+template <class T>
+Tensor asarray(const std::vector<T>& values) {
+  const std::shared_ptr<T[]> copy(new T[values.size()]);
+  std::copy(values.begin(), values.end(), copy.get());
+  return from_memory(copy.get(), dtype_of<T>(), {static_cast<int64_t>(values.size())}, copy);
+}
+
+template <class T>
+Tensor asarray(std::initializer_list<T> values) {
+  return asarray(std::vector<T>(values));
+}
+
+template <class T>
+Ragged Ragged::from_lists(const std::vector<std::vector<T>>& rows) {
+  std::vector<T> values;
+  std::vector<int64_t> lengths;
+  for (const std::vector<T>& row : rows) {
+    values.insert(values.end(), row.begin(), row.end());
+    lengths.push_back(static_cast<int64_t>(row.size()));
+  }
+  if constexpr (std::is_arithmetic_v<T>) {
+    return from_lengths(asarray(values), asarray(lengths));
+  } else {
+    return from_lengths(from_lists(values), asarray(lengths));
+  }
+}
+
+/// The dtype and shape of a tensor.
+struct Spec {
+  DType dtype;
+  Dims shape;
+};
+
+/// Such as "f32[users, ragged, 64]".
+SERRIED_API std::string to_string(const Spec& spec);
+/// The values, with the middle of a long axis left out, and then the spec.
+SERRIED_API std::string to_string(const Tensor& x);
+SERRIED_API std::ostream& operator<<(std::ostream& stream, const Tensor& x);
+
+/// The threads that a call may use. By default there is one for each core.
+SERRIED_API int thread_count();
+SERRIED_API void set_thread_count(int count);
+
+}  // namespace serried

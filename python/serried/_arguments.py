@@ -1,0 +1,64 @@
+"""From what users pass to what operators take."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+import serried
+from serried import _core
+from serried._core import Device, DimHandle
+from serried._dim import Dim, Size
+
+if TYPE_CHECKING:
+    from serried._tensor import Tensor
+
+Operand: TypeAlias = Any  # a Tensor, a number, a Dim, or whatever `asarray` takes
+Axis: TypeAlias = int | Sequence[int] | None
+Shape: TypeAlias = Size | Sequence[Size]
+
+_PACKAGE = str(PurePath(__file__).parent)
+
+
+def callers_line() -> str:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return "" if frame is None else f"{PurePath(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+
+def operand(x: Operand) -> Tensor:
+    """A number stays one, and so does not widen a tensor's dtype."""
+    if isinstance(x, np.bool_ | np.integer | np.floating):
+        x = x.item()
+    return _core.number(x) if isinstance(x, int | float | Dim) else serried.asarray(x)
+
+
+def optional(x: Operand | None) -> Tensor | None:
+    return None if x is None else operand(x)
+
+
+def operands(tensors: Iterable[Operand]) -> list[Tensor]:
+    return [operand(x) for x in tensors]
+
+
+def size(value: Size | None) -> DimHandle | None:
+    """It may then change from call to call, without new code."""
+    return None if value is None else DimHandle(value)
+
+
+def sizes(shape: Shape) -> list[DimHandle]:
+    return [DimHandle(value) for value in (shape if isinstance(shape, Iterable) else [shape])]
+
+
+def call(name: str, *arguments: object) -> tuple[Any, ...]:
+    return tuple(_core.apply(name, arguments, Device.cpu))
+
+
+def call_for_one(name: str, *arguments: object, device: Device = Device.cpu) -> Tensor:
+    return _core.apply(name, arguments, device)[0]

@@ -1,0 +1,149 @@
+"""New tensors, and tensors on the memory of other libraries."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from serried import _core
+from serried._arguments import Operand, Shape, call_for_one, operand, size, sizes
+from serried._core import Device, DType
+from serried._dim import Dim, Size
+from serried._dtypes import FLOATS, NAMES, DTypeLike, as_device, as_dtype, optional_dtype
+from serried._errors import Error
+from serried._tensor import Tensor
+
+_PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__", "__dlpack__")
+
+
+def is_array(x: object) -> bool:
+    return any(hasattr(type(x), protocol) for protocol in _PROTOCOLS)
+
+
+def from_dlpack(x: Any, /) -> Tensor:
+    """A tensor on the memory of `x`."""
+    # PyTorch's lazy negation is lost on the way.
+    x = x.resolve_neg() if hasattr(x, "resolve_neg") else x
+    return _core.from_dlpack(x.__dlpack__(max_version=(1, 0)))
+
+
+def _from_numpy(array: NDArray[Any]) -> Tensor:
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        raise Error("the array has masked elements, and Serried has no nulls; fill them first")
+    as_dtype(array.dtype)
+    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return from_dlpack(array)
+
+
+def _from_python(x: object, dtype: DType | None) -> Tensor:
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise Error("the lists differ in length; `Ragged.from_lists` takes those") from error
+    first = x
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    has_own_dtype = hasattr(first, "dtype")
+    if dtype is None and array.dtype == np.float64 and not has_own_dtype:
+        array = array.astype(np.float32)
+    if dtype is not None and dtype not in FLOATS and dtype is not DType.bool and array.size:
+        limits = np.iinfo(NAMES[dtype])
+        if array.dtype.kind in "iuf" and not limits.min <= array.min() <= array.max() <= limits.max:
+            raise Error(f"a value does not fit in {dtype.name}")
+    return _from_numpy(array)
+
+
+def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """A tensor of `x`: on its memory if it is an array of NumPy, DLPack or Arrow, else a copy.
+
+    An Arrow array of lists gives a `Ragged`. Python's floats become float32.
+    """
+    wanted = optional_dtype(dtype)
+    if isinstance(x, Tensor):
+        tensor = x
+    elif isinstance(x, np.ndarray):
+        tensor = _from_numpy(x)
+    elif isinstance(x, Dim):
+        tensor, wanted = _core.number(x), wanted or DType.i64
+    elif hasattr(x, "__arrow_c_array__"):
+        tensor = _core.from_arrow(*x.__arrow_c_array__())
+    elif hasattr(x, "__arrow_c_stream__"):
+        tensor = _core.from_arrow_stream(x.__arrow_c_stream__())
+    elif hasattr(x, "__dlpack__"):
+        tensor = from_dlpack(x)
+    else:
+        tensor = _from_python(x, wanted)
+    if wanted is not None and (wanted is not tensor.dtype or tensor._handle.is_number):
+        tensor = astype(tensor, wanted)
+    if device is None or as_device(device).name == tensor.device:
+        return tensor
+    if device == "cpu":
+        tensor._handle.require_data("asarray")
+    return call_for_one("astype", tensor, tensor.dtype, device=Device.meta)
+
+
+def astype(x: Operand, dtype: DTypeLike, /) -> Tensor:
+    return call_for_one("astype", operand(x), as_dtype(dtype))
+
+
+def full(
+    shape: Shape, fill_value: Operand, *, dtype: DTypeLike | None = None, device: str | None = None
+) -> Tensor:
+    value = operand(fill_value)
+    natural = DType.f32 if value._handle.is_number and value.dtype in FLOATS else value.dtype
+    wanted = optional_dtype(dtype) or natural
+    return call_for_one(
+        "full", sizes(shape), _literal(fill_value), wanted, device=as_device(device)
+    )
+
+
+def _literal(value: Operand) -> object:
+    """An integer is passed as a size, so that it is checked against the dtype."""
+    return size(value) if type(value) is int else operand(value)
+
+
+def zeros(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    return full(shape, 0.0, dtype=dtype, device=device)
+
+
+def ones(shape: Shape, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    return full(shape, 1.0, dtype=dtype, device=device)
+
+
+def empty(shape: Shape, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
+    """As tensors never change, this is mostly of use with ``device="meta"``."""
+    return zeros(shape, dtype=dtype, device=device)
+
+
+def full_like(x: Operand, /, fill_value: Operand, *, dtype: DTypeLike | None = None) -> Tensor:
+    return call_for_one("full_like", operand(x), _literal(fill_value), optional_dtype(dtype))
+
+
+def zeros_like(x: Operand, /, *, dtype: DTypeLike | None = None) -> Tensor:
+    return full_like(x, 0, dtype=dtype)
+
+
+def ones_like(x: Operand, /, *, dtype: DTypeLike | None = None) -> Tensor:
+    return full_like(x, 1, dtype=dtype)
+
+
+def arange(
+    start: Size | float,
+    /,
+    stop: Size | float | None = None,
+    step: int | float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Tensor:
+    first: Any = 0 if stop is None else start
+    last: Any = start if stop is None else stop
+    if step == 0:
+        raise Error("arange: the step must not be zero")
+    is_real = any(isinstance(number, float) for number in (first, last, step))
+    length = math.ceil((last - first) / step) if is_real else -((first - last) // step)
+    wanted = optional_dtype(dtype) or (DType.f32 if is_real else DType.i64)
+    arguments = operand(first), operand(step), size(length), wanted
+    return call_for_one("arange", *arguments, device=as_device(device))

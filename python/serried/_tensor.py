@@ -1,0 +1,316 @@
+"""The two classes of values. Their methods are short for the functions of the same names."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+import serried as sr
+from serried import _core
+from serried._arguments import Axis, Operand, Shape, call_for_one, callers_line, operand
+from serried._arguments import size as _size
+from serried._core import DType, TensorHandle
+from serried._dim import Dim, Size
+from serried._dtypes import FLOATS, DTypeLike
+from serried._errors import Error
+
+
+def _forward(name: str) -> Any:
+    return lambda self, other: NotImplemented if other is None else getattr(sr, name)(self, other)
+
+
+def _reflected(name: str) -> Any:
+    return lambda self, other: getattr(sr, name)(other, self)
+
+
+def _subscript(item: Any) -> object:
+    if item is None or item is Ellipsis:
+        return "newaxis" if item is None else "ellipsis"
+    if isinstance(item, slice):
+        step = 1 if item.step is None else operator.index(item.step)
+        return [_size(item.start), _size(item.stop), step]
+    if isinstance(item, int | Dim | np.integer) and not isinstance(item, bool):
+        return _size(cast(Size, item))
+    return _integers(item)
+
+
+class Tensor:
+    """An immutable array of values. Make one with `asarray`."""
+
+    __slots__ = ("_handle",)
+    __array_priority__ = 100  # so that NumPy leaves mixed arithmetic to this class
+    _handle: TensorHandle
+
+    def __init__(self) -> None:
+        raise TypeError("make a tensor with serried.asarray, or with one of Ragged's from_ methods")
+
+    @property
+    def dtype(self) -> DType:
+        return self._handle.dtype
+
+    @property
+    def device(self) -> str:
+        return self._handle.device.name
+
+    @property
+    def ndim(self) -> int:
+        return self._handle.rank
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Integers, or `Dim`s while a function is traced. A ragged axis has None."""
+        return self._handle.shape
+
+    @property
+    def size(self) -> Size:
+        """The number of elements."""
+        return cast(Size, math.prod(self.shape))
+
+    @property
+    def T(self) -> Tensor:
+        if self.ndim != 2:
+            raise Error(f"T needs a matrix, not rank {self.ndim}; use `mT` or `permute_dims`")
+        return self.mT
+
+    @property
+    def mT(self) -> Tensor:
+        return sr.matrix_transpose(self)
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return sr.astype(self, dtype)
+
+    def reshape(self, shape: Shape, *more: Size) -> Tensor:
+        return sr.reshape(self, (cast(Size, shape), *more) if more else shape)
+
+    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.sum(self, axis, keepdims=keepdims)
+
+    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.prod(self, axis, keepdims=keepdims)
+
+    def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.mean(self, axis, keepdims=keepdims)
+
+    def max(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.max(self, axis, keepdims=keepdims)
+
+    def min(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.min(self, axis, keepdims=keepdims)
+
+    def argmax(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.argmax(self, axis, keepdims=keepdims)
+
+    def argmin(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.argmin(self, axis, keepdims=keepdims)
+
+    def any(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.any(self, axis, keepdims=keepdims)
+
+    def all(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
+        return sr.all(self, axis, keepdims=keepdims)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._handle.item()
+
+    def tolist(self) -> Any:
+        """The elements, in nested lists."""
+        self._handle.require_data("tolist")
+        return np.asarray(self.astype(DType.f32) if self.dtype is DType.bf16 else self).tolist()
+
+    def __getitem__(self, index: Any) -> Tensor:
+        items = index if isinstance(index, tuple) else (index,)
+        return call_for_one("getitem", self, [_subscript(item) for item in items])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        raise TypeError("tensors never change; `where` and `index_copy` make a changed one")
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a tensor of rank 0 has no length")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        self._handle.require_data("a branch")
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype in FLOATS or self.ndim > 0:
+            raise TypeError("only an integer tensor of rank 0 can stand for an integer")
+        return int(self)
+
+    def __format__(self, style: str) -> str:
+        return format(self.item(), style) if style else repr(self)
+
+    def __repr__(self) -> str:
+        return repr(self._handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        wide = self.astype(DType.f32) if self.dtype is DType.bf16 else self
+        return sr.astype, (np.asarray(wide), self.dtype.name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if self.dtype is DType.bf16:
+            raise Error("NumPy has no bfloat16; cast to float32 first")
+        return np.asarray(np.from_dlpack(self), dtype=dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return _core.to_dlpack(self._handle).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return _core.to_dlpack(self._handle).__dlpack_device__()
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        return _core.to_arrow(self._handle)
+
+    def __neg__(self) -> Tensor:
+        return sr.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return self
+
+    def __abs__(self) -> Tensor:
+        return sr.abs(self)
+
+    def __invert__(self) -> Tensor:
+        return sr.bitwise_invert(self)
+
+    __add__, __radd__ = _forward("add"), _reflected("add")
+    __sub__, __rsub__ = _forward("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _forward("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _forward("divide"), _reflected("divide")
+    __floordiv__, __rfloordiv__ = _forward("floor_divide"), _reflected("floor_divide")
+    __mod__, __rmod__ = _forward("remainder"), _reflected("remainder")
+    __pow__, __rpow__ = _forward("pow"), _reflected("pow")
+    __matmul__, __rmatmul__ = _forward("matmul"), _reflected("matmul")
+    __and__, __rand__ = _forward("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _forward("bitwise_or"), _reflected("bitwise_or")
+    __xor__, __rxor__ = _forward("bitwise_xor"), _reflected("bitwise_xor")
+    __lshift__, __rlshift__ = _forward("bitwise_left_shift"), _reflected("bitwise_left_shift")
+    __rshift__, __rrshift__ = _forward("bitwise_right_shift"), _reflected("bitwise_right_shift")
+    __eq__, __ne__ = _forward("equal"), _forward("not_equal")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+
+
+def _ragged(name: str, *arguments: object) -> Ragged:
+    return cast(Ragged, call_for_one(name, *arguments))
+
+
+def _integers(x: Operand) -> Tensor:
+    is_empty_list = isinstance(x, list | tuple) and not x
+    return sr.asarray(x, dtype=DType.i64 if is_empty_list else None)
+
+
+class Ragged(Tensor):
+    """A tensor whose rows differ in length. Its ragged axes follow the first, and may nest."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def from_lengths(values: Operand, lengths: Operand) -> Ragged:
+        """The lengths must add up to the number of values, which may be ragged themselves."""
+        return _ragged("from_lengths", operand(values), _integers(lengths))
+
+    @staticmethod
+    def from_offsets(values: Operand, offsets: Operand) -> Ragged:
+        """Row i is ``values[offsets[i]:offsets[i + 1]]``. Nothing is copied."""
+        return _ragged("from_offsets", operand(values), operand(offsets))
+
+    @staticmethod
+    def from_row_ids(values: Operand, row_ids: Operand, *, size: Size | None = None) -> Ragged:
+        """The ids may come in any order. `size` is the number of rows."""
+        return _ragged("from_row_ids", operand(values), _integers(row_ids), _size(size))
+
+    @staticmethod
+    def from_padded(
+        padded: Operand, lengths: Operand, *, output_size: Size | None = None
+    ) -> Ragged:
+        """Row i is ``padded[i, :lengths[i]]``. `output_size` is the sum of the lengths."""
+        return _ragged("from_padded", operand(padded), _integers(lengths), _size(output_size))
+
+    @staticmethod
+    def from_lists(
+        rows: Sequence[Any], *, dtype: DTypeLike | None = None, ragged_rank: int | None = None
+    ) -> Ragged:
+        """Each level of lists within the rows is a ragged axis, or the first `ragged_rank` are."""
+        if ragged_rank is not None and ragged_rank < 1:
+            raise Error(f"from_lists: the ragged rank must be at least 1, not {ragged_rank}")
+        if not all(hasattr(row, "__len__") and getattr(row, "ndim", 1) > 0 for row in rows):
+            raise Error(
+                "from_lists: numbers and lists are mixed on one level, or there are no rows"
+            )
+        items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
+        nests = any(isinstance(item, list | tuple) for item in items)
+        if nests if ragged_rank is None else ragged_rank > 1:
+            inner = None if ragged_rank is None else ragged_rank - 1
+            values: Tensor = Ragged.from_lists(items, dtype=dtype, ragged_rank=inner)
+        else:
+            values = sr.asarray(items, dtype=dtype)
+        return Ragged.from_lengths(values, [len(row) for row in rows])
+
+    @property
+    def ragged_rank(self) -> int:
+        """How many axes are ragged."""
+        return self._handle.ragged_rank
+
+    @property
+    def values(self) -> Tensor:
+        """All rows, end to end."""
+        return call_for_one("values", self)
+
+    @property
+    def lengths(self) -> Tensor:
+        return call_for_one("lengths", self, 1)
+
+    @property
+    def offsets(self) -> Tensor:
+        """Where each row starts, from 0, and then where the last one ends."""
+        return call_for_one("offsets", self)
+
+    @property
+    def row_ids(self) -> Tensor:
+        """The row of each of the values."""
+        return call_for_one("row_ids", self)
+
+    @property
+    def size(self) -> Size:
+        return self.values.size
+
+    def with_values(self, values: Operand) -> Ragged:
+        """The same rows, of other values."""
+        return _ragged("with_values", self, operand(values))
+
+    def to_padded(self, size: Size | None = None, *, fill_value: Operand = 0) -> Tensor:
+        """Pads or cuts the innermost ragged axis to `size`, by default that of its longest row."""
+        return call_for_one("to_padded", self, _size(size), operand(fill_value))
+
+    def tolist(self) -> list[Any]:
+        self._handle.require_data("tolist")
+        values = self.values.tolist()
+        return [values[start:end] for start, end in itertools.pairwise(self.offsets.tolist())]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ragged.from_offsets, (self.values, self.offsets)
+
+
+def _items_of(row: Any) -> Any:
+    return np.asarray(row) if isinstance(row, Tensor) else row
+
+
+_core.connect(Tensor, Ragged, Dim, callers_line)

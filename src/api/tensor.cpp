@@ -1,0 +1,217 @@
+#include "serried/tensor.h"
+
+#include "api/eager.h"
+#include "api/trace.h"
+#include "ops/creation.h"
+#include "runtime/memory.h"
+#include "runtime/thread_pool.h"
+
+namespace serried {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+Given given_subscript(const Subscript& subscript) {
+  return std::visit(Overloaded{[](const Slice& slice) {
+                                 return Given{Given::List{given(slice.start), given(slice.stop),
+                                                          given(slice.step)}};
+                               },
+                               [](NewAxis) { return given(std::string("newaxis")); },
+                               [](Ellipsis) { return given(std::string("ellipsis")); },
+                               [](const auto& item) { return given(item); }},
+                    subscript.item);
+}
+
+const View& dense_view(const Tensor& x, std::string_view what, Location where) {
+  require_data(x, what, where);
+  if (x.ragged_rank() > 0)
+    throw Error(
+        fmt::format("{} needs a dense tensor; take the `values` of a ragged one, or pad it", what));
+  return x.state().view;
+}
+
+Tensor number_of(const Dim& size) {
+  if (!size.is_symbolic()) return number_tensor(Scalar::of_integer(size.value()));
+  const auto& [trace, formula] = *size.symbolic();
+  if (trace.get() != Trace::current())
+    throw Error("a size has left the function in which it was traced");
+  return trace->tensor_of({size_value(trace->graph, formula), {}, true});
+}
+
+}  // namespace
+
+Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape) {
+  const int64_t bytes = checked_mul(element_count(shape), bytes_of(dtype));
+  // A plain allocation is much faster than an aligned one.
+  const auto owner = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
+  std::byte* const data = owner.get() + (-std::bit_cast<intptr_t>(owner.get()) & (kCacheLine - 1));
+  std::vector<int64_t> strides = dense_strides(shape);
+  return make_tensor({dtype, Device::Cpu, {data, std::move(shape), std::move(strides)}, owner});
+}
+
+Tensor with_offsets(const Tensor& values, Tensors offsets) {
+  TensorState state = values.state();
+  state.offsets = concatenated(std::move(offsets), state.offsets);
+  return make_tensor(std::move(state));
+}
+
+Tensor number_tensor(Scalar number) {
+  const auto owner = std::make_shared<int64_t>();
+  number.store(owner.get());
+  return make_tensor({.dtype = number.dtype(),
+                      .view = {reinterpret_cast<std::byte*>(owner.get()), {}, {}},
+                      .owner = owner,
+                      .is_number = true});
+}
+
+void require_data(const Tensor& x, std::string_view what, Location where) {
+  const TensorState& state = x.state();
+  const Origin origin{std::string(what),
+                      state.traced || state.device == Device::Meta ? locate(where) : ""};
+  if (state.traced) {
+    throw DataDependentError(origin.blame(fmt::format(
+        "needs the values of a tensor, but the function is being traced, and the result of {} has "
+        "none yet.\n"
+        "  To choose between tensors, use `where`. To use the values, return the tensor and read "
+        "it outside.\n"
+        "  A flag or a count that is known beforehand can be passed as a plain bool or integer.",
+        state.traced->values->origin.to_string())));
+  }
+  if (state.device == Device::Meta) {
+    throw DataDependentError(origin.blame(
+        "needs the values of a tensor, but the meta device has only its dtype and shape"));
+  }
+}
+
+DType Tensor::dtype() const { return state_->dtype; }
+
+Device Tensor::device() const { return state_->device; }
+
+int Tensor::ragged_rank() const {
+  return state_->traced ? state_->traced->depth() : count_of(state_->offsets);
+}
+
+int Tensor::rank() const {
+  return state_->traced ? state_->traced->rank() : ragged_rank() + count_of(state_->view.shape);
+}
+
+Dims Tensor::shape() const {
+  const auto& array = state_->traced;
+  Dims shape = array ? map_each(array->values.shape(),
+                                [&](const Size& size) { return state_->trace->dim_of(size); })
+                     : Dims(state_->view.shape.begin(), state_->view.shape.end());
+  if (ragged_rank() == 0) return shape;
+  shape[0] = array ? state_->trace->dim_of(array->length()) : state_->offsets[0].shape()[0] - 1;
+  shape.insert(shape.begin() + 1, ragged_rank(), Dim::ragged());
+  return shape;
+}
+
+Tensor Tensor::operator[](const Subscript& subscript) const { return (*this)[{subscript}]; }
+
+Tensor Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
+  const Location where = subscripts.size() > 0 ? subscripts.begin()->where : kCallersLine;
+  return apply("getitem", {given(*this), {map_each(subscripts, given_subscript)}}, where)[0];
+}
+
+const void* Tensor::data() const { return dense_view(*this, "data", kCallersLine).data; }
+
+std::vector<int64_t> Tensor::strides() const {
+  return dense_view(*this, "strides", kCallersLine).strides;
+}
+
+Tensor Tensor::materialised(DType dtype, Location where) const {
+  dense_view(*this, "reading values", where);
+  const Trace::Scope at_once(nullptr);
+  const Tensor converted =
+      dtype == this->dtype() ? *this : call_for_one("astype", where, *this, dtype);
+  TensorState flat = contiguous(converted).state();
+  flat.view = {flat.view.data, {element_count(flat.view.shape)}, {1}};
+  return make_tensor(std::move(flat));
+}
+
+Tensor Tensor::single(DType dtype, Location where) const {
+  const View& view = dense_view(*this, "item", where);
+  if (element_count(view.shape) != 1) {
+    throw Error(Origin{"item", locate(where)}.blame(
+        fmt::format("needs one element, but the tensor has {}", element_count(view.shape))));
+  }
+  return number_tensor(Scalar::load(this->dtype(), view.data).cast(dtype));
+}
+
+TensorArg::TensorArg(const Dim& size, Location where) : tensor(number_of(size)), where(where) {}
+
+TensorArg::TensorArg(double number, Location where)
+    : tensor(number_tensor(Scalar::of_real(number))), where(where) {}
+
+TensorArg::TensorArg(int64_t number, bool is_truth, Location where)
+    : tensor(number_tensor(Scalar::of_integer(number, is_truth ? DType::Bool : DType::I64))),
+      where(where) {}
+
+Ragged::Ragged(Tensor tensor) : Tensor(std::move(tensor)) {
+  if (ragged_rank() == 0) throw Error("a ragged tensor is needed, but this one is dense");
+}
+
+Ragged Ragged::from_lengths(const TensorArg& values, const TensorArg& lengths) {
+  return call_for_one("from_lengths", values.where, values, lengths);
+}
+
+Ragged Ragged::from_offsets(const TensorArg& values, const TensorArg& offsets) {
+  return call_for_one("from_offsets", values.where, values, offsets);
+}
+
+Ragged Ragged::from_row_ids(const TensorArg& values, const TensorArg& row_ids,
+                            const std::optional<Dim>& size) {
+  return call_for_one("from_row_ids", values.where, values, row_ids, size);
+}
+
+Ragged Ragged::from_padded(const TensorArg& padded, const TensorArg& lengths,
+                           const std::optional<Dim>& output_size) {
+  return call_for_one("from_padded", padded.where, padded, lengths, output_size);
+}
+
+Tensor Ragged::values(Location where) const { return call_for_one("values", where, *this); }
+
+Tensor Ragged::lengths(int axis, Location where) const {
+  return call_for_one("lengths", where, *this, axis);
+}
+
+Tensor Ragged::offsets(Location where) const { return call_for_one("offsets", where, *this); }
+
+Tensor Ragged::row_ids(Location where) const { return call_for_one("row_ids", where, *this); }
+
+Ragged Ragged::with_values(const TensorArg& values) const {
+  return call_for_one("with_values", values.where, *this, values);
+}
+
+Tensor Ragged::to_padded(const std::optional<Dim>& size, const TensorArg& fill_value,
+                         Location where) const {
+  return call_for_one("to_padded", where, *this, size, fill_value);
+}
+
+Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& shape,
+                   std::shared_ptr<const void> owner, const std::vector<int64_t>& strides) {
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
+    throw Error("from_memory: a size is negative");
+  if (!strides.empty() && strides.size() != shape.size()) {
+    throw Error(
+        fmt::format("from_memory: there are {} strides for {} axes", strides.size(), shape.size()));
+  }
+  if (data == nullptr && element_count(shape) > 0) throw Error("from_memory: the data is null");
+  auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
+  return make_tensor({dtype,
+                      Device::Cpu,
+                      {bytes, shape, strides.empty() ? dense_strides(shape) : strides},
+                      std::move(owner),
+                      true});
+}
+
+int thread_count() { return own_thread_count(); }
+
+void set_thread_count(int count) {
+  if (count < 1 || count > kMostThreads)
+    throw Error(
+        fmt::format("the number of threads must be from 1 to {}, not {}", kMostThreads, count));
+  set_own_thread_count(count);
+}
+
+}  // namespace serried

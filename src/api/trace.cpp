@@ -1,0 +1,164 @@
+#include "api/trace.h"
+
+#include "graph/ranges.h"
+#include "ops/boundary.h"
+#include "ops/creation.h"
+
+namespace serried {
+namespace {
+
+// The first call may be on a tiny batch, which should not shape the code for all later ones.
+constexpr int64_t kLeastRows = 1024;
+constexpr int64_t kLeastElements = 8 * kLeastRows;
+
+thread_local Trace* current_trace = nullptr;
+
+std::vector<DType> offset_dtypes(const Tensor& x) {
+  return map_each(x.state().offsets, &Tensor::dtype);
+}
+
+std::vector<int64_t> sizes_of(const Tensor& x) {
+  std::vector<int64_t> sizes;
+  append_sizes(x, sizes);
+  return sizes;
+}
+
+}  // namespace
+
+void append_sizes(const Tensor& x, std::vector<int64_t>& sizes) {
+  const TensorState& state = x.state();
+  if (state.traced)
+    throw Error(
+        "a tensor has left the function in which it was traced; return it from there instead");
+  for (const Tensor& offsets : state.offsets) sizes.push_back(offsets.state().view.shape[0] - 1);
+  sizes.insert(sizes.end(), state.view.shape.begin(), state.view.shape.end());
+}
+
+Trace::Scope::Scope(Trace* trace) : outer_(std::exchange(current_trace, trace)) {}
+
+Trace::Scope::~Scope() { current_trace = outer_; }
+
+Trace* Trace::current() { return current_trace; }
+
+Size Trace::add_size(std::optional<int64_t> now, int64_t hint, std::string name) {
+  Size size = graph.add_symbol(hint);
+  graph.symbols.back().now = now;
+  given.push_back(*size.as_symbol());
+  if (!name.empty()) given_names_[given.back()] = std::move(name);
+  return size;
+}
+
+Tensor Trace::add_argument(const Tensor& like) {
+  Shape sizes;
+  for (const int64_t size : sizes_of(like)) {
+    const int axis = count_of(sizes);
+    const int64_t least = axis == 0 ? kLeastRows : axis <= like.ragged_rank() ? kLeastElements : 0;
+    sizes.push_back(add_size(size, std::max(size, least), fmt::format("n{}", given.size())));
+  }
+  return add_argument(like.dtype(), offset_dtypes(like), sizes, like.state().is_number);
+}
+
+Tensors Trace::add_arguments(const Tensors& like) {
+  return map_each(like, [&](const Tensor& one) {
+    graph.origin = {fmt::format("argument {}", arguments_), ""};
+    return add_argument(one);
+  });
+}
+
+Tensor Trace::add_argument(DType dtype, const std::vector<DType>& offsets, const Shape& sizes,
+                           bool is_number) {
+  Array array = add_inputs({arguments_++, kValues}, dtype, offsets, sizes);
+  array.is_number = is_number;
+  return tensor_of(array);
+}
+
+Array Trace::add_inputs(Source source, DType dtype, const std::vector<DType>& offsets,
+                        const Shape& sizes) {
+  sources.push_back(source);
+  Array array{input(graph, {dtype, from_nth(sizes, offsets.size())})};
+  for (source.level = 0; source.level < count_of(offsets); ++source.level) {
+    sources.push_back(source);
+    const Value given_offsets = input(graph, {offsets[source.level], {sizes[source.level] + 1}});
+    array.levels.push_back(Rows::spanning(given_offsets, sizes[source.level + 1]));
+  }
+  return array;
+}
+
+Array Trace::array_of(const Tensor& x) {
+  const TensorState& state = x.state();
+  if (state.trace.get() == this) return *state.traced;
+  const std::vector<int64_t> sizes = sizes_of(x);
+  if (state.is_number)
+    return {constant(graph, Scalar::load(state.dtype, state.view.data)), {}, true};
+  if (const auto known = captured_.find(&state); known != captured_.end()) return known->second;
+  const Array array = add_inputs({kCaptured, kValues, x}, state.dtype, offset_dtypes(x),
+                                 Shape(sizes.begin(), sizes.end()));
+  return captured_.emplace(&state, array).first->second;
+}
+
+Tensor Trace::tensor_of(Array array) {
+  const DType dtype = array.dtype();
+  return make_tensor({.dtype = dtype,
+                      .device = device,
+                      .is_number = array.is_number,
+                      .trace = shared_from_this(),
+                      .traced = std::move(array)});
+}
+
+Size Trace::size_of(const Dim& dim) const {
+  if (dim.symbolic() == nullptr) return dim.value();
+  if (dim.symbolic()->trace.get() != this)
+    throw Error("a size has left the function in which it was traced");
+  return dim.symbolic()->size;
+}
+
+Dim Trace::dim_of(const Size& size) {
+  const auto known = size.as_constant();
+  return known ? Dim(*known)
+               : Dim(std::make_shared<const SymbolicDim>(SymbolicDim{shared_from_this(), size}));
+}
+
+bool Trace::is_given(const Size& size) const {
+  std::set<SymbolId> used;
+  size.collect_symbols(used);
+  return std::ranges::includes(given_set(), used);
+}
+
+std::vector<std::string> Trace::names() const {
+  std::vector<std::string> names;
+  int unknowns = 0;
+  for (SymbolId symbol = 0; symbol < count_of(graph.symbols); ++symbol) {
+    const auto named = given_names_.find(symbol);
+    names.push_back(named != given_names_.end() ? named->second : fmt::format("u{}", unknowns++));
+  }
+  return names;
+}
+
+std::string Trace::spelled(const Size& size) const { return size.spelled_with(names()); }
+
+std::string Trace::bounds_of(const Size& size, std::span<const int64_t> symbols) const {
+  const auto [lower, upper] = range_of(size, graph.symbols, given_set());
+  const auto text = [&](const Size& bound) {
+    const auto value = symbols.empty() ? graph.value_now(bound) : bound.evaluate(symbols);
+    return value ? std::to_string(*value) : spelled(bound);
+  };
+  const Size least = max(lower.value_or(0), 0);
+  return upper ? fmt::format("from {} to {}", text(least), text(*upper))
+               : fmt::format("{} or more", text(least));
+}
+
+void Trace::reject_unknown(const Size& size, std::string_view problem,
+                           std::span<const int64_t> symbols) const {
+  std::set<SymbolId> used;
+  size.collect_symbols(used);
+  std::erase_if(used, [&](SymbolId symbol) { return contains(given, symbol); });
+  const SymbolId unknown = *used.rbegin();
+  std::string message = fmt::format(
+      "{}, which depends on the data, and may be {}.\n  `infer` gives it as a symbol with bounds.",
+      problem, bounds_of(size, symbols));
+  if (const auto way_out = ways_out.find(unknown); way_out != ways_out.end())
+    message += fmt::format("\n  For a static size, {}.", way_out->second);
+  throw DataDependentError(graph.symbols[unknown].origin.blame(message));
+}
+
+}  // namespace serried

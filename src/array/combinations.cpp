@@ -1,0 +1,119 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/algorithms.h"
+#include "ops/checks.h"
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/reductions.h"
+#include "ops/segments.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+// A tuple is never written. Each of its members is a gather, by a position that follows from the
+// tuple's own.
+
+using OptionalSize = std::optional<Size>;
+
+constexpr int kLargestTuple = 8;
+constexpr double kTypicalLength = 8;
+constexpr double kMostTuples = 0x1p40;  // of a row
+
+Value choose(Value n, int k) {
+  Value count = n;
+  for (int i = 1; i < k; ++i) count = binary(ScalarOp::Div, count * maximum(n - i, 0), i + 1);
+  return count;
+}
+
+/// No count may overflow, or positions would go astray.
+Value counted(Value exact, Value rough, const Rows& rows) {
+  const Value fits = rough < kMostTuples;
+  check(fits, {"row {}, of {} elements, has too many tuples",
+               {iota(exact.graph(), exact.shape(), 0), rows.lengths()}});
+  return where(fits, exact, 0);
+}
+
+Size greatest(Value counts, double guess) {
+  return measured(maximum(reduce(counts, ScalarOp::Max, {0}), 0), guess);
+}
+
+/// For each member, greatest first, its value in each of the first `count` subsets in colexical
+/// order. That order is the same for rows of any length, so one table serves them all.
+Values first_subsets(Graph& graph, const Size& count, const Size& longest, int k) {
+  Values members;
+  Value rest = iota(graph, {count}, 0);
+  for (; k > 1; --k) {
+    const Value firsts = choose(iota(graph, {longest}, 0), k);
+    members.push_back(dense(graph, "searchsorted", firsts, rest, true, std::nullopt) - 1);
+    rest = rest - choose(members.back(), k);
+  }
+  members.push_back(rest);
+  return members;
+}
+
+Arrays combinations(const Array& x, int k, int axis, const OptionalSize& total) {
+  Graph& graph = x.graph();
+  if (k < 1 || k > kLargestTuple)
+    graph.reject("the tuples must have 1 to {} members, not {}", kLargestTuple, k);
+  axis = ragged_axis(x, axis);
+  const Rows& old = x.levels[axis - 1];
+  Value rough = cast(old.lengths(), DType::F64);
+  for (int i = 1; i < k; ++i) rough = rough * (cast(old.lengths(), DType::F64) - i) / (i + 1);
+  const Value counts = counted(choose(old.lengths(), k), rough, old);
+  const Rows rows = rows_of(counts, total, k * estimate(old.elements(), graph.hints));
+
+  // Lexical order is colexical order backwards, counted from the end of the row.
+  const Value from_end =
+      spread_rows(rows.starts() + rows.lengths() - 1, rows) - iota(graph, {rows.elements()}, 0);
+  const Value last = spread_rows(old.starts() + old.lengths() - 1, rows);
+  const Values table = first_subsets(graph, greatest(counts, kTypicalLength * kTypicalLength),
+                                     greatest(old.lengths(), kTypicalLength), k);
+  const auto levels = concatenated(first_n(x.levels, axis - 1), {rows});
+  return map_each(table, [&](Value member) {
+    return take_rows(x.inner(axis), last - gather(member, rows_at(member.shape(), from_end)))
+        .under(levels);
+  });
+}
+
+Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
+                 const OptionalSize& total) {
+  Graph& graph = a.graph();
+  const int axis = ragged_axis(a, given);
+  ragged_axis(b, axis);
+  require_same_levels(a, b, axis - 1);
+  const Rows& first = a.levels[axis - 1];
+  const Rows& second = b.levels[axis - 1];
+  graph.require_equal(first.count(), second.count(), "one tensor has {} rows, and the other {}");
+  const Value starts = expand(second.starts(), {first.count()});
+  const Value lengths = expand(second.lengths(), {first.count()});
+
+  const double guess = kTypicalLength * estimate(first.elements(), graph.hints);
+  std::vector<Rows> levels = first_n(a.levels, axis - 1);
+  const auto pairs = [&](Value left, Value right) {
+    return Arrays{take_rows(a.inner(axis), left).under(levels),
+                  take_rows(b.inner(axis), right).under(levels)};
+  };
+  if (nested) {
+    const Rows partners = rows_of(spread_rows(lengths, first), total, guess);
+    levels.insert(levels.end(), {first, partners});
+    return pairs(partners.row_ids(),
+                 spread_rows(spread_rows(starts, first), partners) + places_in(partners));
+  }
+  const Value counts =
+      counted(first.lengths() * lengths, cast(first.lengths(), DType::F64) * lengths, first);
+  const Rows rows = levels.emplace_back(rows_of(counts, total, guess));
+  // Exact for so few tuples, and unlike a division of integers, it has vector instructions.
+  const Value width = spread_rows(lengths, rows);
+  const Value lap = cast(cast(places_in(rows), DType::F64) / width, DType::I64);
+  return pairs(spread_rows(first.starts(), rows) + lap,
+               spread_rows(starts, rows) + places_in(rows) - lap * width);
+}
+
+}  // namespace
+
+std::vector<Operator> array_combination_operators() {
+  return {define("combinations", combinations), define("cartesian", cartesian)};
+}
+
+}  // namespace serried

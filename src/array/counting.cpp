@@ -1,0 +1,152 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/algorithms.h"
+#include "ops/checks.h"
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/joining.h"
+#include "ops/reductions.h"
+#include "ops/scatters.h"
+#include "ops/segments.h"
+#include "ops/selection.h"
+#include "ops/sorting.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using OptionalSize = std::optional<Size>;
+
+/// The sorted values, and where they were.
+Arrays sorted(const Array& x, int axis, bool descending) {
+  axis = checked_axis(x, axis);
+  if (x.depth() == 0 || axis != x.depth()) {
+    const Values results =
+        dense<Values>(x.graph(), "sort", x.values, dense_axis(x, axis), descending, std::nullopt);
+    return {x.with(results[0]), x.with(results[1])};
+  }
+  const Rows& rows = x.levels.back();
+  const Shape& shape = x.values.shape();
+  const Value order = order_within(rows, x.values, descending);
+  return {
+      x.with(gather(x.values,
+                    {shape, with_replaced(axes_from(0, count_of(shape)), 0, kNoAxis), {order}})),
+      x.with(order - arrange(spread_rows(rows.starts(), rows), {0}, shape))};
+}
+
+Array searchsorted(Value table, const Array& sought, bool right) {
+  if (table.rank() != 1) table.graph().reject("the sorted sequence must be a vector");
+  return sought.with(dense(table.graph(), "searchsorted", table,
+                           Array{sought.values, {}, sought.is_number}, right, std::nullopt));
+}
+
+/// A vector, cut or padded to a static size, if one is given.
+Value fitted(Value vector, const OptionalSize& size, const Operand& fill) {
+  if (!size) return vector;
+  Graph& graph = vector.graph();
+  graph.require_at_most(0, *size, "the size must be at least {}, but is {}");
+  return embed(expand(fill.fitted_to(graph, vector.dtype()), {*size}), vector, 0, 0);
+}
+
+Values nonzero(const Array& x, const OptionalSize& size, const Operand& fill) {
+  if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no positions");
+  Value flat = Selection(flattened(cast(x.values, DType::Bool))).positions();
+  Values coordinates;
+  for (int axis = x.values.rank() - 1; axis > 0; --axis) {
+    coordinates.push_back(binary(ScalarOp::Rem, flat, x.values.extent(axis)));
+    flat = binary(ScalarOp::Div, flat, x.values.extent(axis));
+  }
+  for (int level = x.depth() - 1; level >= 0; --level) {
+    const Rows& rows = x.levels[level];
+    const Value row = take_rows({rows.row_ids()}, flat).values;
+    coordinates.push_back(flat - take_rows({rows.starts()}, row).values);
+    flat = row;
+  }
+  coordinates.push_back(flat);
+  std::ranges::reverse(coordinates);
+  return map_each(coordinates, [&](Value along) { return fitted(along, size, fill); });
+}
+
+Values unique(const Array& x) { return dense<Values>(x.graph(), "unique", x.values, std::nullopt); }
+
+Value unique_values(const Array& x, const OptionalSize& size, const Operand& fill) {
+  return fitted(unique(x)[0], size, fill);
+}
+
+Values unique_counts(const Array& x, const OptionalSize& size, const Operand& fill) {
+  const Values found = unique(x);
+  return {fitted(found[0], size, fill), fitted(found[2], size, 0)};
+}
+
+Arrays unique_inverse(const Array& x, const OptionalSize& size, const Operand& fill) {
+  const Values found = unique(x);
+  return {{fitted(found[0], size, fill)}, x.with(found[1])};
+}
+
+/// All elements as a vector, and their weights as another.
+std::pair<Value, Value> weighed(const Array& x, const std::optional<Array>& weights) {
+  if (!weights)
+    return {flattened(x.values), expand(size_value(x.graph(), 1), {product(x.values.shape())})};
+  const Arrays both = broadcast_levels({x, *weights});
+  return {flattened(x.values), flattened(expand(both[1].values, x.values.shape()))};
+}
+
+Value totals_by(Value bins, Value weights, const Size& count) {
+  const DType dtype = total_dtype(weights, std::nullopt);
+  return cast(
+      scatter(cast(weights, widened(dtype)), rows_at({count}, bins), {count}, ScalarOp::Add),
+      dtype);
+}
+
+Value bincount(const Array& x, const std::optional<Array>& given, const OptionalSize& size) {
+  Graph& graph = x.graph();
+  if (!is_integer(x.dtype())) graph.reject("needs integers, not {}", name_of(x.dtype()));
+  const auto [items, weights] = weighed(x.with(cast(x.values, DType::I64)), given);
+  const Size count = size ? *size
+                          : measured(maximum(reduce(items, ScalarOp::Max, {0}), -1) + 1,
+                                     estimate(items.shape(), graph.hints) / 8);
+  graph.require_at_most(0, count, "the size must be at least {}, but is {}");
+  return totals_by(checked_position(items, count, Negative::Refused), weights, count);
+}
+
+/// Bins of equal width. As in NumPy, the last one holds its upper edge too.
+Value histogram(const Array& x, const Size& bins, const Operand& from, const Operand& to,
+                const std::optional<Array>& given) {
+  Graph& graph = x.graph();
+  graph.require_at_most(1, bins, "needs at least {} bin, not {}");
+  const auto [items, weights] = weighed(x.with(cast(x.values, DType::F64)), given);
+  const Value low = from.as(graph, DType::F64);
+  const Value high = to.as(graph, DType::F64);
+  if (low.rank() > 0 || high.rank() > 0) graph.reject("the range must be two numbers");
+  check((low < high) & (high - low < HUGE_VAL),
+        {"the range must be finite and not empty, but is from {} to {}", {low, high}});
+  const Value step = (high - low) / bins;
+  Value bin = real<ScalarOp::Floor>((items - low) * (1 / step));
+  // The edges decide, whichever way that was rounded.
+  bin = bin - cast(items < bin * step + low, DType::F64);
+  bin = bin + cast(items >= (bin + 1) * step + low, DType::F64);
+  // What is outside the range, or NaN, goes to one more bin.
+  const Value counts = (items >= low) & (items <= high) & (bin >= 0);
+  const Value position = cast(where(counts, minimum(bin, bins - 1), bins), DType::I64);
+  return slice(totals_by(position, weights, bins + 1), 0, 0, bins);
+}
+
+}  // namespace
+
+std::vector<Operator> array_counting_operators() {
+  return {
+      define("sort", [](const Array& x, int axis,
+                        bool descending) { return sorted(x, axis, descending)[0]; }),
+      define("argsort", [](const Array& x, int axis,
+                           bool descending) { return sorted(x, axis, descending)[1]; }),
+      define("searchsorted", searchsorted),
+      define("nonzero", nonzero),
+      define("unique_values", unique_values),
+      define("unique_counts", unique_counts),
+      define("unique_inverse", unique_inverse),
+      define("bincount", bincount),
+      define("histogram", histogram),
+  };
+}
+
+}  // namespace serried

@@ -1,0 +1,126 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/derivatives.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using Definition = std::function<Value(Graph&, std::vector<Argument>)>;
+
+/// Broadcasts ragged axes, and applies a definition on dense tensors to the values.
+Operator elementwise(std::string_view name, Definition definition) {
+  return {name,
+          [definition = std::move(definition)](Graph& graph,
+                                               std::span<const Argument> given) -> Results {
+            std::vector<Argument> arguments(given.begin(), given.end());
+            std::vector<Array*> tensors;
+            for (Argument& argument : arguments) {
+              if (auto* tensor = std::get_if<Array>(&argument.held)) tensors.push_back(tensor);
+            }
+            if (tensors.empty()) graph.reject("needs a tensor");
+            const Arrays operands =
+                broadcast_levels(map_each(tensors, [](const Array* x) { return *x; }));
+            // Arithmetic on numbers alone is Python's, and gives a number.
+            const bool on_numbers = std::ranges::all_of(operands, &Array::is_number);
+            for (size_t i = 0; i < tensors.size(); ++i)
+              *tensors[i] = {operands[i].values, {}, operands[i].is_number && !on_numbers};
+            const DType usual =
+                std::exchange(graph.default_float, on_numbers ? DType::F64 : graph.default_float);
+            const Value result = definition(graph, std::move(arguments));
+            graph.default_float = usual;
+            return Array{result, operands[0].levels, on_numbers};
+          }};
+}
+
+/// The operator `known_as` of `ops`, with further arguments after the user's.
+template <class... Ts>
+Operator renamed(std::string_view name, std::string_view known_as, const Ts&... further) {
+  return elementwise(name, [known_as, more = std::vector<Argument>{to_argument(further)...}](
+                               Graph& graph, std::vector<Argument> arguments) {
+    return std::get<Value>(
+        apply_operator(graph, known_as, concatenated(std::move(arguments), more)));
+  });
+}
+
+Operator composed(const Operator& dense_form) {
+  return elementwise(dense_form.name, [apply = dense_form.apply](
+                                          Graph& graph, const std::vector<Argument>& arguments) {
+    return std::get<Value>(apply(graph, arguments));
+  });
+}
+
+Value logaddexp(const Operand& a, const Operand& b) {
+  return computed_in(
+      float_dtype({a, b}), [](Value x, Value y) { return map(ScalarOp::LogAddExp, {x, y}); }, a, b);
+}
+
+Arrays broadcast_arrays(Graph& graph, Arrays operands) {
+  if (operands.empty()) graph.reject("needs at least one tensor");
+  operands = broadcast_levels(std::move(operands));
+  const Shape shape = broadcast_shape(map_each(operands, &Array::values));
+  return map_each(operands, [&](const Array& x) { return x.with(expand(x.values, shape)); });
+}
+
+}  // namespace
+
+std::vector<Operator> array_elementwise_operators() {
+  std::vector<Operator> operators{
+      renamed("add", "add", 1),
+      renamed("subtract", "sub", 1),
+      renamed("multiply", "mul"),
+      renamed("divide", "div", std::nullopt),
+      renamed("floor_divide", "div", std::string("floor")),
+      renamed("negative", "neg"),
+      renamed("clip", "clamp"),
+      renamed("equal", "eq"),
+      renamed("not_equal", "ne"),
+      renamed("less", "lt"),
+      renamed("less_equal", "le"),
+      renamed("greater", "gt"),
+      renamed("greater_equal", "ge"),
+      renamed("bitwise_invert", "bitwise_not"),
+      renamed("square", "pow", 2),
+      renamed("relu", "threshold", 0, 0),
+      renamed("gelu", "gelu", std::string("none")),
+      renamed("softplus", "softplus", 1, 40),
+      composed(define("positive", [](Value x) { return x; })),
+      composed(define("isfinite",
+                      [](Value x) { return is_float(x.dtype()) ? abs(x) < HUGE_VAL : eq(x, x); })),
+      composed(define("logaddexp", logaddexp)),
+      composed(define("stop_gradient", detached)),
+      define("astype", [](const Array& x, DType dtype) { return x.with(cast(x.values, dtype)); }),
+      define("broadcast_arrays", broadcast_arrays),
+  };
+  for (const char* name : {"abs",         "acos",
+                           "acosh",       "asin",
+                           "asinh",       "atan",
+                           "atan2",       "atanh",
+                           "bitwise_and", "bitwise_left_shift",
+                           "bitwise_or",  "bitwise_right_shift",
+                           "bitwise_xor", "ceil",
+                           "copysign",    "cos",
+                           "cosh",        "erf",
+                           "erfc",        "exp",
+                           "exp2",        "expm1",
+                           "floor",       "hypot",
+                           "isinf",       "isnan",
+                           "log",         "log10",
+                           "log1p",       "log2",
+                           "logical_and", "logical_not",
+                           "logical_or",  "logical_xor",
+                           "maximum",     "minimum",
+                           "pow",         "reciprocal",
+                           "remainder",   "round",
+                           "rsqrt",       "sigmoid",
+                           "sign",        "silu",
+                           "sin",         "sinh",
+                           "sqrt",        "tan",
+                           "tanh",        "trunc",
+                           "where"}) {
+    operators.push_back(renamed(name, name));
+  }
+  return operators;
+}
+
+}  // namespace serried

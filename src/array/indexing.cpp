@@ -1,0 +1,220 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "array/subscripts.h"
+#include "ops/algorithms.h"
+#include "ops/checks.h"
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/segments.h"
+#include "ops/selection.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using ItemKind = SubscriptItem::Kind;
+
+/// Places within rows, as positions among all elements. A negative one counts from the end.
+class Places {
+ public:
+  /// `per_index` lays a value for each row out like the index.
+  Places(const Rows& rows, Value index, const std::function<Value(Value)>& per_index)
+      : rows_(rows),
+        index_(index),
+        row_(per_index(iota(index.graph(), {rows.count()}, 0))),
+        length_(per_index(rows.lengths())),
+        position_(per_index(rows.starts()) +
+                  where(index < 0, index + length_, cast(index, DType::I64))) {}
+
+  Value inside() const { return (index_ >= -length_) & (index_ < length_); }
+  Value unchecked() const { return position_; }
+  Value checked() const {
+    const Value token = check(
+        inside(),
+        {"index {} is out of range for row {}, of {} elements", {index_, row_, length_}, true});
+    return trusted_position(position_, rows_.elements(), {token});
+  }
+
+ private:
+  Rows rows_;
+  Value index_;
+  Value row_;
+  Value length_;
+  Value position_;
+};
+
+/// For an index whose first axis goes with the rows, or with those of its own innermost level.
+Places places_for(const Rows& rows, const Array& index, bool is_ragged) {
+  Graph& graph = index.graph();
+  const Size& count = is_ragged ? index.levels.back().count() : index.values.extent(0);
+  graph.require_equal(count, rows.count(), "the index has {} rows, but the tensor has {}");
+  return {rows, index.values, [&](Value per_row) {
+            per_row = expand(per_row, {count});
+            return arrange(is_ragged ? spread_rows(per_row, index.levels.back()) : per_row, {0},
+                           index.values.shape());
+          }};
+}
+
+/// `x` is ragged on axis 1, as are the results of these.
+Array sliced_within_rows(const Array& x, const SubscriptItem& item) {
+  if (item.is_whole_axis()) return x;
+  if (item.step < 0) return sliced_within_rows(flip(x, 1), item.mirrored());
+  const Rows& old = x.levels[0];
+  const auto clamped = [&](const Size& at) {
+    const Value place = size_value(x.graph(), at);
+    return minimum(maximum(where(place < 0, place + old.lengths(), place), 0), old.lengths());
+  };
+  const Value first = clamped(item.start.value_or(0));
+  const Value room = maximum((item.stop ? clamped(*item.stop) : old.lengths()) - first, 0);
+  const Rows rows = rows_of(binary(ScalarOp::Div, room + (item.step - 1), item.step), std::nullopt,
+                            estimate(old.elements(), x.graph().hints) / 2, old.elements());
+  return take_rows(x.inner(1),
+                   spread_rows(old.starts() + first, rows) + places_in(rows) * item.step)
+      .under({rows});
+}
+
+Array along_ragged_axis(const Array& x, const SubscriptItem& item) {
+  if (item.kind == ItemKind::Slice) return sliced_within_rows(x, item);
+  if (item.tensor && item.tensor->rank() > 0)
+    x.graph().reject("a dense tensor cannot index a ragged axis; use take_along_axis");
+  const Value index =
+      expand(item.tensor ? item.tensor->values : size_value(x.graph(), *item.start), {x.length()});
+  return take_rows(x.inner(1), places_for(x.levels[0], {index}, false).checked());
+}
+
+Array along_first_axis(const Array& x, const SubscriptItem& item) {
+  Graph& graph = x.graph();
+  if (item.is_whole_axis()) return x;
+  const Value numbers = iota(graph, {x.length()}, 0);
+  if (item.kind == ItemKind::Integer)
+    return slice_rows(x, checked_place(numbers, 0, *item.start), 1).inner(1);
+  if (item.kind == ItemKind::Slice) {
+    const Value chosen = subscripted(numbers, {item});
+    if (item.step != 1) return take_rows(x, chosen);
+    return slice_rows(x, min(max(0, wrapped(item.start.value_or(0), x.length())), x.length()),
+                      chosen.extent(0));
+  }
+  const Value index = item.tensor->values;
+  if (index.rank() > 1)
+    graph.reject("rows of a ragged tensor are indexed by a vector, not by rank {}", index.rank());
+  if (item.is_mask()) {
+    graph.require_equal(index.extent(0), x.length(),
+                        "the mask has size {} where the tensor has {}");
+    return take_rows(x, Selection(index).positions());
+  }
+  const Array taken =
+      take_rows(x, checked_position(at_least_1d(index), x.length(), Negative::Wraps));
+  return index.rank() == 0 ? taken.inner(1) : taken;
+}
+
+/// A ragged mask keeps some elements of each row. Ragged integers are places within the rows.
+Array by_ragged_index(const Array& x, const Array& index) {
+  Graph& graph = x.graph();
+  const int axis = index.depth();
+  if (axis > x.depth() || index.values.rank() > 1)
+    graph.reject("a ragged index must end with an axis that is ragged in the tensor too");
+  const Rows& old = x.levels[axis - 1];
+  if (index.dtype() != DType::Bool) {
+    require_same_levels(x, index, axis - 1);
+    return take_rows(x.inner(axis), places_for(old, index, true).checked()).under(index.levels);
+  }
+  require_same_levels(x, index, axis);
+  const Selection kept(expand(index.values, {old.elements()}));
+  const Rows rows = Rows::from_lengths(
+      reduce_rows(cast(kept.mask(), DType::I64), old, ScalarOp::Add), kept.count(), true);
+  return take_rows(x.inner(axis), kept.positions())
+      .under(concatenated(first_n(x.levels, axis - 1), {rows}));
+}
+
+Array getitem(Array x, const std::vector<Argument>& given) {
+  SubscriptItems items = parsed_subscripts(x, given);
+  if (x.depth() == 0) return {subscripted(x.values, items)};
+  if (std::ranges::count(items, ItemKind::Tensor, &SubscriptItem::kind) > 1)
+    x.graph().reject("a ragged tensor takes one tensor in its index");
+  if (const auto first = items[0].tensor; first && first->depth() > 0) {
+    x = by_ragged_index(x, *first);
+    items = concatenated(SubscriptItems(first->depth() + 1), from_nth(items, 1));
+  }
+  const int depth = x.depth();
+  for (int axis = 0; axis <= depth; ++axis) {
+    if (items[axis].kind == ItemKind::NewAxis)
+      x.graph().reject("cannot put a new axis before a ragged one; `cartesian` makes pairs");
+    if (items[axis].axes_taken() > 1)
+      x.graph().reject(
+          "a mask of several axes, or a ragged index, must be ragged like the tensor, and come "
+          "first");
+  }
+  x.values = subscripted(x.values, concatenated(SubscriptItems(1), from_nth(items, depth + 1)));
+  // Innermost first, so that the axes to come keep their numbers.
+  for (int axis = depth; axis > 0; --axis) {
+    x = along_ragged_axis(x.inner(axis - 1), items[axis]).under(first_n(x.levels, axis - 1));
+  }
+  return along_first_axis(x, items[0]);
+}
+
+Array take(const Array& x, const Array& indices, int axis) {
+  if (!is_integer(indices.dtype()))
+    x.graph().reject("the indices must be integers, not {}", name_of(indices.dtype()));
+  std::vector<Argument> index(checked_axis(x, axis),
+                              to_argument(std::vector<Argument>{{}, {}, to_argument(1)}));
+  if (index.empty() && x.depth() == 0)
+    return indices.with(getitem(x, {{Array{indices.values}}}).values);
+  index.push_back({indices});
+  return getitem(x, index);
+}
+
+Array take_along_axis(const Array& x, Array indices, int axis, const std::optional<Operand>& fill) {
+  Graph& graph = x.graph();
+  axis = checked_axis(x, axis);
+  if (!is_integer(indices.dtype()) || indices.rank() != x.rank() || x.rank() == 0) {
+    graph.reject("the indices must be integers, and have the tensor's rank, which is not 0");
+  }
+  const bool within_rows = x.depth() > 0 && axis == x.depth();
+  const int own = within_rows ? 0 : dense_axis(x, axis);
+  const int shared = x.depth() - (within_rows ? 1 : 0);
+  if (indices.depth() < shared || indices.depth() > x.depth())
+    graph.reject("the indices must be ragged where the tensor is");
+  require_same_levels(x, indices, shared);
+
+  // Indices that are dense on a ragged axis have one axis more than the values.
+  const int extra = x.depth() - indices.depth();
+  Shape domain = indices.values.shape();
+  Axes follows(x.values.rank(), kNoAxis);
+  for (const int other : other_axes({own}, x.values.rank())) {
+    const Size& wanted = x.values.extent(other);
+    if (graph.broadcasts(domain[other + extra], wanted)) domain[other + extra] = wanted;
+    graph.require_equal(domain[other + extra], wanted,
+                        "the indices have size {} where the tensor has {}");
+    follows[other] = other + extra;
+  }
+  const Value index = cast(indices.values, DType::I64);
+  const auto fetched = [&](Value inside, Value position) {
+    const Placement placement{domain, follows, {expand(position, domain)}};
+    if (!fill) return indices.with(gather(x.values, placement));
+    return indices.with(where(inside, gather_where(inside, x.values, placement),
+                              fill->fitted_to(graph, x.dtype())));
+  };
+  if (within_rows) {
+    const Places places = places_for(x.levels.back(), indices.with(index), extra == 0);
+    return fetched(places.inside(), fill ? places.unchecked() : places.checked());
+  }
+  const Size& extent = x.values.extent(own);
+  return fetched((index >= 0 - extent) & (index < extent),
+                 fill ? where(index < 0, index + extent, index)
+                      : checked_position(index, extent, Negative::Wraps));
+}
+
+}  // namespace
+
+std::vector<Operator> array_indexing_operators() {
+  return {
+      define("getitem", getitem),
+      define("take", take),
+      define("take_along_axis", take_along_axis),
+      as_it_is("index_add"),
+      as_it_is("index_copy"),
+      as_it_is("index_reduce"),
+  };
+}
+
+}  // namespace serried

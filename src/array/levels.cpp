@@ -1,0 +1,173 @@
+#include "array/levels.h"
+
+#include "array/operators.h"
+#include "ops/algorithms.h"
+#include "ops/arithmetic.h"
+#include "ops/checks.h"
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/reductions.h"
+#include "ops/segments.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+Value taken(Value x, Value positions) { return gather(x, rows_at(x.shape(), positions)); }
+
+Value entry(Value vector, const Size& position) {
+  return cast(reshape(slice(vector, 0, position, 1), {}), DType::I64);
+}
+
+Value given_lengths(const Rows& rows) {
+  const Value offsets = cast(rows.given_offsets(), DType::I64);
+  return slice(offsets, 0, 1, rows.count()) - slice(offsets, 0, 0, rows.count());
+}
+
+/// The values of `x`, with an entry for each element of `deepest`.
+Value spread_like(const Array& x, const Array& deepest) {
+  Graph& graph = x.graph();
+  const int missing = deepest.depth() - x.depth();
+  Value values = x.values;
+  while (values.rank() + x.depth() < deepest.rank()) values = unsqueeze(values, 0);
+  for (int axis = 1; axis <= missing; ++axis) {
+    graph.require_equal(
+        values.extent(axis), 1,
+        "an axis of size {} meets a ragged one, which broadcasts only with size {}");
+  }
+  const Shape tail = from_nth(values.shape(), missing + 1);
+  const Axes kept = concatenated(Axes(missing, kNoAxis), axes_from(1, count_of(tail)));
+  const Size& count = missing > 0 ? deepest.levels[x.depth()].count() : deepest.values.extent(0);
+  if (x.depth() == 0 && graph.broadcasts(values.extent(0), count)) {
+    return arrange(values, concatenated({kNoAxis}, kept), concatenated({Size(1)}, tail));
+  }
+  values = arrange(values, concatenated({0}, kept), concatenated({count}, tail));
+  for (const Rows& rows : from_nth(deepest.levels, x.depth())) values = spread_rows(values, rows);
+  return values;
+}
+
+Array rows_at_positions(const Array& x, Value positions, bool keeps_total) {
+  if (x.depth() == 0) return {taken(x.values, positions)};
+  const Rows& old = x.levels[0];
+  const Rows rows = rows_of(taken(old.lengths(), positions),
+                            keeps_total ? std::optional(old.elements()) : std::nullopt,
+                            estimate(old.elements(), x.graph().hints));
+  const Value elements = spread_rows(taken(old.starts(), positions), rows) + places_in(rows);
+  return rows_at_positions(x.inner(1), elements, keeps_total).under({rows});
+}
+
+}  // namespace
+
+int checked_axis(const Array& x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }
+
+int dense_axis(const Array& x, int axis) {
+  axis = checked_axis(x, axis);
+  if (x.depth() > 0 && axis <= x.depth()) {
+    x.graph().reject("needs a dense axis inside the ragged ones, but axis {} {}", axis,
+                     axis == 0 ? "is outside them" : "is ragged");
+  }
+  return axis - x.depth();
+}
+
+int ragged_axis(const Array& x, int axis) {
+  axis = checked_axis(x, axis);
+  if (axis == 0 || axis > x.depth())
+    x.graph().reject("needs a ragged axis, but axis {} is dense", axis);
+  return axis;
+}
+
+void require_same_rows(const Rows& a, const Rows& b) {
+  if (a.value() == b.value()) return;
+  Graph& graph = a.value().graph();
+  graph.require_equal(a.count(), b.count(), "one tensor has {} rows, and the other {}");
+  graph.require_equal(a.elements(), b.elements(),
+                      "the rows of one tensor hold {} elements, and those of the other {}");
+  const Value first = given_lengths(a);
+  const Value second = given_lengths(b);
+  check(eq(first, second), {"row {} has {} elements in one tensor, and {} in the other",
+                            {iota(graph, first.shape(), 0), first, second}});
+  graph.equal_partitions.emplace_back(a.value(), b.value());
+}
+
+void require_same_levels(const Array& a, const Array& b, int depth) {
+  for (int level = 0; level < depth; ++level) require_same_rows(a.levels[level], b.levels[level]);
+}
+
+Value conformed(const Array& x, const Array& like) {
+  Graph& graph = x.graph();
+  if (x.rank() != like.rank() || x.depth() != like.depth()) {
+    graph.reject("needs rank {} with {} ragged axes, but got rank {} with {}", like.rank(),
+                 like.depth(), x.rank(), x.depth());
+  }
+  require_same_levels(like, x, x.depth());
+  for (int axis = 0; axis < x.values.rank(); ++axis) {
+    graph.require_equal(x.values.extent(axis), like.values.extent(axis),
+                        "an axis has size {}, but must have {}");
+  }
+  return expand(x.values, like.values.shape());
+}
+
+Arrays broadcast_levels(Arrays operands) {
+  const Array deepest = std::ranges::max(operands, {}, &Array::depth);
+  if (deepest.depth() == 0) return operands;
+  for (Array& x : operands) {
+    if (x.rank() > deepest.rank() || (x.depth() > 0 && x.rank() < deepest.rank())) {
+      x.graph().reject(
+          "ranks {} and {} do not broadcast, as a ragged tensor cannot gain leading axes; add "
+          "trailing ones with [..., None]",
+          deepest.rank(), x.rank());
+    }
+    require_same_levels(deepest, x, x.depth());
+    if (x.rank() >= deepest.values.rank()) x.values = spread_like(x, deepest);
+    x.levels = deepest.levels;
+  }
+  return operands;
+}
+
+Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
+             const std::optional<Size>& most) {
+  if (total) return Rows::from_lengths(lengths, *total, true);
+  // A negative length is for the partition's checks to name.
+  const Value sum =
+      reduce(cast(maximum(lengths, 0), DType::I64), ScalarOp::Add, axes_from(0, lengths.rank()));
+  return Rows::from_lengths(lengths, measured(sum, guess, most), true);
+}
+
+Rows merged(const Rows& outer, const Rows& inner) {
+  return Rows::spanning(taken(inner.offsets(), outer.offsets()), inner.elements());
+}
+
+Array take_rows(const Array& x, Value positions) { return rows_at_positions(x, positions, false); }
+
+Array reorder_rows(const Array& x, Value positions) {
+  return rows_at_positions(x, positions, true);
+}
+
+Array slice_rows(const Array& x, const Size& start, const Size& length) {
+  if (x.depth() == 0) return {slice(x.values, 0, start, length)};
+  const Value all = x.levels[0].given_offsets();
+  return spanned_by(slice(all, 0, start, length + 1), x.inner(1), entry(all, 0));
+}
+
+Array spanned_by(Value offsets, const Array& x, Value origin) {
+  // Bad offsets are for the partition's checks to name.
+  const auto bounded = [&](Value count) {
+    return measured(minimum(maximum(count, 0), x.length()), estimate(x.length(), x.graph().hints),
+                    x.length());
+  };
+  const Size start = bounded(entry(offsets, 0) - origin);
+  const Size count = bounded(entry(offsets, offsets.extent(0) - 1) - entry(offsets, 0));
+  return slice_rows(x, start, count).under({Rows::spanning(offsets, count)});
+}
+
+Array flip(const Array& x, int axis) {
+  Graph& graph = x.graph();
+  if (x.rank() == 0) return x;
+  if (axis > x.depth()) return x.with(dense(graph, "flip", x.values, axis - x.depth()));
+  if (axis == 0) return reorder_rows(x, (x.length() - 1) - iota(graph, {x.length()}, 0));
+  const Rows& rows = x.levels[axis - 1];
+  const Value mirrored = spread_rows(rows.starts() + rows.lengths() - 1, rows) - places_in(rows);
+  return reorder_rows(x.inner(axis), mirrored).under(first_n(x.levels, axis));
+}
+
+}  // namespace serried

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ops/registry.h"
+
+namespace serried {
+
+// The operators of Serried's own API. They map ragged axes to partitions, and leave the rest to the
+// operators of `ops`. Each family is defined in the file of its name.
+std::vector<Operator> array_combination_operators();
+std::vector<Operator> array_counting_operators();
+std::vector<Operator> array_elementwise_operators();
+std::vector<Operator> array_indexing_operators();
+std::vector<Operator> array_ragged_operators();
+std::vector<Operator> array_reduction_operators();
+std::vector<Operator> array_shaping_operators();
+
+inline Argument to_argument(int number) { return {Scalar::of_integer(number)}; }
+inline Argument to_argument(bool flag) { return {Scalar::of_bool(flag)}; }
+inline Argument to_argument(std::nullopt_t) { return {}; }
+inline Argument to_argument(Argument argument) { return argument; }
+template <class T>
+Argument to_argument(const T& held) {
+  return {held};
+}
+template <class T>
+Argument to_argument(const std::optional<T>& held) {
+  return held ? to_argument(*held) : Argument{};
+}
+template <class T>
+Argument to_argument(const std::vector<T>& items) {
+  return {map_each(items, [](const T& item) { return to_argument(item); })};
+}
+
+/// Applies an operator of `ops`.
+template <class Result = Value, class... Ts>
+Result dense(Graph& graph, std::string_view name, const Ts&... arguments) {
+  return std::get<Result>(apply_operator(graph, name, std::vector{to_argument(arguments)...}));
+}
+
+/// An operator of `ops` that the API offers as it is, on dense tensors.
+inline Operator as_it_is(std::string_view name, std::string_view known_as = {}) {
+  return {name, [=](Graph& graph, std::span<const Argument> arguments) {
+            return apply_operator(graph, known_as.empty() ? name : known_as, arguments);
+          }};
+}
+
+}  // namespace serried

@@ -1,0 +1,125 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/algorithms.h"
+#include "ops/checks.h"
+#include "ops/creation.h"
+#include "ops/gathers.h"
+#include "ops/reductions.h"
+#include "ops/segments.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using OptionalSize = std::optional<Size>;
+
+constexpr double kTypicalLength = 8;
+
+const Array& with_an_axis(const Array& values) {
+  if (values.rank() == 0) values.graph().reject("the values need an axis of elements");
+  return values;
+}
+
+const Array& ragged(const Array& x) {
+  if (x.depth() == 0) x.graph().reject("needs a ragged tensor");
+  return x;
+}
+
+Array from_lengths(const Array& values, Value lengths) {
+  return values.under({Rows::from_lengths(lengths, with_an_axis(values).length(), true)});
+}
+
+Array from_offsets(const Array& values, Value offsets) {
+  Graph& graph = values.graph();
+  Rows::from_offsets(offsets, with_an_axis(values).length());  // for its checks
+  if (graph.has_no_data) return values.under({Rows::spanning(offsets, values.length())});
+  return spanned_by(offsets, values, size_value(graph, 0));
+}
+
+Array from_row_ids(const Array& values, Value ids, const OptionalSize& size) {
+  Graph& graph = values.graph();
+  if (ids.rank() != 1 || !is_integer(ids.dtype()))
+    graph.reject("the row ids must be a vector of integers");
+  graph.require_equal(ids.extent(0), with_an_axis(values).length(),
+                      "there are {} row ids for {} values");
+  const Size count =
+      size ? *size
+           : measured(maximum(reduce(cast(ids, DType::I64), ScalarOp::Max, {0}), -1) + 1,
+                      estimate(ids.shape(), graph.hints) / kTypicalLength);
+  graph.require_at_most(0, count, "the number of rows must be at least {}, but is {}");
+  const Rows groups = Rows::grouped_by(
+      checked_position(expand(ids, {values.length()}), count, Negative::Refused), count);
+  return reorder_rows(values, *groups.order())
+      .under({Rows::spanning(groups.offsets(), values.length())});
+}
+
+Array from_padded(Value padded, Value lengths, const OptionalSize& total) {
+  Graph& graph = padded.graph();
+  if (padded.rank() < 2)
+    graph.reject("the padded tensor needs an axis of rows and one of elements");
+  const Size room = padded.extent(0) * padded.extent(1);
+  // With no bound, as lengths that are too long are only refused later.
+  const Rows rows = rows_of(lengths, total, estimate(room, graph.hints) / 2);
+  return {dense(graph, "padded_to_jagged", padded, rows.offsets(), rows.elements()), {rows}};
+}
+
+/// Pads the innermost ragged axis, or cuts it.
+Array to_padded(const Array& x, const OptionalSize& size, const Operand& fill) {
+  Graph& graph = x.graph();
+  const Rows& rows = ragged(x).levels.back();
+  const Size width = size ? *size
+                          : measured(maximum(reduce(rows.lengths(), ScalarOp::Max, {0}), 0),
+                                     4 * kTypicalLength, rows.elements());
+  graph.require_at_most(0, width, "the size must be at least {}, but is {}");
+  return {dense(graph, "jagged_to_padded", x.values, rows.offsets(), width,
+                fill.fitted_to(graph, x.dtype())),
+          first_n(x.levels, x.depth() - 1)};
+}
+
+Array with_values(const Array& x, const Array& values) {
+  const Rows& rows = ragged(x).levels[0];
+  x.graph().require_equal(with_an_axis(values).length(), rows.elements(),
+                          "there are {} values, but the rows hold {}");
+  return values.under({rows});
+}
+
+Array lengths(const Array& x, int axis) {
+  axis = ragged_axis(x, axis);
+  return {x.levels[axis - 1].lengths(), first_n(x.levels, axis - 1)};
+}
+
+Array positions(const Array& x, int axis) {
+  axis = ragged_axis(x, axis);
+  return {places_in(x.levels[axis - 1]), first_n(x.levels, axis)};
+}
+
+Array repeat(const Array& x, const Array& counts, const OptionalSize& total) {
+  Graph& graph = x.graph();
+  if (counts.rank() > 1 || !is_integer(counts.dtype()))
+    graph.reject("the counts must be an integer, or a vector of them");
+  const Shape shape{with_an_axis(x).length()};
+  const Rows rows = rows_of(expand(cast(counts.values, DType::I64), shape), total,
+                            kTypicalLength * estimate(shape, graph.hints));
+  return take_rows(x, rows.row_ids());
+}
+
+}  // namespace
+
+std::vector<Operator> array_ragged_operators() {
+  return {
+      define("from_lengths", from_lengths),
+      define("from_offsets", from_offsets),
+      define("from_row_ids", from_row_ids),
+      define("from_padded", from_padded),
+      define("to_padded", to_padded),
+      define("with_values", with_values),
+      define("values", [](const Array& x) { return ragged(x).inner(1); }),
+      define("offsets", [](const Array& x) { return ragged(x).levels[0].offsets(); }),
+      define("row_ids", [](const Array& x) { return ragged(x).levels[0].row_ids(); }),
+      define("lengths", lengths),
+      define("positions", positions),
+      define("repeat", repeat),
+  };
+}
+
+}  // namespace serried

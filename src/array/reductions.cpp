@@ -1,0 +1,179 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/creation.h"
+#include "ops/joining.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+using GivenAxes = std::optional<Axes>;
+using OptionalDType = std::optional<DType>;
+
+/// Axes of an array, as what to run over in its values.
+class Reduction {
+ public:
+  Reduction(const Array& x, const GivenAxes& given) : x_(x), kept_levels_(x.levels) {
+    Axes axes = given ? map_each(*given, [&](int axis) { return checked_axis(x, axis); })
+                      : axes_from(0, x.rank());
+    std::ranges::sort(axes);
+    if (given && given->empty()) x.graph().reject("needs at least one axis");
+    if (std::ranges::adjacent_find(axes) != axes.end()) x.graph().reject("an axis is named twice");
+    for (const int axis : axes) {
+      if (axis > x.depth()) over_.push_back(to_argument(axis - x.depth()));
+    }
+    const int outer = count_of(axes) - count_of(over_);
+    if (outer == 0) return;
+    if (axes[0] + outer != x.depth() + 1) {
+      x.graph().reject(
+          "cannot run along axis {} without the ragged axes inside it, whose rows differ in length",
+          axes[0]);
+    }
+    kept_levels_ = first_n(x.levels, std::max(axes[0] - 1, 0));
+    lost_axes_ = x.depth() - count_of(kept_levels_);
+    if (axes[0] == 0) {
+      over_.push_back(to_argument(0));
+      return;
+    }
+    Rows rows = x.levels[axes[0] - 1];
+    for (const Rows& inner : from_nth(x.levels, axes[0])) rows = merged(rows, inner);
+    over_.push_back({rows.value()});
+  }
+
+  /// Applies an operator of `ops` that takes the values and what to run over first.
+  template <class Result = Value, class... Ts>
+  Result apply(std::string_view name, const Ts&... further) const {
+    return dense<Result>(x_.graph(), name, x_.values, over_, further...);
+  }
+
+  Array finished(Value total, bool keep_axes) const {
+    for (int axis = 0; keep_axes && axis < lost_axes_; ++axis) total = unsqueeze(total, 1);
+    return {total, kept_levels_};
+  }
+
+ private:
+  Array x_;
+  std::vector<Argument> over_;
+  std::vector<Rows> kept_levels_;
+  int lost_axes_ = 0;  // ragged ones
+};
+
+/// `pick` is the result of the operator `known_as`, if that has several.
+Operator reduction(std::string_view name, std::string_view known_as, std::optional<int> pick = {}) {
+  return {name, [=](Graph& graph, std::span<const Argument> arguments) -> Results {
+            const auto [x, axes, keep_axes] =
+                detail::unpack<Array, GivenAxes, bool>(graph, arguments);
+            const Reduction along(x, axes);
+            return along.finished(pick ? along.apply<Values>(known_as, keep_axes)[*pick]
+                                       : along.apply(known_as, keep_axes),
+                                  keep_axes);
+          }};
+}
+
+Array total(std::string_view name, const Array& x, const GivenAxes& axes, bool keep_axes,
+            OptionalDType dtype) {
+  const Reduction along(x, axes);
+  return along.finished(along.apply(name, keep_axes, dtype), keep_axes);
+}
+
+Array sum(const Array& x, const GivenAxes& axes, bool keep_axes, OptionalDType dtype) {
+  return total("sum", x, axes, keep_axes, dtype);
+}
+
+Array prod(const Array& x, const GivenAxes& axes, bool keep_axes, OptionalDType dtype) {
+  return total("prod", x, axes, keep_axes, dtype);
+}
+
+Array mean(const Array& x, const GivenAxes& axes, bool keep_axes) {
+  return total("mean", x, axes, keep_axes, float_dtype({x.values}));
+}
+
+Array count_nonzero(const Array& x, const GivenAxes& axes, bool keep_axes) {
+  return sum(x.with(cast(x.values, DType::Bool)), axes, keep_axes, std::nullopt);
+}
+
+template <bool Root>
+Array variance(const Array& x, const GivenAxes& axes, bool keep_axes, Scalar correction) {
+  const Reduction along(x.with(cast(x.values, float_dtype({x.values}))), axes);
+  return along.finished(along.apply<Values>("variance", correction, keep_axes, Root)[0], keep_axes);
+}
+
+template <ScalarOp Op>
+Array truth(const Array& x, const GivenAxes& axes, bool keep_axes) {
+  const Reduction along(x.with(cast(x.values, DType::Bool)), axes);
+  return along.finished(along.apply(Op == ScalarOp::Or ? "any" : "all", keep_axes), keep_axes);
+}
+
+Array softmax(const Array& x, const Axes& axes) {
+  return x.with(Reduction(x, axes).apply("softmax", false));
+}
+
+Array log_softmax(const Array& x, const Axes& axes) {
+  return x.with(Reduction(x, axes).apply("log_softmax"));
+}
+
+Value with_initial(Value totals, int axis, Scalar initial) {
+  const Shape shape = with_replaced(totals.shape(), axis, totals.extent(axis) + 1);
+  return embed(expand(constant(totals.graph(), initial), shape), totals, axis, 1);
+}
+
+template <ScalarOp Op>
+Array cumulative(const Array& x, std::optional<int> given, OptionalDType dtype,
+                 bool include_initial) {
+  if (x.rank() == 0 || (!given && x.rank() > 1))
+    x.graph().reject("needs an axis, for a tensor of rank {}", x.rank());
+  const int axis = given.value_or(0);
+  const Value totals =
+      Reduction(x, Axes{axis}).apply(Op == ScalarOp::Add ? "cumsum" : "cumprod", dtype);
+  return x.with(include_initial
+                    ? with_initial(totals, dense_axis(x, axis), identity_of(Op, totals.dtype()))
+                    : totals);
+}
+
+Value summable(Value x) {
+  if (x.dtype() == DType::Bool) x.graph().reject("keeps the dtype, and so cannot add up bool");
+  return x;
+}
+
+Value complete_cumsum(Value x) {
+  if (x.rank() != 1 && x.rank() != 2) x.graph().reject("needs rank 1 or 2, not {}", x.rank());
+  const int axis = x.rank() - 1;
+  return with_initial(scan(summable(x), ScalarOp::Add, {axis}), axis,
+                      Scalar::of_integer(0, x.dtype()));
+}
+
+template <bool Exclusive>
+Value flat_cumsum(Value x) {
+  return reshape(scan(flattened(summable(x)), ScalarOp::Add, {.exclusive = Exclusive}), x.shape());
+}
+
+}  // namespace
+
+std::vector<Operator> array_reduction_operators() {
+  return {
+      define("sum", sum),
+      define("prod", prod),
+      define("mean", mean),
+      define("count_nonzero", count_nonzero),
+      define("var", variance<false>),
+      define("std", variance<true>),
+      define("any", truth<ScalarOp::Or>),
+      define("all", truth<ScalarOp::And>),
+      reduction("max", "amax"),
+      reduction("min", "amin"),
+      reduction("argmax", "argmax", 1),
+      reduction("argmin", "argmin", 1),
+      reduction("logsumexp", "logsumexp"),
+      define("softmax", softmax),
+      define("log_softmax", log_softmax),
+      define("cumulative_sum", cumulative<ScalarOp::Add>),
+      define("cumulative_prod", cumulative<ScalarOp::Mul>),
+      define("complete_cumsum", complete_cumsum),
+      define("inclusive_cumsum", flat_cumsum<false>),
+      define("exclusive_cumsum", flat_cumsum<true>),
+      as_it_is("segment_reduce"),
+      as_it_is("segment_reduce_backward"),
+  };
+}
+
+}  // namespace serried

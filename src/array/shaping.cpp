@@ -1,0 +1,153 @@
+#include "array/levels.h"
+#include "array/operators.h"
+#include "ops/creation.h"
+#include "ops/joining.h"
+#include "ops/segments.h"
+#include "ops/views.h"
+
+namespace serried {
+namespace {
+
+Array full_like(const Array& x, const Operand& value, std::optional<DType> dtype) {
+  return x.with(expand(value.fitted_to(x.graph(), dtype.value_or(x.dtype())), x.values.shape()));
+}
+
+Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype) {
+  for (const Size& extent : shape)
+    graph.require_at_most(0, extent, "a size must be at least {}, but is {}");
+  return expand(value.fitted_to(graph, dtype), shape);
+}
+
+/// One size may be -1, for whatever is left.
+Value reshape_to(Value x, Shape shape) {
+  Graph& graph = x.graph();
+  if (std::ranges::count(shape, Size(-1)) > 1) graph.reject("only one size may be -1");
+  const int open = place_of(Size(-1), shape);
+  for (const int axis : other_axes({open}, count_of(shape)))
+    graph.require_at_most(0, shape[axis], "a size must be at least {}, but is {}");
+  if (open < count_of(shape)) {
+    const Size others = product(with_replaced(shape, open, 1));
+    graph.require_at_most(1, others,
+                          "beside a -1, the other sizes must multiply to at least {}, not {}");
+    shape[open] = floor_div(product(x.shape()), others);
+  }
+  return reshape(x, shape);
+}
+
+Array expand_dims(const Array& x, int axis) {
+  axis = checked_axis(x.graph(), axis, x.rank() + 1);
+  if (x.depth() > 0 && axis <= x.depth())
+    x.graph().reject("cannot put a new axis before a ragged one");
+  return x.with(unsqueeze(x.values, axis - x.depth()));
+}
+
+Array squeeze(const Array& x, const Axes& given) {
+  if (x.rank() == 0 && !given.empty()) x.graph().reject("a tensor of rank 0 has no axis to remove");
+  const Axes axes = map_each(given, [&](int axis) { return dense_axis(x, axis); });
+  for (const int axis : axes)
+    x.graph().require_equal(x.values.extent(axis), 1, "the axis has size {}, not {}");
+  return x.with(restricted(x.values, other_axes(axes, x.values.rank())));
+}
+
+Array permute_dims(const Array& x, const Axes& order) {
+  if (x.depth() == 0) return {permute(x.values, order)};
+  const Axes axes = map_each(order, [&](int axis) { return checked_axis(x, axis); });
+  if (count_of(axes) != x.rank() || first_n(axes, x.depth() + 1) != axes_from(0, x.depth() + 1)) {
+    x.graph().reject(
+        "the order must name all {} axes, and leave the first {} in place, as they make up the "
+        "rows",
+        x.rank(), x.depth() + 1);
+  }
+  return x.with(permute(
+      x.values, map_each(from_nth(axes, x.depth()), [&](int axis) { return axis - x.depth(); })));
+}
+
+Array matrix_transpose(const Array& x) {
+  if (x.rank() < 2) x.graph().reject("needs at least two axes");
+  return permute_dims(x, concatenated(axes_from(0, x.rank() - 2), {-1, -2}));
+}
+
+Array flip_along(Array x, const std::optional<Axes>& axes) {
+  for (const int axis : axes.value_or(axes_from(0, x.rank()))) x = flip(x, checked_axis(x, axis));
+  return x;
+}
+
+Array unfold(const Array& x, int axis, const Size& size, const Size& step) {
+  return x.with(dense(x.graph(), "unfold", x.values, dense_axis(x, axis), size, step));
+}
+
+Array end_to_end(const Arrays& pieces) {
+  Graph& graph = pieces[0].graph();
+  if (pieces[0].depth() == 0) return {dense(graph, "cat", map_each(pieces, &Array::values), 0)};
+  const Array inner = end_to_end(map_each(pieces, [](const Array& x) { return x.inner(1); }));
+  const Value lengths =
+      concat(map_each(pieces, [](const Array& x) { return x.levels[0].lengths(); }), 0);
+  return inner.under({Rows::from_lengths(lengths, inner.length(), true)});
+}
+
+/// Each row is the pieces' rows, one after another.
+Array row_by_row(const Arrays& pieces) {
+  const Array all = end_to_end(map_each(pieces, [](const Array& x) { return x.inner(1); }));
+  const Size& count = pieces[0].length();
+  Value lengths = zeros(all.graph(), {count}, DType::I64);
+  for (const Array& piece : pieces) {
+    all.graph().require_equal(count, piece.length(), "one tensor has {} rows, and another {}");
+    lengths = lengths + piece.levels[0].lengths();
+  }
+  const Rows rows = Rows::from_lengths(lengths, all.length(), true);
+  Value place = places_in(rows);
+  Value source = place;
+  Size before = 0;
+  for (const Array& piece : pieces) {
+    const Rows& own = piece.levels[0];
+    const auto of_row = [&](Value per_row) { return spread_rows(expand(per_row, {count}), rows); };
+    source = where(place >= 0, of_row(own.starts() + before) + place, source);
+    place = place - of_row(own.lengths());
+    before = before + own.elements();
+  }
+  return reorder_rows(all, source).under({rows});
+}
+
+Array concatenate(Graph& graph, const Arrays& pieces, int axis) {
+  if (pieces.empty()) graph.reject("needs at least one tensor");
+  const Array& first = pieces[0];
+  axis = checked_axis(first, axis);
+  for (const Array& piece : pieces) {
+    if (piece.rank() != first.rank() || piece.depth() != first.depth()) {
+      graph.reject("the tensors differ in rank, or in their number of ragged axes");
+    }
+    require_same_levels(first, piece, axis > first.depth() ? first.depth() : std::max(axis - 1, 0));
+  }
+  if (axis > first.depth())
+    return first.with(dense(graph, "cat", map_each(pieces, &Array::values), axis - first.depth()));
+  if (axis == 0) return end_to_end(pieces);
+  return row_by_row(map_each(pieces, [&](const Array& x) { return x.inner(axis - 1); }))
+      .under(first_n(first.levels, axis - 1));
+}
+
+Array stack(Graph& graph, const Arrays& pieces, int axis) {
+  return concatenate(graph, map_each(pieces, [&](const Array& x) { return expand_dims(x, axis); }),
+                     axis);
+}
+
+}  // namespace
+
+std::vector<Operator> array_shaping_operators() {
+  return {
+      define("full", full),
+      define("full_like", full_like),
+      as_it_is("arange"),
+      define("reshape", reshape_to),
+      as_it_is("broadcast_to", "expand"),
+      define("expand_dims", expand_dims),
+      define("squeeze", squeeze),
+      define("permute_dims", permute_dims),
+      define("matrix_transpose", matrix_transpose),
+      define("flip", flip_along),
+      define("unfold", unfold),
+      define("concat", concatenate),
+      define("stack", stack),
+  };
+}
+
+}  // namespace serried

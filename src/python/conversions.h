@@ -1,0 +1,43 @@
+#pragma once
+
+#include "python/bindings.h"
+#include "serried/custom.h"
+
+namespace serried::python {
+
+// Python's Tensor, Ragged and Dim are classes of its own, which keep the C++ value in `_handle`.
+
+void set_classes(nb::handle tensor, nb::handle ragged, nb::handle dim);
+
+/// Null for any other object.
+const Tensor* tensor_in(nb::handle object);
+const Dim* symbolic_dim_in(nb::handle object);
+
+Tensors to_tensors(nb::handle objects);
+/// None is a ragged axis.
+Dim to_dim(nb::handle object);
+Spec to_spec(nb::handle dtype_and_shape);
+
+nb::object to_python(const Tensor& x);
+nb::object to_python(const Dim& dim);
+nb::object to_python(const Spec& spec);
+
+template <class T>
+nb::list to_python(const std::vector<T>& items) {
+  nb::list list;
+  for (const T& item : items) list.append(to_python(item));
+  return list;
+}
+
+/// A Python object that may be copied and dropped on any thread, without the interpreter's lock.
+std::shared_ptr<nb::object> shared(nb::object object);
+/// The same for a callable from a list of tensors to another.
+Function to_function(nb::object callable);
+
+template <class Work>
+auto unlocked(Work work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+}  // namespace serried::python

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "core/dtype.h"
+
+namespace serried::python {
+
+inline nanobind::dlpack::dtype dlpack_dtype(DType dtype) {
+  using Code = nanobind::dlpack::dtype_code;
+  Code code = is_float(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::Bool) code = Code::Bool;
+  if (dtype == DType::U8) code = Code::UInt;
+  if (dtype == DType::BF16) code = Code::Bfloat;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * bytes_of(dtype)), 1};
+}
+
+}  // namespace serried::python

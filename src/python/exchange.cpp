@@ -1,0 +1,85 @@
+#include "api/arrow_abi.h"
+#include "api/location.h"
+#include "api/state.h"
+#include "python/conversions.h"
+#include "python/dlpack.h"
+#include "serried/arrow.h"
+
+namespace serried::python {
+namespace {
+
+DType dtype_from(nb::dlpack::dtype given) {
+  for (int number = 0; number <= static_cast<int>(DType::F64); ++number) {
+    if (dlpack_dtype(static_cast<DType>(number)) == given) return static_cast<DType>(number);
+  }
+  constexpr std::array kKinds{"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
+  throw Error(fmt::format("Serried has no dtype {}{}; cast it first",
+                          given.code < kKinds.size() ? kKinds[given.code] : "float", given.bits));
+}
+
+nb::object from_dlpack(nb::handle capsule) {
+  const auto array =
+      std::make_shared<nb::ndarray<nb::ro>>(nb::cast<nb::ndarray<nb::ro>>(capsule, false));
+  if (array->device_type() != nb::device::cpu::value)
+    throw Error("Serried takes tensors in main memory; move this one to the CPU first");
+  return to_python(from_memory(array->data(), dtype_from(array->dtype()),
+                               {array->shape_ptr(), array->shape_ptr() + array->ndim()}, array,
+                               {array->stride_ptr(), array->stride_ptr() + array->ndim()}));
+}
+
+template <class... Traits>
+nb::object lent(const Tensor& x, nb::handle owner) {
+  const View& view = x.state().view;
+  const std::vector<size_t> shape(view.shape.begin(), view.shape.end());
+  const nb::ndarray<nb::array_api, Traits...> array(view.data, shape.size(), shape.data(), owner,
+                                                    view.strides.data(), dlpack_dtype(x.dtype()),
+                                                    nb::device::cpu::value);
+  return nb::cast(array, nb::rv_policy::reference);
+}
+
+/// An object with the methods of DLPack.
+nb::object to_dlpack(nb::handle handle) {
+  const auto& x = nb::cast<const Tensor&>(handle);
+  require_data(x, "an exchange of memory", kCallersLine);
+  if (x.ragged_rank() > 0)
+    throw Error(
+        "NumPy and DLPack have no ragged axes; take the `values` and `offsets`, or use `to_padded` "
+        "or Arrow");
+  return x.state().is_read_only ? lent<nb::ro>(x, handle) : lent<>(x, handle);
+}
+
+template <class T>
+T* pointer_in(nb::handle capsule, const char* name) {
+  void* const pointer = PyCapsule_GetPointer(capsule.ptr(), name);
+  if (pointer == nullptr) throw nb::python_error();
+  return static_cast<T*>(pointer);
+}
+
+template <class T>
+nb::capsule empty_capsule(const char* name) {
+  return {new T{}, name,
+          [](void* structure) noexcept { ReleaseArrow()(static_cast<T*>(structure)); }};
+}
+
+}  // namespace
+
+void bind_exchange(nb::module_& module) {
+  module.def("from_dlpack", from_dlpack);
+  module.def("to_dlpack", to_dlpack);
+  module.def("from_arrow", [](nb::handle schema, nb::handle array) {
+    return to_python(from_arrow(pointer_in<ArrowArray>(array, "arrow_array"),
+                                pointer_in<ArrowSchema>(schema, "arrow_schema")));
+  });
+  module.def("from_arrow_stream", [](nb::handle capsule) {
+    auto* const stream = pointer_in<ArrowArrayStream>(capsule, "arrow_array_stream");
+    return to_python(unlocked([&] { return from_arrow(stream); }));
+  });
+  module.def("to_arrow", [](const Tensor& x) {
+    const nb::capsule schema = empty_capsule<ArrowSchema>("arrow_schema");
+    const nb::capsule array = empty_capsule<ArrowArray>("arrow_array");
+    to_arrow(x, static_cast<ArrowArray*>(array.data()), static_cast<ArrowSchema*>(schema.data()));
+    return nb::make_tuple(schema, array);
+  });
+}
+
+}  // namespace serried::python

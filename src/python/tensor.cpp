@@ -1,0 +1,108 @@
+#include <nanobind/stl/map.h>
+
+#include "api/eager.h"
+#include "api/staged.h"
+#include "python/conversions.h"
+
+namespace serried::python {
+namespace {
+
+nb::handle locator;
+
+std::string callers_line() {
+  const nb::gil_scoped_acquire locked;
+  return nb::cast<std::string>(locator());
+}
+
+std::optional<Scalar> to_scalar(nb::handle object) {
+  if (nb::isinstance<nb::bool_>(object)) return Scalar::of_bool(nb::cast<bool>(object));
+  if (nb::isinstance<nb::float_>(object)) return Scalar::of_real(nb::cast<double>(object));
+  if (PyIndex_Check(object.ptr()) != 0) return Scalar::of_integer(to_dim(object).value());
+  return std::nullopt;
+}
+
+Given to_given(nb::handle object) {
+  if (object.is_none()) return {};
+  if (const Tensor* tensor = tensor_in(object)) return {*tensor};
+  if (nb::isinstance<Dim>(object)) return {nb::cast<Dim>(object)};
+  if (nb::type<DType>().is(object.type())) return {nb::cast<DType>(object)};
+  if (nb::isinstance<nb::str>(object)) return {nb::cast<std::string>(object)};
+  if (nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object)) {
+    Given::List items;
+    for (const nb::handle item : object) items.push_back(to_given(item));
+    return {items};
+  }
+  if (const auto scalar = to_scalar(object)) return {*scalar};
+  throw nb::type_error(
+      fmt::format("an operator cannot take a {} as an option", nb::inst_name(object).c_str())
+          .c_str());
+}
+
+void bind_dim(nb::module_& module) {
+  using Operation = Dim (*)(const Dim&, const Dim&);
+  nb::class_<Dim> dim(module, "DimHandle");
+  dim.def("__init__", [](Dim* self, nb::handle size) { new (self) Dim(to_dim(size)); })
+      .def("value", &Dim::value)
+      .def("equals", [](const Dim& a, const Dim& b) { return a == b; })
+      .def("is_at_most", [](const Dim& a, const Dim& b) { return a <= b; })
+      .def("lower_bound", [](const Dim& self) { return to_python(self.lower_bound()); })
+      .def("upper_bound",
+           [](const Dim& self) { return to_python(self.upper_bound().value_or(Dim::ragged())); })
+      .def("substitute",
+           [](const Dim& self, const std::map<std::string, int64_t>& sizes) {
+             return to_python(self.substitute(sizes));
+           })
+      .def("__repr__", [](const Dim& self) { return to_string(self); });
+  for (const auto& [name, operation] : std::initializer_list<std::pair<const char*, Operation>>{
+           {"add", operator+}, {"subtract", operator-}, {"multiply", operator*}, {"floor_divide", operator/}}) {
+    dim.def(name, [operation = operation](const Dim& a, const Dim& b) {
+      return to_python(operation(a, b));
+    });
+  }
+}
+
+nb::object item_of(const Tensor& x) {
+  if (is_float(x.dtype())) return nb::float_(x.item<double>(kCallersLine));
+  return x.dtype() == DType::Bool ? nb::cast(x.item<bool>(kCallersLine))
+                                  : nb::int_(x.item<int64_t>(kCallersLine));
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  bind_dim(module);
+  nb::enum_<Device>(module, "Device").value("cpu", Device::Cpu).value("meta", Device::Meta);
+  nb::class_<Tensor>(module, "TensorHandle")
+      .def_prop_ro("dtype", &Tensor::dtype)
+      .def_prop_ro("device", &Tensor::device)
+      .def_prop_ro("rank", &Tensor::rank)
+      .def_prop_ro("ragged_rank", &Tensor::ragged_rank)
+      .def_prop_ro("is_number", [](const Tensor& self) { return self.state().is_number; })
+      .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(to_python(self.shape())); })
+      .def("sizes", [](const Tensor& self) { return sizes_of({&self, 1}); })
+      .def("require_data", [](const Tensor& self,
+                              std::string_view what) { require_data(self, what, kCallersLine); })
+      .def("item", item_of)
+      .def("__repr__", [](const Tensor& self) { return to_string(self); });
+
+  module.def("connect",
+             [](nb::handle tensor, nb::handle ragged, nb::handle dim, nb::handle find_line) {
+               set_classes(tensor, ragged, dim);
+               locator = find_line.inc_ref();
+               find_callers_line = callers_line;
+             });
+  module.def("number", [](nb::handle number) {
+    const Dim* size = symbolic_dim_in(number);
+    return to_python(size != nullptr ? TensorArg(*size).tensor
+                                     : number_tensor(to_scalar(number).value()));
+  });
+  module.def("apply", [](std::string_view name, nb::handle arguments, Device device) {
+    const auto list = std::get<Given::List>(to_given(arguments).held);
+    return to_python(unlocked([&] { return apply(name, list, kCallersLine, device); }));
+  });
+  module.def("api_operator_names", [] { return map_each(api_operators(), &Operator::name); });
+  module.def("thread_count", thread_count);
+  module.def("set_thread_count", set_thread_count);
+}
+
+}  // namespace serried::python

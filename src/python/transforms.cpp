@@ -1,0 +1,132 @@
+#include "api/location.h"
+#include "api/stage_cache.h"
+#include "python/conversions.h"
+
+namespace serried::python {
+namespace {
+
+/// `body` takes a list of tensors, and gives another and how its items nest.
+std::unique_ptr<Staged> staged_with_nesting(nb::handle body, const Tensors& arguments) {
+  std::shared_ptr<nb::object> nesting;
+  auto staged = stage(
+      [&](const Tensors& traced) {
+        const nb::gil_scoped_acquire locked;
+        const nb::object returned = body(to_python(traced));
+        nesting = shared(returned[1]);
+        return to_tensors(returned[0]);
+      },
+      arguments);
+  staged->note = nesting;
+  return staged;
+}
+
+/// None if an argument is no tensor, or a trace is open. Else the result, if that is one tensor, or
+/// what `body` gives.
+nb::object call_cached(StageCache& cache, const nb::tuple& given, nb::handle body) {
+  if (Trace::current() != nullptr) return nb::none();
+  Tensors arguments;
+  arguments.reserve(given.size());
+  for (const nb::handle object : given) {
+    const Tensor* tensor = tensor_in(object);
+    if (tensor == nullptr) return nb::none();
+    arguments.push_back(*tensor);
+  }
+  Staged* used = nullptr;
+  const Tensors results = unlocked([&] {
+    return cache.call(arguments, [&] { return staged_with_nesting(body, arguments); }, &used);
+  });
+  const auto& nesting = *static_cast<nb::object*>(used->note.get());
+  return nesting.is_none() ? to_python(results[0]) : nb::make_tuple(to_python(results), nesting);
+}
+
+nb::list call_unlocked(const Function& f, nb::handle given) {
+  const Tensors arguments = to_tensors(given);
+  return to_python(unlocked([&] { return f(arguments); }));
+}
+
+MetaRule to_meta_rule(nb::object rule) {
+  if (rule.is_none()) return {};
+  return [rule = shared(std::move(rule))](const std::vector<Spec>& arguments) {
+    const nb::gil_scoped_acquire locked;
+    std::vector<Spec> results;
+    for (const nb::handle spec : (*rule)(to_python(arguments))) results.push_back(to_spec(spec));
+    return results;
+  };
+}
+
+Derivative to_derivative(nb::object rule) {
+  if (rule.is_none()) return {};
+  return [rule = shared(std::move(rule))](const Tensors& arguments, const Tensors& results,
+                                          const Tensors& cotangents) {
+    const nb::gil_scoped_acquire locked;
+    return to_tensors((*rule)(to_python(arguments), to_python(results), to_python(cotangents)));
+  };
+}
+
+void bind_custom(nb::module_& module) {
+  nb::class_<CustomOperator>(module, "OperatorHandle")
+      .def_static(
+          "from_composition",
+          [](std::string name, nb::object composition, nb::object derivative) {
+            return CustomOperator::from_composition(std::move(name),
+                                                    to_function(std::move(composition)),
+                                                    to_derivative(std::move(derivative)));
+          },
+          nb::arg(), nb::arg(), nb::arg().none())
+      .def_static(
+          "from_kernel",
+          [](std::string name, nb::object kernel, nb::object meta, nb::object derivative) {
+            return CustomOperator::from_kernel(std::move(name), to_function(std::move(kernel)),
+                                               to_meta_rule(std::move(meta)),
+                                               to_derivative(std::move(derivative)));
+          },
+          nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("register_kernel",
+           [](const CustomOperator& self, Device device, nb::object kernel) {
+             self.register_kernel(device, to_function(std::move(kernel)));
+           })
+      .def("__call__", [](const CustomOperator& self, nb::handle arguments) {
+        return call_unlocked([&](const Tensors& tensors) { return self(tensors, kCallersLine); },
+                             arguments);
+      });
+  module.def(
+      "data_dependent_size",
+      [](const std::optional<Dim>& at_most) { return to_python(data_dependent_size(at_most)); },
+      nb::arg().none());
+  module.def("dispatch_table", dispatch_table);
+}
+
+}  // namespace
+
+void bind_transforms(nb::module_& module) {
+  bind_custom(module);
+  nb::class_<StageCache>(module, "StageCache").def(nb::init<>()).def("call", call_cached);
+  nb::class_<Function>(module, "FunctionHandle").def("__call__", call_unlocked);
+  module.def("is_tracing", [] { return Trace::current() != nullptr; });
+  module.def("value_and_grad", [](nb::object f, std::vector<int> argnums) {
+    return value_and_grad(to_function(std::move(f)), std::move(argnums));
+  });
+  module.def("grad", [](nb::object f, std::vector<int> argnums) {
+    return grad(to_function(std::move(f)), std::move(argnums));
+  });
+  module.def("vjp", [](nb::object callable, nb::handle given) {
+    const Function f = to_function(std::move(callable));
+    const Tensors arguments = to_tensors(given);
+    auto [results, pullback] = unlocked([&] { return vjp(f, arguments); });
+    return nb::make_tuple(to_python(results), std::move(pullback));
+  });
+  module.def("infer", [](nb::object f, const std::vector<std::string>& specs) {
+    const auto [results, peak_memory, conditions, unknowns] =
+        infer(to_function(std::move(f)), specs);
+    return nb::make_tuple(to_python(results), to_python(peak_memory), conditions, unknowns);
+  });
+  module.def("explain", [](nb::object callable, nb::handle given) {
+    const Function f = to_function(std::move(callable));
+    const Tensors arguments = to_tensors(given);
+    const auto [text, dot, kernels, bytes_written] =
+        unlocked([&] { return explain(f, arguments); });
+    return nb::make_tuple(text, dot, kernels, bytes_written);
+  });
+}
+
+}  // namespace serried::python

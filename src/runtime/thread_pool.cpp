@@ -1,0 +1,84 @@
+#include "runtime/thread_pool.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+namespace serried {
+namespace {
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+std::atomic<int> thread_count = usable_cores();
+
+class Pool {
+ public:
+  void run(int parts, Workers::Body body, void* context) {
+    if (getpid() != process_ || is_taken_.exchange(true)) return body(0, parts, context);
+    std::unique_lock lock(mutex_);
+    for (; threads_ < parts - 1; ++threads_) std::thread([this] { serve(); }).detach();
+    job_ = {body, context, parts, parts};
+    has_work_.notify_all();
+    work(lock);
+    is_done_.wait(lock, [&] { return job_.unfinished == 0; });
+    is_taken_ = false;
+  }
+
+ private:
+  struct Job {
+    Workers::Body body = nullptr;
+    void* context = nullptr;
+    int unclaimed = 0;
+    int unfinished = 0;
+  };
+
+  void work(std::unique_lock<std::mutex>& lock) {
+    while (job_.unclaimed > 0) {
+      const Job job = job_;
+      --job_.unclaimed;
+      lock.unlock();
+      job.body(job.unclaimed - 1, job.unclaimed, job.context);
+      lock.lock();
+      if (--job_.unfinished == 0) is_done_.notify_one();
+    }
+  }
+
+  [[noreturn]] void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      has_work_.wait(lock, [&] { return job_.unclaimed > 0; });
+      work(lock);
+    }
+  }
+
+  const pid_t process_ = getpid();
+  std::atomic<bool> is_taken_ = false;
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable is_done_;
+  int threads_ = 0;
+  Job job_;
+};
+
+}  // namespace
+
+Workers own_workers() {
+  return {thread_count, [](int parts, Workers::Body body, void* context) {
+            // Never destroyed: its threads outlive `main`.
+            static Pool* const pool = new Pool;
+            pool->run(parts, body, context);
+          }};
+}
+
+int own_thread_count() { return thread_count; }
+
+void set_own_thread_count(int count) { thread_count = count; }
+
+}  // namespace serried
