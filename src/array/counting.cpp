@@ -11,6 +11,7 @@
 #include "ops/selection.h"
 #include "ops/sorting.h"
 #include "ops/views.h"
+#include <cmath>
 
 namespace serried {
 namespace {

@@ -2,6 +2,7 @@
 #include "array/operators.h"
 #include "ops/derivatives.h"
 #include "ops/views.h"
+#include <cmath>
 
 namespace serried {
 namespace {
