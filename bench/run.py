@@ -1,14 +1,13 @@
 """Times each program under Serried, eager PyTorch and Inductor, and prints a Markdown table."""
 
 import argparse
-import math
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from programs import PROGRAMS
+from timing import median_times
 from torch import Tensor
 
 BACKENDS = {"eager": None, "Inductor": "inductor", "Serried": "serried"}
@@ -25,13 +24,6 @@ def step_of(function: Callable[..., Any], arguments: tuple[Tensor, ...], seed: T
     return step
 
 
-def milliseconds(step: Step, calls: int) -> float:
-    start = time.perf_counter()
-    for _ in range(calls):
-        step()
-    return (time.perf_counter() - start) / calls * 1e3
-
-
 def measure(name: str, scale: float, rounds: int) -> dict[str, float]:
     torch.manual_seed(0)
     function, arguments = PROGRAMS[name](scale)
@@ -45,10 +37,7 @@ def measure(name: str, scale: float, rounds: int) -> dict[str, float]:
     results = {peer: step() for peer, step in steps.items()}
     for got, wanted in zip(results["Serried"], results["eager"], strict=True):
         torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-4 * wanted.abs().max().item())
-    calls = {peer: math.ceil(50 / milliseconds(step, 1)) for peer, step in steps.items()}
-    # In turns, so that a slow spell of the machine falls on all alike.
-    times = [{p: milliseconds(steps[p], calls[p]) for p in steps} for _ in range(rounds)]
-    return {peer: statistics.median(each[peer] for each in times) for peer in steps}
+    return median_times(steps, rounds)
 
 
 def main() -> None:

@@ -102,5 +102,5 @@ def cartesian(
     nested: bool = False,
     output_size: Size | None = None,
 ) -> tuple[Ragged, ...]:
-    """All pairs from the rows of two tensors. If `nested`, each element of `x` has a row of them."""
+    """All pairs from the rows of two tensors. If `nested`, each element of `x` has a row."""
     return call("cartesian", operand(x), operand(y), axis, nested, _size(output_size))

@@ -1,6 +1,7 @@
 """New tensors, and tensors on the memory of other libraries."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,12 @@ from serried._tensor import Tensor
 _PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__", "__dlpack__")
 
 
+def _is_awkward(x: object) -> bool:
+    return isinstance(x, getattr(sys.modules.get("awkward"), "Array", ()))
+
+
 def is_array(x: object) -> bool:
-    return any(hasattr(type(x), protocol) for protocol in _PROTOCOLS)
+    return any(hasattr(type(x), protocol) for protocol in _PROTOCOLS) or _is_awkward(x)
 
 
 def from_dlpack(x: Any, /) -> Tensor:
@@ -56,7 +61,7 @@ def _from_python(x: object, dtype: DType | None) -> Tensor:
 
 
 def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
-    """A tensor of `x`: on its memory if it is an array of NumPy, DLPack or Arrow, else a copy.
+    """A tensor of `x`: on its memory if it is of NumPy, DLPack, Arrow or Awkward, else a copy.
 
     An Arrow array of lists gives a `Ragged`. Python's floats become float32.
     """
@@ -67,6 +72,8 @@ def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = N
         tensor = _from_numpy(x)
     elif isinstance(x, Dim):
         tensor, wanted = _core.number(x), wanted or DType.i64
+    elif _is_awkward(x):
+        tensor = asarray(sys.modules["awkward"].to_arrow(x, extensionarray=False))
     elif hasattr(x, "__arrow_c_array__"):
         tensor = _core.from_arrow(*x.__arrow_c_array__())
     elif hasattr(x, "__arrow_c_stream__"):

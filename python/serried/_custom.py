@@ -96,7 +96,7 @@ class CustomOperator:
         )
 
     def register_kernel(self, device: str, kernel: Callback) -> None:
-        """From now on, `kernel` runs on that device. Its results must be what the definition says."""
+        """From now on, `kernel` runs on that device. Its results must fit the definition."""
         self._handle.register_kernel(as_device(device), _on_lists(kernel))
 
     def __call__(self, *arguments: Operand) -> Any:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from serried import _core
 from serried._core import DimHandle
-
-if TYPE_CHECKING:
-    from serried._tensor import Tensor
 
 
 def _arithmetic(name: str, *, reflected: bool = False) -> Any:
@@ -63,9 +60,9 @@ class Dim:
     def __neg__(self) -> Any:
         return 0 - self
 
-    def __pow__(self, exponent: float) -> Size | Tensor:
+    def __pow__(self, exponent: float) -> Any:
         if isinstance(exponent, int) and exponent >= 0:
-            return 1 if exponent == 0 else self * self ** (exponent - 1)  # type: ignore[no-any-return]
+            return 1 if exponent == 0 else self * self ** (exponent - 1)
         return _core.number(self) ** float(exponent)
 
     def __index__(self) -> int:

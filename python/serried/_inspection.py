@@ -73,7 +73,7 @@ def infer(function: Callable[..., Any], /, *specs: Any, **kwargs: Any) -> Infere
     """The dtypes and shapes that a function gives, and the memory that it takes, without data.
 
     A spec reads ``"f32[users, ragged, 64]"``; ``ragged(n)`` names the number of elements. A tensor
-    stands for its own spec. Specs may nest. Numbers, and keyword arguments, are passed as they are.
+    stands for its own spec. Specs may nest. Numbers and keywords are passed as they are.
     """
     leaves: list[Any] = []
     nesting = split((specs, {}), lambda x: isinstance(x, str | Spec) or is_array(x), leaves)
@@ -112,6 +112,6 @@ class Explanation:
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
-    """Compiles a function, calls it once unless its arguments are on meta, and says what it became."""
+    """Compiles a function, calls it once if its arguments have data, and says what it became."""
     leaves, nesting = flatten((args, kwargs), is_argument)
     return Explanation(*_core.explain(OnLeaves(function, nesting), leaves))

@@ -146,24 +146,26 @@ Tensors Staged::on_meta(std::span<const int64_t> sizes) const {
   return assembled([&](size_t part) {
     const auto& [dtype, shape, kind] = types_[part];
     for (const Size& extent : shape) {
-      if (!trace_->is_given(extent))
-        trace_->reject_unknown(
-            extent, "the meta device cannot give " + name_of_extent(part, place_of(extent, shape)),
-            symbols);
+      if (!trace_->is_given(extent)) reject_unknown(part, place_of(extent, shape), symbols);
     }
     const std::vector<int64_t> extents = evaluated(shape, symbols);
     return make_tensor({dtype, Device::Meta, {nullptr, extents, dense_strides(extents)}});
   });
 }
 
-std::string Staged::name_of_extent(size_t part, int axis) const {
+void Staged::reject_unknown(size_t part, int axis, std::span<const int64_t> symbols) const {
+  const Size& extent = types_[part].shape[axis];
   int number = 0;
   for (; part > static_cast<size_t>(results_[number].depth); ++number)
     part -= results_[number].depth + 1;
   const std::string result = results_.size() == 1 ? "the result" : fmt::format("result {}", number);
   const bool is_ragged = axis == 0 && part > 0;
-  return fmt::format("the {} of axis {} of {}", is_ragged ? "number of elements" : "size",
-                     part + axis, result);
+  const bool is_of_offsets = part < static_cast<size_t>(results_[number].depth);
+  trace_->reject_unknown(
+      is_of_offsets ? extent - 1 : extent,
+      fmt::format("the meta device cannot give the {} of axis {} of {}",
+                  is_ragged ? "number of elements" : "size", part + axis, result),
+      symbols);
 }
 
 std::optional<Tensors> Staged::run_again(std::span<const Tensor> arguments,

@@ -38,7 +38,7 @@ class Staged {
   Executable& executable();
   std::span<const int64_t> symbols_for(std::span<const int64_t> sizes) const;
   const Tensor& input_for(const Trace::Source& source, std::span<const Tensor> arguments) const;
-  std::string name_of_extent(size_t part, int axis) const;
+  [[noreturn]] void reject_unknown(size_t part, int axis, std::span<const int64_t> symbols) const;
   Tensors on_meta(std::span<const int64_t> sizes) const;
   std::optional<Tensors> run_again(std::span<const Tensor> arguments,
                                    const std::vector<int64_t>& layout);

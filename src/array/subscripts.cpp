@@ -22,7 +22,7 @@ SubscriptItem parsed(Graph& graph, const Argument& given) {
   }
   const auto* parts = std::get_if<Argument::List>(&given.held);
   if (parts == nullptr)
-    return {ItemKind::Integer, Unpacker(graph, given).as(std::type_identity<Size>())};
+    return {ItemKind::Integer, detail::Unpacker(graph, given).as(std::type_identity<Size>())};
   const auto [start, stop, step] =
       detail::unpack<std::optional<Size>, std::optional<Size>, int>(graph, *parts);
   if (step == 0) graph.reject("the step of a slice must not be zero");

@@ -64,7 +64,7 @@ class Executable::Run {
       const Buffer& buffer = program_.buffers[id];
       View& view = views_[id];
       view = buffer.home == Home::Given ? host_.describe(id, buffer.dtype)
-                                        : View{.shape = host_.sizes_of(id)};
+                                        : View{nullptr, host_.sizes_of(id), {}};
       if (view.shape.size() != buffer.shape.size()) reject_shape(id, to_string(buffer.shape));
     }
     for (const auto& [symbol, buffer, axis] : arrival.bindings)

@@ -1,0 +1,172 @@
+"""One compilation for all sizes, and what makes a function be traced again."""
+
+import pickle
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from plain_data import assert_same, in_rows, plain
+
+import serried as sr
+from serried import _core
+
+
+def pool(items, query):
+    weight = sr.softmax((items * query[:, None]).sum(-1), axis=1)
+    return (items * weight[..., None]).sum(1)
+
+
+def pool_by_numpy(items, query):
+    pooled = np.zeros(query.shape)
+    for user, row in enumerate(plain(items)):
+        weight = np.exp(row @ query[user])
+        pooled[user] = weight / weight.sum() @ row
+    return pooled
+
+
+def batch(users, longest=6, width=5):
+    rng = np.random.default_rng(users)
+    lengths = rng.integers(longest + 1, size=users)
+    items = in_rows(rng.normal(size=(lengths.sum(), width)), lengths)
+    return items, rng.normal(size=(users, width))
+
+
+class Counted:
+    def __init__(self, function):
+        self.function, self.traces = function, 0
+
+    def __call__(self, *args, **kwargs):
+        self.traces += 1
+        return self.function(*args, **kwargs)
+
+
+@pytest.mark.parametrize("first", [0, 1, 37])
+def test_one_compilation_serves_a_hundred_batches(first):
+    def step(items, query):
+        return pool(items, query), sr.grad(lambda q: pool(items, q).sum())(query)
+
+    counted = Counted(step)
+    compiled = sr.compile(counted)
+    compiled(*batch(first))
+    compiled(*batch(50))  # a kernel with no rows is not made until it has some
+    routines = _core.compiled_routines()
+    for users in range(100):
+        items, query = batch(users)
+        assert_same(compiled(items, query)[0], pool_by_numpy(items, query))
+    assert (counted.traces, _core.compiled_routines()) == (1, routines)
+
+
+def test_an_axis_of_one_broadcasts_whenever_it_comes():
+    add = sr.compile(lambda x, y: x + y)
+    for left, right in [(3, 3), (1, 4), (1, 1), (5, 1), (0, 1), (2, 2)]:
+        x, y = np.arange(left), np.arange(right) * 10
+        assert_same(add(x, y), x + y)
+    with pytest.raises(sr.Error, match=r"add: sizes must match, but one is \d and the other is \d"):
+        add(np.ones(2), np.ones(3))
+
+
+def test_a_float_may_change_but_another_plain_argument_is_traced_again():
+    counted = Counted(lambda x, scale, *, axis: (x * scale).sum(axis))
+    compiled, x = sr.compile(counted), np.arange(6, dtype=np.float32).reshape(2, 3)
+    for scale, axis, traces in [(0.5, 0, 1), (1.5, 0, 1), (1.5, 1, 2), (2.5, 0, 2)]:
+        result = compiled(x, scale, axis=axis)
+        assert_same(result, (x * scale).sum(axis))
+        assert (result.dtype, counted.traces) == (sr.float32, traces)
+
+
+def test_a_use_of_a_size_holds_only_for_calls_where_it_comes_out_the_same():
+    counted = Counted(lambda x: x * 2 if x.shape[0] > 3 else x + x.shape[0])
+    compiled = sr.compile(counted)
+    for size in range(8):
+        x = np.ones(size)
+        assert_same(compiled(x), x * 2 if size > 3 else x + size)
+    assert counted.traces == 2
+
+
+def test_arguments_and_results_nest():
+    pair = namedtuple("pair", "total rest")
+    compiled = sr.compile(lambda x: pair(x["a"] + x["b"][0], {"name": "text", "b": [x["b"][1]]}))
+    result = compiled({"a": np.ones(2), "b": (np.ones(2), np.zeros(3))})
+    assert result.total.tolist() == [2, 2]
+    assert result.rest["name"] == "text"
+    assert result.rest["b"][0].tolist() == [0, 0, 0]
+
+
+def test_results_of_earlier_calls_stay_as_they_were():
+    double = sr.compile(lambda x: x * 2)
+    results = [double(sr.asarray([n, n])) for n in range(5)]
+    assert [x.tolist() for x in results] == [[2 * n] * 2 for n in range(5)]
+
+
+def test_a_repeated_small_call_still_checks_its_data():
+    take, x = sr.compile(lambda x, i: x[i]), sr.asarray([5, 6, 7])
+    for _ in range(3):
+        assert take(x, np.array([2, 0])).tolist() == [7, 5]
+        with pytest.raises(sr.IndexRangeError, match=r"index\[1\] = 3 is out of range for size 3"):
+            take(x, np.array([0, 3]))
+
+
+def test_many_threads_call_one_function():
+    compiled = sr.compile(pool)
+    batches = [batch(users) for users in [0, 1, 5, 3000, 5, 40] * 8]
+    with ThreadPoolExecutor(8) as threads:
+        results = list(threads.map(lambda arguments: compiled(*arguments), batches))
+    for result, arguments in zip(results, batches, strict=True):
+        assert_same(result, compiled(*arguments), 0)
+
+
+def test_threads_change_no_bit():
+    (items, query), weights = batch(9000), np.random.default_rng(0).normal(size=(5, 700))
+    step = sr.compile(sr.value_and_grad(lambda w: sr.tanh(pool(items, query) @ w).sum()))
+    results, usual = [], sr.thread_count()
+    for count in (1, 2, 7, usual):
+        sr.set_thread_count(count)
+        results.append(step(weights))
+        assert_same(results[-1], results[0], 0)
+
+
+def test_equal_partitions_go_together_and_share_one_loop():
+    a = sr.Ragged.from_lists([[1, 2], [], [3]])
+    b = sr.Ragged.from_offsets([0, 0, 10, 20, 30], np.array([2, 4, 4, 5], np.int32))
+    assert (a + b).tolist() == [[11, 22], [], [33]]
+    text = sr.explain(lambda a, b: (a * b).sum(1) + (b * b).sum(1), a, b).text
+    assert text.count("3 rows of 3 elements") == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.compile], ids=["eager", "compiled"])
+def test_partitions_that_differ_are_refused(wrap):
+    a, b = sr.Ragged.from_lists([[1, 2], [3]]), sr.Ragged.from_lists([[1], [2, 3]])
+    message = r"add: row 0 has 2 elements in one tensor, and 1 in the other\n  at test_compile.py"
+    with pytest.raises(sr.DataError, match=message):
+        wrap(sr.add)(a, b)
+
+
+def test_pairs_are_not_written():
+    rng = np.random.default_rng(0)
+    x = in_rows(rng.normal(size=40_000), np.full(1000, 40))
+    pairs = 1000 * 40 * 39 // 2
+    for function in (
+        lambda x: sr.argmax(sr.multiply(*sr.combinations(x, 2)), 1),
+        lambda x: sr.sum(sr.hypot(*sr.cartesian(x, x)), 1),
+        lambda x: sr.min(abs(sr.subtract(*sr.cartesian(x, x + 1, nested=True))), 2),
+        lambda x: sr.histogram(
+            sr.subtract(*sr.combinations(x, 2)), 10, (0, 1), weights=x[:, :1].sum(1, keepdims=True)
+        ),
+    ):
+        assert sr.explain(function, x).bytes_written < 4 * pairs
+
+
+def test_a_traced_tensor_cannot_leave_its_function():
+    kept = []
+    sr.compile(lambda x: kept.append(x) or x)(np.ones(2))
+    with pytest.raises(sr.Error, match="has left the function in which it was traced"):
+        kept[0] + 1
+
+
+def test_values_print_and_pickle():
+    x = sr.Ragged.from_lists([[[1.5], []], [], [[2, 3]]])
+    assert repr(x) == "[[[1.5], []], [], [[2, 3]]] f32[3, ragged, ragged]"
+    assert repr(sr.arange(100)) == "[0, 1, 2, ..., 97, 98, 99] i64[100]"
+    assert repr(sr.empty((2, 3), dtype=sr.int8, device="meta")) == "i8[2, 3] on meta"
+    assert repr(pickle.loads(pickle.dumps(x))) == repr(x)

@@ -1,0 +1,132 @@
+"""Memory is shared with NumPy, DLPack and Arrow, in whatever form users hold it."""
+
+import gc
+
+import awkward as ak
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import serried as sr
+
+DTYPES = ["bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
+LISTS = [[1.0, 2.0], [], [3.0], [4.0, 5.0, 6.0], []]
+GRID = np.arange(24.0).reshape(4, 6)
+
+
+def read_only(x):
+    x = x.copy()
+    x.flags.writeable = False
+    return x
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_each_dtype_goes_there_and_back(dtype):
+    x = (np.arange(11) % 3).astype(dtype)
+    assert np.asarray(sr.asarray(x)).dtype == x.dtype
+    assert np.shares_memory(np.asarray(sr.asarray(x)), x)
+    lists = pa.ListArray.from_arrays([0, 3, 3, 11], pa.array(x))[1:]
+    assert pa.array(sr.asarray(lists)).to_pylist() == lists.to_pylist()
+
+
+@pytest.mark.parametrize(
+    "x",
+    [GRID.T, GRID[::-1, 1::2], read_only(GRID), np.broadcast_to(GRID[0], (3, 6)), GRID[2, 3, ...]],
+    ids=["transposed", "reversed", "read_only", "broadcast", "rank_0"],
+)
+def test_any_layout_is_used_in_place(x):
+    tensor = sr.asarray(x)
+    assert np.shares_memory(np.from_dlpack(tensor), x)
+    assert (tensor * 2).tolist() == (x * 2).tolist()
+
+
+def test_layouts_that_dlpack_lacks_are_copied():
+    records = np.array([(1, 2.5), (3, 4.5)], dtype="i1, f8")
+    assert (sr.asarray(records["f1"]) + 1).tolist() == [3.5, 5.5]
+    assert (sr.asarray(np.array([1, 2], ">i4")) + 1).tolist() == [2, 3]
+
+
+def test_what_was_lent_cannot_be_written_through_a_tensor():
+    assert not np.asarray(sr.asarray(read_only(GRID))[1:]).flags.writeable
+
+
+def test_views_and_ragged_tensors_share_memory():
+    x = sr.asarray(GRID)
+    rows = sr.Ragged.from_offsets(x, [1, 1, 3])
+    for view in (x.T, x[1:, ::2], x.reshape(-1), sr.unfold(x, 1, 3, 2), rows.values, rows[1]):
+        assert np.shares_memory(np.asarray(view), GRID)
+
+
+def test_memory_outlives_its_first_owner():
+    taken = sr.asarray(pa.array([list(range(1000))] * 100))
+    given = pa.array(taken + 1), np.asarray(taken.values * 2)
+    del taken
+    gc.collect()
+    sr.full(100_000, -1)
+    assert (given[0][99].as_py()[999], given[1][-1]) == (1000, 1998)
+
+
+@pytest.mark.parametrize("kind", [pa.list_, pa.large_list])
+@pytest.mark.parametrize("rows", [np.s_[:], np.s_[2:4], np.s_[1:2], np.s_[5:]], ids=str)
+def test_sliced_arrow_lists(kind, rows):
+    array = pa.array(LISTS, kind(pa.float64()))[rows]
+    tensor = sr.asarray(array)
+    assert tensor.tolist() == LISTS[rows]
+    assert tensor.sum(1).tolist() == [sum(row) for row in LISTS[rows]]
+    back = pa.array(tensor)
+    back.validate(full=True)
+    assert back.to_pylist() == LISTS[rows]
+    if any(LISTS[rows]):
+        assert np.shares_memory(back.values.to_numpy(), array.values.to_numpy())
+
+
+def test_nested_lists_and_lists_of_one_size():
+    nested = [[[[1, 2]], []], [], [[[3, 4], [5, 6]]]]
+    array = pa.array(nested, pa.list_(pa.list_(pa.list_(pa.int32(), 2))))[1:]
+    tensor = sr.asarray(array)
+    assert (tensor.shape, tensor.tolist()) == ((2, None, None, 2), nested[1:])
+    assert pa.array(tensor[..., ::-1]).to_pylist() == [[], [[[4, 3], [6, 5]]]]
+
+
+def test_parquet_polars_and_awkward(tmp_path):
+    pq.write_table(pa.table({"x": LISTS * 9}), tmp_path / "x.parquet", row_group_size=2)
+    assert sr.asarray(pq.read_table(tmp_path / "x.parquet")["x"]).tolist() == LISTS * 9
+    assert sr.asarray(pl.Series(LISTS)[1:]).tolist() == LISTS[1:]
+    assert pl.Series(sr.Ragged.from_lists(LISTS)).to_list() == LISTS
+    assert sr.asarray(ak.Array(LISTS)[::-1]).tolist() == LISTS[::-1]
+    assert sr.compile(lambda x: x.sum(1))(ak.Array(LISTS)).tolist() == [3, 0, 3, 15, 0]
+    assert ak.from_arrow(pa.array(sr.Ragged.from_lists(LISTS))).tolist() == LISTS
+
+
+def test_a_null_that_is_sliced_away_does_no_harm():
+    assert sr.asarray(pa.array([None, [None], [1, 2]])[2:]).tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("x", "cause"),
+    [
+        (pa.array([[1], None]), "element 1 of axis 0 is null"),
+        (pa.array([[1], [2, None]]), "element 2 of axis 1 is null"),
+        (np.ma.array([1, 2], mask=[0, 1]), "masked elements"),
+        (pa.array([["text"]]), "no dtype for strings"),
+        (pa.array([1], pa.uint32()), "no dtype for uint32"),
+        (pa.array([1]).dictionary_encode(), "no dtype for dictionaries"),
+        (pa.table({"x": [1]}), "take one of its fields"),
+        (np.ones(2, complex), "no dtype complex128"),
+        (np.ones(2, np.uint16), "no dtype uint16"),
+        ([[1], [2, 3]], "Ragged.from_lists"),
+    ],
+)
+def test_what_cannot_be_taken_is_named(x, cause):
+    with pytest.raises(sr.Error, match=cause):
+        sr.asarray(x)
+
+
+def test_offsets_that_change_later_are_caught():
+    offsets = np.array([0, 1, 3])
+    x = sr.Ragged.from_offsets(np.ones(3), offsets)
+    offsets[1] = 99
+    with pytest.raises(sr.DataError, match=r"offsets\[1\] = 99"):
+        x.sum(1)
