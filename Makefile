@@ -10,10 +10,10 @@ BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv
 # Clang warns about the insides of the std::stable_sort of libstdc++ 12.
 QUIET_LIBRARY := -Wno-deprecated-declarations
-CXX_FILES := $(shell find include src tests/cpp -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find bench examples include src tests/cpp -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo test test-cpp test-python lint tidy format bench clean
+.PHONY: setup demo test test-cpp test-python lint tidy format bench bench-library clean
 
 setup: build/installed
 
@@ -22,6 +22,11 @@ demo: setup
 
 bench: setup
 	$(BIN)/python bench/run.py $(ARGS)
+
+bench-library: setup
+	$(BIN)/python bench/events.py
+	$(BIN)/python bench/small_call.py
+	@build/cmake/serried_small_call
 
 test: lint test-cpp test-python
 

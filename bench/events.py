@@ -13,18 +13,16 @@ from typing import Any
 import awkward as ak
 import events_numba
 import numpy as np
+from events_constants import BINS, ENERGIES, MOMENTA, TAGS, TOP_MASS
 from timing import median_times
 
 import serried as sr
 
 Columns = dict[str, Any]
-BINS = 100
-ENERGIES, MOMENTA, TAGS = (0.0, 200.0), (15.0, 40.0), (0.0, 1.0)
-TOP_MASS = 172.5
 
 
 def generate(events: int) -> tuple[Any, Columns, Columns]:
-    """The missing energy, the jets and the muons. An event has 3.2 jets and 1.4 muons on average."""
+    """The missing energy, the jets and the muons. An average event has 3.2 jets and 1.4 muons."""
     rng = np.random.default_rng(0)
 
     def particles(counts: Any, **spectra: Callable[[int], Any]) -> Columns:
@@ -113,29 +111,30 @@ def engines(events: int) -> dict[str, dict[str, Callable[[], Any]]]:
     met, jets, muons = generate(events)
 
     def ours(query: Callable[..., Any], *leading: Any, of: Columns) -> Callable[[], Any]:
-        rows = sr.asarray(of["pt"])
+        rows: Any = sr.asarray(of["pt"])
         columns = {name: rows.with_values(ak.flatten(x).to_numpy()) for name, x in of.items()}
         return partial(sr.compile(query), *leading, columns)
 
     def loops(query: Any, of: Columns, names: str, *further: Any) -> dict[str, Callable[[], Any]]:
         columns = [ak.flatten(of[name]).to_numpy() for name in names.split()]
-        arguments = [np.asarray(of["pt"].layout.offsets), *columns, BINS, *further]
-        return {name: partial(f, *arguments) for name, f in events_numba.variants(query).items()}
+        arguments = (np.asarray(of["pt"].layout.offsets), *columns, *further)
+        variants = events_numba.variants(query, 2 if query is events_numba.query_6 else 1)
+        return {name: partial(variant, arguments) for name, variant in variants.items()}
 
     return {
         "4, jet counts": {
             "Awkward": partial(awkward_4, met, jets),
-            **loops(events_numba.query_4, jets, "pt", met, ENERGIES),
+            **loops(events_numba.query_4, jets, "pt", met),
             "Serried": ours(serried_4, met, of=jets),
         },
         "5, muon pairs": {
             "Awkward": partial(awkward_5, met, muons),
-            **loops(events_numba.query_5, muons, "pt eta phi mass charge", met, ENERGIES),
+            **loops(events_numba.query_5, muons, "pt eta phi mass charge", met),
             "Serried": ours(serried_5, met, of=muons),
         },
         "6, jet triples": {
             "Awkward": partial(awkward_6, jets),
-            **loops(events_numba.query_6, jets, "pt eta phi mass tag", TOP_MASS, MOMENTA, TAGS),
+            **loops(events_numba.query_6, jets, "pt eta phi mass tag"),
             "Serried": ours(serried_6, of=jets),
         },
     }

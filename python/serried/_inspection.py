@@ -72,8 +72,8 @@ def _spec_text(x: Any) -> str:
 def infer(function: Callable[..., Any], /, *specs: Any, **kwargs: Any) -> Inference:
     """The dtypes and shapes that a function gives, and the memory that it takes, without data.
 
-    A spec reads ``"f32[users, ragged, 64]"``; ``ragged(n)`` names the number of elements. A tensor
-    stands for its own spec. Specs may nest. Numbers and keywords are passed as they are.
+    A spec reads ``"f32[users, ragged, 64]"``; ``ragged(n)`` names the number of elements. A
+    tensor stands for its own spec. Specs may nest. Other arguments are passed as they are.
     """
     leaves: list[Any] = []
     nesting = split((specs, {}), lambda x: isinstance(x, str | Spec) or is_array(x), leaves)

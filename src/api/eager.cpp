@@ -149,7 +149,7 @@ Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location
   Tensors tensors;
   for (const Given& argument : arguments) describe(argument, signature, tensors);
   if (device_of(tensors) == Device::Meta) device = Device::Meta;
-  return cache->find_or_add(signature, [&] { return staged_alone(op, arguments, device); })
+  return cache->find_or_add(tensors, signature, [&] { return staged_alone(op, arguments, device); })
       .run(tensors, signature.sizes);
 } catch (const Error&) {
   rethrow_at(where);

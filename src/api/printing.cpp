@@ -1,3 +1,4 @@
+#include <cmath>
 #include <ostream>
 
 #include "api/state.h"
@@ -39,6 +40,7 @@ class Printer {
   std::string value_at(int64_t offset) const {
     const Scalar value =
         Scalar::load(state_.dtype, state_.view.data + offset * bytes_of(state_.dtype));
+    if (std::isnan(value.real())) return "nan";
     return is_float(state_.dtype) ? fmt::format("{:.6g}", value.real()) : value.to_string();
   }
 

@@ -19,17 +19,18 @@ void Signature::add(const Tensor& x) {
     key.push_back(static_cast<int>(offsets.state().dtype));
 }
 
-Staged* StageCache::find(const Signature& signature) {
+Staged* StageCache::find(std::span<const Tensor> arguments, const Signature& signature) {
   const std::scoped_lock lock(mutex_);
   for (auto [entry, end] = staged_.equal_range(signature.key); entry != end; ++entry) {
     const auto& [made_in, staged] = entry->second;
-    if (made_in == generation && staged->accepts(signature.sizes)) return staged.get();
+    if (made_in == generation && staged->accepts(arguments, signature.sizes)) return staged.get();
   }
   return nullptr;
 }
 
-Staged& StageCache::find_or_add(const Signature& signature, const Stager& stager) {
-  if (Staged* known = find(signature)) return *known;
+Staged& StageCache::find_or_add(std::span<const Tensor> arguments, const Signature& signature,
+                                const Stager& stager) {
+  if (Staged* known = find(arguments, signature)) return *known;
   const int made_in = generation;
   std::unique_ptr<Staged> staged = stager();
   const std::scoped_lock lock(mutex_);
@@ -43,7 +44,7 @@ Tensors StageCache::call(std::span<const Tensor> arguments, const Stager& stager
   signature.key.clear();
   signature.sizes.clear();
   for (const Tensor& argument : arguments) signature.add(argument);
-  Staged& staged = find_or_add(signature, stager);
+  Staged& staged = find_or_add(arguments, signature, stager);
   if (used != nullptr) *used = &staged;
   Tensors results = staged.run(arguments, signature.sizes);
   spare = std::move(signature);

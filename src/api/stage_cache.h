@@ -18,7 +18,8 @@ class StageCache {
   using Stager = std::function<std::unique_ptr<Staged>()>;
 
   /// The stager runs with no lock held.
-  Staged& find_or_add(const Signature& signature, const Stager& stager);
+  Staged& find_or_add(std::span<const Tensor> arguments, const Signature& signature,
+                      const Stager& stager);
   /// Runs the trace for these arguments, and tells which that was.
   Tensors call(std::span<const Tensor> arguments, const Stager& stager, Staged** used = nullptr);
 
@@ -26,7 +27,7 @@ class StageCache {
   static void invalidate_all();
 
  private:
-  Staged* find(const Signature& signature);
+  Staged* find(std::span<const Tensor> arguments, const Signature& signature);
 
   std::mutex mutex_;
   std::multimap<std::vector<int64_t>, std::pair<int, std::unique_ptr<Staged>>>

@@ -87,7 +87,10 @@ std::span<const int64_t> Staged::symbols_for(std::span<const int64_t> sizes) con
   return symbols;
 }
 
-bool Staged::accepts(std::span<const int64_t> sizes) const {
+bool Staged::accepts(std::span<const Tensor> arguments, std::span<const int64_t> sizes) const {
+  for (const auto& [a, b] : trace_->shared) {
+    if (!are_one(input_for(a, arguments), input_for(b, arguments))) return false;
+  }
   const auto symbols = symbols_for(sizes);
   return std::ranges::all_of(guards_,
                              [&](const Requirement& guard) { return guard.holds(symbols); });
@@ -247,7 +250,9 @@ std::vector<int64_t> sizes_of(std::span<const Tensor> tensors) {
 std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments) {
   const auto trace = std::make_shared<Trace>(device_of(arguments));
   const Trace::Scope scope(trace.get());
-  return std::make_unique<Staged>(trace, body(trace->add_arguments(arguments)));
+  Tensors traced = trace->add_arguments(arguments);
+  trace->share_partitions(traced, arguments);
+  return std::make_unique<Staged>(trace, body(traced));
 }
 
 }  // namespace serried

@@ -13,8 +13,8 @@ class Staged {
   Staged(std::shared_ptr<Trace> trace, const Tensors& results);
 
   /// Whether the trace holds for a call with these sizes, which are in the order of `Trace::given`.
-  bool accepts(std::span<const int64_t> sizes) const;
-  /// Throws Error if it does not.
+  bool accepts(std::span<const Tensor> arguments, std::span<const int64_t> sizes) const;
+  /// Throws Error if the sizes do not suit it.
   void enforce(std::span<const int64_t> sizes) const;
   /// May be called from any thread. If `symbols` is given, it gets the value of each.
   Tensors run(std::span<const Tensor> arguments, std::span<const int64_t> sizes,

@@ -34,6 +34,13 @@ void append_sizes(const Tensor& x, std::vector<int64_t>& sizes) {
   sizes.insert(sizes.end(), state.view.shape.begin(), state.view.shape.end());
 }
 
+bool are_one(const Tensor& a, const Tensor& b) {
+  const View& first = a.state().view;
+  const View& second = b.state().view;
+  return first.data != nullptr && first.data == second.data && first.shape == second.shape &&
+         first.strides == second.strides && a.dtype() == b.dtype();
+}
+
 Trace::Scope::Scope(Trace* trace) : outer_(std::exchange(current_trace, trace)) {}
 
 Trace::Scope::~Scope() { current_trace = outer_; }
@@ -63,6 +70,32 @@ Tensors Trace::add_arguments(const Tensors& like) {
     graph.origin = {fmt::format("argument {}", arguments_), ""};
     return add_argument(one);
   });
+}
+
+void Trace::share_partitions(Tensors& arguments, const Tensors& like) {
+  std::vector<std::pair<Source, Rows>> distinct;
+  for (int number = 0; number < count_of(arguments); ++number) {
+    Array array = array_of(arguments[number]);
+    for (int level = 0; level < array.depth(); ++level) {
+      Rows& rows = array.levels[level];
+      const auto twin = std::ranges::find_if(distinct, [&](const auto& entry) {
+        const auto& [source, other] = entry;
+        return are_one(like[source.argument].state().offsets[source.level],
+                       like[number].state().offsets[level]) &&
+               graph.value_now(other.elements()) == graph.value_now(rows.elements());
+      });
+      if (twin == distinct.end()) {
+        distinct.emplace_back(Source{number, level}, rows);
+        continue;
+      }
+      shared.emplace_back(twin->first, Source{number, level});
+      graph.require_equal(rows.count(), twin->second.count(), "there are {} rows, not {}");
+      graph.require_equal(rows.elements(), twin->second.elements(),
+                          "there are {} elements, not {}");
+      rows = twin->second;
+    }
+    arguments[number] = tensor_of(array);
+  }
 }
 
 Tensor Trace::add_argument(DType dtype, const std::vector<DType>& offsets, const Shape& sizes,

@@ -50,6 +50,9 @@ class Trace : public std::enable_shared_from_this<Trace> {
   Tensor add_argument(const Tensor& like);
   /// The same for several, which messages will call by their numbers.
   Tensors add_arguments(const Tensors& like);
+  /// Gives `arguments` one partition wherever those that they are `like` have the very same
+  /// offsets.
+  void share_partitions(Tensors& arguments, const Tensors& like);
   /// `sizes` are the rows of each level, and then the shape of the values.
   Tensor add_argument(DType dtype, const std::vector<DType>& offsets, const Shape& sizes,
                       bool is_number);
@@ -70,6 +73,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   const Device device;
   std::vector<SymbolId> given;  // in the order of a call's sizes
   std::vector<Source> sources;
+  std::vector<std::pair<Source, Source>> shared;  // offsets that each call must give as one
+
   std::vector<Call> calls;
   Exports exports;
   bool is_in_meta_rule = false;
@@ -87,6 +92,9 @@ class Trace : public std::enable_shared_from_this<Trace> {
   std::map<SymbolId, std::string> given_names_;
   std::map<const TensorState*, Array> captured_;
 };
+
+/// Whether two tensors are one view of the same memory.
+bool are_one(const Tensor& a, const Tensor& b);
 
 /// The number of rows of each level, and then the shape of the values.
 void append_sizes(const Tensor& x, std::vector<int64_t>& sizes);

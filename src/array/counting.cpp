@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "array/levels.h"
 #include "array/operators.h"
 #include "ops/algorithms.h"
@@ -11,7 +13,6 @@
 #include "ops/selection.h"
 #include "ops/sorting.h"
 #include "ops/views.h"
-#include <cmath>
 
 namespace serried {
 namespace {
@@ -115,6 +116,7 @@ Value histogram(const Array& x, const Size& bins, const Operand& from, const Ope
                 const std::optional<Array>& given) {
   Graph& graph = x.graph();
   graph.require_at_most(1, bins, "needs at least {} bin, not {}");
+  graph.require_at_most(bins, Scalar::highest(DType::I32).integer(), "{} bins are more than {}");
   const auto [items, weights] = weighed(x.with(cast(x.values, DType::F64)), given);
   const Value low = from.as(graph, DType::F64);
   const Value high = to.as(graph, DType::F64);
@@ -123,13 +125,16 @@ Value histogram(const Array& x, const Size& bins, const Operand& from, const Ope
         {"the range must be finite and not empty, but is from {} to {}", {low, high}});
   const Value step = (high - low) / bins;
   Value bin = real<ScalarOp::Floor>((items - low) * (1 / step));
-  // The edges decide, whichever way that was rounded.
-  bin = bin - cast(items < bin * step + low, DType::F64);
-  bin = bin + cast(items >= (bin + 1) * step + low, DType::F64);
+  // The edges decide, whichever way that was rounded. They are as precise as the values.
+  const DType precision = is_float(x.dtype()) ? widened(x.dtype()) : DType::F64;
+  const auto rounded = [&](Value edge) { return cast(cast(edge, precision), DType::F64); };
+  bin = bin - cast(items < rounded(bin * step + low), DType::F64);
+  bin = bin + cast(items >= rounded((bin + 1) * step + low), DType::F64);
   // What is outside the range, or NaN, goes to one more bin.
-  const Value counts = (items >= low) & (items <= high) & (bin >= 0);
-  const Value position = cast(where(counts, minimum(bin, bins - 1), bins), DType::I64);
-  return slice(totals_by(position, weights, bins + 1), 0, 0, bins);
+  const Value counts = (items >= rounded(low)) & (items <= rounded(high));
+  const Value position =
+      cast(where(counts, minimum(where(bin > 0, bin, 0), bins - 1), bins), DType::I32);
+  return slice(totals_by(cast(position, DType::I64), weights, bins + 1), 0, 0, bins);
 }
 
 }  // namespace

@@ -27,12 +27,12 @@ class Places {
                   where(index < 0, index + length_, cast(index, DType::I64))) {}
 
   Value inside() const { return (index_ >= -length_) & (index_ < length_); }
-  Value unchecked() const { return position_; }
+  Value unchecked() const { return rows_.known_in(row_, position_); }
   Value checked() const {
     const Value token = check(
         inside(),
         {"index {} is out of range for row {}, of {} elements", {index_, row_, length_}, true});
-    return trusted_position(position_, rows_.elements(), {token});
+    return rows_.known_in(row_, trusted_position(position_, rows_.elements(), {token}));
   }
 
  private:
@@ -85,6 +85,7 @@ Array along_ragged_axis(const Array& x, const SubscriptItem& item) {
 Array along_first_axis(const Array& x, const SubscriptItem& item) {
   Graph& graph = x.graph();
   if (item.is_whole_axis()) return x;
+  if (x.depth() == 0) return {subscripted(x.values, {item})};
   const Value numbers = iota(graph, {x.length()}, 0);
   if (item.kind == ItemKind::Integer)
     return slice_rows(x, checked_place(numbers, 0, *item.start), 1).inner(1);
@@ -145,11 +146,15 @@ Array getitem(Array x, const std::vector<Argument>& given) {
           "first");
   }
   x.values = subscripted(x.values, concatenated(SubscriptItems(1), from_nth(items, depth + 1)));
-  // Innermost first, so that the axes to come keep their numbers.
-  for (int axis = depth; axis > 0; --axis) {
-    x = along_ragged_axis(x.inner(axis - 1), items[axis]).under(first_n(x.levels, axis - 1));
+  // Outermost first, as a row that is not chosen need not have the element that is.
+  int axis = 0;
+  for (const SubscriptItem& item : first_n(items, depth + 1)) {
+    const int rank = x.rank();
+    x = axis == 0 ? along_first_axis(x, item)
+                  : along_ragged_axis(x.inner(axis - 1), item).under(first_n(x.levels, axis - 1));
+    axis += x.rank() == rank ? 1 : 0;
   }
-  return along_first_axis(x, items[0]);
+  return x;
 }
 
 Array take(const Array& x, const Array& indices, int axis) {

@@ -6,6 +6,7 @@
 #include "ops/boundary.h"
 #include "ops/gathers.h"
 #include "ops/joining.h"
+#include "ops/scatters.h"
 #include "ops/segments.h"
 #include "ops/views.h"
 #include "ops/windows.h"
@@ -22,6 +23,7 @@ constexpr double kHeavyCost = 14;
 
 // Loops hoist part of what a broadcast repeats.
 constexpr double kMostRepeatsOfBroadcast = 4;
+constexpr double kFewPicked = 2;  // one in so many
 constexpr double kWide = 16;
 constexpr double kNarrow = 4;
 
@@ -89,17 +91,19 @@ class Chooser {
     if (is_view(value) || value->operands.empty()) return false;
     const Uses& uses = uses_[value->id];
     if (uses.size() > kMostUses) return value.rank() > 0;
-    if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered)) return false;
+    if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
+      return false;
 
     std::unordered_set<int> seen;
     const double cost = cost_of(value, seen);
-    // Short rows would leave most lanes idle; a stage of its own runs across the rows.
-    if (reduced_by_rows_.contains(value->id) && width_of(value) < kNarrow && cost >= kHeavyCost) {
+    // Short rows leave most lanes idle, and updates take one; a stage of its own fills them all.
+    if (read_in_few_lanes_.contains(value->id) && width_of(value) < kNarrow && cost >= kHeavyCost) {
       return true;
     }
     const double elements = elements_of(value);
     double computed = 0;
-    for (const auto& [place, count] : uses) computed += count;
+    // To serve one who picks a few elements, all would have to go to memory.
+    for (const auto& [place, count] : uses) computed += count * kFewPicked < elements ? 0 : count;
     // Features for each edge are the largest tensors of a ragged program.
     const bool is_edge_feature =
         element_counts_.contains(value.extent(0)) && width_of(value) >= kWide;
@@ -119,7 +123,8 @@ class Chooser {
 
   void pass_uses_on(Value user, int position) {
     const Value operand = user.operand(position);
-    if (user.is(kSegmentReduce)) reduced_by_rows_.insert(operand->id);
+    if (user.is(kSegmentReduce) || (user.is(kScatter) && operand.rank() == 1))
+      read_in_few_lanes_.insert(operand->id);
     const bool moves =
         is_view(user) || (user.is(kGather) && position == 0) || (user.is(kEmbed) && position == 1);
     Uses& uses = uses_[operand->id];
@@ -135,7 +140,7 @@ class Chooser {
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
   std::set<Size> element_counts_;
-  std::unordered_set<int> reduced_by_rows_;
+  std::unordered_set<int> read_in_few_lanes_;
 };
 
 }  // namespace

@@ -26,7 +26,7 @@ struct Group {
   std::vector<const Stage*> stages{};
   Footprint footprint{};
 
-  bool has_axis() const { return stages[0]->find(LevelKind::Outer) != nullptr; }
+  bool has_axis() const { return stages.back()->find(LevelKind::Outer) != nullptr; }
 };
 
 Reason why_illegal(const Group& a, const Group& b) {

@@ -70,9 +70,10 @@ void shrink_buffers(Program& program) {
     if (buffer.home != Home::Temporary || steps.size() != 1 || kernel == nullptr) continue;
     const auto stages = map_each(kernel->stages, [](const Stage& stage) { return &stage; });
     const auto alignment = common_alignment(stages, id, kernel->partition);
-    if (!alignment || alignment->axis != 0) continue;
-    buffer.home = alignment->by_element ? Home::ElementScratch : Home::RowScratch;
-    if (alignment->by_element) index_by_position(program, *kernel, id);
+    if (!alignment || alignment->axis != 0 || alignment->by == Alignment::By::Number) continue;
+    const bool by_element = alignment->by == Alignment::By::Element;
+    buffer.home = by_element ? Home::ElementScratch : Home::RowScratch;
+    if (by_element) index_by_position(program, *kernel, id);
   }
 }
 

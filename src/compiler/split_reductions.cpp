@@ -12,12 +12,16 @@ struct Halves {
   Stage merge;
 };
 
+Level over_pieces(ExprPool& exprs, const Size& pieces) {
+  return {LevelKind::Dense,   Role::Reduced, kPosition, exprs.integer(0),
+          exprs.size(pieces), false,         pieces};
+}
+
 /// `stage` runs once for each of `pieces`, and has no parallel level but dense ones.
 Halves split(Program& program, const Stage& stage, Expr piece, const Size& pieces) {
   ExprPool& exprs = program.exprs;
   Halves halves{{.levels = stage.levels, .after = stage.after, .origins = stage.origins}, stage};
-  halves.merge.levels = {{LevelKind::Dense, Role::Reduced, kPosition, exprs.integer(0),
-                          exprs.size(pieces), false, pieces}};
+  halves.merge.levels = {over_pieces(exprs, pieces)};
   halves.merge.origins = {stage.origins[0]};
   Shape shape{pieces};
   Index kept;
@@ -55,6 +59,38 @@ Kernel kernel_of_merge(Program& program, Stage merge) {
     return substitute(exprs, expr, exprs.variable(dense.variable), exprs.variable(kRow));
   });
   return {.rows = dense.extent, .stages = {merge}};
+}
+
+/// Has each block of `kernel` update a copy of its own of the result. Gives the stage that merges
+/// them.
+Stage split_updates(Program& program, Kernel& kernel, const Size& blocks) {
+  ExprPool& exprs = program.exprs;
+  Stage updates = kernel.stages[0];
+  Store& store = updates.stores[0];
+  const Buffer result = program.buffers[store.buffer];
+  const BufferId copies = program.add_buffer(
+      {Home::Temporary, result.dtype, concatenated({blocks}, result.shape), updates.origins[0]});
+
+  Stage clear{.origins = {updates.origins[0]}};
+  Index bin;
+  for (const Size& extent : result.shape) {
+    const VariableId variable = kFirstDense + count_of(bin);
+    clear.levels.push_back({LevelKind::Dense, Role::Parallel, variable, exprs.integer(0),
+                            exprs.size(extent), false, extent});
+    bin.push_back(exprs.variable(variable));
+  }
+  Stage merge = clear;
+  merge.levels.insert(merge.levels.begin(), over_pieces(exprs, blocks));
+  const Expr part = exprs.load(copies, result.dtype, concatenated({exprs.variable(kPosition)}, bin),
+                               exprs.always());
+  merge.stores = {{store.buffer, bin, exprs.reduce(*store.combine, part)}};
+
+  const Index own{exprs.block(BlockField::Number)};
+  clear.stores = {
+      {copies, concatenated(own, bin), exprs.constant(identity_of(*store.combine, result.dtype))}};
+  store = {copies, concatenated(own, store.index), store.value, store.combine};
+  kernel.stages = {clear, updates};
+  return merge;
 }
 
 /// The stage for one piece of the block's only row.
@@ -101,8 +137,15 @@ void split_reductions(Program& program) {
   for (Step& step : std::exchange(program.steps, {})) {
     auto* kernel = std::get_if<Kernel>(&program.steps.emplace_back(std::move(step)));
     const Level* outer = kernel != nullptr ? kernel->stages[0].find(LevelKind::Outer) : nullptr;
-    if (outer == nullptr || outer->role != Role::Reduced) continue;
+    if (outer == nullptr || outer->role == Role::Parallel) continue;
     const SymbolId blocks = kernel->block_counts.emplace_back(program.add_symbol());
+    if (outer->role == Role::Ordered) {
+      const Stage merge = split_updates(program, *kernel, Size::symbol(blocks));
+      // The step before the updates cleared the result, which the merge now writes whole.
+      program.steps.erase(program.steps.end() - 2);
+      program.steps.emplace_back(kernel_of_merge(program, merge));
+      continue;
+    }
     const auto [partial, merge] = split(
         program, kernel->stages[0], program.exprs.block(BlockField::Number), Size::symbol(blocks));
     kernel->stages = {partial};

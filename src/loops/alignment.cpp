@@ -33,13 +33,14 @@ std::optional<Alignment> common_alignment(const std::vector<const Stage*>& stage
       return std::ranges::all_of(accesses, [&](const Index& index) { return holds(index[axis]); });
     };
     if (everywhere([](Expr index) { return is_variable(index, kRow); })) {
-      return Alignment{axis, false};
+      return Alignment{axis, Alignment::By::Row};
     }
+    if (everywhere(is_block_number)) return Alignment{axis, Alignment::By::Number};
     for (const bool in_position_order : {false, true}) {
       if (partition && everywhere([&](Expr index) {
             return is_element(index, *partition, in_position_order);
           })) {
-        return Alignment{axis, true};
+        return Alignment{axis, Alignment::By::Element};
       }
     }
   }

@@ -20,7 +20,7 @@ StepSummary summary_of(const Program& program, const AlgorithmCall& call,
 
 StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
   std::string description = "one block";
-  if (kernel.stages[0].find(LevelKind::Outer) != nullptr) {
+  if (kernel.stages.back().find(LevelKind::Outer) != nullptr) {
     description = fmt::format("{} rows", kernel.rows.evaluate(symbols));
   }
   if (kernel.partition)

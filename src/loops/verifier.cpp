@@ -75,7 +75,10 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
   std::set<BufferId> read_here;
   for (const Stage& stage : kernel.stages) {
     verify_stage(program, stage);
-    invariant(stage.find(LevelKind::Outer) != nullptr || kernel.rows == 1,
+    const bool is_for_each_block = std::ranges::all_of(stage.stores, [](const Store& store) {
+      return !store.index.empty() && is_block_number(store.index[0]);
+    });
+    invariant(stage.find(LevelKind::Outer) != nullptr || kernel.rows == 1 || is_for_each_block,
               "a stage lacks its kernel's axis");
     invariant(stage.find(LevelKind::Ragged) == nullptr || kernel.partition.has_value(),
               "a ragged level has no partition");
@@ -91,7 +94,9 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
   if (kernel.long_rows) {
     for (const auto& phase : kernel.long_rows->phases) verify_stage(program, phase.stage);
   }
-  if (kernel.rows == 1 && !kernel.partition) return;
+  const Level* outer = kernel.stages[0].find(LevelKind::Outer);
+  const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
+  if (awaits_splitting || (kernel.rows == 1 && !kernel.partition)) return;
   const auto stages = map_each(kernel.stages, [](const Stage& stage) { return &stage; });
   for (const BufferId buffer : written_here) {
     if (!read_here.contains(buffer)) continue;

@@ -33,7 +33,8 @@ Lowering::Lowering(const Graph& graph, std::vector<bool> stored, Capabilities ca
     for (const Value operand : value->operands) {
       if (operand.is(kRowIds)) spreads_[id] = operand.operand(0);
       if (!is_stored(operand) && spreads_[operand->id]) spreads_[id] = spreads_[operand->id];
-      const bool reduces = operand.is(kPartition) && !value.is(kRowIds) && !value.is(kCovered);
+      const bool reduces =
+          operand.is(kPartition) && !value.is(kRowIds) && !value.is(kCovered) && !value.is(kInRow);
       const int latest = reduces ? id : reduced_at[operand->id];
       if (latest > reduced_at[id]) {
         reduced_at[id] = latest;
@@ -90,8 +91,7 @@ std::optional<int> Lowering::outer_axis(const Nest& nest) const {
   const bool small = total && *total <= kSmallNest;
   const bool splits = nest.splits && capabilities_.takes_split_reductions;
   const auto is_shareable = [&](int axis) {
-    return role_of(nest, axis) == Role::Parallel ||
-           (role_of(nest, axis) == Role::Reduced && splits);
+    return role_of(nest, axis) == Role::Parallel || splits;
   };
   // A size that may change is taken to be long, unless it is short now and the next one is huge.
   const auto is_long = [&](int axis) {
@@ -151,6 +151,7 @@ Index Lowering::open(const Nest& nest) {
   steps_.emplace_back(Kernel{.stages = {Stage{.origins = {current_.value()->origin}}}});
   partition_.reset();
   computed_.clear();
+  rows_of_.clear();
 
   const int rank = count_of(nest.extents);
   const std::optional<int> outer = outer_axis(nest);
@@ -194,6 +195,10 @@ Expr Lowering::read(Value value, const Index& index, Expr guard) {
   if (partition_ && Rows(*partition_).is_row_of_each_element(value) &&
       index[0] == program_.element(kernel().partition.value())) {
     return exprs().variable(kRow);
+  }
+  if (value.is(kRowIds)) {
+    const auto known = rows_of_.find({value.operand(0)->id, index[0]});
+    if (known != rows_of_.end()) return known->second;
   }
   if (is_stored(value)) return load(value, index, guard);
   const auto key = std::tuple(value->id, index, guard);

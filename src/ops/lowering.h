@@ -17,7 +17,7 @@ struct Nest {
   std::vector<Role> roles{};         // all parallel, if empty
   std::optional<Value> partition{};  // axis 0 runs over its elements, row by row
   bool descending = false;           // of the ordered axes
-  bool splits = false;               // a reduced axis may be cut into blocks
+  bool splits = false;               // a sequential axis may be cut into blocks
 };
 
 /// What primitives lower themselves with. Each stage gets a kernel of its own; fusion comes later.
@@ -51,6 +51,10 @@ class Lowering {
 
   Expr read(Value value, const Index& index, Expr guard);
   Expr read(Value value, const Index& index) { return read(value, index, exprs().always()); }
+  /// Says in which row of a partition a position of the open stage lies.
+  void note_row(Value partition, Expr position, Expr row) {
+    rows_of_[{partition->id, position}] = row;
+  }
   void store(Value value, Index index, Expr stored, std::optional<ScalarOp> combine = {});
 
   /// For a step with several results: the buffer of a later one, if anything reads that.
@@ -83,6 +87,7 @@ class Lowering {
   std::vector<Step> steps_;
   std::optional<Value> partition_;  // of the open stage
   std::map<std::tuple<int, Index, Expr>, Expr> computed_;
+  std::map<std::pair<int, Expr>, Expr> rows_of_;
 };
 
 }  // namespace serried

@@ -161,6 +161,14 @@ Expr covered_formula(Lowering& lowering, Value value, const Index& index, Expr g
                            exprs.apply(Lt, {row, exprs.size(rows.count())})});
 }
 
+Type in_row_meta(const Node& node) { return node.operands[2]->type; }
+
+Expr in_row_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  const Expr position = lowering.read(value.operand(2), index, guard);
+  lowering.note_row(value.operand(0), position, lowering.read(value.operand(1), index, guard));
+  return position;
+}
+
 Rows checked_rows(Values operands, const Size& elements, bool from_lengths, bool covers) {
   Graph& graph = operands[0].graph();
   const Attributes attributes{{"elements", elements}, {"covers", covers}};
@@ -177,6 +185,7 @@ const Primitive kGroupBy{.name = "group_by", .meta = group_by_meta, .lower = low
 
 const Primitive kPartition{.name = "partition", .meta = partition_meta, .recomputable = true};
 const Primitive kCovered{.name = "covered", .meta = covered_meta, .formula = covered_formula};
+const Primitive kInRow{.name = "in_row", .meta = in_row_meta, .formula = in_row_formula};
 const Primitive kRowIds{
     .name = "row_ids", .meta = row_ids_meta, .lower = lower_row_ids, .recomputable = true};
 
@@ -229,6 +238,10 @@ Value Rows::row_ids() const {
 
 bool Rows::is_row_of_each_element(Value value) const {
   return order() ? value == value_.operand(2) : value.is(kRowIds) && value.operand(0) == value_;
+}
+
+Value Rows::known_in(Value rows, Value positions) const {
+  return value_.graph().add(kInRow, {value_, rows, positions});
 }
 
 Value Rows::covered() const {

@@ -10,6 +10,7 @@ extern const Primitive kBounds;
 extern const Primitive kCovered;
 extern const Primitive kGroupBy;
 
+extern const Primitive kInRow;
 extern const Primitive kPartition;
 extern const Primitive kRowIds;
 
@@ -49,6 +50,9 @@ class Rows {
   /// The row of each element: -1 before the first row, and `count` after the last.
   Value row_ids() const;
   bool is_row_of_each_element(Value value) const;
+  /// The same positions, known to lie in these rows wherever they are used. So no reader has to
+  /// look their rows up.
+  Value known_in(Value rows, Value positions) const;
   /// Whether each element is in a row.
   Value covered() const;
 

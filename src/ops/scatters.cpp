@@ -17,6 +17,9 @@ namespace {
 
 using enum ScalarOp;
 
+// With no more results than this, each block can afford a copy of its own.
+constexpr int64_t kFewBins = 1024;
+
 Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get<Shape>("shape")}; }
 
 // The plain way, one update after another. Most scatters become segment reductions instead.
@@ -29,7 +32,10 @@ void lower_scatter(Lowering& lowering, Value value) {
   const auto roles = map_each(axes_from(0, source.rank()), [&](int axis) {
     return contains(value->get<Axes>("follows"), axis) ? Role::Parallel : Role::Ordered;
   });
-  const Index index = lowering.open({source.shape(), roles});
+  const bool is_histogram = source.rank() == 1 && roles[0] == Role::Ordered &&
+                            product(value.shape()).as_constant().value_or(kFewBins + 1) <= kFewBins;
+  const Index index =
+      lowering.open({.extents = source.shape(), .roles = roles, .splits = is_histogram});
   lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),
                  lowering.read(source, index), op);
 }

@@ -30,6 +30,8 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     : rows_(kernel.rows.evaluate(symbols)), row_work_(kLeastWork), element_work_(kLeastWork) {
   bool rows_are_innermost = false;
   for (const Stage& stage : kernel.stages) {
+    if (stage.find(LevelKind::Outer) == nullptr) continue;  // it runs once for each block
+
     int64_t& work = stage.find(LevelKind::Ragged) != nullptr ? element_work_ : row_work_;
     work = std::max(work, dense_work(stage, symbols));
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;

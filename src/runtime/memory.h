@@ -18,10 +18,12 @@ struct FreeMemory {
 };
 using Memory = std::unique_ptr<std::byte, FreeMemory>;
 
+/// Asks for large pages, if the memory is large. A fault for each small one can cost more than the
+/// kernel that fills it.
+void prefer_large_pages(std::byte* data, int64_t bytes);
+
 /// Uninitialised, and aligned to a cache line.
-inline Memory allocate_bytes(int64_t bytes) {
-  return Memory(static_cast<std::byte*>(operator new(bytes, std::align_val_t{kCacheLine})));
-}
+Memory allocate_bytes(int64_t bytes);
 
 inline int64_t element_count(std::span<const int64_t> shape) {
   int64_t count = 1;

@@ -326,6 +326,11 @@ for index in [3, np.s_[1:4], np.s_[::-2]]:
     unsized("getitem", lambda x, i=index: x[i], lambda x, i=index: x[i], WIDE)
 for index in [np.s_[:2], np.s_[-2:], np.s_[1::2], np.s_[3:0:-1]]:
     unsized("getitem", lambda x, i=index: x[:, i], each(lambda x, i=index: x[i]), ROWS)
+sample("getitem", lambda x: x[3, -1], lambda x: x[3][-1], WIDE)
+unsized(
+    "getitem", lambda x: x[x.lengths > 1, 1], lambda x: [row[1] for row in x if len(row) > 1], ROWS
+)
+unsized("getitem", lambda x: x[::3, 0, 1:], lambda x: [rows[0][1:] for rows in x[::3]], NESTED)
 sample("getitem", lambda x: x[:, -1], each(lambda x: x[-1]), FULL)
 sample("getitem", lambda x: x[..., 1], each(lambda x: x[:, 1]), WIDE)
 unsized("getitem", lambda x: x[:, :, :1], each(each(lambda x: x[:1])), NESTED)

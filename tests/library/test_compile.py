@@ -142,12 +142,38 @@ def test_partitions_that_differ_are_refused(wrap):
         wrap(sr.add)(a, b)
 
 
+def test_a_trace_for_shared_offsets_is_not_used_for_others():
+    a, b = sr.Ragged.from_lists([[1, 2], [3]]), sr.Ragged.from_lists([[1], [2, 3]])
+    for add in (sr.add, sr.compile(sr.add)):
+        assert add(a, a.with_values([5, 6, 7])).tolist() == [[6, 8], [10]]
+        with pytest.raises(sr.DataError, match="row 0 has 2 elements in one tensor, and 1 in"):
+            add(a, b)
+
+
+@pytest.mark.parametrize("longest", [0, 6, 200_000])
+def test_histograms_of_many_blocks(longest):
+    rng = np.random.default_rng(0)
+    lengths = np.append(rng.integers(min(longest, 6) + 1, size=20_000), longest)
+    values, weights = rng.normal(size=lengths.sum()), rng.normal(size=(len(lengths), 1))
+
+    def fill(x, weights):
+        return sr.histogram(x, 30, (-2, 2)), sr.histogram(x, 30, (-2, 2), weights=weights)
+
+    wanted = [
+        np.histogram(values, 30, (-2, 2), weights=w)[0] for w in (None, weights.repeat(lengths))
+    ]
+    assert_same(sr.compile(fill)(in_rows(values, lengths), weights), wanted)
+
+
 def test_pairs_are_not_written():
     rng = np.random.default_rng(0)
     x = in_rows(rng.normal(size=40_000), np.full(1000, 40))
     pairs = 1000 * 40 * 39 // 2
     for function in (
         lambda x: sr.argmax(sr.multiply(*sr.combinations(x, 2)), 1),
+        lambda x: sr.take_along_axis(
+            sr.add(*sr.combinations(x, 2)), sr.zeros_like(x.lengths)[:, None]
+        ),
         lambda x: sr.sum(sr.hypot(*sr.cartesian(x, x)), 1),
         lambda x: sr.min(abs(sr.subtract(*sr.cartesian(x, x + 1, nested=True))), 2),
         lambda x: sr.histogram(

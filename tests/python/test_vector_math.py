@@ -4,7 +4,7 @@ import pytest
 import torch
 from harness import compiled
 
-NAMES = ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"]
+NAMES = ["exp", "expm1", "log", "log1p", "sin", "cos", "sinh", "cosh", "tanh", "erf"]
 
 
 def inputs():

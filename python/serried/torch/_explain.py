@@ -1,7 +1,7 @@
 import re
 from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._dynamo.eval_frame import innermost_fn
@@ -68,7 +68,7 @@ def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
     if isinstance(function, MethodType):
         return MethodType(innermost_fn(function.__func__), function.__self__)
     if getattr(function, "_compiled_call_impl", None):  # after `module.compile()`
-        return function.forward  # type: ignore[attr-defined, no-any-return]
+        return cast(torch.nn.Module, function).forward
     return function
 
 

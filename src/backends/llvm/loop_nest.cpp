@@ -173,7 +173,39 @@ class LoopNest {
     });
   }
 
-  VariableSet lanes_of(Expr aggregate) const { return values_.along(aggregate) | reduced_lanes_; }
+  /// Such a sum is one scalar, which takes the population count of each vector.
+  bool counts_truths(Expr aggregate) const {
+    const Expr term = aggregate->operands[0];
+    return aggregate->op == ScalarOp::Add && is_integer(term->dtype) && term->is(ScalarOp::Cast) &&
+           term->operands[0]->dtype == DType::Bool && reduced_lanes_ != 0 &&
+           values_.along(aggregate) == 0;
+  }
+
+  VariableSet lanes_of(Expr aggregate) const {
+    return counts_truths(aggregate) ? 0 : values_.along(aggregate) | reduced_lanes_;
+  }
+
+  /// A bit for each lane, which is set if the lane is in range and `truths` holds there.
+  llvm::Value* bits_of(llvm::Value* truths, VariableSet lanes) {
+    if (llvm::Value* mask = tile_.mask(lanes)) truths = b_.CreateLogicalAnd(mask, truths);
+    if (lanes == 0) return truths;
+    std::vector<int> real(tile_.lanes(lanes));
+    std::iota(real.begin(), real.end(), 0);
+    return b_.CreateBitCast(tile_.exactly(truths, real), b_.getIntNTy(real.size()));
+  }
+
+  llvm::Value* next_term(Expr aggregate) {
+    const Expr term = aggregate->operands[0];
+    if (counts_truths(aggregate)) {
+      llvm::Value* bits = bits_of(values_.value(term->operands[0], reduced_lanes_), reduced_lanes_);
+      return b_.CreateZExtOrTrunc(b_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits),
+                                  register_type(b_, term->dtype));
+    }
+    const VariableSet lanes = lanes_of(aggregate);
+    llvm::Value* next = values_.value(term, lanes);
+    if ((tile_.masked() & reduced_lanes_) == 0) return next;
+    return b_.CreateSelect(tile_.mask(lanes), next, tile_.broadcast(identity(aggregate), 0, lanes));
+  }
 
   llvm::Constant* identity(Expr aggregate) {
     return emit_constant(b_, identity_of(aggregate->op, aggregate->dtype));
@@ -193,11 +225,7 @@ class LoopNest {
 
   void advance(Expr aggregate) {
     const VariableSet lanes = lanes_of(aggregate);
-    llvm::Value* next = values_.value(aggregate->operands[0], lanes);
-    if ((tile_.masked() & reduced_lanes_) != 0) {
-      next =
-          b_.CreateSelect(tile_.mask(lanes), next, tile_.broadcast(identity(aggregate), 0, lanes));
-    }
+    llvm::Value* next = next_term(aggregate);
     llvm::Value* before = total(aggregate);
     if (aggregate->operands.size() > 1)
       before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
@@ -267,6 +295,10 @@ class LoopNest {
     start_totals();
     if (!aggregates_.empty()) accumulate();
     for (const Expr reduce : aggregates_) {
+      if (counts_truths(reduce)) {
+        values_.define(reduce, total(reduce));
+        continue;
+      }
       llvm::Value* result =
           tile_.folded(total(reduce), lanes_of(reduce), reduced_lanes_, identity(reduce),
                        [&](llvm::Value* x, llvm::Value* y) {
@@ -280,14 +312,8 @@ class LoopNest {
 
   void write() {
     for (const Check& check : stage_.checks) {
-      const VariableSet lanes = values_.along(check.condition);
-      llvm::Value* fails = b_.CreateNot(values_.value(check.condition));
-      if (llvm::Value* mask = tile_.mask(lanes)) fails = b_.CreateAnd(mask, fails);
-      if (lanes != 0) {
-        std::vector<int> real(tile_.lanes(lanes));
-        std::iota(real.begin(), real.end(), 0);
-        fails = b_.CreateOrReduce(tile_.exactly(fails, real));
-      }
+      llvm::Value* fails = b_.CreateIsNotNull(
+          bits_of(b_.CreateNot(values_.value(check.condition)), values_.along(check.condition)));
       b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), failed_), fails), failed_);
     }
     // All values first: LLVM cannot move a load above a store that might overlap it.

@@ -141,7 +141,9 @@ class LaneChooser {
     const double work = cost_ + count_of(routine_.stage.stores) + 1;
     const double together =
         std::min<double>(lanes, std::max(1.0, static_cast<double>(vector_) / taken));
-    return work / together + kScatteredCost * static_cast<double>(scattered) <= work;
+    // A lane is moved even if it is past the end of a short row, as half of them are.
+    const double moves = static_cast<double>(scattered) * (level.kind == LevelKind::Ragged ? 2 : 1);
+    return work / together + kScatteredCost * moves <= work;
   }
 
   Routine& routine_;

@@ -26,6 +26,7 @@ constexpr double kRounder = 0x1.8p23;  // adding it leaves the nearest integer i
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 constexpr double kLargestReducedAngle = 32768;
+constexpr double kLargestExponent = 88;  // whose power is finite
 
 constexpr double single(double x) { return static_cast<float>(x); }
 /// What is left of `x` after its nearest float32.
@@ -99,6 +100,19 @@ class Expander {
   V tanh(V x) {
     V grown = expm1(mul(clamped(abs(x), 0, 10), of(2)));
     return with_sign_of(x, b_.CreateFDiv(grown, add(grown, of(2))));
+  }
+
+  V sinh(V x) {
+    V grown = expm1(abs(x));
+    V twice = add(grown, b_.CreateFDiv(grown, add(grown, of(1))));
+    return unless(less(of(kLargestExponent), abs(x)), ScalarOp::Sinh, x,
+                  with_sign_of(x, mul(twice, of(0.5))));
+  }
+
+  V cosh(V x) {
+    V grown = exp(abs(x));
+    return unless(less(of(kLargestExponent), abs(x)), ScalarOp::Cosh, x,
+                  fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
   V erf(V x) {
@@ -214,6 +228,8 @@ llvm::Value* emit_math(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value
     case ScalarOp::Log: return expander.log(x);
     case ScalarOp::Log1p: return expander.log1p(x);
     case ScalarOp::Tanh: return expander.tanh(x);
+    case ScalarOp::Sinh: return expander.sinh(x);
+    case ScalarOp::Cosh: return expander.cosh(x);
     case ScalarOp::Erf: return expander.erf(x);
     case ScalarOp::Sin:
     case ScalarOp::Cos: return expander.sin_or_cos(op, x);
