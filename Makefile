@@ -1,6 +1,6 @@
 # `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
 
-PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-19 cmake graphviz libfmt-dev \
+PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz libfmt-dev \
             libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build python3-dev \
             python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
@@ -67,10 +67,11 @@ build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)
 	    -Cbuild-dir=build/cmake -Ccmake.define.SERRIED_BUILD_TESTS=ON -Cinstall.strip=false
 	@touch $@
 
+# Version 22 is the first to skip system headers, which makes it three times as fast.
 tidy: $(TIDY_STAMPS)
 
 # A file is checked again when it or a header that it includes has changed, as then its object has.
 .SECONDEXPANSION:
 build/tidy/%.ok: % .clang-tidy $$(wildcard build/cmake/CMakeFiles/*/$$*.o)
-	@clang-tidy-19 --quiet -p build/cmake --extra-arg=-fno-caret-diagnostics $<
+	@clang-tidy-22 --quiet -p build/cmake --extra-arg=-fno-caret-diagnostics $<
 	@mkdir -p $(@D) && touch $@

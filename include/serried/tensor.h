@@ -124,8 +124,8 @@ struct Ellipsis {};
 struct Subscript {
   template <class T>
     requires std::convertible_to<T, std::variant<Dim, Slice, Tensor, NewAxis, Ellipsis>>
-  Subscript(T item, Location where = {})
-      : item(std::move(item)), where(where) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Subscript(T item, Location where = {}) : item(std::move(item)), where(where) {}
 
   std::variant<Dim, Slice, Tensor, NewAxis, Ellipsis> item;
   Location where;

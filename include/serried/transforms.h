@@ -14,9 +14,8 @@ class SERRIED_API Function {
  public:
   template <class F>
     requires(!std::is_same_v<F, Function>)
-  Function(F callable)
-      : body_(adapted(std::function(std::move(callable)))) {
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Function(F callable) : body_(adapted(std::function(std::move(callable)))) {}
 
   Tensors operator()(const Tensors& arguments) const { return body_(arguments); }
   template <std::derived_from<Tensor>... Ts>

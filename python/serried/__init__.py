@@ -203,6 +203,10 @@ bfloat16 = DType.bf16
 float32 = DType.f32
 float64 = DType.f64
 
+# A pickle then has public names alone.
+for _pickled in (DType, Ragged.from_offsets, Spec, astype):
+    _pickled.__module__ = "serried"
+
 
 def __getattr__(name: str) -> _ModuleType:
     # `serried.torch` works after a plain `import serried`, which itself needs no PyTorch.

@@ -85,7 +85,7 @@ def infer(function: Callable[..., Any], /, *specs: Any, **kwargs: Any) -> Infere
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """What a function was compiled into. It prints as text, and a notebook shows it as a picture."""
+    """What a function was compiled into. It prints as text; a notebook shows a picture."""
 
     text: str
     dot: str  # the picture, in the language of Graphviz

@@ -28,7 +28,7 @@ class Differentiated {
   const Tensors& results() const { return results_; }
 
   /// There is a cotangent for each of the first results.
-  Tensors pull(const Tensors& cotangents, std::string op) const {
+  Tensors pull(const Tensors& cotangents, const std::string& op) const {
     Trace* const trace = Trace::current();
     if (!variables_.empty() && (trace == nullptr || &trace->graph != &variables_[0].graph())) {
       throw Error("vjp: a pullback must be called in the function that made it, if that is traced");

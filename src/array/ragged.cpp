@@ -15,12 +15,12 @@ using OptionalSize = std::optional<Size>;
 
 constexpr double kTypicalLength = 8;
 
-const Array& with_an_axis(const Array& values) {
+Array with_an_axis(const Array& values) {
   if (values.rank() == 0) values.graph().reject("the values need an axis of elements");
   return values;
 }
 
-const Array& ragged(const Array& x) {
+Array ragged(const Array& x) {
   if (x.depth() == 0) x.graph().reject("needs a ragged tensor");
   return x;
 }
@@ -66,7 +66,7 @@ Array from_padded(Value padded, Value lengths, const OptionalSize& total) {
 /// Pads the innermost ragged axis, or cuts it.
 Array to_padded(const Array& x, const OptionalSize& size, const Operand& fill) {
   Graph& graph = x.graph();
-  const Rows& rows = ragged(x).levels.back();
+  const Rows rows = ragged(x).levels.back();
   const Size width = size ? *size
                           : measured(maximum(reduce(rows.lengths(), ScalarOp::Max, {0}), 0),
                                      4 * kTypicalLength, rows.elements());
@@ -77,7 +77,7 @@ Array to_padded(const Array& x, const OptionalSize& size, const Operand& fill) {
 }
 
 Array with_values(const Array& x, const Array& values) {
-  const Rows& rows = ragged(x).levels[0];
+  const Rows rows = ragged(x).levels[0];
   x.graph().require_equal(with_an_axis(values).length(), rows.elements(),
                           "there are {} values, but the rows hold {}");
   return values.under({rows});

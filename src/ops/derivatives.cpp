@@ -25,7 +25,7 @@ const Primitive kDeclared{
 
 bool passes_through(Value value, int operand) {
   const bool is_real = value->type.kind == Kind::Tensor && is_float(value.dtype());
-  return is_real && !value.is(kDetached) && !(value.is(kDeclared) && operand == 0);
+  return is_real && !value.is(kDetached) && (!value.is(kDeclared) || operand > 0);
 }
 
 /// By id, whether a value changes with the variables.

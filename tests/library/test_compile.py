@@ -195,4 +195,6 @@ def test_values_print_and_pickle():
     assert repr(x) == "[[[1.5], []], [], [[2, 3]]] f32[3, ragged, ragged]"
     assert repr(sr.arange(100)) == "[0, 1, 2, ..., 97, 98, 99] i64[100]"
     assert repr(sr.empty((2, 3), dtype=sr.int8, device="meta")) == "i8[2, 3] on meta"
-    assert repr(pickle.loads(pickle.dumps(x))) == repr(x)
+    for value in (x, x.astype(sr.bfloat16), sr.Spec(sr.int8, [2, None])):
+        assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
+        assert b"serried._" not in pickle.dumps(value)
