@@ -18,6 +18,7 @@ endif()
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 set(BLA_VENDOR OpenBLAS)
+set(BLA_STATIC ON)
 find_package(BLAS REQUIRED)
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
 
@@ -46,6 +47,8 @@ target_link_libraries(serried_objects PUBLIC fmt::fmt
                       PRIVATE BLAS::BLAS Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
 target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+# See src/api/blas.cpp.
+target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 
 # The C++ library. The Python module has all the same objects, and does not need it.
 if(SERRIED_BUILD_LIBRARY)
@@ -53,7 +56,8 @@ if(SERRIED_BUILD_LIBRARY)
   include(GNUInstallDirs)
   add_library(serried SHARED)
   add_library(Serried::serried ALIAS serried)
-  set_target_properties(serried PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  set_target_properties(serried PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   target_link_libraries(serried PRIVATE serried_objects)
   target_compile_features(serried PUBLIC cxx_std_20)
   target_include_directories(serried PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

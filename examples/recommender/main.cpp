@@ -50,8 +50,8 @@ sr::Tensor initial_embeddings(std::mt19937& random) {
 /// The log-odds of a click: a soft maximum of how alike the candidate and each past item are.
 sr::Tensor score(const sr::Tensor& embeddings, const sr::Ragged& histories,
                  const sr::Tensor& candidates) {
-  const sr::Tensor past = sr::take(embeddings, histories);
-  const sr::Tensor candidate = sr::expand_dims(sr::take(embeddings, candidates), 1);
+  const sr::Tensor past = sr::take(embeddings, histories, 0);
+  const sr::Tensor candidate = sr::expand_dims(sr::take(embeddings, candidates, 0), 1);
   return sr::log(sr::sum(sr::exp(sr::sum(past * candidate, -1) - 4), 1) + 1e-3);
 }
 

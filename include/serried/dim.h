@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,7 +18,9 @@ struct SymbolicDim;
 /// a function that is being traced, in the result of `infer`, and for a ragged axis.
 class SERRIED_API Dim {
  public:
-  Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  Dim() = default;
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Dim(std::integral auto value) : value_(static_cast<int64_t>(value)) {}
   /// What a shape has for a ragged axis.
   static Dim ragged();
 
@@ -30,7 +33,7 @@ class SERRIED_API Dim {
   /// In terms of the sizes of the arguments.
   Dim lower_bound() const;
   std::optional<Dim> upper_bound() const;
-  /// With numbers in place of the sizes of these names.
+  /// With numbers in place of the sizes of these names. Throws Error for a name that no size has.
   Dim substitute(const std::map<std::string, int64_t>& sizes) const;
 
   // Internal.

@@ -10,6 +10,7 @@ namespace serried {
 struct Axis {
   Axis() = default;
   Axis(int axis) : axes(std::vector{axis}) {}  // NOLINT(google-explicit-constructor)
+  Axis(bool) = delete;
   Axis(std::initializer_list<int> axes) : axes(axes) {}
 
   std::optional<std::vector<int>> axes;
@@ -17,7 +18,7 @@ struct Axis {
 
 struct SegmentOptions {
   std::optional<Tensor> lengths{};
-  std::optional<Tensor> offsets{};  // which win, if both are given
+  std::optional<Tensor> offsets{};  // give one of the two
   int axis = 0;
   std::optional<TensorArg> initial{};
   bool unsafe = false;  // the lengths may add up to less than the data
@@ -177,13 +178,14 @@ SERRIED_API Tensor flip(const TensorArg& x, const Axis& axis = {});
 SERRIED_API Tensor unfold(const TensorArg& x, int axis, const Dim& size, const Dim& step);
 SERRIED_API Tensor concat(const Tensors& tensors, int axis = 0, Location where = {});
 SERRIED_API Tensor stack(const Tensors& tensors, int axis = 0, Location where = {});
-/// Along axis 0.
+/// With no axis, `x` is flattened first.
 SERRIED_API Tensor repeat(const TensorArg& x, const TensorArg& repeats,
-                          const std::optional<Dim>& output_size = {});
+                          std::optional<int> axis = {}, const std::optional<Dim>& output_size = {});
 
 // Indexing.
 
-SERRIED_API Tensor take(const TensorArg& x, const TensorArg& indices, int axis = 0);
+/// Only a vector needs no axis.
+SERRIED_API Tensor take(const TensorArg& x, const TensorArg& indices, std::optional<int> axis = {});
 /// With a `fill_value`, an index that is out of range gives that, and no error.
 SERRIED_API Tensor take_along_axis(const TensorArg& x, const TensorArg& indices, int axis = -1,
                                    const std::optional<TensorArg>& fill_value = {});

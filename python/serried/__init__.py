@@ -6,6 +6,7 @@ Use it as a library of its own, or as ``torch.compile(f, backend="serried")``, f
 
 from importlib import import_module as _import_module
 from importlib.metadata import version as _version
+from math import e, inf, nan, pi
 from types import ModuleType as _ModuleType
 
 from serried._core import DType, set_thread_count, thread_count
@@ -188,6 +189,7 @@ __all__ = [  # noqa: RUF022
     "take_along_axis", "tan", "tanh", "thread_count", "trunc", "uint8", "unfold", "unique_counts",
     "unique_inverse", "unique_values", "value_and_grad", "var", "vjp", "where", "zeros",
     "zeros_like",
+    "e", "inf", "nan", "newaxis", "pi",
 ]
 # fmt: on
 __version__ = _version("serried")
@@ -202,6 +204,7 @@ float16 = DType.f16
 bfloat16 = DType.bf16
 float32 = DType.f32
 float64 = DType.f64
+newaxis = None
 
 # A pickle then has public names alone.
 for _pickled in (DType, Ragged.from_offsets, Spec, astype):

@@ -12,7 +12,7 @@ import numpy as np
 
 import serried
 from serried import _core
-from serried._core import Device, DimHandle
+from serried._core import Device, DimHandle, DType
 from serried._dim import Dim, Size
 
 if TYPE_CHECKING:
@@ -34,9 +34,18 @@ def callers_line() -> str:
 
 def operand(x: Operand) -> Tensor:
     """A number stays one, and so does not widen a tensor's dtype."""
-    if isinstance(x, np.bool_ | np.integer | np.floating):
+    if isinstance(x, serried.Tensor):
+        return x
+    if isinstance(x, np.bool_ | np.integer):
         x = x.item()
-    return _core.number(x) if isinstance(x, int | float | Dim) else serried.asarray(x)
+    is_number = isinstance(x, int | float | Dim) and not isinstance(x, np.floating)
+    return _core.number(x) if is_number else serried.asarray(x)
+
+
+def integers(x: Operand) -> Tensor:
+    """An empty list is one of integers too."""
+    is_empty_list = isinstance(x, list | tuple) and not x
+    return serried.asarray(x, dtype=DType.i64) if is_empty_list else operand(x)
 
 
 def optional(x: Operand | None) -> Tensor | None:

@@ -5,7 +5,7 @@ Where the size of a result depends on data, `size` cuts it, or pads it with `fil
 
 from typing import NamedTuple, cast
 
-from serried._arguments import Operand, call, call_for_one, operand, operands, optional
+from serried._arguments import Operand, call, call_for_one, integers, operand, operands, optional
 from serried._arguments import size as _size
 from serried._dim import Size
 from serried._errors import Error
@@ -22,12 +22,14 @@ class UniqueInverse(NamedTuple):
     inverse_indices: Tensor
 
 
-def sort(x: Operand, /, axis: int = -1, *, descending: bool = False) -> Tensor:
-    """Stable. NaN is the greatest value."""
+def sort(x: Operand, /, axis: int = -1, *, descending: bool = False, stable: bool = True) -> Tensor:
+    """Always stable. NaN is the greatest value."""
     return call_for_one("sort", operand(x), axis, descending)
 
 
-def argsort(x: Operand, /, axis: int = -1, *, descending: bool = False) -> Tensor:
+def argsort(
+    x: Operand, /, axis: int = -1, *, descending: bool = False, stable: bool = True
+) -> Tensor:
     return call_for_one("argsort", operand(x), axis, descending)
 
 
@@ -62,7 +64,7 @@ def unique_inverse(
 
 def bincount(x: Operand, /, weights: Operand | None = None, *, size: Size | None = None) -> Tensor:
     """How often each integer from 0 occurs, or its total weight. None may reach `size`."""
-    return call_for_one("bincount", operand(x), optional(weights), _size(size))
+    return call_for_one("bincount", integers(x), optional(weights), _size(size))
 
 
 def histogram(

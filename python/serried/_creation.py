@@ -12,7 +12,7 @@ from serried._arguments import Operand, Shape, call_for_one, operand, size, size
 from serried._core import Device, DType
 from serried._dim import Dim, Size
 from serried._dtypes import FLOATS, NAMES, DTypeLike, as_device, as_dtype, optional_dtype
-from serried._errors import Error
+from serried._errors import DataDependentError, Error
 from serried._tensor import Tensor
 
 _PROTOCOLS = ("__arrow_c_array__", "__arrow_c_stream__", "__dlpack__")
@@ -33,18 +33,22 @@ def from_dlpack(x: Any, /) -> Tensor:
     return _core.from_dlpack(x.__dlpack__(max_version=(1, 0)))
 
 
-def _from_numpy(array: NDArray[Any]) -> Tensor:
+def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
     if isinstance(array, np.ma.MaskedArray) and array.mask.any():
         raise Error("the array has masked elements, and Serried has no nulls; fill them first")
+    if dtype is not None and array.dtype.kind == "u" and array.itemsize > 1:
+        array = array.astype(np.float64 if dtype in FLOATS else np.int64)
     as_dtype(array.dtype)
     if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
         array = array.astype(array.dtype.newbyteorder("="))
     return from_dlpack(array)
 
 
-def _from_python(x: object, dtype: DType | None) -> Tensor:
+def _from_python(x: Any, dtype: DType | None) -> Tensor:
     try:
         array = np.asarray(x)
+    except DataDependentError:  # the lists hold traced values
+        return call_for_one("stack", [asarray(item, dtype=dtype) for item in x], 0)
     except ValueError as error:
         raise Error("the lists differ in length; `Ragged.from_lists` takes those") from error
     first = x
@@ -57,7 +61,11 @@ def _from_python(x: object, dtype: DType | None) -> Tensor:
         limits = np.iinfo(NAMES[dtype])
         if array.dtype.kind in "iuf" and not limits.min <= array.min() <= array.max() <= limits.max:
             raise Error(f"a value does not fit in {dtype.name}")
-    return _from_numpy(array)
+    return _from_numpy(array, dtype)
+
+
+def _natural_dtype(x: Tensor) -> DType:
+    return DType.f32 if x._handle.is_number and x.dtype in FLOATS else x.dtype
 
 
 def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = None) -> Tensor:
@@ -68,8 +76,9 @@ def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = N
     wanted = optional_dtype(dtype)
     if isinstance(x, Tensor):
         tensor = x
+        wanted = wanted or _natural_dtype(x)
     elif isinstance(x, np.ndarray):
-        tensor = _from_numpy(x)
+        tensor = _from_numpy(x, wanted)
     elif isinstance(x, Dim):
         tensor, wanted = _core.number(x), wanted or DType.i64
     elif _is_awkward(x):
@@ -98,9 +107,7 @@ def astype(x: Operand, dtype: DTypeLike, /) -> Tensor:
 def full(
     shape: Shape, fill_value: Operand, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Tensor:
-    value = operand(fill_value)
-    natural = DType.f32 if value._handle.is_number and value.dtype in FLOATS else value.dtype
-    wanted = optional_dtype(dtype) or natural
+    wanted = optional_dtype(dtype) or _natural_dtype(operand(fill_value))
     return call_for_one(
         "full", sizes(shape), _literal(fill_value), wanted, device=as_device(device)
     )

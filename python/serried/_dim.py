@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from serried import _core
 from serried._core import DimHandle
@@ -20,10 +24,26 @@ def _arithmetic(name: str, *, reflected: bool = False) -> Any:
     return method
 
 
+def _comparison(holds: Callable[[Any, Any], bool]) -> Any:
+    def method(self: Dim, other: Any) -> Any:
+        if isinstance(other, float | np.generic):
+            return bool(holds(int(self), other))
+        if not isinstance(other, int | Dim):
+            return NotImplemented
+        a, b = self._handle, DimHandle(other)
+        if holds in (operator.eq, operator.ne):
+            return a.equals(b) == (holds is operator.eq)
+        if holds in (operator.le, operator.gt):
+            return a.is_at_most(b) == (holds is operator.le)
+        return b.is_at_most(a) == (holds is operator.ge)
+
+    return method
+
+
 class Dim:
     """A symbolic size. Shapes hold these while a function is traced, and in what `infer` gives.
 
-    Under `compile`, arithmetic on one is free. `int`, `range` and `len` fix its value, and a
+    Under `compile`, integer arithmetic is free. `int`, `range` and `len` fix its value, and a
     comparison its outcome: the function is traced again for a call where that differs.
     """
 
@@ -57,6 +77,9 @@ class Dim:
     def __mod__(self, other: Size) -> Any:
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> Any:
+        return other - other // self * self
+
     def __neg__(self) -> Any:
         return 0 - self
 
@@ -69,28 +92,11 @@ class Dim:
         return self._handle.value()
 
     def __bool__(self) -> bool:
-        return self != 0
+        return not self._handle.equals(DimHandle(0))
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, int | Dim):
-            return NotImplemented
-        return self._handle.equals(DimHandle(other))
-
-    def __le__(self, other: Size) -> bool:
-        if not isinstance(other, int | Dim):
-            return NotImplemented
-        return self._handle.is_at_most(DimHandle(other))
-
-    def __ge__(self, other: Size) -> bool:
-        if not isinstance(other, int | Dim):
-            return NotImplemented
-        return DimHandle(other).is_at_most(self._handle)
-
-    def __lt__(self, other: Size) -> bool:
-        return not self >= other if isinstance(other, int | Dim) else NotImplemented
-
-    def __gt__(self, other: Size) -> bool:
-        return not self <= other if isinstance(other, int | Dim) else NotImplemented
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __le__, __lt__ = _comparison(operator.le), _comparison(operator.lt)
+    __ge__, __gt__ = _comparison(operator.ge), _comparison(operator.gt)
 
     def __repr__(self) -> str:
         return repr(self._handle)

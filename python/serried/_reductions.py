@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from serried._arguments import Axis, Operand, call_for_one, operand, optional
+from serried._arguments import Axis, Operand, call_for_one, integers, operand, optional
 from serried._dtypes import DTypeLike, optional_dtype
 from serried._tensor import Tensor
 
@@ -63,13 +63,13 @@ def logsumexp(x: Operand, /, axis: Axis = None, *, keepdims: bool = False) -> Te
 def var(
     x: Operand, /, axis: Axis = None, *, correction: float = 0, keepdims: bool = False
 ) -> Tensor:
-    return call_for_one("var", operand(x), axis, keepdims, correction)
+    return call_for_one("var", operand(x), axis, keepdims, operand(correction))
 
 
 def std(
     x: Operand, /, axis: Axis = None, *, correction: float = 0, keepdims: bool = False
 ) -> Tensor:
-    return call_for_one("std", operand(x), axis, keepdims, correction)
+    return call_for_one("std", operand(x), axis, keepdims, operand(correction))
 
 
 def softmax(x: Operand, /, axis: int | Sequence[int] = -1) -> Tensor:
@@ -131,7 +131,7 @@ def segment_reduce(
 
     With `unsafe`, the lengths may add up to less than the data.
     """
-    segments = optional(lengths), optional(offsets), axis
+    segments = None if lengths is None else integers(lengths), optional(offsets), axis
     return call_for_one(
         "segment_reduce", operand(data), reduce, *segments, unsafe, optional(initial)
     )
@@ -150,5 +150,5 @@ def segment_reduce_backward(
 ) -> Tensor:
     """The gradient of `data`, from that of the `output` of `segment_reduce`."""
     tensors = operand(grad), operand(output), operand(data)
-    segments = optional(lengths), optional(offsets), axis
+    segments = None if lengths is None else integers(lengths), optional(offsets), axis
     return call_for_one("segment_reduce_backward", *tensors, reduce, *segments, optional(initial))

@@ -8,6 +8,7 @@ from serried._arguments import (
     Operand,
     Shape,
     call_for_one,
+    integers,
     operand,
     operands,
     optional,
@@ -60,32 +61,41 @@ def stack(tensors: Sequence[Operand], /, axis: int = 0) -> Tensor:
     return call_for_one("stack", operands(tensors), axis)
 
 
-def repeat(x: Operand, repeats: Operand, /, *, output_size: Size | None = None) -> Tensor:
-    """Repeats each entry of axis 0. `output_size` is the sum of the repeats."""
-    if output_size is None and isinstance(repeats, Size) and operand(x).ndim > 0:
-        output_size = operand(x).shape[0] * repeats
-    return call_for_one("repeat", operand(x), operand(repeats), _arguments.size(output_size))
+def repeat(
+    x: Operand, repeats: Operand, /, axis: int | None = None, *, output_size: Size | None = None
+) -> Tensor:
+    """Repeats each entry of an axis, or of the flattened `x`. `output_size` is the repeats' sum."""
+    x = operand(x)
+    if output_size is None and isinstance(repeats, Size):
+        if axis is None:
+            output_size = x.size * repeats
+        elif -x.ndim <= axis < x.ndim and x.shape[axis] is not None:
+            output_size = x.shape[axis] * repeats
+    return call_for_one("repeat", x, integers(repeats), axis, _arguments.size(output_size))
 
 
-def take(x: Operand, indices: Operand, /, axis: int = 0) -> Tensor:
-    return call_for_one("take", operand(x), operand(indices), axis)
+def take(x: Operand, indices: Operand, /, axis: int | None = None) -> Tensor:
+    """Only a vector needs no axis."""
+    return call_for_one("take", operand(x), integers(indices), axis)
 
 
 def take_along_axis(
     x: Operand, indices: Operand, /, axis: int = -1, *, fill_value: Operand | None = None
 ) -> Tensor:
     """With a `fill_value`, an index that is out of range gives that, and no error."""
-    return call_for_one("take_along_axis", operand(x), operand(indices), axis, optional(fill_value))
+    return call_for_one(
+        "take_along_axis", operand(x), integers(indices), axis, optional(fill_value)
+    )
 
 
 def index_add(x: Operand, indices: Operand, values: Operand, /, axis: int = 0) -> Tensor:
     """`x`, with each entry of `values` added at its index."""
-    return call_for_one("index_add", operand(x), axis, operand(indices), operand(values), 1)
+    return call_for_one("index_add", operand(x), axis, integers(indices), operand(values), 1)
 
 
 def index_copy(x: Operand, indices: Operand, values: Operand, /, axis: int = 0) -> Tensor:
     """`x`, with each entry of `values` put at its index. Where one repeats, the last stays."""
-    return call_for_one("index_copy", operand(x), axis, operand(indices), operand(values))
+    return call_for_one("index_copy", operand(x), axis, integers(indices), operand(values))
 
 
 def index_reduce(
@@ -99,7 +109,7 @@ def index_reduce(
     include_self: bool = True,
 ) -> Tensor:
     """Like `index_add`, by "sum", "mean", "max", "min" or "prod"."""
-    tensors = operand(indices), operand(values)
+    tensors = integers(indices), operand(values)
     return call_for_one("index_reduce", operand(x), axis, *tensors, reduce, include_self)
 
 

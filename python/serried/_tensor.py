@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 import serried as sr
 from serried import _core
-from serried._arguments import Axis, Operand, Shape, call_for_one, callers_line, operand
+from serried._arguments import Axis, Operand, Shape, call_for_one, callers_line, integers, operand
 from serried._arguments import size as _size
 from serried._core import DType, TensorHandle
 from serried._dim import Dim, Size
@@ -37,7 +37,7 @@ def _subscript(item: Any) -> object:
         return [_size(item.start), _size(item.stop), step]
     if isinstance(item, int | Dim | np.integer) and not isinstance(item, bool):
         return _size(cast(Size, item))
-    return _integers(item)
+    return integers(item)
 
 
 class Tensor:
@@ -167,7 +167,14 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.dtype is DType.bf16:
             raise Error("NumPy has no bfloat16; cast to float32 first")
-        return np.asarray(np.from_dlpack(self), dtype=dtype, copy=copy)
+        view = np.from_dlpack(self)
+        view.flags.writeable = False
+        return np.asarray(view, dtype=dtype, copy=copy)
+
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
+        # Or `np.sum(x)` would call the method of that name, with NumPy's arguments.
+        args, kwargs = sr._trees.mapped(np.asarray, (args, kwargs))
+        return function(*args, **kwargs)
 
     def __dlpack__(self, **options: Any) -> Any:
         return _core.to_dlpack(self._handle).__dlpack__(**options)
@@ -212,11 +219,6 @@ def _ragged(name: str, *arguments: object) -> Ragged:
     return cast(Ragged, call_for_one(name, *arguments))
 
 
-def _integers(x: Operand) -> Tensor:
-    is_empty_list = isinstance(x, list | tuple) and not x
-    return sr.asarray(x, dtype=DType.i64 if is_empty_list else None)
-
-
 class Ragged(Tensor):
     """A tensor whose rows differ in length. Its ragged axes follow the first, and may nest."""
 
@@ -225,7 +227,7 @@ class Ragged(Tensor):
     @staticmethod
     def from_lengths(values: Operand, lengths: Operand) -> Ragged:
         """The lengths must add up to the number of values, which may be ragged themselves."""
-        return _ragged("from_lengths", operand(values), _integers(lengths))
+        return _ragged("from_lengths", operand(values), integers(lengths))
 
     @staticmethod
     def from_offsets(values: Operand, offsets: Operand) -> Ragged:
@@ -235,14 +237,14 @@ class Ragged(Tensor):
     @staticmethod
     def from_row_ids(values: Operand, row_ids: Operand, *, size: Size | None = None) -> Ragged:
         """The ids may come in any order. `size` is the number of rows."""
-        return _ragged("from_row_ids", operand(values), _integers(row_ids), _size(size))
+        return _ragged("from_row_ids", operand(values), integers(row_ids), _size(size))
 
     @staticmethod
     def from_padded(
         padded: Operand, lengths: Operand, *, output_size: Size | None = None
     ) -> Ragged:
         """Row i is ``padded[i, :lengths[i]]``. `output_size` is the sum of the lengths."""
-        return _ragged("from_padded", operand(padded), _integers(lengths), _size(output_size))
+        return _ragged("from_padded", operand(padded), integers(lengths), _size(output_size))
 
     @staticmethod
     def from_lists(
@@ -255,6 +257,11 @@ class Ragged(Tensor):
             raise Error(
                 "from_lists: numbers and lists are mixed on one level, or there are no rows"
             )
+        lengths = [len(row) for row in rows]
+        if lengths and ragged_rank in (None, 1) and all(type(row) is np.ndarray for row in rows):
+            if len({row.shape[1:] for row in rows}) > 1:
+                raise Error("from_lists: the arrays differ in shape beyond their first axis")
+            return Ragged.from_lengths(sr.asarray(np.concatenate(rows), dtype=dtype), lengths)
         items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
         nests = any(isinstance(item, list | tuple) for item in items)
         if nests if ragged_rank is None else ragged_rank > 1:
@@ -262,7 +269,7 @@ class Ragged(Tensor):
             values: Tensor = Ragged.from_lists(items, dtype=dtype, ragged_rank=inner)
         else:
             values = sr.asarray(items, dtype=dtype)
-        return Ragged.from_lengths(values, [len(row) for row in rows])
+        return Ragged.from_lengths(values, lengths)
 
     @property
     def ragged_rank(self) -> int:

@@ -8,7 +8,16 @@ from typing import Any, ParamSpec, TypeVar
 from serried import _core
 from serried._errors import Error
 from serried._tensor import Tensor
-from serried._trees import Nesting, OnLeaves, flatten, is_argument, is_result, unflatten
+from serried._trees import (
+    Nesting,
+    OnLeaves,
+    flatten,
+    flatten_results,
+    is_argument,
+    leaves_like,
+    require_plain_values,
+    unflatten,
+)
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -17,16 +26,17 @@ Result = TypeVar("Result")
 def compile(function: Callable[Parameters, Result], /) -> Callable[Parameters, Result]:
     """Traces `function` when it is first called, and from then on runs it as fused kernels.
 
-    Arguments and results may nest in tuples, lists and dicts. Tensors may change their sizes, and
-    floats their values. For a new value of any other argument, the function is traced again. What
-    it takes from elsewhere is fixed when it is traced. Many threads may call the result at once.
+    Arguments and results may nest in tuples, lists, dicts and dataclasses. Tensors may change
+    their sizes, and floats their values. For a new value of any other argument, the function is
+    traced again. What it takes from elsewhere is fixed when it is traced. Many threads may call
+    the result at once.
     """
     on_tensors = _core.StageCache()
     by_nesting: dict[Nesting, _core.StageCache] = {}
     untyped: Callable[..., Any] = function
 
     def trace_on_tensors(tensors: list[Tensor]) -> tuple[list[Tensor], Nesting]:
-        return flatten(untyped(*tensors), is_result)
+        return flatten_results(untyped(*tensors))
 
     def call_on_anything(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, nesting = flatten((args, kwargs), is_argument)
@@ -34,11 +44,14 @@ def compile(function: Callable[Parameters, Result], /) -> Callable[Parameters, R
         if _core.is_tracing():
             return body(leaves)
         try:
-            cache = by_nesting.get(nesting) or by_nesting.setdefault(nesting, _core.StageCache())
+            cache = by_nesting.get(nesting)
         except TypeError as error:
             raise Error(
                 f"compile: an argument that is no tensor must be hashable ({error})"
             ) from None
+        if cache is None:
+            require_plain_values(nesting, "compile: an argument")
+            cache = by_nesting.setdefault(nesting, _core.StageCache())
         return cache.call(tuple(leaves), body)
 
     @functools.wraps(function)
@@ -139,9 +152,7 @@ def vjp(
     results, pull = _core.vjp(body, leaves)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        cotangents: tuple[Any, ...] = unflatten(pull(flatten(cotangent, is_argument)[0]), nesting)[
-            0
-        ]
-        return cotangents
+        by_argument, _ = unflatten(pull(leaves_like(cotangent, body.results)), nesting)
+        return tuple(by_argument)
 
     return unflatten(results, body.results), pullback

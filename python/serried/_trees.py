@@ -1,5 +1,7 @@
-"""Takes the tensors out of nested tuples, lists and dicts, and puts others in their place."""
+"""Takes the tensors out of nested containers, and puts others in their place."""
 
+import dataclasses
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -8,19 +10,18 @@ import numpy as np
 from serried._arguments import operand
 from serried._creation import is_array
 from serried._dim import Dim
+from serried._errors import Error
 from serried._tensor import Tensor
 
 # None stands for a leaf. It is hashable if the values that are no leaves are.
 Nesting: TypeAlias = tuple[Any, ...] | None
 
+_CONSTANTS = (types.NoneType, types.EllipsisType, types.FunctionType, types.ModuleType, type)
+
 
 def is_argument(x: object) -> bool:
     """Floats count, so that a new value of one needs no new code."""
     return isinstance(x, float | np.floating) or is_array(x)
-
-
-def is_result(x: object) -> bool:
-    return isinstance(x, Dim) or is_array(x)
 
 
 def split(tree: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Nesting:
@@ -31,7 +32,43 @@ def split(tree: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Ne
         return type(tree), tuple(split(item, is_leaf, leaves) for item in tree)
     if isinstance(tree, dict):
         return dict, tuple(split(item, is_leaf, leaves) for item in tree.values()), tuple(tree)
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        names = tuple(field.name for field in dataclasses.fields(tree))
+        return type(tree), tuple(split(getattr(tree, x), is_leaf, leaves) for x in names), names
     return None, type(tree), tree
+
+
+def require_plain_values(nesting: Nesting, role: str) -> None:
+    """Refuses an object that is equal only to itself: it could change, or hide tensors."""
+    if nesting is None:
+        return
+    if nesting[0] is not None:
+        for item in nesting[1]:
+            require_plain_values(item, role)
+    elif nesting[1].__hash__ is object.__hash__ and not isinstance(nesting[2], _CONSTANTS):
+        raise Error(
+            f"{role} is a {nesting[1].__name__}, which Serried cannot look into; "
+            "put tensors in a tuple, a list, a dict or a dataclass"
+        )
+
+
+def leaves_like(tree: Any, nesting: Nesting) -> list[Tensor]:
+    """The leaves of `tree`, in the order of those of another that nests in the same way."""
+    if nesting is None:
+        return [operand(tree)]
+    if nesting[0] is None:
+        return []
+    if len(nesting) == 2:
+        fits = isinstance(tree, tuple | list) and len(tree) == len(nesting[1])
+        items = tree
+    else:
+        is_record = nesting[0] is not dict and isinstance(tree, nesting[0])
+        by_name = {name: getattr(tree, name) for name in nesting[2]} if is_record else tree
+        fits = isinstance(by_name, dict) and by_name.keys() == set(nesting[2])
+        items = [by_name[name] for name in nesting[2]] if fits else []
+    if not fits:
+        raise Error("vjp: the cotangent must nest as the result does")
+    return [leaf for pair in zip(items, nesting[1], strict=True) for leaf in leaves_like(*pair)]
 
 
 def flatten(tree: Any, is_leaf: Callable[[object], bool]) -> tuple[list[Tensor], Nesting]:
@@ -49,11 +86,27 @@ def _rebuilt(nesting: Nesting, leaves: Iterator[Any]) -> Any:
     items = [_rebuilt(item, leaves) for item in nesting[1]]
     if kind is dict:
         return dict(zip(nesting[2], items, strict=True))
+    if len(nesting) == 3:
+        record = object.__new__(kind)
+        for name, item in zip(nesting[2], items, strict=True):
+            object.__setattr__(record, name, item)
+        return record
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 
 def unflatten(leaves: Iterable[Any], nesting: Nesting) -> Any:
     return _rebuilt(nesting, iter(leaves))
+
+
+def mapped(function: Callable[[Tensor], object], tree: Any) -> Any:
+    leaves, nesting = flatten(tree, lambda x: isinstance(x, Tensor))
+    return unflatten(map(function, leaves), nesting)
+
+
+def flatten_results(results: Any) -> tuple[list[Tensor], Nesting]:
+    leaves, nesting = flatten(results, lambda x: isinstance(x, Dim) or is_array(x))
+    require_plain_values(nesting, "a result of a traced function")
+    return leaves, nesting
 
 
 class OnLeaves:
@@ -65,7 +118,7 @@ class OnLeaves:
 
     def with_nesting(self, leaves: list[Tensor]) -> tuple[list[Tensor], Nesting]:
         args, kwargs = unflatten(leaves, self._arguments)
-        return flatten(self._function(*args, **kwargs), is_result)
+        return flatten_results(self._function(*args, **kwargs))
 
     def __call__(self, leaves: list[Tensor]) -> list[Tensor]:
         results, self.results = self.with_nesting(leaves)

@@ -24,11 +24,15 @@ int64_t value_now(Trace& trace, const Size& size) {
   const bool is_open = &trace == Trace::current();
   if (!trace.is_given(size)) trace.reject_unknown(size, "the function needs the value of a size");
   const auto now = is_open ? trace.graph.value_now(size) : std::nullopt;
-  if (!now)
-    throw Error(
-        fmt::format("the size {} is a symbol, and has no value here; give a number in its place",
-                    trace.spelled(size)));
-  trace.graph.origin = {"a use of a size", locate(kCallersLine)};
+  const Origin origin{"a use of a size", locate(kCallersLine)};
+  if (!now) {
+    std::set<SymbolId> used;
+    size.collect_symbols(used);
+    throw Error(origin.blame(fmt::format(
+        "needs the value of {}, which is only a name here; put a number in its place",
+        join(used, [&](SymbolId id) { return trace.spelled(Size::symbol(id)); }, " and "))));
+  }
+  trace.graph.origin = origin;
   return *now;
 }
 
@@ -67,6 +71,9 @@ std::optional<Dim> Dim::upper_bound() const {
 Dim Dim::substitute(const std::map<std::string, int64_t>& sizes) const {
   if (!symbolic_) return *this;
   const std::vector<std::string> names = symbolic_->trace->names();
+  for (const auto& [name, size] : sizes) {
+    if (!contains(names, name)) throw Error(fmt::format("substitute: no size is named '{}'", name));
+  }
   return symbolic_->trace->dim_of(symbolic_->size.substituted([&](SymbolId symbol) {
     const auto found = sizes.find(names[symbol]);
     return found != sizes.end() ? Size(found->second) : Size::symbol(symbol);

@@ -20,9 +20,16 @@ const Operator& operator_named(std::string_view name) {
   return *found->second;
 }
 
-std::optional<std::string_view> way_to_a_static_size(std::string_view op) {
-  if (op == "getitem")
+bool is_mask(const Argument& subscript) {
+  const auto* tensor = std::get_if<Array>(&subscript.held);
+  return tensor != nullptr && tensor->dtype() == DType::Bool;
+}
+
+std::optional<std::string_view> way_to_a_static_size(std::string_view op,
+                                                     const std::vector<Argument>& arguments) {
+  if (op == "getitem" && std::ranges::any_of(std::get<Argument::List>(arguments[1].held), is_mask))
     return "use `where` in place of a mask, or index by `nonzero(mask, size=...)`";
+  if (op == "getitem" || op == "take") return "index the result of `to_padded(size=...)`";
   for (const char* name : {"nonzero", "unique_values", "unique_counts", "unique_inverse",
                            "bincount", "from_row_ids", "to_padded"}) {
     if (op == name) return "pass `size=`";
@@ -56,7 +63,7 @@ Tensors traced(Trace& trace, const Operator& op, const Given::List& arguments,
   const int known_symbols = count_of(graph.symbols);
   const Results results = op.apply(graph, list);
   for (SymbolId symbol = known_symbols; symbol < count_of(graph.symbols); ++symbol) {
-    if (const auto way_out = way_to_a_static_size(op.name))
+    if (const auto way_out = way_to_a_static_size(op.name, list))
       trace.ways_out.emplace(symbol, *way_out);
   }
   const Arrays arrays = std::visit(
@@ -100,6 +107,7 @@ std::unique_ptr<Staged> staged_alone(const Operator& op, const Given::List& argu
                                      Device device) {
   const auto trace = std::make_shared<Trace>(device);
   const Trace::Scope scope(trace.get());
+  trace->graph.origin = {std::string(op.name), ""};
   return std::make_unique<Staged>(
       trace, traced(*trace, op, arguments, "", [&](const Given& leaf) -> Argument {
         if (const auto* x = std::get_if<Tensor>(&leaf.held))

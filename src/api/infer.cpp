@@ -2,6 +2,7 @@
 
 #include "api/location.h"
 #include "api/staged.h"
+#include "array/levels.h"
 #include "runtime/memory_plan.h"
 #include "serried/transforms.h"
 
@@ -144,9 +145,19 @@ Size greatest(const Shape& candidates) {
   return peak;
 }
 
-bool is_obvious(const Requirement& requirement) {
-  return requirement.relation == Requirement::Relation::AtMost &&
-         is_never_less(requirement.right, requirement.left);
+std::vector<std::string> conditions_of(const Staged& staged) {
+  const Trace& trace = staged.trace();
+  std::vector<std::string> conditions;
+  for (const Requirement& guard : staged.guards()) {
+    const bool is_equality = guard.relation == Requirement::Relation::Equal;
+    if (!is_equality && is_plainly_a_count(trace.graph, guard.right - guard.left)) continue;
+    const auto text = [&](const Size& a, const Size& b) {
+      return fmt::format("{} {} {}", trace.spelled(a), is_equality ? "==" : "<=", trace.spelled(b));
+    };
+    if (!is_equality || !contains(conditions, text(guard.right, guard.left)))
+      conditions.push_back(text(guard.left, guard.right));
+  }
+  return conditions;
 }
 
 }  // namespace
@@ -162,14 +173,8 @@ Inference infer(const Function& f, const std::vector<std::string>& specs) {
   }
   Staged staged(trace, f(arguments));
   const Size peak = greatest(live_bytes(staged.program(), *trace));
-  Inference inference{staged.specs(), trace->dim_of(peak), {}, {}};
+  Inference inference{staged.specs(), trace->dim_of(peak), conditions_of(staged), {}};
 
-  for (const Requirement& guard : staged.guards()) {
-    if (is_obvious(guard)) continue;
-    const char* relation = guard.relation == Requirement::Relation::Equal ? "==" : "<=";
-    inference.conditions.push_back(
-        fmt::format("{} {} {}", trace->spelled(guard.left), relation, trace->spelled(guard.right)));
-  }
   std::set<SymbolId> used;
   peak.collect_symbols(used);
   for (const Spec& result : inference.results) {

@@ -1,6 +1,7 @@
 #include <cblas.h>
 
 #include <climits>
+#include <mutex>
 
 #include "api/dispatcher.h"
 #include "api/eager.h"
@@ -75,6 +76,8 @@ Tensor kernel(const Tensor& a, const Tensor& b) {
     throw Error("matmul: BLAS takes no axis longer than 2^31 - 1");
   if (contains(left, 0) || columns == 0)
     return call_for_one("full", kCallersLine, Dims{left[0], left[1], columns}, 0, a.dtype());
+  static std::once_flag is_set;
+  std::call_once(is_set, openblas_set_num_threads, 1);
   Tensor result = allocate_tensor(a.dtype(), {left[0], left[1], columns});
   (a.dtype() == DType::F32
        ? multiply<float, cblas_sgemm>

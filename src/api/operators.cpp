@@ -227,11 +227,12 @@ Tensor stack(const Tensors& tensors, int axis, Location where) {
   return call_for_one("stack", where, tensors, axis);
 }
 
-Tensor repeat(const TensorArg& x, const TensorArg& repeats, const std::optional<Dim>& output_size) {
-  return call_for_one("repeat", x.where, x, repeats, output_size);
+Tensor repeat(const TensorArg& x, const TensorArg& repeats, std::optional<int> axis,
+              const std::optional<Dim>& output_size) {
+  return call_for_one("repeat", x.where, x, repeats, axis, output_size);
 }
 
-Tensor take(const TensorArg& x, const TensorArg& indices, int axis) {
+Tensor take(const TensorArg& x, const TensorArg& indices, std::optional<int> axis) {
   return call_for_one("take", x.where, x, indices, axis);
 }
 

@@ -1,5 +1,7 @@
 #include "api/trace.h"
 
+#include <limits>
+
 #include "graph/ranges.h"
 #include "ops/boundary.h"
 #include "ops/creation.h"
@@ -172,8 +174,12 @@ std::string Trace::spelled(const Size& size) const { return size.spelled_with(na
 std::string Trace::bounds_of(const Size& size, std::span<const int64_t> symbols) const {
   const auto [lower, upper] = range_of(size, graph.symbols, given_set());
   const auto text = [&](const Size& bound) {
-    const auto value = symbols.empty() ? graph.value_now(bound) : bound.evaluate(symbols);
-    return value ? std::to_string(*value) : spelled(bound);
+    try {
+      const auto value = symbols.empty() ? graph.value_now(bound) : bound.evaluate(symbols);
+      return value ? std::to_string(*value) : spelled(bound);
+    } catch (const Error&) {
+      return std::to_string(std::numeric_limits<int64_t>::max());  // it has overflowed
+    }
   };
   const Size least = max(lower.value_or(0), 0);
   return upper ? fmt::format("from {} to {}", text(least), text(*upper))

@@ -52,6 +52,34 @@ Values first_subsets(Graph& graph, const Size& count, const Size& longest, int k
   return members;
 }
 
+/// The members, greatest first, of the subsets that have these ranks in colexical order.
+Values subsets_ranked(Value ranks, int k, Value counts, const Rows& old) {
+  if (k == 1) return {ranks};
+  if (k == 2) {
+    // Exact, for no more than kMostTuples.
+    const Value greater =
+        cast((real<ScalarOp::Sqrt>(cast(ranks, DType::F64) * 8 + 1) + 1) * 0.5, DType::I32);
+    const Value wide = cast(greater, DType::I64);
+    return {wide, ranks - binary(ScalarOp::ShiftRight, wide * (wide - 1), 1)};
+  }
+  const Values table =
+      first_subsets(ranks.graph(), greatest(counts, kTypicalLength * kTypicalLength),
+                    greatest(old.lengths(), kTypicalLength), k);
+  return map_each(table,
+                  [&](Value member) { return gather(member, rows_at(member.shape(), ranks)); });
+}
+
+/// The tuples that there are if one row has all elements.
+Size most_subsets(const Size& elements, int k) {
+  Size arrangements = 1;
+  int64_t orders = 1;
+  for (int i = 0; i < k; ++i) {
+    arrangements = arrangements * (elements - i);
+    orders *= i + 1;
+  }
+  return floor_div(arrangements, orders);
+}
+
 Arrays combinations(const Array& x, int k, int axis, const OptionalSize& total) {
   Graph& graph = x.graph();
   if (k < 1 || k > kLargestTuple)
@@ -61,18 +89,17 @@ Arrays combinations(const Array& x, int k, int axis, const OptionalSize& total) 
   Value rough = cast(old.lengths(), DType::F64);
   for (int i = 1; i < k; ++i) rough = rough * (cast(old.lengths(), DType::F64) - i) / (i + 1);
   const Value counts = counted(choose(old.lengths(), k), rough, old);
-  const Rows rows = rows_of(counts, total, k * estimate(old.elements(), graph.hints));
+  const Rows rows = rows_of(counts, total, k * estimate(old.elements(), graph.hints),
+                            most_subsets(old.elements(), k));
 
   // Lexical order is colexical order backwards, counted from the end of the row.
   const Value from_end =
       spread_rows(rows.starts() + rows.lengths() - 1, rows) - iota(graph, {rows.elements()}, 0);
   const Value last = spread_rows(old.starts() + old.lengths() - 1, rows);
-  const Values table = first_subsets(graph, greatest(counts, kTypicalLength * kTypicalLength),
-                                     greatest(old.lengths(), kTypicalLength), k);
+
   const auto levels = concatenated(first_n(x.levels, axis - 1), {rows});
-  return map_each(table, [&](Value member) {
-    return take_rows(x.inner(axis), last - gather(member, rows_at(member.shape(), from_end)))
-        .under(levels);
+  return map_each(subsets_ranked(from_end, k, counts, old), [&](Value member) {
+    return take_rows(x.inner(axis), last - member).under(levels);
   });
 }
 
@@ -89,20 +116,21 @@ Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
   const Value lengths = expand(second.lengths(), {first.count()});
 
   const double guess = kTypicalLength * estimate(first.elements(), graph.hints);
+  const Size most = first.elements() * second.elements();
   std::vector<Rows> levels = first_n(a.levels, axis - 1);
   const auto pairs = [&](Value left, Value right) {
     return Arrays{take_rows(a.inner(axis), left).under(levels),
                   take_rows(b.inner(axis), right).under(levels)};
   };
   if (nested) {
-    const Rows partners = rows_of(spread_rows(lengths, first), total, guess);
+    const Rows partners = rows_of(spread_rows(lengths, first), total, guess, most);
     levels.insert(levels.end(), {first, partners});
     return pairs(partners.row_ids(),
                  spread_rows(spread_rows(starts, first), partners) + places_in(partners));
   }
   const Value counts =
       counted(first.lengths() * lengths, cast(first.lengths(), DType::F64) * lengths, first);
-  const Rows rows = levels.emplace_back(rows_of(counts, total, guess));
+  const Rows rows = levels.emplace_back(rows_of(counts, total, guess, most));
   // Exact for so few tuples, and unlike a division of integers, it has vector instructions.
   const Value width = spread_rows(lengths, rows);
   const Value lap = cast(cast(places_in(rows), DType::F64) / width, DType::I64);

@@ -89,6 +89,8 @@ Arrays unique_inverse(const Array& x, const OptionalSize& size, const Operand& f
 std::pair<Value, Value> weighed(const Array& x, const std::optional<Array>& weights) {
   if (!weights)
     return {flattened(x.values), expand(size_value(x.graph(), 1), {product(x.values.shape())})};
+  if (weights->rank() > x.rank() || weights->depth() > x.depth())
+    x.graph().reject("the weights have more axes, or more ragged ones, than the values");
   const Arrays both = broadcast_levels({x, *weights});
   return {flattened(x.values), flattened(expand(both[1].values, x.values.shape()))};
 }

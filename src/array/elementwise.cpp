@@ -1,13 +1,38 @@
+#include <cmath>
+
 #include "array/levels.h"
 #include "array/operators.h"
+#include "ops/checks.h"
 #include "ops/derivatives.h"
 #include "ops/views.h"
-#include <cmath>
 
 namespace serried {
 namespace {
 
 using Definition = std::function<Value(Graph&, std::vector<Argument>)>;
+
+/// NumPy's rule: an integer must fit the dtype of the result, rather than wrap around.
+void require_fitting(const Array& number, DType dtype) {
+  if (!is_integer(number.dtype()) || !is_integer(dtype) || dtype == DType::I64) return;
+  const Value fits = eq(cast(cast(number.values, dtype), DType::I64), number.values);
+  check(fits, {fmt::format("{{}} does not fit in {}", name_of(dtype)), {number.values}});
+}
+
+/// Integers are compared by value, whatever their dtypes.
+template <ScalarOp Op, bool Swapped = false>
+Value comparison(const Operand& a, const Operand& b) {
+  const DType dtype = result_dtype({a, b});
+  const auto fits = [&](const Operand& x) {
+    const Scalar* known = x.number();
+    return known != nullptr ? known->cast(dtype).integer() == known->integer()
+                            : promote(x.dtype(), dtype) == dtype;
+  };
+  const auto exact = [&](const Operand& x) {
+    return is_float(dtype) || (fits(a) && fits(b)) ? x
+                                                   : Operand(x.as(graph_of({a, b}), DType::I64));
+  };
+  return binary(Op, exact(Swapped ? b : a), exact(Swapped ? a : b));
+}
 
 /// Broadcasts ragged axes, and applies a definition on dense tensors to the values.
 Operator elementwise(std::string_view name, Definition definition) {
@@ -30,6 +55,9 @@ Operator elementwise(std::string_view name, Definition definition) {
                 std::exchange(graph.default_float, on_numbers ? DType::F64 : graph.default_float);
             const Value result = definition(graph, std::move(arguments));
             graph.default_float = usual;
+            for (const Array& x : operands) {
+              if (x.is_number) require_fitting(x, result.dtype());
+            }
             return Array{result, operands[0].levels, on_numbers};
           }};
 }
@@ -74,12 +102,12 @@ std::vector<Operator> array_elementwise_operators() {
       renamed("floor_divide", "div", std::string("floor")),
       renamed("negative", "neg"),
       renamed("clip", "clamp"),
-      renamed("equal", "eq"),
-      renamed("not_equal", "ne"),
-      renamed("less", "lt"),
-      renamed("less_equal", "le"),
-      renamed("greater", "gt"),
-      renamed("greater_equal", "ge"),
+      composed(define("equal", comparison<ScalarOp::Eq>)),
+      composed(define("not_equal", comparison<ScalarOp::Ne>)),
+      composed(define("less", comparison<ScalarOp::Lt>)),
+      composed(define("less_equal", comparison<ScalarOp::Le>)),
+      composed(define("greater", comparison<ScalarOp::Lt, true>)),
+      composed(define("greater_equal", comparison<ScalarOp::Le, true>)),
       renamed("bitwise_invert", "bitwise_not"),
       renamed("square", "pow", 2),
       renamed("relu", "threshold", 0, 0),
@@ -88,6 +116,9 @@ std::vector<Operator> array_elementwise_operators() {
       composed(define("positive", [](Value x) { return x; })),
       composed(define("isfinite",
                       [](Value x) { return is_float(x.dtype()) ? abs(x) < HUGE_VAL : eq(x, x); })),
+      composed(define(
+          "sign",
+          [](Value x) { return where(ne(x, x), detached(x), dense(x.graph(), "sign", x)); })),
       composed(define("logaddexp", logaddexp)),
       composed(define("stop_gradient", detached)),
       define("astype", [](const Array& x, DType dtype) { return x.with(cast(x.values, dtype)); }),
@@ -114,11 +145,10 @@ std::vector<Operator> array_elementwise_operators() {
                            "pow",         "reciprocal",
                            "remainder",   "round",
                            "rsqrt",       "sigmoid",
-                           "sign",        "silu",
-                           "sin",         "sinh",
-                           "sqrt",        "tan",
-                           "tanh",        "trunc",
-                           "where"}) {
+                           "silu",        "sin",
+                           "sinh",        "sqrt",
+                           "tan",         "tanh",
+                           "trunc",       "where"}) {
     operators.push_back(renamed(name, name));
   }
   return operators;

@@ -92,8 +92,12 @@ Array along_first_axis(const Array& x, const SubscriptItem& item) {
   if (item.kind == ItemKind::Slice) {
     const Value chosen = subscripted(numbers, {item});
     if (item.step != 1) return take_rows(x, chosen);
-    return slice_rows(x, min(max(0, wrapped(item.start.value_or(0), x.length())), x.length()),
-                      chosen.extent(0));
+    const Size start = min(max(0, wrapped(item.start.value_or(0), x.length())), x.length());
+    const Value offsets = x.levels[0].given_offsets();
+    const Graph::Mark mark = graph.mark();
+    const Value part = slice(offsets, 0, start, chosen.extent(0) + 1);
+    graph.rewind(mark);  // it has been clamped, so it requires nothing
+    return rows_between(x, part);
   }
   const Value index = item.tensor->values;
   if (index.rank() > 1)
@@ -157,10 +161,11 @@ Array getitem(Array x, const std::vector<Argument>& given) {
   return x;
 }
 
-Array take(const Array& x, const Array& indices, int axis) {
+Array take(const Array& x, const Array& indices, std::optional<int> axis) {
+  if (!axis && x.rank() > 1) x.graph().reject("needs an axis, for a tensor of rank {}", x.rank());
   if (!is_integer(indices.dtype()))
     x.graph().reject("the indices must be integers, not {}", name_of(indices.dtype()));
-  std::vector<Argument> index(checked_axis(x, axis),
+  std::vector<Argument> index(checked_axis(x, axis.value_or(0)),
                               to_argument(std::vector<Argument>{{}, {}, to_argument(1)}));
   if (index.empty() && x.depth() == 0)
     return indices.with(getitem(x, {{Array{indices.values}}}).values);

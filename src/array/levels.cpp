@@ -58,6 +58,18 @@ Array rows_at_positions(const Array& x, Value positions, bool keeps_total) {
 
 }  // namespace
 
+bool is_plainly_a_count(const Graph& graph, const Size& size) {
+  const auto counts = [&](const Size::Atom& atom) {
+    if (atom.kind == Size::Atom::Kind::Symbol) return !graph.symbols[atom.symbol].is_signed;
+    const bool left = is_plainly_a_count(graph, atom.left);
+    const bool right = is_plainly_a_count(graph, atom.right);
+    return atom.kind == Size::Atom::Kind::Max ? left || right : left && right;
+  };
+  return std::ranges::all_of(size.terms(), [&](const Size::Term& term) {
+    return term.coefficient > 0 && std::ranges::all_of(term.factors, counts);
+  });
+}
+
 int checked_axis(const Array& x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }
 
 int dense_axis(const Array& x, int axis) {
@@ -145,8 +157,11 @@ Array reorder_rows(const Array& x, Value positions) {
 
 Array slice_rows(const Array& x, const Size& start, const Size& length) {
   if (x.depth() == 0) return {slice(x.values, 0, start, length)};
-  const Value all = x.levels[0].given_offsets();
-  return spanned_by(slice(all, 0, start, length + 1), x.inner(1), entry(all, 0));
+  return rows_between(x, slice(x.levels[0].given_offsets(), 0, start, length + 1));
+}
+
+Array rows_between(const Array& x, Value offsets) {
+  return spanned_by(offsets, x.inner(1), entry(x.levels[0].given_offsets(), 0));
 }
 
 Array spanned_by(Value offsets, const Array& x, Value origin) {

@@ -6,6 +6,9 @@ namespace serried {
 
 // What the operators do with ragged axes.
 
+/// Whether a size is built, by sums, products and quotients, of what is never negative.
+bool is_plainly_a_count(const Graph& graph, const Size& size);
+
 /// An axis from its possibly negative number.
 int checked_axis(const Array& x, int axis);
 /// The axis of `x.values` that an axis of `x` is. Refuses one that is ragged, or has one inside.
@@ -33,6 +36,8 @@ Array take_rows(const Array& x, Value positions);
 /// The same for positions that name each entry once.
 Array reorder_rows(const Array& x, Value positions);
 Array slice_rows(const Array& x, const Size& start, const Size& length);
+/// The same for a ragged `x`, by a slice of its given offsets.
+Array rows_between(const Array& x, Value offsets);
 /// The entries of `x` in rows, by offsets that are not yet checked. `x` starts at the offset
 /// `origin`.
 Array spanned_by(Value offsets, const Array& x, Value origin);

@@ -93,8 +93,16 @@ Array positions(const Array& x, int axis) {
   return {places_in(x.levels[axis - 1]), first_n(x.levels, axis)};
 }
 
-Array repeat(const Array& x, const Array& counts, const OptionalSize& total) {
+Array repeat(const Array& x, const Array& counts, std::optional<int> axis,
+             const OptionalSize& total) {
   Graph& graph = x.graph();
+  if (!axis) return repeat({flattened(x.values)}, counts, 0, total);
+  if (checked_axis(x, *axis) > 0) {
+    const int own = dense_axis(x, *axis);
+    const Value repeated =
+        repeat({dense(graph, "transpose", x.values, 0, own)}, counts, 0, total).values;
+    return x.with(dense(graph, "transpose", repeated, 0, own));
+  }
   if (counts.rank() > 1 || !is_integer(counts.dtype()))
     graph.reject("the counts must be an integer, or a vector of them");
   const Shape shape{with_an_axis(x).length()};

@@ -93,7 +93,7 @@ Array count_nonzero(const Array& x, const GivenAxes& axes, bool keep_axes) {
 }
 
 template <bool Root>
-Array variance(const Array& x, const GivenAxes& axes, bool keep_axes, Scalar correction) {
+Array variance(const Array& x, const GivenAxes& axes, bool keep_axes, const Argument& correction) {
   const Reduction along(x.with(cast(x.values, float_dtype({x.values}))), axes);
   return along.finished(along.apply<Values>("variance", correction, keep_axes, Root)[0], keep_axes);
 }
@@ -142,6 +142,18 @@ Value complete_cumsum(Value x) {
                       Scalar::of_integer(0, x.dtype()));
 }
 
+/// The lengths are the argument at that place, and the offsets the next.
+Operator by_lengths_or_offsets(std::string_view name, int lengths) {
+  return {name, [=](Graph& graph, std::span<const Argument> arguments) {
+            const auto is_given = [&](int at) {
+              return !std::holds_alternative<std::monostate>(arguments[at].held);
+            };
+            if (is_given(lengths) && is_given(lengths + 1))
+              graph.reject("takes lengths or offsets, but not both");
+            return apply_operator(graph, name, arguments);
+          }};
+}
+
 template <bool Exclusive>
 Value flat_cumsum(Value x) {
   return reshape(scan(flattened(summable(x)), ScalarOp::Add, {.exclusive = Exclusive}), x.shape());
@@ -171,8 +183,8 @@ std::vector<Operator> array_reduction_operators() {
       define("complete_cumsum", complete_cumsum),
       define("inclusive_cumsum", flat_cumsum<false>),
       define("exclusive_cumsum", flat_cumsum<true>),
-      as_it_is("segment_reduce"),
-      as_it_is("segment_reduce_backward"),
+      by_lengths_or_offsets("segment_reduce", 2),
+      by_lengths_or_offsets("segment_reduce_backward", 4),
   };
 }
 

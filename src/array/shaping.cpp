@@ -18,6 +18,12 @@ Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype) 
   return expand(value.fitted_to(graph, dtype), shape);
 }
 
+Value arange(Graph& graph, const Argument& start, const Argument& step, const Size& length,
+             DType dtype) {
+  return dense(graph, "arange", start, step,
+               is_plainly_a_count(graph, length) ? length : max(0, length), dtype);
+}
+
 /// One size may be -1, for whatever is left.
 Value reshape_to(Value x, Shape shape) {
   Graph& graph = x.graph();
@@ -136,7 +142,7 @@ std::vector<Operator> array_shaping_operators() {
   return {
       define("full", full),
       define("full_like", full_like),
-      as_it_is("arange"),
+      define("arange", arange),
       define("reshape", reshape_to),
       as_it_is("broadcast_to", "expand"),
       define("expand_dims", expand_dims),

@@ -1,5 +1,8 @@
 #include "array/subscripts.h"
 
+#include <limits>
+
+#include "array/levels.h"
 #include "array/operators.h"
 #include "ops/creation.h"
 #include "ops/views.h"
@@ -23,8 +26,11 @@ SubscriptItem parsed(Graph& graph, const Argument& given) {
   const auto* parts = std::get_if<Argument::List>(&given.held);
   if (parts == nullptr)
     return {ItemKind::Integer, detail::Unpacker(graph, given).as(std::type_identity<Size>())};
-  const auto [start, stop, step] =
-      detail::unpack<std::optional<Size>, std::optional<Size>, int>(graph, *parts);
+  const auto [start, stop, given_step] =
+      detail::unpack<std::optional<Size>, std::optional<Size>, Scalar>(graph, *parts);
+  const auto step = static_cast<int>(given_step.integer());
+  if (step != given_step.integer() || step == std::numeric_limits<int>::min())
+    graph.reject("the step of a slice must be less than 2^31 in size");
   if (step == 0) graph.reject("the step of a slice must not be zero");
   return {ItemKind::Slice, start, stop, step};
 }
@@ -32,8 +38,23 @@ SubscriptItem parsed(Graph& graph, const Argument& given) {
 Value sliced(Value x, int axis, const SubscriptItem& item) {
   if (item.is_whole_axis()) return x;
   if (item.step < 0) return sliced(dense(x.graph(), "flip", x, axis), axis, item.mirrored());
-  return dense(x.graph(), "slice", x, axis, item.start.value_or(0), item.stop, item.step,
-               std::nullopt);
+  Graph& graph = x.graph();
+  const Size& extent = x.extent(axis);
+  // As simple a formula as may be, since `infer` shows it.
+  const auto placed = [&](const Size& at) {
+    return is_plainly_a_count(graph, at) ? at : wrapped(at, extent);
+  };
+  const auto not_negative = [&](const Size& size) {
+    return is_plainly_a_count(graph, size) ? size : max(0, size);
+  };
+  const Size first = not_negative(placed(item.start.value_or(0)));
+  const bool runs_to_end = !item.stop || *item.stop == std::numeric_limits<int64_t>::max();
+  const Size last = runs_to_end ? extent : min(placed(*item.stop), extent);
+  const Graph::Mark mark = graph.mark();
+  const Value part = slice(
+      x, axis, first, floor_div(not_negative(last - first) + item.step - 1, item.step), item.step);
+  graph.rewind(mark);  // it has been clamped, so it requires nothing
+  return part;
 }
 
 }  // namespace

@@ -141,8 +141,12 @@ void split_reductions(Program& program) {
     const SymbolId blocks = kernel->block_counts.emplace_back(program.add_symbol());
     if (outer->role == Role::Ordered) {
       const Stage merge = split_updates(program, *kernel, Size::symbol(blocks));
-      // The step before the updates cleared the result, which the merge now writes whole.
-      program.steps.erase(program.steps.end() - 2);
+      // The result was cleared for the updates, but now the merge writes it whole.
+      std::erase_if(program.steps, [&](const Step& earlier) {
+        const auto* clear = std::get_if<Kernel>(&earlier);
+        return clear != nullptr &&
+               contains(map_each(clear->stages[0].stores, &Store::buffer), merge.stores[0].buffer);
+      });
       program.steps.emplace_back(kernel_of_merge(program, merge));
       continue;
     }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/lowering.h"
 #include "ops/scalar_derivatives.h"
@@ -82,12 +83,17 @@ Value Operand::as(Graph& graph, DType dtype) const {
 }
 
 Value Operand::fitted_to(Graph& graph, DType dtype) const {
+  const double highest = Scalar::highest(dtype).real();
+  // As in PyTorch, a small negative integer wraps into u8.
+  const bool wraps = dtype == DType::U8 && !is_float(this->dtype());
+  const double lowest = wraps ? -highest : Scalar::lowest(dtype).real();
+  if (std::holds_alternative<Number>(held_) && is_integer(dtype) && dtype != this->dtype()) {
+    const Value exact = as(graph, DType::F64);
+    check((exact >= lowest) & (exact <= highest),
+          {fmt::format("{{}} does not fit in {}", name_of(dtype)), {*this}});
+  }
   if (const Scalar* value = number(); value != nullptr && dtype != DType::Bool) {
     const double exact = value->real();
-    const double highest = Scalar::highest(dtype).real();
-    // As in PyTorch, a small negative integer wraps into u8.
-    const bool wraps = dtype == DType::U8 && !is_float(value->dtype());
-    const double lowest = wraps ? -highest : Scalar::lowest(dtype).real();
     const bool fits = is_float(dtype)
                           ? !std::isfinite(exact) || !std::isinf(value->cast(dtype).real())
                           : exact >= lowest && exact <= highest;
@@ -95,9 +101,9 @@ Value Operand::fitted_to(Graph& graph, DType dtype) const {
   }
   if (const auto* size = std::get_if<Size>(&held_);
       size != nullptr && is_integer(dtype) && dtype != DType::I64) {
-    const int64_t highest = Scalar::highest(dtype).integer();
-    graph.require_at_most(*size, highest, "the value {} does not fit in a dtype that ends at {}");
-    graph.require_at_most(dtype == DType::U8 ? -highest : -highest - 1, *size,
+    graph.require_at_most(*size, static_cast<int64_t>(highest),
+                          "the value {} does not fit in a dtype that ends at {}");
+    graph.require_at_most(static_cast<int64_t>(lowest), *size,
                           "the dtype starts at {}, but the value is {}");
   }
   return as(graph, dtype);

@@ -2,6 +2,7 @@
 
 #include "graph/primitive.h"
 #include "ops/partition.h"
+#include "ops/scatters.h"
 
 namespace serried {
 namespace {
@@ -32,7 +33,9 @@ Lowering::Lowering(const Graph& graph, std::vector<bool> stored, Capabilities ca
     const int id = value->id;
     for (const Value operand : value->operands) {
       if (operand.is(kRowIds)) spreads_[id] = operand.operand(0);
-      if (!is_stored(operand) && spreads_[operand->id]) spreads_[id] = spreads_[operand->id];
+      // A histogram joins the loop that computes its bins.
+      if ((!is_stored(operand) || value.is(kScatter)) && spreads_[operand->id])
+        spreads_[id] = spreads_[operand->id];
       const bool reduces =
           operand.is(kPartition) && !value.is(kRowIds) && !value.is(kCovered) && !value.is(kInRow);
       const int latest = reduces ? id : reduced_at[operand->id];

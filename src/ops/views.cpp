@@ -115,7 +115,9 @@ Type slice_meta(const Node& node) {
   node.graph->require_at_most(0, start, "the start must be at least {}, but is {}");
   node.graph->require_at_most(0, length, "the length must be at least {}, but is {}");
   // An empty slice may start anywhere.
-  node.graph->require_at_most(min(length, 1) * (start + (length - 1) * step + 1), x.extent(axis),
+  const Size end = start + (length - 1) * step + 1;
+  const bool fits = (x.extent(axis) - end).as_constant().value_or(-1) >= 0;
+  node.graph->require_at_most(fits ? end : min(length, 1) * end, x.extent(axis),
                               "the slice needs {} elements, but the axis has {}");
   return {x.dtype(), with_replaced(x.shape(), axis, length)};
 }

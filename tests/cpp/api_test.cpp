@@ -31,6 +31,13 @@ TEST(Api, RaggedAxesReduceIndexAndMask) {
   EXPECT_EQ(to_string(x.to_padded(2, -1)), "[[1, 4], [-1, -1], [3, -1]] f64[3, 2]");
 }
 
+TEST(Api, ASizeDoesNotTruncateAFloat) {
+  static_assert(!std::is_convertible_v<double, sr::Dim> && !std::is_convertible_v<bool, sr::Axis>);
+  const sr::Function mean = [](const sr::Tensor& x) { return sum(x) * (1.0 / x.shape()[0]); };
+  for (const sr::Function& f : {mean, compile(mean)})
+    EXPECT_EQ(f(sr::asarray({1.0, 2.0}))[0].item<double>(), 1.5);
+}
+
 TEST(Api, MemoryIsUsedInPlace) {
   const std::vector<int> values{1, 2, 3, 4, 5, 6};
   const sr::Tensor columns =

@@ -352,7 +352,7 @@ sample(
     in_rows([2, -3, 0, 4, 4], [2, 0, 3]),
 )
 sample("take", lambda x, i: sr.take(x, i, 1), lambda x, i: np.take(x, i, 1), CUBE, [2, 0, 2])
-sample("take", sr.take, lambda x, i: [x[row] for row in i], MATRIX, COUNTS)
+sample("take", lambda x, i: sr.take(x, i, 0), lambda x, i: [x[row] for row in i], MATRIX, COUNTS)
 sample(
     "take_along_axis",
     sr.take_along_axis,
@@ -572,9 +572,14 @@ sample("row_ids", lambda x: x.row_ids, lambda x: np.repeat(range(6), LENGTHS), R
 sample("lengths", sr.lengths, lambda x: LENGTHS, ROWS)
 sample("lengths", lambda x: sr.lengths(x, 2), each(each(len)), NESTED)
 sample("positions", sr.positions, each(lambda x: np.arange(len(x))), WIDE)
-unsized("repeat", sr.repeat, lambda x, n: np.repeat(x, n, 0), real(6, 2), LENGTHS)
+unsized(
+    "repeat", lambda x, n: sr.repeat(x, n, 1), lambda x, n: np.repeat(x, n, 1), real(2, 6), LENGTHS
+)
+unsized("repeat", lambda x: sr.repeat(x, 2, 0), lambda x: [row for row in x for _ in "ab"], ROWS)
+sample("sign", sr.sign, np.sign, [np.nan, -np.inf, 0])
+sample("arange", lambda x: x.sum() + sr.arange(5, x.shape[0]), lambda x: np.arange(5, 4), MATRIX)
 sample("repeat", lambda *x: sr.repeat(*x, output_size=11), np.repeat, real(6), LENGTHS)
-sample("repeat", lambda x: sr.repeat(x, 2), lambda x: np.repeat(x, 2, 0), MATRIX)
+sample("repeat", lambda x: sr.repeat(x, 2), lambda x: np.repeat(x, 2), MATRIX)
 
 # Operators of a user's.
 

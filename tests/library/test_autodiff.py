@@ -55,6 +55,13 @@ def test_vjp(wrap):
     assert_same(results, ([3, 3], [[11, 1], [41]], [[1], [6]]))
 
 
+def test_a_cotangent_is_matched_by_its_keys():
+    _, pullback = sr.vjp(lambda x: {"a": x, "b": x * 10}, np.ones(2))
+    assert pullback({"b": np.ones(2), "a": np.zeros(2)})[0].tolist() == [10, 10]
+    with pytest.raises(sr.Error, match="must nest as the result does"):
+        pullback({"a": np.ones(2), "c": np.ones(2)})
+
+
 @pytest.mark.parametrize("dtype", [sr.float16, sr.bfloat16, sr.float32])
 def test_a_gradient_has_the_dtype_of_its_argument(dtype):
     x = sr.asarray([1, 2, 3], dtype=dtype)

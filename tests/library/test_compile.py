@@ -3,6 +3,7 @@
 import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -116,6 +117,13 @@ def test_many_threads_call_one_function():
         assert_same(result, compiled(*arguments), 0)
 
 
+def test_many_threads_multiply_matrices():
+    matrices = [sr.full((130, 130), float(n)) for n in range(8)] * 200
+    with ThreadPoolExecutor(8) as threads:
+        products = threads.map(lambda x: np.unique(x @ x).tolist(), matrices)
+    assert list(products) == [[130 * n * n] for n in range(8)] * 200
+
+
 def test_threads_change_no_bit():
     (items, query), weights = batch(9000), np.random.default_rng(0).normal(size=(5, 700))
     step = sr.compile(sr.value_and_grad(lambda w: sr.tanh(pool(items, query) @ w).sum()))
@@ -174,6 +182,7 @@ def test_pairs_are_not_written():
         lambda x: sr.take_along_axis(
             sr.add(*sr.combinations(x, 2)), sr.zeros_like(x.lengths)[:, None]
         ),
+        lambda x: sr.histogram(sr.multiply(*sr.combinations(x, 2)), 10, (0, 1)),
         lambda x: sr.sum(sr.hypot(*sr.cartesian(x, x)), 1),
         lambda x: sr.min(abs(sr.subtract(*sr.cartesian(x, x + 1, nested=True))), 2),
         lambda x: sr.histogram(
@@ -181,6 +190,60 @@ def test_pairs_are_not_written():
         ),
     ):
         assert sr.explain(function, x).bytes_written < 4 * pairs
+
+
+def test_the_pairs_of_one_long_row_take_no_memory():
+    values = np.random.default_rng(0).integers(100, size=6000)
+    x, function = in_rows(values, [6000]), lambda x: sr.multiply(*sr.combinations(x, 2)).sum(1)
+    assert sr.compile(function)(x).item() == (values.sum() ** 2 - values @ values) // 2
+    assert sr.explain(function, x).bytes_written < 1000
+
+
+def test_a_dataclass_is_looked_into_and_another_object_refused():
+    @dataclass
+    class Model:
+        weights: object
+
+    class Opaque:
+        weights = np.ones(2)
+
+    doubled, model = sr.compile(lambda model: Model(model.weights * 2)), Model(np.ones(2))
+    for wanted in (2, 4):
+        model.weights = doubled(model).weights
+        assert model.weights.tolist() == [wanted] * 2
+    with pytest.raises(sr.Error, match="an argument is a Opaque, which Serried cannot look into"):
+        doubled(Opaque())
+    with pytest.raises(sr.Error, match="a result of a traced function is a Opaque"):
+        sr.compile(lambda x: Opaque())(model)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, s: x * (x.shape[0] == 3.0) + (x.shape[0] < 3.5) + 7 % x.shape[0],
+        lambda x, s: sr.asarray(s),
+        lambda x, s: x * sr.asarray([s, 2 * s, 3]),
+        lambda x, s: sr.var(x, correction=s),
+    ],
+)
+def test_floats_and_sizes_act_alike_eagerly_and_traced(function):
+    x = sr.asarray([1.0, 2, 4])
+    assert repr(sr.compile(function)(x, 0.5)) == repr(function(x, 0.5))
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.compile], ids=["eager", "compiled"])
+def test_an_integer_does_not_wrap_to_a_narrow_dtype(wrap):
+    x = sr.asarray([1, 200], dtype=sr.uint8)
+    results = wrap(lambda x: [x < 256, x > -1, x != 257, x < x.sum() + 56])(x)
+    assert [y.tolist() for y in results] == [[True, True]] * 4
+    for function in (
+        lambda x: sr.clip(x, 0, 256),
+        lambda x: x + -1,
+        lambda x: sr.where(x > 1, x, 300),
+        lambda x: in_rows(x, [2]).to_padded(3, fill_value=sr.nan),
+    ):
+        with pytest.raises(sr.Error, match="does not fit in u8"):
+            wrap(function)(x)
 
 
 def test_a_traced_tensor_cannot_leave_its_function():

@@ -49,7 +49,24 @@ def test_layouts_that_dlpack_lacks_are_copied():
 
 
 def test_what_was_lent_cannot_be_written_through_a_tensor():
-    assert not np.asarray(sr.asarray(read_only(GRID))[1:]).flags.writeable
+    assert not np.from_dlpack(sr.asarray(read_only(GRID))[1:]).flags.writeable
+
+
+def test_numpy_reads_a_result_but_cannot_change_it():
+    x = sr.asarray(GRID) * 2
+    assert (np.sum(x), np.concatenate([x, x]).shape) == (2 * GRID.sum(), (8, 6))
+    assert (np.asarray(x).flags.writeable, np.array(x).flags.writeable) == (False, True)
+
+
+def test_empty_lists_and_arrays_keep_their_meaning():
+    assert (
+        sr.take(GRID, [], 0).shape == sr.segment_reduce(GRID[:0], "sum", lengths=[]).shape == (0, 6)
+    )
+    assert repr(sr.Ragged.from_lists([GRID[:0]])) == "[[]] f64[1, ragged, 6]"
+
+
+def test_a_dtype_that_serried_lacks_is_cast_on_request():
+    assert sr.asarray(np.array([2**32 - 1], np.uint32), dtype=sr.int64).item() == 2**32 - 1
 
 
 def test_views_and_ragged_tensors_share_memory():

@@ -68,6 +68,20 @@ def test_the_ways_out_of_a_mask_work():
     assert sr.compile(lambda x: x[x > 0].sum())(x).shape == ()
 
 
+def test_the_way_out_of_a_slice_of_rows_works():
+    (x,) = on_meta(ROWS)
+    assert "index the result of `to_padded(size=...)`" in message_of(lambda: x[1:, :2])
+    assert x.to_padded(size=3)[1:, :2].shape == (2, 2)
+
+
+def test_a_branch_on_a_name_and_its_way_out():
+    def function(x):
+        return x if x.shape[0] > 3 else x[None]
+
+    assert "needs the value of n, which is only a name" in message_of(sr.infer, function, "f32[n]")
+    assert sr.infer(function, "f32[2]").shape == (1, 2)
+
+
 def test_a_branch_on_a_traced_value_and_its_ways_out():
     def branching(x):
         return x if x.sum() > 0 else -x
@@ -107,6 +121,8 @@ def test_meta_has_no_values(read):
         (lambda x, n: sr.unfold(x, 1, 4, 1), "a window of 4 does not fit on an axis of 3"),
         (lambda x, n: sr.unfold(x, 1, 2, 0), "the step must be at least 1, but is 0"),
         (lambda x, n: sr.segment_reduce(x, "median", lengths=n), "not 'median'"),
+        (lambda x, n: sr.segment_reduce(x, "sum", lengths=n, offsets=n), "but not both"),
+        (lambda x, n: sr.take(x, n), "needs an axis, for a tensor of rank 2"),
         (lambda x, n: sr.segment_reduce(x, "sum"), "needs lengths or offsets"),
         (lambda x, n: sr.segment_reduce(x, "sum", lengths=x[0]), "vector of i32 or i64"),
         (lambda x, n: sr.segment_reduce_backward(x, x, x, "sum", lengths=n), "sizes must match"),
@@ -138,7 +154,28 @@ def test_infer_gives_formulas_and_conditions():
 
     inference = sr.infer(function, "f32[n]", "f32[m]")
     assert repr(inference.results) == "(f32[2*n - 2, 3], f32[n + 1])"
-    assert "m == n" in inference.conditions or "n == m" in inference.conditions
+    assert inference.conditions == ("m == n", "3 <= 2*n")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        sr.lengths,
+        sr.Ragged.to_padded,
+        lambda x: x[x > 0] * 2,
+        lambda x: x[1:],
+        lambda x: x.values[-3:],
+    ],
+)
+def test_infer_has_no_condition_where_any_size_will_do(function):
+    assert sr.infer(function, "f32[n, ragged]").conditions == ()
+
+
+def test_infer_bounds_the_number_of_tuples():
+    triples = sr.infer(lambda x: sr.combinations(x, 3)[0].values, "f32[n, ragged(m)]")
+    assert triples.shape[0].upper_bound.substitute(m=6) == 20
+    with pytest.raises(sr.Error, match="no size is named 'mm'"):
+        triples.peak_memory.substitute(mm=6)
 
 
 def test_infer_names_and_bounds_what_depends_on_data():
