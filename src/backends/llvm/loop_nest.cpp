@@ -75,20 +75,23 @@ class LoopNest {
 
   void count(llvm::Value* begin, llvm::Value* end, int step,
              llvm::function_ref<void(llvm::Value*)> body) {
-    when(b_.CreateICmpSLT(begin, end), [&] {
-      llvm::BasicBlock* before = b_.GetInsertBlock();
-      llvm::BasicBlock* head = block("loop");
-      b_.CreateBr(head);
-      b_.SetInsertPoint(head);
-      llvm::PHINode* at = b_.CreatePHI(b_.getInt64Ty(), 2);
-      at->addIncoming(begin, before);
-      body(at);
-      llvm::Value* next = b_.CreateNSWAdd(at, b_.getInt64(step));
-      at->addIncoming(next, b_.GetInsertBlock());
-      llvm::BasicBlock* done = block("done");
-      b_.CreateCondBr(b_.CreateICmpSLT(next, end), head, done);
-      b_.SetInsertPoint(done);
-    });
+    when(b_.CreateICmpSLT(begin, end), [&] { count_at_least_once(begin, end, step, body); });
+  }
+
+  void count_at_least_once(llvm::Value* begin, llvm::Value* end, int step,
+                           llvm::function_ref<void(llvm::Value*)> body) {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* head = block("loop");
+    b_.CreateBr(head);
+    b_.SetInsertPoint(head);
+    llvm::PHINode* at = b_.CreatePHI(b_.getInt64Ty(), 2);
+    at->addIncoming(begin, before);
+    body(at);
+    llvm::Value* next = b_.CreateNSWAdd(at, b_.getInt64(step));
+    at->addIncoming(next, b_.GetInsertBlock());
+    llvm::BasicBlock* done = block("done");
+    b_.CreateCondBr(b_.CreateICmpSLT(next, end), head, done);
+    b_.SetInsertPoint(done);
   }
 
   // `end` is given where some lanes may be past it.
@@ -149,8 +152,8 @@ class LoopNest {
     }
     // Most rows are short, and a separate tail would be a second branch to mispredict.
     if (loop.lanes > 1 && loop.level.kind == LevelKind::Ragged) {
-      return count(begin, end, loop.lanes,
-                   [&](llvm::Value* at) { iteration(loop, at, end, body); });
+      return count_at_least_once(begin, end, loop.lanes,
+                                 [&](llvm::Value* at) { iteration(loop, at, end, body); });
     }
     llvm::Value* left_over = b_.CreateURem(b_.CreateSub(end, begin), b_.getInt64(loop.lanes));
     llvm::Value* tail = loop.lanes > 1 ? b_.CreateSub(end, left_over) : end;
@@ -163,9 +166,22 @@ class LoopNest {
     if (tail != end) when(b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
   }
 
+  /// Whether the loop is a reduction whose mask turns off all of its loads.
+  bool is_harmless_on_an_empty_row(const Loop& loop) const {
+    if (loop.level.kind != LevelKind::Ragged || loop.level.role != Role::Reduced ||
+        loop.lanes == 1 || loops_.size() > 2)
+      return false;
+    return std::ranges::all_of(post_order(aggregates_), [&](Expr expr) {
+      return expr->kind != ExprKind::Load ||
+             expr->operands[0] == routine_.exprs.variable(kPosition);
+    });
+  }
+
   void nest(std::span<const Loop* const> loops, const std::vector<Expr>& needed, Body body) {
     if (loops.empty()) return body();
     const Level& level = loops.front()->level;
+    // Whether a row is empty would be one more branch to mispredict.
+    if (is_harmless_on_an_empty_row(*loops.front())) return run(*loops.front(), body);
     when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
       const auto scope = values_.scope();
       values_.hoist(needed, bound_, always_run(bound_ | bit_of(level.variable)));
