@@ -36,19 +36,40 @@ ask_llvm(llvm_headers --includedir)
 ask_llvm(llvm_libraries --link-static --libfiles orcjit passes native)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/python/[^/]*$")
-add_library(serried_objects OBJECT ${sources})
-target_include_directories(serried_objects PUBLIC include src)
-target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
+file(GLOB binding_sources src/python/*.cpp)
+file(GLOB halide_sources src/backends/halide/*.cpp)
+file(GLOB base_sources src/core/*.cpp src/loops/*.cpp src/backends/levels.cpp src/runtime/workers.cpp)
+list(REMOVE_ITEM sources ${binding_sources} ${halide_sources} ${base_sources})
+
+# What a back end in a module of its own needs too.
+add_library(serried_base STATIC ${base_sources})
+target_include_directories(serried_base PUBLIC include src)
 # The interpreter must round as generated code does.
-target_compile_options(serried_objects PUBLIC -Wall -Wextra -ffp-contract=off
-                                              -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
-target_link_libraries(serried_objects PUBLIC fmt::fmt
+target_compile_options(serried_base PUBLIC -Wall -Wextra -ffp-contract=off
+                                           -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+target_link_libraries(serried_base PUBLIC fmt::fmt)
+
+add_library(serried_objects OBJECT ${sources})
+target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
+target_link_libraries(serried_objects PUBLIC serried_base
                       PRIVATE BLAS::BLAS Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
 target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
 # See src/api/blas.cpp.
 target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
+
+# Halide's own package needs a newer CMake than Debian 12 has.
+find_path(HALIDE_HEADERS Halide.h PATH_SUFFIXES halide/include)
+find_library(HALIDE_LIBRARY Halide PATH_SUFFIXES halide/lib64)
+if(HALIDE_LIBRARY)
+  add_library(serried_halide MODULE ${halide_sources})
+  target_include_directories(serried_halide SYSTEM PRIVATE ${HALIDE_HEADERS})
+  target_link_libraries(serried_halide PRIVATE serried_base ${HALIDE_LIBRARY})
+  # In site-packages, Halide's wheel lies beside Serried's.
+  set_target_properties(serried_halide PROPERTIES PREFIX "" INSTALL_RPATH "$ORIGIN/../halide/lib64")
+else()
+  message(STATUS "Halide 21 was not found, so its back end is not built")
+endif()
 
 # The C++ library. The Python module has all the same objects, and does not need it.
 if(SERRIED_BUILD_LIBRARY)
@@ -66,6 +87,9 @@ if(SERRIED_BUILD_LIBRARY)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
   set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Serried)
   install(TARGETS serried EXPORT SerriedConfig)
+  if(HALIDE_LIBRARY)
+    install(TARGETS serried_halide DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
   install(DIRECTORY include/serried TYPE INCLUDE)
   install(EXPORT SerriedConfig NAMESPACE Serried:: DESTINATION ${package_folder})
   install(FILES ${PROJECT_BINARY_DIR}/SerriedConfigVersion.cmake DESTINATION ${package_folder})
@@ -74,10 +98,9 @@ endif()
 if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
-  file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
   nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE serried_objects)
-  install(TARGETS _core LIBRARY DESTINATION serried COMPONENT python)
+  install(TARGETS _core serried_halide LIBRARY DESTINATION serried COMPONENT python)
 endif()
 
 if(SERRIED_BUILD_TESTS)

@@ -23,14 +23,29 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
-def compile(function: Callable[Parameters, Result], /) -> Callable[Parameters, Result]:
+def _with_codegen(
+    function: Callable[Parameters, Result], name: str
+) -> Callable[Parameters, Result]:
+    @functools.wraps(function)
+    def traced(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        _core.prefer_codegen(name)
+        return function(*args, **kwargs)
+
+    return traced
+
+
+def compile(
+    function: Callable[Parameters, Result], /, *, codegen: str | None = None
+) -> Callable[Parameters, Result]:
     """Traces `function` when it is first called, and from then on runs it as fused kernels.
 
     Arguments and results may nest in tuples, lists, dicts and dataclasses. Tensors may change
     their sizes, and floats their values. For a new value of any other argument, the function is
     traced again. What it takes from elsewhere is fixed when it is traced. Many threads may call
-    the result at once.
+    the result at once. `codegen` is "llvm" or "halide", by default as SERRIED_CODEGEN says.
     """
+    if codegen is not None:
+        return compile(_with_codegen(function, _core.codegen_named(codegen)))
     on_tensors = _core.StageCache()
     by_nesting: dict[Nesting, _core.StageCache] = {}
     untyped: Callable[..., Any] = function

@@ -20,8 +20,8 @@ std::vector<std::string> lines_of(const StepSummary& step) {
   std::map<std::pair<size_t, std::string>, std::set<std::string>> by_line;
   for (const Origin& origin : step.origins)
     by_line[{origin.location.size(), origin.location}].insert(origin.op);
-  std::vector<std::string> lines{
-      fmt::format("kernel: {}; writes {}", step.description, bytes_text(step.bytes_written))};
+  std::vector<std::string> lines{fmt::format("kernel: {}; writes {}{}", step.description,
+                                             bytes_text(step.bytes_written), step.how())};
   for (const auto& [line, operators] : by_line) {
     lines.push_back(fmt::format("  {}  {}", line.second.empty() ? "no line" : line.second,
                                 join(operators, std::identity())));
@@ -131,7 +131,7 @@ Explanation explain(const Function& f, const Tensors& arguments) {
 
   Explanation explanation;
   Picture picture(program, symbols);
-  const std::vector<StepSummary> summaries = summarise(program, symbols);
+  const std::vector<StepSummary> summaries = staged->summarise(symbols);
   auto summary = summaries.begin();
   std::string steps;
   for (const Step& step : program.steps) {

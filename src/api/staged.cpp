@@ -1,7 +1,7 @@
 #include "api/staged.h"
 
 #include "api/tensor_host.h"
-#include "backends/llvm/jit.h"
+#include "backends/selection.h"
 #include "compiler/pipeline.h"
 #include "compiler/simplify.h"
 #include "ops/boundary.h"
@@ -75,7 +75,8 @@ Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(st
 
 Executable& Staged::executable() {
   std::call_once(is_compiled_, [&] {
-    executable_.emplace(compile(*graph_, cpu::kCapabilities), cpu::compile_routine);
+    const Backend& backend = trace_->backend != nullptr ? *trace_->backend : backend_named("");
+    executable_.emplace(compile(*graph_, backend.capabilities), backend);
   });
   return *executable_;
 }

@@ -25,6 +25,10 @@ class Staged {
   std::vector<Spec> specs() const;
   const Program& program() { return executable().program(); }
 
+  std::vector<StepSummary> summarise(std::span<const int64_t> symbols) {
+    return executable().summarise(symbols);
+  }
+
   /// For whoever staged it to keep something with it.
   std::shared_ptr<void> note;
 

@@ -4,6 +4,7 @@
 
 #include "api/outlet.h"
 #include "ops/registry.h"
+#include "runtime/backend.h"
 #include "serried/custom.h"
 
 namespace serried {
@@ -57,6 +58,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
   Tensor add_argument(DType dtype, const std::vector<DType>& offsets, const Shape& sizes,
                       bool is_number);
 
+  void prefer(const Backend& wanted) { backend = backend != nullptr ? backend : &wanted; }
+
   /// A tensor from outside is captured.
   Array array_of(const Tensor& x);
   Tensor tensor_of(Array array);
@@ -71,6 +74,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   Graph graph;
   const Device device;
+  const Backend* backend = nullptr;  // of the outermost compiled function that names one
+
   std::vector<SymbolId> given;  // in the order of a call's sizes
   std::vector<Source> sources;
   std::vector<std::pair<Source, Source>> shared;  // offsets that each call must give as one

@@ -5,6 +5,7 @@
 #include "api/location.h"
 #include "api/stage_cache.h"
 #include "array/levels.h"
+#include "backends/selection.h"
 #include "ops/creation.h"
 #include "ops/derivatives.h"
 #include "serried/operators.h"
@@ -117,7 +118,13 @@ void Function::require_count(const Tensors& arguments, size_t count) {
     throw Error(fmt::format("the function takes {} arguments, not {}", count, arguments.size()));
 }
 
-Function compile(Function f) {
+Function compile(Function f, const std::string& codegen) {
+  if (!codegen.empty()) {
+    return compile([f = std::move(f), backend = &backend_named(codegen)](const Tensors& arguments) {
+      Trace::current()->prefer(*backend);
+      return f(arguments);
+    });
+  }
   return [f = std::move(f), cache = std::make_shared<StageCache>()](const Tensors& arguments) {
     return Trace::current() != nullptr
                ? f(arguments)

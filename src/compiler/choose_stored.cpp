@@ -42,8 +42,12 @@ bool jumps_about(Value value) {
 
 class Chooser {
  public:
-  explicit Chooser(const Graph& graph)
-      : graph_(graph), live_(graph.live_values()), stored_(graph.size()), uses_(graph.size()) {
+  Chooser(const Graph& graph, Capabilities capabilities)
+      : graph_(graph),
+        capabilities_(capabilities),
+        live_(graph.live_values()),
+        stored_(graph.size()),
+        uses_(graph.size()) {
     std::vector<int> depths(graph.size());
     for (const Value value : live_) {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
@@ -90,6 +94,7 @@ class Chooser {
   bool is_worth_storing(Value value) const {
     if (is_view(value) || value->operands.empty()) return false;
     const Uses& uses = uses_[value->id];
+    if (uses.size() > 1 && is_inexact(value) && !capabilities_.repeats_math_to_the_bit) return true;
     if (uses.size() > kMostUses) return value.rank() > 0;
     if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
       return false;
@@ -136,6 +141,7 @@ class Chooser {
   }
 
   const Graph& graph_;
+  Capabilities capabilities_;
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
@@ -145,6 +151,8 @@ class Chooser {
 
 }  // namespace
 
-std::vector<bool> choose_stored(const Graph& graph) { return Chooser(graph).choose(); }
+std::vector<bool> choose_stored(const Graph& graph, Capabilities capabilities) {
+  return Chooser(graph, capabilities).choose();
+}
 
 }  // namespace serried

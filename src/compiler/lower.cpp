@@ -55,7 +55,7 @@ Program lower(const Graph& graph, Capabilities capabilities) {
   program.requirements = graph.requirements;
   program.output_sizes = graph.output_sizes;
 
-  Lowering lowering(graph, choose_stored(graph), capabilities, program);
+  Lowering lowering(graph, choose_stored(graph, capabilities), capabilities, program);
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
     if (is_hosts(value)) place_hosts_value(lowering, value);

@@ -56,7 +56,8 @@ Program compile(const Graph& graph, Capabilities capabilities) {
 
 TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
   const auto whole = normalised(joint);
-  Passes passes = timed("split_joint", [&] { return split_joint(*whole, forward_outputs); });
+  Passes passes =
+      timed("split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities); });
   review("split_joint (forward)", *passes.forward);
   review("split_joint (backward)", *passes.backward);
   Program forward = to_loops(*passes.forward, capabilities);

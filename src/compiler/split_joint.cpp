@@ -5,6 +5,7 @@
 #include "compiler/min_cut.h"
 #include "graph/copier.h"
 #include "ops/algorithms.h"
+#include "ops/arithmetic.h"
 #include "ops/boundary.h"
 #include "ops/partition.h"
 #include "ops/views.h"
@@ -27,8 +28,9 @@ bool can_be_saved_as_it_is(Value value) {
 
 class Splitter {
  public:
-  Splitter(const Graph& joint, int forward_outputs)
+  Splitter(const Graph& joint, int forward_outputs, Capabilities capabilities)
       : joint_(joint),
+        capabilities_(capabilities),
         live_(joint.live_values()),
         outputs_{first_n(joint.outputs, forward_outputs), from_nth(joint.outputs, forward_outputs)},
         in_forward_(joint.reachable_from(roots(Phase::Forward))),
@@ -66,6 +68,11 @@ class Splitter {
                         outputs(phase));
   }
 
+  bool is_recomputable(Value value) const {
+    return value->primitive->recomputable &&
+           (capabilities_.repeats_math_to_the_bit || !is_inexact(value));
+  }
+
   int64_t cost_to_save(Value value) const {
     const Kind kind = value->type.kind;
     const bool as_it_is = can_be_saved_as_it_is(value);
@@ -73,7 +80,7 @@ class Splitter {
     if (value.is(kInput) && as_it_is) return 0;
     // It is read back in any case. It must also be written, unless the host gets it anyway; the
     // result of a reduction may or may not be in memory already.
-    double passes = value->primitive->recomputable ? 2 : 1.5;
+    double passes = is_recomputable(value) ? 2 : 1.5;
     if (as_it_is || exports_[value->id]) passes = 1;
     const double bytes = estimate(value.shape(), joint_.hints) * bytes_of(value.dtype());
     return static_cast<int64_t>(std::min(bytes, kMostBytes) * passes + kBytesPerTensor);
@@ -88,7 +95,7 @@ class Splitter {
     for (const Value value : live_) {
       const bool forward = in_forward_[value->id];
       if (forward) network.connect(entry(value), exit(value), cost_to_save(value));
-      if (forward && !value->primitive->recomputable) network.connect(source, entry(value));
+      if (forward && !is_recomputable(value)) network.connect(source, entry(value));
       for (const Value operand : value->operands) {
         if (in_forward_[operand->id]) network.connect(exit(operand), forward ? entry(value) : sink);
       }
@@ -173,6 +180,7 @@ class Splitter {
   }
 
   const Graph& joint_;
+  Capabilities capabilities_;
   Values live_;
   std::array<Values, 2> outputs_;
   std::vector<bool> in_forward_;
@@ -184,8 +192,8 @@ class Splitter {
 
 }  // namespace
 
-Passes split_joint(const Graph& joint, int forward_outputs) {
-  return Splitter(joint, forward_outputs).split();
+Passes split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
+  return Splitter(joint, forward_outputs, capabilities).split();
 }
 
 }  // namespace serried

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "graph/graph.h"
+#include "loops/capabilities.h"
 
 namespace serried {
 
@@ -18,6 +19,6 @@ struct Passes {
 
 /// Cuts a joint graph where the fewest bytes have to be saved, and recomputes the rest in the
 /// backward pass. The phase in each input's origin says which pass takes it.
-Passes split_joint(const Graph& joint, int forward_outputs);
+Passes split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities = {});
 
 }  // namespace serried

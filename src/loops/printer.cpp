@@ -44,10 +44,10 @@ class StagePrinter {
 
   void print(const Level& level) {
     constexpr std::array kRoles{"for", "reduce", "in turn"};
-    line(fmt::format("{} {} in {} .. {}{}{}:", kRoles[static_cast<int>(level.role)],
+    line(fmt::format("{} {} in {} .. {}{}{}{}:", kRoles[static_cast<int>(level.role)],
                      variable_name(level.variable), text_of(level.begin), text_of(level.end),
                      level.kind == LevelKind::Ragged ? ", ragged" : "",
-                     level.descending ? ", descending" : ""));
+                     level.descending ? ", descending" : "", level.is_long ? ", long" : ""));
     indent_ += " ";
   }
 

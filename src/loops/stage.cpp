@@ -17,6 +17,8 @@ bool Stage::has(Role role) const {
   return std::ranges::find(levels, role, &Level::role) != levels.end();
 }
 
+bool Stage::has_long_reduction() const { return std::ranges::any_of(levels, &Level::is_long); }
+
 bool Stage::is_per_element() const {
   const Level* ragged = find(LevelKind::Ragged);
   return ragged != nullptr && ragged->role != Role::Reduced;

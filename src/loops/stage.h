@@ -36,7 +36,8 @@ struct Level {
   Expr begin;
   Expr end;
   bool descending = false;
-  Size extent = 0;  // of a dense level, to size buffers by
+  Size extent = 0;       // of a dense level, to size buffers by
+  bool is_long = false;  // it would have been split, and is left for the back end to
 
   bool operator==(const Level&) const = default;
 };
@@ -68,6 +69,7 @@ struct Stage {
   void credit(const Origin& origin);
   const Level* find(LevelKind kind) const;
   bool has(Role role) const;
+  bool has_long_reduction() const;
   /// Whether it writes for each element of the partition, rather than for each row.
   bool is_per_element() const;
   /// Whether it has a ragged level, and it matters which row an element is in.

@@ -38,6 +38,14 @@ StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
 
 }  // namespace
 
+std::string StepSummary::how() const {
+  const auto clause = [](const char* start, const std::string& rest) {
+    return rest.empty() ? "" : start + rest;
+  };
+  return clause("; by ", codegen) + clause(", as ", reason) +
+         clause("; reduction split by ", split_by);
+}
+
 std::vector<StepSummary> summarise(const Program& program, std::span<const int64_t> symbols) {
   std::set<BufferId> counted;
   std::vector<StepSummary> summaries;

@@ -12,6 +12,13 @@ struct StepSummary {
   std::vector<Origin> origins;
   int64_t bytes_written = 0;      // to memory, by Serried; scratch does not count
   std::optional<int> function{};  // of a host call
+  // Of a kernel. The runtime fills these in.
+  std::string codegen{};
+  std::string reason{};    // why that is not the back end that was asked for
+  std::string split_by{};  // who shares its reductions among threads, if anyone does
+
+  /// Those three as a clause, such as "; by llvm".
+  std::string how() const;
 };
 
 std::vector<StepSummary> summarise(const Program& program, std::span<const int64_t> symbols);

@@ -142,6 +142,10 @@ Value widened_to(Graph& graph, const Operand& operand, DType dtype) {
   return cast(operand.as(graph, is_number ? widened(dtype) : dtype), widened(dtype));
 }
 
+bool is_inexact(Value x) {
+  return x.is(kMap) && info_of(x->get<ScalarOp>("op")).library != nullptr;
+}
+
 Value cast(Value x, DType dtype) {
   return x.dtype() == dtype ? x : add_map(ScalarOp::Cast, {x}, {{"type", Type{dtype}}});
 }

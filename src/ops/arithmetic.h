@@ -63,6 +63,9 @@ Value computed_in(DType dtype, Formula formula, const Ts&... operands) {
   return cast(formula(widened_to(graph, operands, dtype)...), dtype);
 }
 
+/// Whether `x` is the result of a function such as `exp`, whose last bit is the back end's.
+bool is_inexact(Value x);
+
 Value cast(Value x, DType dtype);
 /// Broadcasts, but does not promote.
 Value map(ScalarOp op, const Values& operands);

@@ -92,9 +92,9 @@ std::optional<int> Lowering::outer_axis(const Nest& nest) const {
   if (nest.partition) return 0;
   const auto total = product(nest.extents).as_constant();
   const bool small = total && *total <= kSmallNest;
-  const bool splits = nest.splits && capabilities_.takes_split_reductions;
+
   const auto is_shareable = [&](int axis) {
-    return role_of(nest, axis) == Role::Parallel || splits;
+    return role_of(nest, axis) == Role::Parallel || nest.splits;
   };
   // A size that may change is taken to be long, unless it is short now and the next one is huge.
   const auto is_long = [&](int axis) {
@@ -157,7 +157,11 @@ Index Lowering::open(const Nest& nest) {
   rows_of_.clear();
 
   const int rank = count_of(nest.extents);
-  const std::optional<int> outer = outer_axis(nest);
+  std::optional<int> outer = outer_axis(nest);
+  const bool needs_split = outer && !nest.partition && role_of(nest, *outer) != Role::Parallel;
+  const auto whole = needs_split && !capabilities_.takes_split_reductions
+                         ? std::exchange(outer, std::nullopt)
+                         : std::nullopt;
   const auto is_dense = [&](int axis) { return axis != outer && nest.extents[axis] != 1; };
   VariableId next_parallel = kFirstDense;
   VariableId next_sequential = kFirstDense;
@@ -176,7 +180,8 @@ Index Lowering::open(const Nest& nest) {
         throw Error(current_.value()->origin.blame("a tensor has too many axes"));
       }
       stage().levels.push_back({LevelKind::Dense, role, variable, exprs().integer(0),
-                                exprs().size(extent), descending, extent});
+                                exprs().size(extent), descending, extent,
+                                axis == whole && role == Role::Reduced});
       index[axis] = exprs().variable(variable);
     } else if (axis != outer) {
       continue;

@@ -1,4 +1,5 @@
 #include "backends/llvm/jit.h"
+#include "backends/selection.h"
 #include "compiler/pipeline.h"
 #include "loops/printer.h"
 #include "loops/summary.h"
@@ -10,12 +11,6 @@ namespace serried::python {
 namespace {
 
 using SharedExecutable = std::shared_ptr<Executable>;
-
-Backend backend_named(std::string_view name) {
-  if (name == "llvm") return cpu::compile_routine;
-  if (name == "interpreter") return nullptr;
-  throw Error(fmt::format("codegen must be 'llvm' or 'interpreter', not '{}'", name));
-}
 
 // Empties `inputs`, so that each can be freed after its last use.
 std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
@@ -44,8 +39,8 @@ struct Training {
 };
 
 Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
-  const Backend backend = backend_named(codegen);
-  auto [passes, forward, backward] = compile_joint(joint, forward_outputs, cpu::kCapabilities);
+  const Backend& backend = backend_named(codegen);
+  auto [passes, forward, backward] = compile_joint(joint, forward_outputs, backend.capabilities);
   Training training{std::make_shared<Executable>(std::move(forward), backend),
                     std::make_shared<Executable>(std::move(backward), backend),
                     passes.saved_symbols,
@@ -71,7 +66,10 @@ void bind_summaries(nb::module_& module) {
       .def_ro("description", &StepSummary::description)
       .def_ro("origins", &StepSummary::origins)
       .def_ro("bytes_written", &StepSummary::bytes_written)
-      .def_ro("function", &StepSummary::function);
+      .def_ro("function", &StepSummary::function)
+      .def_ro("codegen", &StepSummary::codegen)
+      .def_ro("reason", &StepSummary::reason)
+      .def_ro("split_by", &StepSummary::split_by);
 }
 
 }  // namespace
@@ -87,7 +85,7 @@ void bind_program(nb::module_& module) {
              // Symbols past the known ones take their example values.
              std::vector<int64_t> symbols = self.program().hints;
              std::copy_n(known.begin(), std::min(known.size(), symbols.size()), symbols.begin());
-             return summarise(self.program(), symbols);
+             return self.summarise(symbols);
            })
       .def(
           "refusals",
@@ -100,8 +98,10 @@ void bind_program(nb::module_& module) {
       .def_ro("saved", &Training::saved);
 
   module.def("compile", [](const Graph& graph, std::string_view codegen) {
-    return std::make_shared<Executable>(compile(graph, cpu::kCapabilities), backend_named(codegen));
+    const Backend& backend = backend_named(codegen);
+    return std::make_shared<Executable>(compile(graph, backend.capabilities), backend);
   });
+  module.def("codegen_named", [](std::string_view name) { return backend_named(name).name; });
   module.def("compile_training", compile_training);
   module.def("compiled_routines", cpu::compiled_routines);
 }

@@ -1,5 +1,6 @@
 #include "api/location.h"
 #include "api/stage_cache.h"
+#include "backends/selection.h"
 #include "python/conversions.h"
 
 namespace serried::python {
@@ -103,6 +104,8 @@ void bind_transforms(nb::module_& module) {
   nb::class_<StageCache>(module, "StageCache").def(nb::init<>()).def("call", call_cached);
   nb::class_<Function>(module, "FunctionHandle").def("__call__", call_unlocked);
   module.def("is_tracing", [] { return Trace::current() != nullptr; });
+  module.def("prefer_codegen",
+             [](std::string_view name) { Trace::current()->prefer(backend_named(name)); });
   module.def("value_and_grad", [](nb::object f, std::vector<int> argnums) {
     return value_and_grad(to_function(std::move(f)), std::move(argnums));
   });

@@ -2,8 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
 
+#include "loops/capabilities.h"
+#include "loops/interpreter.h"
 #include "loops/stage.h"
+#include "runtime/workers.h"
 
 namespace serried {
 
@@ -15,10 +21,33 @@ struct Routine {
 };
 
 /// Runs one block of a stage, and says whether a check failed.
-using StageFunction = bool (*)(std::byte* const* buffers, const int64_t* symbols, int64_t begin,
-                               int64_t end, int64_t number);
+struct StageFunction {
+  bool (*entry)(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64_t end,
+                int64_t number, const void* closure, const Workers* workers);
+  const void* closure = nullptr;
 
-/// Makes code that lives as long as the process. It may be called from any thread.
-using Backend = StageFunction (*)(Routine& routine);
+  /// `workers` are the threads that this block has to itself.
+  bool operator()(std::byte* const* buffers, const int64_t* symbols, const Block& block,
+                  const Workers& workers) const {
+    return entry(buffers, symbols, block.begin, block.end, block.number, closure, &workers);
+  }
+};
+
+/// A code generator, and all that the compiler and the runtime know of it.
+struct Backend {
+  std::string_view name;
+  Capabilities capabilities{};
+  /// Makes code that lives as long as the process. It may be called from any thread, and may take
+  /// the routine over. Without it, the interpreter runs the kernels.
+  StageFunction (*compile)(Routine& routine) = nullptr;
+
+  // A kernel goes to the fallback if any stage is declined, or is too large in the call at hand.
+  /// What it is about a stage that this back end does not take, such as "checks a total".
+  std::optional<std::string_view> (*declines)(const Stage& stage) = nullptr;
+  int64_t most_elements = std::numeric_limits<int64_t>::max();  // of a buffer or a loop
+  const Backend* fallback = nullptr;
+};
+
+inline constexpr Backend kInterpreter{"interpreter"};
 
 }  // namespace serried

@@ -153,12 +153,38 @@ class Executable::Run {
   std::vector<Memory> temporaries_;
 };
 
-Executable::Executable(Program program, Backend backend)
-    : program_(std::move(program)), plan_(plan_memory(program_)) {
+Executable::Executable(Program program, const Backend& backend)
+    : program_(std::move(program)), backend_(backend), plan_(plan_memory(program_)) {
   for (const Step& step : program_.steps) {
     if (const auto* kernel = std::get_if<Kernel>(&step))
       runners_.try_emplace(kernel, program_, *kernel, backend);
   }
+}
+
+std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols) const {
+  std::vector<View> views(program_.buffers.size());
+  std::vector<StepSummary> summaries = serried::summarise(program_, symbols);
+  auto summary = summaries.begin();
+  for (const Step& step : program_.steps) {
+    if (std::holds_alternative<Measurement>(step)) continue;
+    StepSummary& own = *summary++;
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) continue;
+    Footprint footprint = footprint_of(program_, step);
+    footprint.reads.merge(footprint.writes);
+    for (const BufferId id : footprint.reads) {
+      views[id].shape = map_each(program_.buffers[id].shape,
+                                 [&](const Size& size) { return size.evaluate(symbols); });
+      views[id].strides = dense_strides(views[id].shape);
+    }
+    const auto declined = runners_.at(kernel).why_declined(symbols, views);
+    own.codegen = declined ? backend_.fallback->name : backend_.name;
+    if (declined) own.reason = fmt::format("{} takes no kernel that {}", backend_.name, *declined);
+    if (!kernel->block_counts.empty()) own.split_by = "the compiler";
+    if (!declined && std::ranges::any_of(kernel->stages, &Stage::has_long_reduction))
+      own.split_by = backend_.name;
+  }
+  return summaries;
 }
 
 std::vector<int64_t> Executable::run(Host& host, const Workers& workers, Replay* replay) {

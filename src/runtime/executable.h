@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "loops/summary.h"
 #include "runtime/host.h"
 #include "runtime/kernel_runner.h"
 #include "runtime/memory_plan.h"
@@ -11,8 +12,9 @@ namespace serried {
 /// A program that is ready to run, any number of times and from any thread.
 class Executable {
  public:
-  /// With a null back end, the interpreter runs the kernels.
-  Executable(Program program, Backend backend);
+  /// The program must have been compiled for the back end's capabilities.
+
+  Executable(Program program, const Backend& backend);
   Executable(const Executable&) = delete;
   Executable(Executable&&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -24,10 +26,14 @@ class Executable {
   /// The host holds the inputs before, and the outputs after. Gives the value of each symbol.
   std::vector<int64_t> run(Host& host, const Workers& workers, Replay* replay = nullptr);
 
+  /// The steps, each with the back end that runs it for these sizes.
+  std::vector<StepSummary> summarise(std::span<const int64_t> symbols) const;
+
  private:
   class Run;
 
   Program program_;
+  const Backend& backend_;
   MemoryPlan plan_;
   std::map<const Kernel*, KernelRunner> runners_;
 };

@@ -56,14 +56,12 @@ class KernelRunner::Frame {
 
   /// With no `call`, the interpreter runs the stage.
   void run(const Stage& stage, const StageCode::Call* call, std::span<const int64_t> symbols,
-           const Block& block) const {
+           const Block& block, const Workers& workers = kAlone) const {
     if (call != nullptr) {
       thread_local std::vector<std::byte*> buffers;
       buffers.clear();
       for (const BufferId buffer : call->buffers) buffers.push_back(addresses_[buffer]);
-      const bool failed = call->function(buffers.data(), call->arguments.data(), block.begin,
-                                         block.end, block.number);
-      if (!failed) return;
+      if (!call->function(buffers.data(), call->arguments.data(), block, workers)) return;
     }
     // Generated code only notices a failure. The interpreter finds the first, and its values.
     const auto failed = interpret(runner_.program_, stage, {symbols, views_, addresses_, block});
@@ -80,19 +78,43 @@ class KernelRunner::Frame {
   int64_t capacity_ = 0;
 };
 
-KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, Backend backend)
-    : program_(program), kernel_(kernel) {
+KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend)
+    : program_(program), kernel_(kernel), backend_(backend) {
+  if (backend.fallback != nullptr) {
+    fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);
+    Footprint footprint = footprint_of(program, kernel);
+    buffers_.merge(footprint.reads);
+    buffers_.merge(footprint.writes);
+  }
   for (const Stage& stage : kernel.stages) {
-    if (backend != nullptr) code_.emplace_back(program, stage, backend);
+    if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);
+    if (backend.compile != nullptr) code_.emplace_back(program, stage, backend);
     for (const Store& store : stage.stores) {
       if (program.buffers[store.buffer].is_scratch() && !contains(scratch_, store.buffer)) {
         scratch_.push_back(store.buffer);
       }
     }
   }
-  if (backend == nullptr || !kernel.long_rows) return;
+  if (backend.compile == nullptr || !kernel.long_rows) return;
   for (const auto& phase : kernel.long_rows->phases)
     long_row_code_.emplace_back(program, phase.stage, backend);
+}
+
+std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64_t> symbols,
+                                                           std::span<const View> views) const {
+  if (!fallback_ || declined_) return declined_;
+  int64_t most = kernel_.rows.evaluate(symbols);
+  for (const Stage& stage : kernel_.stages) {
+    for (const Level& level : stage.levels) most = std::max(most, level.extent.evaluate(symbols));
+  }
+  for (const BufferId id : buffers_) {
+    const View& view = views[id];
+    int64_t span = 1;
+    for (size_t axis = 0; axis < view.shape.size(); ++axis)
+      span += (view.shape[axis] - 1) * std::abs(view.strides[axis]);
+    most = std::max(most, span);
+  }
+  return most > backend_.most_elements ? std::optional("has too many elements") : std::nullopt;
 }
 
 void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
@@ -128,6 +150,8 @@ void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
 
 void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols,
                           std::span<const View> views, Replay& replay) {
+  if (why_declined(symbols, views)) return fallback_->record(blocks, symbols, views, replay);
+  if (std::ranges::any_of(kernel_.stages, &Stage::has_long_reduction)) return replay.give_up();
   const bool has_margins = kernel_.partition && !kernel_.partition->covers;
   if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
   if (blocks.count() == 0) return;
@@ -137,6 +161,7 @@ void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols
 void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
                        std::span<const View> views, const Workers& workers) {
   if (blocks.count() == 0) return;
+  if (why_declined(symbols, views)) return fallback_->run(blocks, symbols, views, workers);
   std::vector<StageCode::Call> calls;
   calls.reserve(code_.size());
   for (StageCode& code : code_) calls.push_back(code.prepare(symbols, views));
@@ -159,7 +184,8 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
         const Stage& stage = kernel_.stages[i];
         const Block& block = stage.is_per_element() ? whole : rows;
         const double start = kProfiling ? milliseconds_now() : 0;
-        frame.run(stage, calls.empty() ? nullptr : &calls[i], symbols, block);
+        frame.run(stage, calls.empty() ? nullptr : &calls[i], symbols, block,
+                  blocks.count() == 1 ? workers : kAlone);
         if (kProfiling) spent[i] += milliseconds_now() - start;
       }
     }

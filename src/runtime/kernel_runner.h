@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 
 #include "runtime/blocks.h"
 #include "runtime/replay.h"
@@ -9,10 +10,10 @@
 
 namespace serried {
 
-/// Runs a kernel's blocks on threads: as generated code, or, with no back end, in the interpreter.
+/// Runs a kernel's blocks on threads: as generated code, or in the interpreter.
 class KernelRunner {
  public:
-  KernelRunner(const Program& program, const Kernel& kernel, Backend backend);
+  KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend);
 
   /// Throws DataError if a check fails.
   void run(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
@@ -22,6 +23,10 @@ class KernelRunner {
   void record(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
               Replay& replay);
 
+  /// Why the fallback runs the kernel in this call, if it does.
+  std::optional<std::string_view> why_declined(std::span<const int64_t> symbols,
+                                               std::span<const View> views) const;
+
  private:
   class Frame;
 
@@ -30,6 +35,10 @@ class KernelRunner {
 
   const Program& program_;
   const Kernel& kernel_;
+  const Backend& backend_;
+  std::unique_ptr<KernelRunner> fallback_;
+  std::optional<std::string_view> declined_;
+  std::set<BufferId> buffers_;
   std::vector<BufferId> scratch_;
   std::deque<StageCode> code_;           // for each stage
   std::deque<StageCode> long_row_code_;  // for each phase

@@ -22,8 +22,7 @@ bool Replay::run(std::span<std::byte*> addresses) const {
   for (const auto& [call, block] : launches_) {
     buffers.clear();
     for (const BufferId buffer : call.buffers) buffers.push_back(addresses[buffer]);
-    if (call.function(buffers.data(), call.arguments.data(), block.begin, block.end, block.number))
-      return false;
+    if (call.function(buffers.data(), call.arguments.data(), block, kAlone)) return false;
   }
   return true;
 }

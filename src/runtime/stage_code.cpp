@@ -96,7 +96,7 @@ class StageCode::Specialiser {
   ExprRewriter rewrite_{routine.exprs, std::bind_front(&Specialiser::replacement, this)};
 };
 
-StageCode::StageCode(const Program& program, const Stage& stage, Backend backend)
+StageCode::StageCode(const Program& program, const Stage& stage, const Backend& backend)
     : program_(program), stage_(stage), backend_(backend) {
   for (const Expr expr : stage.expressions()) {
     if (expr->kind == ExprKind::Load) number_of(buffers_, expr->id);
@@ -139,7 +139,7 @@ const StageCode::Variant& StageCode::variant_for(Key key) {
   if (found != variants_.end()) return *found;
   Specialiser specialised(*this, key);
   return variants_.emplace_back(
-      Variant{key, backend_(specialised.routine), specialised.parameters});
+      Variant{key, backend_.compile(specialised.routine), specialised.parameters});
 }
 
 StageCode::Call StageCode::prepare(std::span<const int64_t> symbols, std::span<const View> views) {

@@ -12,7 +12,7 @@ namespace serried {
 /// inputs and for small inner sizes; other sizes are arguments, and may change freely.
 class StageCode {
  public:
-  StageCode(const Program& program, const Stage& stage, Backend backend);
+  StageCode(const Program& program, const Stage& stage, const Backend& backend);
 
   struct Call {
     StageFunction function;
@@ -45,7 +45,7 @@ class StageCode {
 
   const Program& program_;
   const Stage& stage_;
-  Backend backend_;
+  const Backend& backend_;
   std::vector<BufferId> buffers_;
   std::vector<SymbolId> inner_sizes_;
   std::mutex mutex_;

@@ -15,6 +15,8 @@ struct Workers {
   std::function<void(int count, Body body, void* context)> parallel_for{};
 };
 
+inline const Workers kAlone;
+
 /// Gives a worker the next task, until none is left.
 using TaskSource = std::function<std::optional<int64_t>()>;
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/llvm/jit.h"
+#include "backends/selection.h"
 #include "harness.h"
 #include "ops/arithmetic.h"
 
@@ -26,10 +26,10 @@ bool is_same(Scalar a, Scalar b) {
   return a == b || (std::isnan(a.real()) && std::isnan(b.real()));
 }
 
-class EachDType : public ::testing::TestWithParam<int> {};
+class EachDType : public ::testing::TestWithParam<std::tuple<const char*, int>> {};
 
 TEST_P(EachDType, ExactOperationsAgreeToTheBit) {
-  const auto dtype = static_cast<DType>(GetParam());
+  const auto dtype = static_cast<DType>(std::get<1>(GetParam()));
   std::vector<Scalar> left;
   std::vector<Scalar> right;
   for (const Scalar a : awkward_values(dtype)) {
@@ -55,8 +55,8 @@ TEST_P(EachDType, ExactOperationsAgreeToTheBit) {
   }
 
   const std::vector inputs{Array::of(left), Array::of(right)};
-  const auto got = run(graph, cpu::compile_routine, inputs);
-  const auto wanted = run(graph, nullptr, inputs);
+  const auto got = run(graph, backend_named(std::get<0>(GetParam())), inputs);
+  const auto wanted = run(graph, kInterpreter, inputs);
   for (size_t result = 0; result < names.size(); ++result) {
     for (size_t i = 0; i < left.size(); ++i) {
       ASSERT_TRUE(is_same(got[result][i], wanted[result][i]))
@@ -66,9 +66,12 @@ TEST_P(EachDType, ExactOperationsAgreeToTheBit) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Codegen, EachDType, ::testing::Range(0, static_cast<int>(DType::F64) + 1),
+INSTANTIATE_TEST_SUITE_P(Codegen, EachDType,
+                         ::testing::Combine(::testing::Values("llvm", "halide"),
+                                            ::testing::Range(0, static_cast<int>(DType::F64) + 1)),
                          [](const auto& info) {
-                           return std::string(name_of(static_cast<DType>(info.param)));
+                           return fmt::format("{}_{}", std::get<0>(info.param),
+                                              name_of(static_cast<DType>(std::get<1>(info.param))));
                          });
 
 }  // namespace

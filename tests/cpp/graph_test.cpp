@@ -38,8 +38,8 @@ TEST(Graph, SizesThatMayFitAreCheckedWhenTheProgramRuns) {
   const Value b = input(graph, {DType::I64, {graph.add_symbol(2)}});
   returns(call(graph, "mul", a, b));
   const auto twos = [](int count) { return Array::of(std::vector(count, Scalar::of_integer(2))); };
-  EXPECT_EQ(run(graph, nullptr, {twos(3), twos(3)})[0][2].integer(), 4);
-  EXPECT_THAT([&] { run(graph, nullptr, {twos(3), twos(5)}); },
+  EXPECT_EQ(run(graph, kInterpreter, {twos(3), twos(3)})[0][2].integer(), 4);
+  EXPECT_THAT([&] { run(graph, kInterpreter, {twos(3), twos(5)}); },
               throws<Error>("one is 5 and the other is 3"));
 }
 

@@ -69,9 +69,9 @@ class ArrayHost final : public Host {
   void release(BufferId buffer) override { arrays.erase(buffer); }
 };
 
-inline std::vector<Array> run(const Graph& graph, Backend backend,
+inline std::vector<Array> run(const Graph& graph, const Backend& backend,
                               const std::vector<Array>& inputs) {
-  Executable executable(compile(graph), backend);
+  Executable executable(compile(graph, backend.capabilities), backend);
   const Program& program = executable.program();
   ArrayHost host;
   for (size_t i = 0; i < inputs.size(); ++i) host.arrays[program.inputs[i]] = inputs[i];

@@ -69,7 +69,7 @@ class Case:
         wanted = outcome(theirs["f"], arguments)
         precise = outcome(theirs["f"], arguments, widen=True)
         torch._dynamo.reset()
-        codegens = ["llvm", "interpreter"] if sum(x.numel() for x in wanted) < 1e5 else ["llvm"]
+        codegens = [None, "interpreter"] if sum(x.numel() for x in wanted) < 1e5 else [None]
         for codegen in codegens:
             function = compiled(ours["f"], dynamic=self.dynamic, codegen=codegen)
             for a, b, c in zip(outcome(function, arguments), wanted, precise, strict=True):

@@ -6,7 +6,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
-def compiled(function, *, dynamic=None, strict=True, codegen="llvm"):
+def compiled(function, *, dynamic=None, strict=True, codegen=None):
     options = {"strict": strict, "codegen": codegen}
     return torch.compile(
         function,

@@ -46,7 +46,7 @@ BY_OFFSETS = {
 def check_errors(name, function, good, problems, error=serried.DataError):
     line = function.__code__.co_firstlineno
     x = torch.randn(5, 8)
-    for codegen in ("llvm", "interpreter"):
+    for codegen in (None, "interpreter"):
         run = compiled(function, codegen=codegen)
         for bad, problem in problems.items():
             with pytest.raises(error) as raised:

@@ -203,7 +203,7 @@ def test_no_kernel_runs_before_a_requirement_that_it_relies_on():
         grown = y.exp()
         return grown + x[: (grown > 1).sum().item()].narrow(0, 0, len(y))
 
-    for codegen in ("llvm", "interpreter"):
+    for codegen in (None, "interpreter"):
         with pytest.raises(serried.Error, match=r"20000|slice needs"):
             compiled(add, dynamic=True, codegen=codegen)(torch.ones(4), torch.ones(20_000))
 

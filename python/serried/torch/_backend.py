@@ -25,7 +25,7 @@ from serried.torch._translate import NUMBERS, Translation, translate, translate_
 @dataclasses.dataclass(frozen=True)
 class Options:
     strict: bool = False
-    codegen: str = "llvm"
+    codegen: str = ""
 
     @staticmethod
     def parse(given: Mapping[str, Any] | None) -> "Options":
@@ -35,9 +35,8 @@ class Options:
         options = Options(**(given or {}))
         if not isinstance(options.strict, bool):
             raise Error(f"strict must be True or False, not {options.strict!r}")
-        if options.codegen not in ("llvm", "interpreter"):
-            raise Error(f"codegen must be 'llvm' or 'interpreter', not {options.codegen!r}")
-        return options
+        name = str(options.codegen or "")
+        return dataclasses.replace(options, codegen=_core.codegen_named(name))
 
 
 def _why_left_whole(module: GraphModule) -> str | None:

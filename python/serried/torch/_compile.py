@@ -12,15 +12,16 @@ from serried.torch._capture import Capturing
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_compiled: weakref.WeakSet[Any] = weakref.WeakSet()
+_compiled: weakref.WeakKeyDictionary[Any, Options] = weakref.WeakKeyDictionary()
 
 
-def is_capturing(function: object) -> bool:
-    """Whether this callable came from `compile`, or only passes the call on to one that did."""
-    if any(function is known for known in _compiled):
-        return True
+def options_of(function: object) -> Options | None:
+    """If this callable came from `compile`, or only passes the call on to one that did."""
+    for known, options in _compiled.items():
+        if function is known:
+            return options
     inner = (getattr(function, name, None) for name in ("__func__", "func", "forward"))
-    return any(is_capturing(callee) for callee in inner if callee is not None)
+    return next(filter(None, (options_of(callee) for callee in inner if callee is not None)), None)
 
 
 @overload
@@ -54,7 +55,8 @@ def compile(
     """
     if function is None:
         return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)
-    backend = Capturing(Backend(Options.parse(options)))
+    parsed = Options.parse(options)
+    backend = Capturing(Backend(parsed))
     compiled = torch._dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(function)
-    _compiled.add(compiled)
+    _compiled[compiled] = parsed
     return compiled

@@ -13,7 +13,7 @@ from serried.torch import _fx
 from serried.torch._aten_calls import Role
 from serried.torch._backend import Compiler, Options
 from serried.torch._capture import Capturing, is_avoided_by_capturing
-from serried.torch._compile import is_capturing
+from serried.torch._compile import options_of
 from serried.torch._program import Compiled
 from serried.torch._report import (
     AtenCall,
@@ -34,7 +34,14 @@ def _steps(compiled: Compiled, symbols: list[int]) -> Iterator[Kernel | AtenCall
     for step in compiled.executable.summarise(symbols):
         sources = tuple(dict.fromkeys(map(_source, step.origins)))
         if step.function is None:
-            yield Kernel(step.description, sources, step.bytes_written)
+            yield Kernel(
+                step.description,
+                sources,
+                step.bytes_written,
+                step.codegen,
+                step.reason,
+                step.split_by,
+            )
         elif (call := compiled.calls[step.function]).role is not Role.BOOKKEEPING:
             yield AtenCall(sources[0], call.reason or None)
 
@@ -76,10 +83,11 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """Compiles a function or module, calls it once, and says what it became.
 
     If anything requires a gradient, the backward pass is included, but is not run. The result of
-    `serried.torch.compile` is explained with its capture of sizes that depend on data.
+    `serried.torch.compile` is explained with its `codegen`, and its capture of sizes.
     """
-    compiler = Compiler(Options())
-    backend = Capturing(compiler) if is_capturing(function) else compiler
+    options = options_of(function)
+    compiler = Compiler(Options.parse({"codegen": options and options.codegen}))
+    backend = Capturing(compiler) if options else compiler
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
     compile_ = torch._dynamo.optimize(backend, isolate_recompiles=True)
     earlier_breaks = len(graph_break_reasons)

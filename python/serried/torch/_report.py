@@ -28,19 +28,32 @@ class Source:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One parallel loop of Serried's own."""
+    """One parallel loop of Serried's own.
+
+    `codegen` is the back end that runs it, `reason` why that is not the one that was asked for, and
+    `split_by` who shares its reductions among threads. Each is empty where it does not apply.
+    """
 
     description: str
     sources: tuple[Source, ...]
     bytes_written: int
+    codegen: str = ""
+    reason: str = ""
+    split_by: str = ""
 
     def __str__(self) -> str:
+        clauses = {
+            "; by ": self.codegen,
+            ", as ": self.reason,
+            "; reduction split by ": self.split_by,
+        }
+        how = "".join(start + rest for start, rest in clauses.items() if rest)
         by_line: dict[str, list[str]] = {}
         for source in sorted(self.sources, key=lambda s: (len(s.location), s.location, s.operator)):
             by_line.setdefault(source.location or "no line", []).append(source.operator)
         return "\n".join(
             [
-                f"kernel: {self.description}; writes {_bytes_text(self.bytes_written)}",
+                f"kernel: {self.description}; writes {_bytes_text(self.bytes_written)}{how}",
                 *(f"  {line}  {', '.join(operators)}" for line, operators in by_line.items()),
             ]
         )

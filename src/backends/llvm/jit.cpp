@@ -81,7 +81,7 @@ class Jit {
     if (debugging("llvm")) module->print(llvm::errs(), nullptr);
     if (debugging("asm")) print_assembly(*module);
     expect(jit_->addIRModule({std::move(module), std::move(context)}));
-    return expect(jit_->lookup(name)).toPtr<StageFunction>();
+    return {expect(jit_->lookup(name)).toPtr<decltype(StageFunction::entry)>()};
   }
 
   // The code is vectorised and hoisted already, so a few clean-ups are all that is left.

@@ -5,11 +5,11 @@
 
 namespace serried::cpu {
 
-constexpr Capabilities kCapabilities{.takes_split_reductions = true};
-
 /// The LLVM back end. Routines with the same text share their code, whatever program they are from.
 /// SERRIED_DEBUG=llvm prints the optimised IR of each, and SERRIED_DEBUG=asm its assembly.
 StageFunction compile_routine(Routine& routine);
+
+inline constexpr Backend kBackend{.name = "llvm", .compile = compile_routine};
 
 /// How many routines have been compiled in this process.
 int compiled_routines();

@@ -358,9 +358,10 @@ void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
                 const Target& target) {
   Builder builder(module.getContext());
   llvm::Type* integer = builder.getInt64Ty();
-  auto* type = llvm::FunctionType::get(
-      builder.getInt1Ty(), {builder.getPtrTy(), builder.getPtrTy(), integer, integer, integer},
-      false);
+  auto* type = llvm::FunctionType::get(builder.getInt1Ty(),
+                                       {builder.getPtrTy(), builder.getPtrTy(), integer, integer,
+                                        integer, builder.getPtrTy(), builder.getPtrTy()},
+                                       false);
   auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->addRetAttr(llvm::Attribute::ZExt);
   function->addFnAttr(llvm::Attribute::NoUnwind);

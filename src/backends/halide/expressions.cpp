@@ -1,0 +1,66 @@
+#include "backends/halide/expressions.h"
+
+#include "backends/halide/arithmetic.h"
+#include "core/algorithm.h"
+#include "core/error.h"
+
+namespace serried::halide {
+
+Halide::Expr Expressions::value(Expr expr) {
+  const auto known = values_.find(expr);
+  return known != values_.end() ? known->second : values_[expr] = compute(expr);
+}
+
+Halide::Expr Expressions::position(Expr expr) {
+  if (expr->kind == ExprKind::Variable) return variable(expr->id);
+  const auto operand = [&](int at) { return position(expr->operands[at]); };
+  // Halide refuses constants that overflow, as those of an access that is guarded may.
+  if (expr->variables != 0) {
+    if (expr->is(ScalarOp::Add)) return operand(0) + operand(1);
+    if (expr->is(ScalarOp::Sub)) return operand(0) - operand(1);
+    if (expr->is(ScalarOp::Mul)) return operand(0) * operand(1);
+  }
+  if (const auto known = expr->as_integer()) return static_cast<int32_t>(*known);
+  return converted(value(expr), DType::I64, DType::I32);
+}
+
+Halide::Expr Expressions::scalar(Expr expr) {
+  auto known = std::ranges::find(scalars, expr, [](const auto& entry) { return entry.first; });
+  if (known == scalars.end()) {
+    const std::string name = "s" + std::to_string(scalars.size());
+    known = scalars.emplace(known, expr, Halide::Parameter(Halide::Int(64), false, 0, name));
+  }
+  return Halide::Internal::Variable::make(Halide::Int(64), known->second.name(), known->second);
+}
+
+// A call of an image can have no guard, and would have Halide ask for bounds that Serried has
+// checked already.
+Halide::Expr Expressions::load(Expr expr) {
+  const Halide::Type type = memory_type(expr->dtype);
+  const std::string name = "b" + std::to_string(expr->id);
+  const Halide::Parameter& buffer =
+      buffers.try_emplace(expr->id, type, true, 1, name).first->second;
+  const Halide::Expr guard = value(expr->guard());
+  Halide::Expr loaded =
+      Halide::Internal::Load::make(type, name, position(expr->operands[0]), {}, buffer, guard, {});
+  if (expr->is_guarded()) loaded = Halide::select(guard, loaded, Halide::Internal::make_zero(type));
+  return expr->dtype == DType::Bool ? loaded != 0 : loaded;
+}
+
+Halide::Expr Expressions::compute(Expr expr) {
+  switch (expr->kind) {
+    case ExprKind::Constant: return constant(expr->value);
+    case ExprKind::Symbol:
+    case ExprKind::Block: return scalar(expr);
+    case ExprKind::Variable: return Halide::cast<int64_t>(variable(expr->id));
+    case ExprKind::Load: return load(expr);
+    case ExprKind::Operation: break;
+    default: throw InternalError("an aggregate is used before its loop");
+  }
+  const auto operands = map_each(expr->operands, [&](Expr operand) { return value(operand); });
+  const DType dtype = expr->operands.back()->dtype;
+  return expr->op == ScalarOp::Cast ? converted(operands[0], dtype, expr->dtype)
+                                    : operation(expr->op, dtype, operands);
+}
+
+}  // namespace serried::halide

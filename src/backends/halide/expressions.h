@@ -1,0 +1,35 @@
+#pragma once
+
+#include <Halide.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "loops/expr.h"
+
+namespace serried::halide {
+
+/// Translates the expressions of a routine, and gathers the parameters that they read.
+class Expressions {
+ public:
+  Halide::Var variable(VariableId id) const { return Halide::Var("v" + std::to_string(id)); }
+
+  Halide::Expr value(Expr expr);
+  /// An offset or a bound, in the 32 bits that Halide can reason about.
+  Halide::Expr position(Expr expr);
+  /// Gives an aggregate its value.
+  void define(Expr aggregate, Halide::Expr total) { values_[aggregate] = std::move(total); }
+  void forget_values() { values_.clear(); }
+
+  std::map<BufferId, Halide::Parameter> buffers;
+  std::vector<std::pair<Expr, Halide::Parameter>> scalars;  // symbols, and fields of the block
+
+ private:
+  Halide::Expr scalar(Expr expr);
+  Halide::Expr load(Expr expr);
+  Halide::Expr compute(Expr expr);
+
+  std::unordered_map<Expr, Halide::Expr> values_;
+};
+
+}  // namespace serried::halide

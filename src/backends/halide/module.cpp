@@ -1,0 +1,125 @@
+// The Halide back end, as the runtime sees it.
+
+#include <mutex>
+#include <ranges>
+#include <unordered_map>
+
+#include "backends/halide/arithmetic.h"
+#include "backends/halide/pipeline.h"
+#include "backends/levels.h"
+#include "core/algorithm.h"
+#include "core/debug.h"
+#include "core/error.h"
+#include "loops/printer.h"
+#include "serried/export.h"
+
+namespace serried::halide {
+namespace {
+
+struct Compiled {
+  Routine routine;
+  Pipeline pipeline;
+};
+
+/// Lends Serried's threads to Halide, which then starts none of its own.
+struct Context : Halide::JITUserContext {
+  explicit Context(const Workers& workers) : workers(workers) {
+    handlers.custom_do_par_for = share;
+  }
+
+  static int share(JITUserContext* self, int (*task)(JITUserContext*, int, uint8_t*), int first,
+                   int count, uint8_t* closure) {
+    // A task allocates nothing, and so cannot fail.
+    for_each_task(static_cast<Context*>(self)->workers, count,
+                  [&](int64_t number) { task(self, first + static_cast<int>(number), closure); });
+    return 0;
+  }
+
+  const Workers& workers;
+};
+
+bool run(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64_t end,
+         int64_t number, const void* closure, const Workers* workers) {
+  const auto& [routine, pipeline] = *static_cast<const Compiled*>(closure);
+  const auto size = [&](Expr expr) {
+    return evaluate_size(expr, {symbols, pipeline.symbol_count});
+  };
+  std::vector<halide_dimension_t> region;
+  for (const Level& level : std::views::reverse(routine.stage.levels)) {
+    if (level.role != Role::Parallel) continue;
+    const auto [first, last] = level.kind == LevelKind::Outer
+                                   ? std::pair(begin, end)
+                                   : std::pair(int64_t{0}, size(level.end));
+    if (last <= first) return false;
+    region.emplace_back(first, last - first, 0);
+  }
+
+  Context context(*workers);
+  Halide::JITUserContext* const user_context = &context;
+  const std::array fields{begin, end, number};
+  std::vector<const void*> arguments{static_cast<const void*>(&user_context)};
+  for (const Expr scalar : pipeline.scalars)
+    arguments.push_back(scalar->kind == ExprKind::Symbol ? &symbols[scalar->id]
+                                                         : &fields[scalar->id]);
+
+  // Reserved, so that the arguments can point into them.
+  std::vector<halide_buffer_t> described;
+  std::vector<halide_dimension_t> dimensions;
+  described.reserve(pipeline.inputs.size() + pipeline.outputs.size() + 1);
+  dimensions.reserve(pipeline.outputs.size() * region.size());
+  const auto pass = [&](void* data, halide_type_t type, int rank, halide_dimension_t* shape) {
+    arguments.push_back(&described.emplace_back(
+        halide_buffer_t{0, nullptr, static_cast<uint8_t*>(data), 0, type, rank, shape, nullptr}));
+  };
+  halide_dimension_t unbounded(0, std::numeric_limits<int32_t>::max(), 1);
+  for (const auto& [buffer, type] : pipeline.inputs) pass(buffers[buffer], type, 1, &unbounded);
+  for (const auto& [buffer, dtype, first, strides] : pipeline.outputs) {
+    int64_t offset = size(first);
+    halide_dimension_t* const shape = dimensions.data() + dimensions.size();
+    for (size_t i = 0; i < region.size(); ++i) {
+      dimensions.emplace_back(region[i].min, region[i].extent, size(strides[i]));
+      offset += region[i].min * size(strides[i]);
+    }
+    pass(buffers[buffer] + offset * bytes_of(dtype), memory_type(dtype), count_of(region), shape);
+  }
+  uint8_t failed = 0;
+  if (!routine.stage.checks.empty()) pass(&failed, halide_type_of<uint8_t>(), 0, nullptr);
+
+  invariant(pipeline.callable.call_argv_fast(arguments.size(), arguments.data()) == 0,
+            "a Halide pipeline failed");
+  return failed != 0;
+}
+
+StageFunction compile(Routine& routine) {
+  // Never destroyed: other threads may still be in its code when the process exits.
+  static auto* const known = new std::unordered_map<std::string, Compiled>;
+  static std::mutex mutex;
+  const std::string text = to_string(routine.stage);
+  const std::scoped_lock lock(mutex);
+  if (!known->contains(text)) {
+    if (debugging("halide")) fmt::print(stderr, "== routine\n{}", text);
+    simplify_levels(routine);
+    Pipeline pipeline = timed("halide", [&] { return build_pipeline(routine); });
+    known->emplace(text, Compiled{std::move(routine), std::move(pipeline)});
+  }
+  return {run, &known->at(text)};
+}
+
+std::optional<std::string_view> declines(const Stage& stage) {
+  if (stage.has(Role::Ordered)) return "runs in order";
+  if (stage.is_per_element()) return "writes for each element of its rows";
+  if (stage.has(Role::Reduced) && !stage.checks.empty()) return "checks a total";
+  return std::nullopt;
+}
+
+}  // namespace
+}  // namespace serried::halide
+
+extern "C" SERRIED_API const serried::Backend kSerriedBackend{
+    .name = "halide",
+    .capabilities = {.takes_split_reductions = false, .repeats_math_to_the_bit = false},
+    .compile = serried::halide::compile,
+    .declines = serried::halide::declines,
+    // Halide counts in 32 bits. This leaves room for the last chunk.
+    .most_elements = (int64_t{1} << 31) - (1 << 16),
+};

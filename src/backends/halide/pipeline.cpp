@@ -1,0 +1,252 @@
+#include "backends/halide/pipeline.h"
+
+#include <ranges>
+
+#include "backends/halide/arithmetic.h"
+#include "backends/halide/expressions.h"
+#include "backends/halide/schedule.h"
+#include "core/algorithm.h"
+#include "core/debug.h"
+#include "core/error.h"
+
+namespace serried::halide {
+namespace {
+
+using enum ScalarOp;
+using Halide::Func;
+using Terms = std::vector<Halide::Expr>;
+
+constexpr int64_t kLongSum = 1024;  // terms; from here on, float32 would drift
+
+Expr stride_of(ExprPool& exprs, Expr offset, VariableId variable) {
+  if ((offset->variables & bit_of(variable)) == 0) return exprs.integer(0);
+  if (offset->kind == ExprKind::Variable) return exprs.integer(1);
+  const auto stride = [&](int at) { return stride_of(exprs, offset->operands[at], variable); };
+  if (offset->is(Add) || offset->is(Sub)) return exprs.apply(offset->op, {stride(0), stride(1)});
+  invariant(offset->is(Mul), "a store's index is not linear");
+  const int factor = offset->operands[0]->variables == 0 ? 0 : 1;
+  return exprs.mul(offset->operands[factor], stride(1 - factor));
+}
+
+Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b) {
+  switch (op) {
+    case Add: return a + b;
+    case Mul: return a * b;
+    case Min: return Halide::min(a, b);
+    case Max: return Halide::max(a, b);
+    case And: return a && b;
+    case Or: return a || b;
+    default: throw InternalError("not a reduction");
+  }
+}
+
+Halide::Expr element(const Halide::FuncRef& call, int at) {
+  return call.size() > 1 ? Halide::Expr(call[at]) : Halide::Expr(call);
+}
+
+class Builder {
+ public:
+  explicit Builder(Routine& routine) : exprs_(routine.exprs), stage_(routine.stage) {
+    for (const Level& level : std::views::reverse(stage_.levels))
+      (level.role == Role::Parallel ? parallel_ : reduced_).push_back(level);
+  }
+
+  Pipeline build() {
+    // The values of a tuple share their work, but must share their strides too.
+    std::vector<std::vector<Expr>> layouts;
+    for (const Store& store : stage_.stores) {
+      if (!contains(layouts, output_of(store).strides)) layouts.push_back(output_of(store).strides);
+    }
+    std::vector<Func> funcs =
+        map_each(layouts, [&](const auto& strides) { return stores_with(strides); });
+    if (!stage_.checks.empty()) funcs.push_back(failure());
+
+    std::vector<Halide::Argument> arguments;
+    for (const auto& [expr, parameter] : values_.scalars) {
+      arguments.emplace_back(parameter.name(), Halide::Argument::InputScalar, parameter.type(), 0,
+                             Halide::ArgumentEstimates{});
+      result_.scalars.push_back(expr);
+    }
+    for (const auto& [buffer, parameter] : values_.buffers) {
+      arguments.emplace_back(parameter.name(), Halide::Argument::InputBuffer, parameter.type(), 1,
+                             Halide::ArgumentEstimates{});
+      result_.inputs.emplace_back(buffer, parameter.type());
+    }
+    for (const Expr expr : stage_.expressions()) {
+      if (expr->kind == ExprKind::Symbol)
+        result_.symbol_count = std::max<size_t>(result_.symbol_count, expr->id + 1);
+    }
+    Halide::Pipeline pipeline(funcs);
+    pipeline.set_jit_externs(externs());
+    if (debugging("halide"))
+      pipeline.compile_to_lowered_stmt("/dev/stderr", arguments, Halide::Text, target_);
+    result_.callable = pipeline.compile_to_callable(arguments, target_);
+    return result_;
+  }
+
+ private:
+  std::vector<Halide::Var> variables_of(const std::vector<Level>& levels) const {
+    return map_each(levels, [&](const Level& level) { return values_.variable(level.variable); });
+  }
+
+  Output output_of(const Store& store) const {
+    Output output{store.buffer, store.value->dtype, store.index[0], {}};
+    for (const Level& level : parallel_) {
+      output.strides.push_back(stride_of(exprs_, store.index[0], level.variable));
+      output.first =
+          substitute(exprs_, output.first, exprs_.variable(level.variable), exprs_.integer(0));
+    }
+    return output;
+  }
+
+  /// A ragged level runs over the elements of the whole block.
+  Halide::RDom domain_of(const std::vector<Level>& levels) {
+    return Halide::RDom(map_each(levels, [&](const Level& level) {
+      const auto in_row = [&](Expr bound, Expr row) {
+        return values_.position(level.kind == LevelKind::Ragged
+                                    ? substitute(exprs_, bound, exprs_.variable(kRow), row)
+                                    : bound);
+      };
+      const Halide::Expr begin = in_row(level.begin, exprs_.block(BlockField::Begin));
+      return Halide::Range(
+          begin,
+          in_row(level.end, exprs_.sub(exprs_.block(BlockField::End), exprs_.integer(1))) - begin);
+    }));
+  }
+
+  bool sums_may_drift() const {
+    int64_t terms = 1;
+    for (const Level& level : reduced_) {
+      terms *= std::min(level.end->as_integer().value_or(kLongSum + 1), kLongSum + 1);
+      if (terms > kLongSum) return true;
+    }
+    return false;
+  }
+
+  // Only the plain operations are ones that `rfactor` can prove associative. So a NaN is noted
+  // beside an extreme, and the terms are hidden in a Func.
+  void add_totals(Nest& nest, const std::vector<Expr>& aggregates) {
+    Terms terms;
+    Terms identities;
+    std::vector<ScalarOp> ops;
+    const auto add = [&](ScalarOp op, DType dtype, const Halide::Expr& term) {
+      const bool wraps = is_integer(dtype) && (op == Add || op == Mul);
+      const Halide::Expr identity = constant(identity_of(op, dtype));
+      terms.push_back(wraps ? as_unsigned(term) : term);
+      identities.push_back(wraps ? as_unsigned(identity) : identity);
+      ops.push_back(op);
+    };
+    const auto notes_nan = [](Expr aggregate) {
+      return is_float(aggregate->dtype) && (aggregate->op == Min || aggregate->op == Max);
+    };
+    for (const Expr aggregate : aggregates) {
+      const auto [op, own] = std::pair(aggregate->op, aggregate->dtype);
+      const DType dtype = op == Add && sums_may_drift() ? serial_dtype(own) : own;
+      const Halide::Expr term = converted(values_.value(aggregate->operands[0]), own, dtype);
+      add(op, dtype,
+          notes_nan(aggregate)
+              ? Halide::select(Halide::is_nan(term), constant(identity_of(op, dtype)), term)
+              : term);
+      if (notes_nan(aggregate)) add(Or, DType::Bool, Halide::is_nan(term));
+    }
+    Func each("terms");
+    each(concatenated(variables_of(reduced_), nest.parallel)) = Halide::Tuple(terms);
+
+    Halide::RDom domain = domain_of(reduced_);
+    Terms at;
+    for (int i = 0; i < count_of(reduced_); ++i) {
+      at.emplace_back(nest.reduced.emplace_back(domain[i]));
+      if (reduced_[i].kind != LevelKind::Ragged) continue;
+      domain.where(domain[i] >= values_.position(reduced_[i].begin));
+      domain.where(domain[i] < values_.position(reduced_[i].end));
+    }
+    at.insert(at.end(), nest.parallel.begin(), nest.parallel.end());
+
+    const Func& totals = nest.totals.emplace("totals");
+    const auto total = [&](int number) { return element(totals(nest.parallel), number); };
+    totals(nest.parallel) = Halide::Tuple(identities);
+    Terms updates;
+    for (int i = 0; i < count_of(ops); ++i)
+      updates.push_back(combined(ops[i], total(i), element(each(at), i)));
+    totals(nest.parallel) = Halide::Tuple(updates);
+
+    int next = 0;
+    for (const Expr aggregate : aggregates) {
+      const Halide::Type type = register_type(aggregate->dtype);
+      Halide::Expr result = total(next++);
+      result = is_integer(aggregate->dtype) ? Halide::reinterpret(type, result)
+                                            : Halide::cast(type, result);
+      if (notes_nan(aggregate))
+        result =
+            Halide::select(total(next++), constant(Scalar::of_real(NAN, aggregate->dtype)), result);
+      values_.define(aggregate, result);
+    }
+  }
+
+  Func stores_with(const std::vector<Expr>& strides) {
+    std::vector<Expr> stored;
+    for (const Store& store : stage_.stores) {
+      if (output_of(store).strides != strides) continue;
+      stored.push_back(store.value);
+      result_.outputs.push_back(output_of(store));
+    }
+    std::vector<Expr> aggregates = post_order(stored);
+    std::erase_if(aggregates, [](Expr expr) { return expr->kind != ExprKind::Reduce; });
+
+    Nest nest{Func("output"), variables_of(parallel_)};
+    values_.forget_values();
+    if (!aggregates.empty()) add_totals(nest, aggregates);
+    nest.output(nest.parallel) = Halide::Tuple(map_each(stored, [&](Expr value) {
+      return Halide::cast(memory_type(value->dtype), values_.value(value));
+    }));
+    for (Halide::OutputImageParam& buffer : nest.output.output_buffers()) {
+      if (!strides.empty() && strides[0]->as_integer() != 1) buffer.dim(0).set_stride({});
+    }
+    for (int i = 0; i < count_of(parallel_); ++i) {
+      const auto extent = parallel_[i].end->as_integer();
+      if (extent) nest.output.bound(nest.parallel[i], 0, static_cast<int>(*extent));
+    }
+    schedule(nest, stage_, target_);
+    return nest.output;
+  }
+
+  Func failure() {
+    Halide::Expr holds = Halide::Internal::const_true();
+    for (const Check& check : stage_.checks) holds = holds && values_.value(check.condition);
+    Func fails("fails");
+    fails(variables_of(parallel_)) = Halide::cast<uint8_t>(!holds);
+    if (parallel_.empty()) return fails;
+    const Halide::RDom domain = domain_of(parallel_);
+    Terms at;
+    for (int i = 0; i < domain.dimensions(); ++i) at.emplace_back(domain[i]);
+    Func failed("failed");
+    failed() = Halide::cast<uint8_t>(0);
+    failed() = Halide::max(failed(), fails(at));
+    failed.update().atomic().vectorize(domain[0], target_.natural_vector_size<float>(),
+                                       Halide::TailStrategy::GuardWithIf);
+    return failed;
+  }
+
+  ExprPool& exprs_;
+  const Stage& stage_;
+  const Halide::Target target_ = Halide::get_jit_target_from_environment()
+                                     .with_feature(Halide::Target::StrictFloat)
+                                     .with_feature(Halide::Target::NoAsserts)
+                                     .with_feature(Halide::Target::NoBoundsQuery);
+  std::vector<Level> parallel_;
+  std::vector<Level> reduced_;
+  Expressions values_;
+  Pipeline result_;
+};
+
+}  // namespace
+
+Pipeline build_pipeline(Routine& routine) {
+  try {
+    return Builder(routine).build();
+  } catch (const Halide::Error& error) {
+    throw InternalError(error.what());
+  }
+}
+
+}  // namespace serried::halide
