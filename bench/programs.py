@@ -158,6 +158,25 @@ def masked_attention_weights(scale: float) -> Program:
     return weigh, (_learned(batch, 64, 256), torch.randn(64, 256), torch.randint(256, (batch,)))
 
 
+def gated_rms_norm(scale: float) -> Program:
+    """The end of a transformer's feed-forward block."""
+
+    def gate(x: Tensor, y: Tensor, gain: Tensor) -> Tensor:
+        return F.rms_norm(F.silu(x) * y, (1000,), gain)
+
+    rows = max(2, int(3000 * scale))
+    return gate, (_learned(rows, 1000), _learned(rows, 1000), _learned(1000))
+
+
+def feature_spread(scale: float) -> Program:
+    """Statistics of each column of a tall table."""
+
+    def spread(x: Tensor) -> Tensor:
+        return (x.amax(0) - x.amin(0)) / x.std(0)
+
+    return spread, (torch.randn(int(200_000 * scale), 20),)
+
+
 PROGRAMS: dict[str, Callable[[float], Program]] = {
     builder.__name__: builder
     for builder in (
@@ -171,5 +190,7 @@ PROGRAMS: dict[str, Callable[[float], Program]] = {
         valid_pixel_loss,
         merge_duplicates,
         masked_attention_weights,
+        gated_rms_norm,
+        feature_spread,
     )
 }

@@ -10,7 +10,17 @@ from programs import PROGRAMS
 from timing import median_times
 from torch import Tensor
 
-BACKENDS = {"eager": None, "Inductor": "inductor", "Serried": "serried"}
+# The arguments of torch.compile.
+Engines = dict[str, dict[str, Any]]
+ENGINES: Engines = {
+    "eager": {},
+    "Inductor": {"backend": "inductor"},
+    "Serried": {"backend": "serried"},
+}
+ON_HALIDE: Engines = {
+    "Inductor, Halide": {"backend": "inductor", "options": {"cpu_backend": "halide"}},
+    "Serried, Halide": {"backend": "serried", "options": {"codegen": "halide"}},
+}
 Step = Callable[[], list[Tensor]]
 
 
@@ -24,19 +34,22 @@ def step_of(function: Callable[..., Any], arguments: tuple[Tensor, ...], seed: T
     return step
 
 
-def measure(name: str, scale: float, rounds: int) -> dict[str, float]:
+def measure(name: str, engines: Engines, scale: float, rounds: int) -> dict[str, float]:
     torch.manual_seed(0)
     function, arguments = PROGRAMS[name](scale)
     seed = torch.rand_like(function(*arguments))
     steps = {
         peer: step_of(
-            torch.compile(function, backend=b, fullgraph=True) if b else function, arguments, seed
+            torch.compile(function, **how, fullgraph=True) if how else function, arguments, seed
         )
-        for peer, b in BACKENDS.items()
+        for peer, how in engines.items()
     }
     results = {peer: step() for peer, step in steps.items()}
-    for got, wanted in zip(results["Serried"], results["eager"], strict=True):
-        torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-4 * wanted.abs().max().item())
+    for peer in (peer for peer in engines if peer.startswith("Serried")):
+        for got, wanted in zip(results[peer], results["eager"], strict=True):
+            torch.testing.assert_close(
+                got, wanted, rtol=1e-3, atol=1e-4 * wanted.abs().max().item()
+            )
     return median_times(steps, rounds)
 
 
@@ -45,17 +58,19 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="program", help=", ".join(PROGRAMS))
     parser.add_argument("--scale", type=float, default=1, help="of the data")
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--halide", action="store_true", help="time both Halide back ends too")
     options = parser.parse_args()
+    engines = ENGINES | (ON_HALIDE if options.halide else {})
     if unknown := [name for name in options.names if name not in PROGRAMS]:
         parser.error(f"no program is named {unknown[0]}")
 
     isa = torch.backends.cpu.get_cpu_capability()
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {isa}; times in ms\n")
-    print(f"| {'program':24} | {' | '.join(f'{peer:>8}' for peer in BACKENDS)} |  lead |")
-    print(f"|{'-' * 26}|{'---------:|' * len(BACKENDS)}------:|")
+    print(f"| {'program':24} | {' | '.join(f'{peer:>8}' for peer in engines)} |  lead |")
+    print(f"|{'-' * 26}|{'---------:|' * len(engines)}------:|")
     leads = []
     for name in options.names or PROGRAMS:
-        times = measure(name, options.scale, options.rounds)
+        times = measure(name, engines, options.scale, options.rounds)
         leads.append(min(times["eager"], times["Inductor"]) / times["Serried"])
         cells = " | ".join(f"{taken:8.1f}" for taken in times.values())
         print(f"| {name:24} | {cells} | {leads[-1]:5.1f} |", flush=True)

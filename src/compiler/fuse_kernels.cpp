@@ -42,6 +42,10 @@ Reason why_illegal(const Group& a, const Group& b) {
     return "they walk the rows of different partitions";
   }
   if (a.rows != b.rows || a.has_axis() != b.has_axis()) return "they run along different axes";
+  const auto is_long = [](const Group& group) {
+    return std::ranges::any_of(group.stages, &Stage::has_long_reduction);
+  };
+  if (is_long(a) != is_long(b)) return "the back end gets a long reduction by itself";
   if (!a.has_axis()) return std::nullopt;
 
   const auto stages = concatenated(a.stages, b.stages);

@@ -180,3 +180,15 @@ def test_no_tensor_of_features_is_written_for_each_edge(name, sizes):
     assert forward.bytes_written + backward.bytes_written < edge_features
     assert len(row_loops(forward)) == 1
     assert len(sorts(forward)) + len(sorts(backward)) <= 2
+
+
+def test_each_kernel_names_its_back_end():
+    def function(x):
+        return x.exp().sum(), x.cumsum(0)
+
+    on_halide = serried.torch.compile(function, options={"codegen": "halide"})
+    kernels = serried.torch.explain(on_halide, torch.randn(100_000)).kernels
+    assert {(k.codegen, k.reason, k.split_by) for k in kernels} == {
+        ("halide", "", "halide"),
+        ("llvm", "halide takes no kernel that scans", ""),
+    }

@@ -16,3 +16,10 @@ def test_random_program(seed):
 def test_random_programs_on_a_smaller_instruction_set(isa, first):
     command = [sys.executable, fuzz.__file__, f"--first={first}", "--count=20"]
     subprocess.run(command, env=os.environ | {"SERRIED_ISA": isa}, check=True)
+
+
+@pytest.mark.parametrize("seed", range(3000, 3020))
+def test_random_program_on_halide(seed, monkeypatch):
+    monkeypatch.setenv("SERRIED_CODEGEN", "halide")
+    failure = fuzz.report_failure(seed)
+    assert failure is None, failure

@@ -46,8 +46,9 @@ Expr with_sign_of(const Expr& x, const Expr& size) {
 Expr exp32(const Expr& x) {
   // From the square of half, where the result is subnormal.
   const Expr is_tiny = x < -87;
-  const Expr power = Halide::exp(Halide::clamp(select(is_tiny, x * 0.5F, x), -60, 89));
-  return select(Halide::is_nan(x), x, is_tiny, select(x < -104, 0, power * power), power);
+  const Expr power = Halide::exp(Halide::clamp(select(is_tiny, x * 0.5F, x), -87, 89));
+  const Expr factor = select(x < -104, 0, is_tiny, power, 1);
+  return select(Halide::is_nan(x), x, power * factor);
 }
 
 Expr log32(const Expr& x) {

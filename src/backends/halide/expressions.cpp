@@ -6,6 +6,21 @@
 
 namespace serried::halide {
 
+Expr stride_of(ExprPool& exprs, Expr offset, VariableId variable) {
+  const auto varies = [&](Expr expr) { return (expr->variables & bit_of(variable)) != 0; };
+  if (!varies(offset)) return exprs.integer(0);
+  if (offset->kind == ExprKind::Variable) return exprs.integer(1);
+  const bool is_product = offset->is(ScalarOp::Mul);
+  if (!is_product && !offset->is(ScalarOp::Add) && !offset->is(ScalarOp::Sub)) return nullptr;
+  const auto& operands = offset->operands;
+  auto strides = map_each(operands, [&](Expr operand) {
+    return is_product && !varies(operand) ? operand : stride_of(exprs, operand, variable);
+  });
+  if (contains(strides, nullptr) || (is_product && varies(operands[0]) && varies(operands[1])))
+    return nullptr;
+  return exprs.apply(offset->op, std::move(strides));
+}
+
 Halide::Expr Expressions::value(Expr expr) {
   const auto known = values_.find(expr);
   return known != values_.end() ? known->second : values_[expr] = compute(expr);
@@ -41,8 +56,16 @@ Halide::Expr Expressions::load(Expr expr) {
   const Halide::Parameter& buffer =
       buffers.try_emplace(expr->id, type, true, 1, name).first->second;
   const Halide::Expr guard = value(expr->guard());
-  Halide::Expr loaded =
-      Halide::Internal::Load::make(type, name, position(expr->operands[0]), {}, buffer, guard, {});
+  Halide::Expr offset = position(expr->operands[0]);
+  // Halide cannot make a vector of the guard alone. This changes no offset that is used.
+  for (VariableId id = 0; id < kMostVariables; ++id) {
+    if ((expr->guard()->variables & bit_of(id)) == 0) continue;
+    const Expr stride = stride_of(exprs_, expr->operands[0], id);
+    if (stride != nullptr && stride->as_integer().value_or(0) != 0) continue;
+    offset += Halide::cast<int32_t>(!guard);
+    break;
+  }
+  Halide::Expr loaded = Halide::Internal::Load::make(type, name, offset, {}, buffer, guard, {});
   if (expr->is_guarded()) loaded = Halide::select(guard, loaded, Halide::Internal::make_zero(type));
   return expr->dtype == DType::Bool ? loaded != 0 : loaded;
 }

@@ -9,10 +9,15 @@
 
 namespace serried::halide {
 
+/// By how much an offset grows with each step of a variable. Null if it is not linear in that.
+Expr stride_of(ExprPool& exprs, Expr offset, VariableId variable);
+
 /// Translates the expressions of a routine, and gathers the parameters that they read.
 class Expressions {
  public:
-  Halide::Var variable(VariableId id) const { return Halide::Var("v" + std::to_string(id)); }
+  explicit Expressions(ExprPool& exprs) : exprs_(exprs) {}
+
+  static Halide::Var variable(VariableId id) { return Halide::Var("v" + std::to_string(id)); }
 
   Halide::Expr value(Expr expr);
   /// An offset or a bound, in the 32 bits that Halide can reason about.
@@ -29,6 +34,7 @@ class Expressions {
   Halide::Expr load(Expr expr);
   Halide::Expr compute(Expr expr);
 
+  ExprPool& exprs_;
   std::unordered_map<Expr, Halide::Expr> values_;
 };
 

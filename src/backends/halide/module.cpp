@@ -106,7 +106,10 @@ StageFunction compile(Routine& routine) {
 }
 
 std::optional<std::string_view> declines(const Stage& stage) {
-  if (stage.has(Role::Ordered)) return "runs in order";
+  if (std::ranges::any_of(stage.stores,
+                          [](const Store& store) { return store.combine.has_value(); }))
+    return "scatters";
+  if (stage.has(Role::Ordered)) return "scans";
   if (stage.is_per_element()) return "writes for each element of its rows";
   if (stage.has(Role::Reduced) && !stage.checks.empty()) return "checks a total";
   return std::nullopt;

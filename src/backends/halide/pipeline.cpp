@@ -18,16 +18,6 @@ using Terms = std::vector<Halide::Expr>;
 
 constexpr int64_t kLongSum = 1024;  // terms; from here on, float32 would drift
 
-Expr stride_of(ExprPool& exprs, Expr offset, VariableId variable) {
-  if ((offset->variables & bit_of(variable)) == 0) return exprs.integer(0);
-  if (offset->kind == ExprKind::Variable) return exprs.integer(1);
-  const auto stride = [&](int at) { return stride_of(exprs, offset->operands[at], variable); };
-  if (offset->is(Add) || offset->is(Sub)) return exprs.apply(offset->op, {stride(0), stride(1)});
-  invariant(offset->is(Mul), "a store's index is not linear");
-  const int factor = offset->operands[0]->variables == 0 ? 0 : 1;
-  return exprs.mul(offset->operands[factor], stride(1 - factor));
-}
-
 Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b) {
   switch (op) {
     case Add: return a + b;
@@ -85,14 +75,16 @@ class Builder {
   }
 
  private:
-  std::vector<Halide::Var> variables_of(const std::vector<Level>& levels) const {
-    return map_each(levels, [&](const Level& level) { return values_.variable(level.variable); });
+  static std::vector<Halide::Var> variables_of(const std::vector<Level>& levels) {
+    return map_each(levels,
+                    [](const Level& level) { return Expressions::variable(level.variable); });
   }
 
   Output output_of(const Store& store) const {
     Output output{store.buffer, store.value->dtype, store.index[0], {}};
     for (const Level& level : parallel_) {
       output.strides.push_back(stride_of(exprs_, store.index[0], level.variable));
+      invariant(output.strides.back() != nullptr, "a store's index is not linear");
       output.first =
           substitute(exprs_, output.first, exprs_.variable(level.variable), exprs_.integer(0));
     }
@@ -235,7 +227,7 @@ class Builder {
                                      .with_feature(Halide::Target::NoBoundsQuery);
   std::vector<Level> parallel_;
   std::vector<Level> reduced_;
-  Expressions values_;
+  Expressions values_{exprs_};
   Pipeline result_;
 };
 

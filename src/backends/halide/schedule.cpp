@@ -112,9 +112,8 @@ class Scheduler {
                        .rfactor(terms, lane_);
     totals.update().unroll(terms);
     outer.empty() ? by_lane.compute_root() : by_lane.compute_at(totals, outer[0]);
-    by_lane.reorder_storage(concatenated({lane_}, outer))
-        .reorder(in_order(std::array{lane_}, outer))
-        .vectorize(lane_);
+    if (!outer.empty()) by_lane.reorder_storage(concatenated({lane_}, outer));
+    by_lane.reorder(in_order(std::array{lane_}, outer)).vectorize(lane_);
     by_lane.update()
         .reorder(in_order(std::array{lane_}, std::array{rounds}, from_nth(nest_.reduced, 1), outer))
         .vectorize(lane_);

@@ -62,11 +62,14 @@ class Expander {
       : b_(builder), floats_(type), integers_(type->getWithNewType(builder.getInt32Ty())) {}
 
   V exp(V x) {
-    const auto [n, fraction] = reduced_by_ln2(clamped(x, -104, 89));
+    // A product that underflows takes some processors a hundred cycles, and masks make many.
+    V vanishes = less(x, of(-104));
+    const auto [n, fraction] =
+        reduced_by_ln2(select(vanishes, of(0), select(less(of(89), x), of(89), x)));
     // In two halves, so that the result can be subnormal or infinite.
     V half = b_.CreateAShr(n, 1);
     V scaled = mul(add(fraction, of(1)), two_to(half));
-    return mul(scaled, two_to(b_.CreateSub(n, half)));
+    return select(vanishes, of(0), mul(scaled, two_to(b_.CreateSub(n, half))));
   }
 
   V expm1(V x) {

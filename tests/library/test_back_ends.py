@@ -1,0 +1,116 @@
+"""Choosing a back end, and what Halide does differently."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from operator_table import TABLE
+from plain_data import assert_same, in_rows
+
+import serried as sr
+from serried import _core
+
+ROWS = in_rows(np.arange(12.0).reshape(6, 2), [2, 0, 4])
+
+
+def on(codegen, function):
+    return sr.compile(function, codegen=codegen)
+
+
+@pytest.mark.parametrize("name", sorted(TABLE))
+def test_halide_agrees_with_the_interpreter(name):
+    for sample in TABLE[name]:
+        results = (on(x, sample.function)(*sample.arguments) for x in ("halide", "interpreter"))
+        assert_same(*results)
+
+
+@pytest.mark.parametrize(
+    ("codegen", "kernels", "who"), [("llvm", 2, "the compiler"), ("halide", 1, "halide")]
+)
+def test_a_long_sum_is_split_by_the_pass_or_by_halide(codegen, kernels, who):
+    x = np.random.default_rng(0).random(5_000_003, np.float32)
+    total = on(codegen, sr.sum)
+    explanation = sr.explain(total, x)
+    assert explanation.kernels == kernels
+    assert f"; by {codegen}; reduction split by {who}" in explanation.text
+    results, usual = [], sr.thread_count()
+    for threads in (1, 2, 7, usual):
+        sr.set_thread_count(threads)
+        results.append(total(x).item())
+    assert results == [results[0]] * 4
+    assert results[0] == pytest.approx(x.sum(dtype=np.float64), rel=2e-7)
+
+
+@pytest.mark.parametrize("width", [1, 3, 17, 50, 1500])
+def test_no_tail_is_counted_twice(width):
+    totals = on("halide", lambda x: (x.sum(), x.sum(0), x.sum(1)))
+    for rows in (0, 1, 15, 33, 2 * 32768 // width + 5):
+        x = np.arange(rows * width).reshape(rows, width)
+        assert_same(totals(x), (x.sum(), x.sum(0), x.sum(1)), 0)
+
+
+def test_a_nan_wins_an_extreme_in_any_chunk():
+    x = np.zeros(100_000, np.float32)
+    x[77_777] = np.nan
+    assert np.isnan(on("halide", lambda x: [x.max(), x.min()])(x)).all()
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+def test_halides_float32_functions_hold_over_all_floats(name):
+    rng = np.random.default_rng(0)
+    every_size = rng.integers(2**32, size=200_000, dtype=np.uint32).view(np.float32)
+    x = np.concat([every_size, rng.normal(0, 40, 100_000), [np.inf, -np.inf, 0, -1]], dtype="f")
+    got = on("halide", getattr(sr, name))(x)
+    wanted = on("llvm", lambda x: getattr(sr, name)(x.astype(sr.float64)).astype(sr.float32))(x)
+    np.testing.assert_allclose(got, wanted, rtol=2e-6, atol=1e-44)
+
+
+def test_a_maximum_finds_its_winner_across_back_ends():
+    x = in_rows(np.random.default_rng(0).normal(size=(4000, 20)).astype("f"), np.full(500, 8))
+    gradient = sr.grad(lambda x: sr.tanh(x).max(1).sum())
+    assert {"halide", "llvm"} <= set(
+        sr.explain(on("halide", gradient), x).text.replace(",", " ").split()
+    )
+    assert_same(on("halide", gradient)(x), on("llvm", gradient)(x), 1e-5)
+
+
+def test_explain_says_why_a_kernel_goes_to_llvm():
+    assert (
+        "3 rows of 6 elements, 1 stage; writes 48 B; by halide"
+        in sr.explain(on("halide", lambda x: x.sum(1)), ROWS).text
+    )
+    scan = on("halide", lambda x: sr.cumulative_sum(x, 1))
+    assert "by llvm, as halide takes no kernel that scans" in sr.explain(scan, ROWS).text
+
+
+def test_more_elements_than_halide_counts_go_to_llvm():
+    total = on("halide", sr.sum)
+    many = np.broadcast_to(np.int8(1), 2**31 + 5)
+    assert (total(many[:5]).item(), total(many).item()) == (5, 2**31 + 5)
+    text = sr.explain(total, sr.asarray(many, device="meta")).text
+    assert "by llvm, as halide takes no kernel that has too many elements" in text
+
+
+def test_the_environment_gives_the_default(monkeypatch):
+    monkeypatch.setenv("SERRIED_CODEGEN", "halide")
+    assert "by halide" in sr.explain(sr.exp, ROWS).text
+    assert "by llvm" in sr.explain(on("llvm", sr.exp), ROWS).text
+    monkeypatch.setenv("SERRIED_CODEGEN", "gcc")
+    with pytest.raises(sr.Error, match=r"SERRIED_CODEGEN must be .*, not 'gcc'"):
+        sr.compile(sr.exp)(ROWS)
+
+
+def test_a_back_end_that_is_missing_says_what_to_install(tmp_path):
+    # A copy of the package, which has no Halide beside it.
+    for folder in {Path(sr.__file__).parent, Path(_core.__file__).parent}:
+        shutil.copytree(folder, tmp_path / "serried", dirs_exist_ok=True)
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{Path(np.__file__).parents[1]}"}
+    script = "import serried as sr; sr.compile(abs, codegen='halide')"
+    error = subprocess.run(
+        [sys.executable, "-S", "-c", script], env=environment, capture_output=True, text=True
+    ).stderr
+    assert "the halide back end is not installed: run `pip install 'serried[halide]'`" in error
