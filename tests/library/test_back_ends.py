@@ -53,6 +53,16 @@ def test_no_tail_is_counted_twice(width):
         assert_same(totals(x), (x.sum(), x.sum(0), x.sum(1)), 0)
 
 
+@pytest.mark.parametrize("width", [1, 3, 17])
+def test_guarded_loads(width):
+    def function(x, rows):
+        padded = sr.grad(lambda y: (y[:, 1:] * x).sum())(sr.zeros((3, width + 1), dtype=x.dtype))
+        return padded, sr.take_along_axis(x, rows, 0, fill_value=7)
+
+    arguments = np.arange(3.0 * width).reshape(3, width), np.array([[2], [9], [0]])
+    assert_same(*(on(name, function)(*arguments) for name in ("halide", "interpreter")))
+
+
 def test_a_nan_wins_an_extreme_in_any_chunk():
     x = np.zeros(100_000, np.float32)
     x[77_777] = np.nan

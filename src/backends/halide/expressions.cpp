@@ -56,7 +56,9 @@ Halide::Expr Expressions::load(Expr expr) {
   const Halide::Parameter& buffer =
       buffers.try_emplace(expr->id, type, true, 1, name).first->second;
   const Halide::Expr guard = value(expr->guard());
-  Halide::Expr offset = position(expr->operands[0]);
+  // The minimum is 0, but keeps Halide from refusing a constant offset below that, under a guard.
+  Halide::Expr offset = position(expr->operands[0]) -
+                        Halide::Internal::Variable::make(Halide::Int(32), name + ".min.0", buffer);
   // Halide cannot make a vector of the guard alone. This changes no offset that is used.
   for (VariableId id = 0; id < kMostVariables; ++id) {
     if ((expr->guard()->variables & bit_of(id)) == 0) continue;

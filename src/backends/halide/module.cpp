@@ -29,7 +29,7 @@ struct Context : Halide::JITUserContext {
 
   static int share(JITUserContext* self, int (*task)(JITUserContext*, int, uint8_t*), int first,
                    int count, uint8_t* closure) {
-    // A task allocates nothing, and so cannot fail.
+    // A task has no assertion, and so cannot fail.
     for_each_task(static_cast<Context*>(self)->workers, count,
                   [&](int64_t number) { task(self, first + static_cast<int>(number), closure); });
     return 0;

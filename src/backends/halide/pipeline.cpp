@@ -1,5 +1,6 @@
 #include "backends/halide/pipeline.h"
 
+#include <iostream>
 #include <ranges>
 
 #include "backends/halide/arithmetic.h"
@@ -68,8 +69,7 @@ class Builder {
     }
     Halide::Pipeline pipeline(funcs);
     pipeline.set_jit_externs(externs());
-    if (debugging("halide"))
-      pipeline.compile_to_lowered_stmt("/dev/stderr", arguments, Halide::Text, target_);
+    if (debugging("halide")) std::cerr << pipeline.compile_to_module(arguments, "stage", target_);
     result_.callable = pipeline.compile_to_callable(arguments, target_);
     return result_;
   }

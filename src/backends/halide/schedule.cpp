@@ -1,5 +1,6 @@
 #include "backends/halide/schedule.h"
 
+#include <bit>
 #include <ranges>
 
 #include "core/algorithm.h"
@@ -78,9 +79,10 @@ class Scheduler {
     // Each row has a loop of its own length.
     if (parallel_[0]->kind == LevelKind::Outer && stage_.find(LevelKind::Ragged) != nullptr)
       return 1;
-    const int64_t extent = extent_of(*parallel_[0]);
-    if (extent <= 2 * vector_) return static_cast<int>(extent);
-    return parallel_[0] == &stage_.levels.back() && nest_.totals ? 2 * vector_ : vector_;
+    const int most = parallel_[0] == &stage_.levels.back() && nest_.totals ? 2 * vector_ : vector_;
+    // A power of two: Halide aborts on a guarded load that leaves one lane over.
+    return static_cast<int>(
+        std::bit_ceil<uint64_t>(std::min<int64_t>(extent_of(*parallel_[0]), most)));
   }
 
   /// Gives the partial totals, whose outermost variable counts the chunks.
