@@ -146,7 +146,7 @@ Expr on_integers(ScalarOp op, const Expr& x, const Expr& y) {
 // Halide's own float16 prints a warning on most processors.
 Expr widen(const Expr& narrow, DType dtype) {
   const Expr bits = cast<uint32_t>(narrow);
-  const Expr top = reinterpret<float>(bits << 16);
+  Expr top = reinterpret<float>(bits << 16);
   if (dtype == DType::BF16) return top;
   const Expr shifted = (bits & 0x7fff) << 13;
   const Expr finite = as_unsigned(reinterpret<float>(shifted) * 0x1p112F);
