@@ -25,12 +25,11 @@ def fit(name: str, f: Function, weight: Function, low: float, high: float, terms
 
 
 def main() -> None:
-    sqrt = math.sqrt
+    sqrt, erfc = math.sqrt, math.erfc
     fit("kExp", lambda r: (math.expm1(r) - r) / r**2, lambda r: r / (1 + r / 2), -0.35, 0.35, 5)
     fit("kLog", lambda f: (math.log1p(f) - f) / f**2, lambda f: f / (1 - f / 2), -0.293, 0.415, 9)
     fit("kSin", lambda s: (math.sin(sqrt(s)) / sqrt(s) - 1) / s, lambda s: s, 1e-4, 1.58**2, 5)
-    fit("kErfNear", lambda s: math.erf(sqrt(s)) / sqrt(s) - 1, lambda _: 1, 0, 1, 7)
-    fit("kErfFar", lambda t: math.log(math.erfc(t + 1)), lambda t: math.erfc(t + 1), 0, 3, 7)
+    fit("kErf", lambda x: math.log(erfc(x)) / x + 1, lambda x: x * erfc(x) / math.erf(x), 0, 4, 8)
 
 
 if __name__ == "__main__":

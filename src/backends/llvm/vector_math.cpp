@@ -16,10 +16,8 @@ constexpr std::array kExp{0.49999997, 0.16666538, 0.04166723, 0.0083672255, 0.00
 constexpr std::array kLog{-0.49999988, 0.33333328,  -0.25001606, 0.20001882,  -0.16608389,
                           0.14183292,  -0.13250506, 0.128976,    -0.075941406};
 constexpr std::array kSin{-0.16666667, 0.008333331, -0.00019840882, 2.7525925e-06, -2.389647e-08};
-constexpr std::array kErfNear{0.12837917,   -0.37612626,   0.112836,    -0.026854444,
-                              0.0051895357, -0.0008020842, 7.889123e-05};
-constexpr std::array kErfFar{-1.8496056,  -2.6389668,    -0.8431183,   -0.041500688,
-                             0.009890892, -0.0018261633, 0.00018557403};
+constexpr std::array kErf{-0.12837921,    -0.63661647,   -0.102814406, 0.019321704,
+                          -0.00020570029, -0.0012517576, 0.0003810044, -4.0708426e-05};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kRounder = 0x1.8p23;  // adding it leaves the nearest integer in the low bits
@@ -62,20 +60,20 @@ class Expander {
       : b_(builder), floats_(type), integers_(type->getWithNewType(builder.getInt32Ty())) {}
 
   V exp(V x) {
-    // A product that underflows takes some processors a hundred cycles, and masks make many.
-    V vanishes = less(x, of(-104));
-    const auto [n, fraction] =
-        reduced_by_ln2(select(vanishes, of(0), select(less(of(89), x), of(89), x)));
+    // A product that underflows takes some processors a hundred cycles, and masks make many. At
+    // -176, both powers below are zero.
+    x = select(less(x, of(-104)), of(-176), at_most(89, x));
+    const auto [exponents, fraction] = reduced_by_ln2(x, 2 * kExponentBias);
     // In two halves, so that the result can be subnormal or infinite.
-    V half = b_.CreateAShr(n, 1);
-    V scaled = mul(add(fraction, of(1)), two_to(half));
-    return select(vanishes, of(0), mul(scaled, two_to(b_.CreateSub(n, half))));
+    V half = b_.CreateLShr(exponents, 1);
+    V power = with_exponent(half);
+    return mul(fma(fraction, power, power), with_exponent(b_.CreateSub(exponents, half)));
   }
 
   V expm1(V x) {
-    const auto [n, fraction] = reduced_by_ln2(clamped(x, -20, 89));
     // Half of the result, so that 2^128 is not needed.
-    V power = two_to(b_.CreateSub(n, integer(1)));
+    const auto [exponent, fraction] = reduced_by_ln2(clamped(x, -20, 89), kExponentBias - 1);
+    V power = with_exponent(exponent);
     V twice = mul(fma(fraction, power, sub(power, of(0.5))), of(2));
     return select(less(abs(x), of(0x1p-25)), x, twice);
   }
@@ -118,11 +116,13 @@ class Expander {
                   fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
+  // As -expm1(log(erfc(x))), one formula is exact enough both near 0 and near 1.
   V erf(V x) {
-    V size = clamped(abs(x), 0, 4);
-    V near = fma(size, polynomial(mul(size, size), kErfNear), size);
-    V far = sub(of(1), exp(polynomial(sub(size, of(1)), kErfFar)));
-    return with_sign_of(x, select(less(size, of(1)), near, far));
+    V size = at_most(4, abs(x));
+    V log_erfc = fma(size, polynomial(size, kErf), b_.CreateFNeg(size));
+    const auto [exponent, fraction] = reduced_by_ln2(log_erfc, kExponentBias);
+    V power = with_exponent(exponent);
+    return with_sign_of(x, fma(fraction, power, sub(power, of(1))));
   }
 
   // |x| = (k + shift) * pi + r, where shift is 0 for the sine and -1/2 for the cosine.
@@ -158,7 +158,7 @@ class Expander {
 
  private:
   V of(double value) { return llvm::ConstantFP::get(floats_, single(value)); }
-  V integer(int value) { return llvm::ConstantInt::get(integers_, value); }
+
   V bits_of(V x) { return b_.CreateBitCast(x, integers_); }
   V float_of(V bits) { return b_.CreateBitCast(bits, floats_); }
   V add(V x, V y) { return b_.CreateFAdd(x, y); }
@@ -169,14 +169,12 @@ class Expander {
   V with_sign_of(V x, V size) { return b_.CreateCopySign(size, x); }
   V less(V x, V y) { return b_.CreateFCmpOLT(x, y); }
   V select(V condition, V x, V y) { return b_.CreateSelect(condition, x, y); }
-  V two_to(V n) {
-    return float_of(b_.CreateShl(b_.CreateAdd(n, integer(kExponentBias)), kMantissaBits));
-  }
+  V with_exponent(V low_bits) { return float_of(b_.CreateShl(low_bits, kMantissaBits)); }
 
   // NaN stays NaN.
+  V at_most(double high, V x) { return select(less(of(high), x), of(high), x); }
   V clamped(V x, double low, double high) {
-    x = select(less(x, of(low)), of(low), x);
-    return select(less(of(high), x), of(high), x);
+    return at_most(high, select(less(x, of(low)), of(low), x));
   }
 
   V polynomial(V x, llvm::ArrayRef<double> coefficients) {
@@ -186,14 +184,14 @@ class Expander {
     return sum;
   }
 
-  // exp(x) = 2^n * (1 + fraction)
-  std::pair<V, V> reduced_by_ln2(V x) {
-    V rounded = fma(x, of(std::numbers::log2e), of(kRounder));
-    V n = sub(rounded, of(kRounder));
+  // exp(x) = 2^n * (1 + fraction). The first result has n + bias in its low bits.
+  std::pair<V, V> reduced_by_ln2(V x, int bias) {
+    V rounded = fma(x, of(std::numbers::log2e), of(kRounder + bias));
+    V n = sub(rounded, of(kRounder + bias));
     V r = fma(n, of(-rest(std::numbers::ln2)), fma(n, of(-std::numbers::ln2), x));
     V square = mul(r, r);
     V fraction = fma(square, polynomial(r, kExp), r);
-    return {b_.CreateSub(bits_of(rounded), bits_of(of(kRounder))), fraction};
+    return {bits_of(rounded), fraction};
   }
 
   // The library's result in the lanes that are `rare`, and `usual` in the others.
