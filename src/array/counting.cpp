@@ -126,16 +126,15 @@ Value histogram(const Array& x, const Size& bins, const Operand& from, const Ope
   check((low < high) & (high - low < HUGE_VAL),
         {"the range must be finite and not empty, but is from {} to {}", {low, high}});
   const Value step = (high - low) / bins;
-  Value bin = real<ScalarOp::Floor>((items - low) * (1 / step));
-  // The edges decide, whichever way that was rounded. They are as precise as the values.
+  // The nearest edge decides. Edges are as precise as the values.
   const DType precision = is_float(x.dtype()) ? widened(x.dtype()) : DType::F64;
-  const auto rounded = [&](Value edge) { return cast(cast(edge, precision), DType::F64); };
-  bin = bin - cast(items < rounded(bin * step + low), DType::F64);
-  bin = bin + cast(items >= rounded((bin + 1) * step + low), DType::F64);
+  const auto rounded = [&](Value value) { return cast(value, precision); };
+  const Value edge = real<ScalarOp::Round>((items - low) * (1 / step));
+  const Value bin =
+      cast(edge, DType::I32) - cast(rounded(items) < rounded(edge * step + low), DType::I32);
   // What is outside the range, or NaN, goes to one more bin.
-  const Value counts = (items >= rounded(low)) & (items <= rounded(high));
-  const Value position =
-      cast(where(counts, minimum(where(bin > 0, bin, 0), bins - 1), bins), DType::I32);
+  const Value counts = (rounded(items) >= rounded(low)) & (rounded(items) <= rounded(high));
+  const Value position = where(counts, minimum(maximum(bin, 0), bins - 1), bins);
   return slice(totals_by(cast(position, DType::I64), weights, bins + 1), 0, 0, bins);
 }
 

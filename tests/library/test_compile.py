@@ -173,6 +173,19 @@ def test_histograms_of_many_blocks(longest):
     assert_same(sr.compile(fill)(in_rows(values, lengths), weights), wanted)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("bins", "limits"), [(100, (0, 200)), (7, (-0.1, 0.6)), (999, (1000.1, 1001.3)), (1, (-3, 3))]
+)
+def test_a_value_at_an_edge_falls_in_numpys_bin(dtype, bins, limits):
+    edges = np.linspace(*limits, bins + 1).astype(dtype)
+    around = [np.nextafter(edges, dtype(side)) for side in (-np.inf, np.inf)]
+    x = np.concat([edges, *around, [np.nan, np.inf, -np.inf, 1e30]], dtype=dtype)
+    weights = np.arange(len(x), dtype=np.float64)
+    wanted = np.histogram(x[:-4], edges, weights=weights[:-4])[0]
+    assert_same(sr.histogram(x, bins, limits, weights=weights), wanted)
+
+
 def test_pairs_are_not_written():
     rng = np.random.default_rng(0)
     x = in_rows(rng.normal(size=40_000), np.full(1000, 40))
