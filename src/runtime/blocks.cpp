@@ -13,6 +13,9 @@ constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what i
 constexpr int64_t kLeastPieces = 16;    // of a row that threads share
 constexpr int64_t kShortestPiece = 64;  // which keeps partial results small
 
+constexpr int kGuesses = 6;
+constexpr int64_t kOvershoot = 8;  // rows, a cache line of bounds
+
 int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
   int64_t work = 1;
   for (const Level& level : stage.levels) {
@@ -56,17 +59,29 @@ int64_t Blocks::work_before(int64_t row) const {
   return row * row_work_ + (start_of(row) - start_of(0)) * element_work_;
 }
 
+// Each probe is a cache miss, so the first few assume that rows are alike, and aim just past the
+// target from either side.
+int64_t Blocks::first_row_after(int64_t work) const {
+  const int64_t mean = work_before(rows_) / std::max<int64_t>(rows_, 1);
+  int64_t low = 0;
+  int64_t high = rows_;
+  int64_t guess = mean > 0 ? work / mean : 0;
+  for (int probe = 0; low < high; ++probe) {
+    const int64_t row = probe < kGuesses ? std::clamp(guess, low, high - 1) : (low + high) / 2;
+    const int64_t missing = work - work_before(row);
+    missing > 0 ? low = row + 1 : high = row;
+    guess = row + missing / mean + (missing > 0 ? kOvershoot : -kOvershoot);
+  }
+  return low;
+}
+
 int64_t Blocks::first_row(int64_t number) const {
   if (bounds_ == nullptr) return std::min(rows_, number * rows_per_block_);
   if (number == 0) return -margin_;
   if (number == count_) return rows_ + margin_;
   const int64_t each = work_before(rows_) / count_;
   const int64_t work = each * number;
-  int64_t low = 0;
-  for (int64_t high = rows_; low < high;) {
-    const int64_t middle = (low + high) / 2;
-    work_before(middle) < work ? low = middle + 1 : high = middle;
-  }
+  const int64_t low = first_row_after(work);
   // The first cut that falls in a long row goes before it, which leaves it a block of its own.
   const bool is_first_in_row = low > 0 && work - each <= work_before(low - 1);
   return is_first_in_row && pieces_of({low - 1, low}) > 0 ? low - 1 : low;

@@ -112,10 +112,10 @@ class LoopNest {
       }
     }
     bind(loop, start);
-    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) {
-      for (const Prefetch& prefetch : plan_prefetches(routine_, loops_, bound_)) {
-        values_.prefetch(prefetch);
-      }
+    if (loop.level.kind == LevelKind::Ragged) {
+      const auto prefetches = loop.lanes == 1 ? plan_prefetches(routine_, loops_, bound_)
+                                              : plan_masked_prefetches(routine_);
+      for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
     }
     body();
     tile_.axes = axes;

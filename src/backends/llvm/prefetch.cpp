@@ -60,6 +60,18 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
   return prefetches;
 }
 
+std::vector<Prefetch> plan_masked_prefetches(Routine& routine) {
+  ExprPool& exprs = routine.exprs;
+  const Expr position = exprs.variable(kPosition);
+  std::vector<Prefetch> prefetches;
+  for (const Expr load : post_order(routine.stage.sinks())) {
+    if (load->kind != ExprKind::Load || load->operands[0] != position) continue;
+    const Expr ahead = exprs.integer(kLinesAhead * kCacheLine / bytes_of(load->dtype));
+    prefetches.push_back({load->id, load->dtype, exprs.add(position, ahead), 1});
+  }
+  return prefetches;
+}
+
 std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable) {
   ExprPool& exprs = routine.exprs;
   std::vector<Prefetch> prefetches;
