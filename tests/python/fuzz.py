@@ -78,15 +78,17 @@ class Case:
                 assert_close([a], [b], [c], floor=10 * max(1, float(size)))
 
     def is_traceable(self):
-        """Whether PyTorch can compile it at all, with no part of Serried."""
+        """Whether PyTorch can compile and run it at all, with no part of Serried."""
         scope = {}
         exec(self.script(), scope)
-        torch._dynamo.reset()
         try:
-            plain = torch.compile(
-                scope["f"], backend="aot_eager", fullgraph=True, dynamic=self.dynamic
-            )
-            outcome(plain, scope["arguments"])
+            # The second drops some of the assertions on sizes that the first keeps.
+            for backend in ("eager", "aot_eager"):
+                torch._dynamo.reset()
+                plain = torch.compile(
+                    scope["f"], backend=backend, fullgraph=True, dynamic=self.dynamic
+                )
+                outcome(plain, scope["arguments"])
         except Exception:
             return False
         return True
@@ -136,7 +138,7 @@ def report_failure(seed):
     if case.error() is None:
         return None
     if not case.is_traceable():
-        print(f"seed {seed} is skipped: it fails under aot_eager too", flush=True)
+        print(f"seed {seed} is skipped: it fails under PyTorch's own back ends too", flush=True)
         return None
     case = case.shrunk()
     error = "".join(traceback.format_exception_only(case.error()))
