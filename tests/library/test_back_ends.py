@@ -124,3 +124,14 @@ def test_a_back_end_that_is_missing_says_what_to_install(tmp_path):
         [sys.executable, "-S", "-c", script], env=environment, capture_output=True, text=True
     ).stderr
     assert "the halide back end is not installed: run `pip install 'serried[halide]'`" in error
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int32])
+def test_a_value_that_is_used_twice_is_translated_once(dtype):
+    def function(x):
+        for _ in range(30):
+            x = sr.maximum(sr.where(x > 0, x - 1, -x), x // 2)
+        return x, x.max()
+
+    x = np.arange(100, dtype=dtype)
+    assert_same(on("halide", function)(x), on("llvm", function)(x), 0)

@@ -48,7 +48,7 @@ Expr exp32(const Expr& x) {
   const Expr is_tiny = x < -87;
   const Expr power = Halide::exp(Halide::clamp(select(is_tiny, x * 0.5F, x), -87, 89));
   const Expr factor = select(x < -104, 0, is_tiny, power, 1);
-  return select(Halide::is_nan(x), x, power * factor);
+  return select(is_unordered(x), x, power * factor);
 }
 
 Expr log32(const Expr& x) {
@@ -77,7 +77,7 @@ Expr on_float32(ScalarOp op, const Expr& x, const Expr& y) {
       const Expr grown = expm1_32(2 * select(size_of(x) > 10, 10, size_of(x)));
       return with_sign_of(x, grown / (grown + 2));
     }
-    case Erf: return select(Halide::is_nan(x), x, Halide::erf(Halide::clamp(x, -5, 5)));
+    case Erf: return select(is_unordered(x), x, Halide::erf(Halide::clamp(x, -5, 5)));
     default: return call_library(op, x, y);
   }
 }
@@ -88,8 +88,8 @@ Expr on_floats(ScalarOp op, const Expr& x, const Expr& y) {
     case Sub: return x - y;
     case Mul: return x * y;
     case Div: return x / y;
-    case Min: return select(y < x || Halide::is_nan(y), y, x);
-    case Max: return select(y > x || Halide::is_nan(y), y, x);
+    case Min: return select(y < x || is_unordered(y), y, x);
+    case Max: return select(y > x || is_unordered(y), y, x);
     case Neg: return reinterpret(x.type(), as_unsigned(x) ^ sign_bit(x));
     case Abs: return size_of(x);
     case Floor: return Halide::floor(x);
@@ -161,12 +161,12 @@ Expr rounded(const Expr& bits, int count) {
 
 Expr narrow(const Expr& x, DType dtype) {
   if (dtype == DType::BF16)
-    return cast<uint16_t>(select(Halide::is_nan(x), 0x7fc0, rounded(as_unsigned(x), 16)));
+    return cast<uint16_t>(select(is_unordered(x), 0x7fc0, rounded(as_unsigned(x), 16)));
   const Expr size = size_of(x);
   // Adding a half rounds to a multiple of 2^-24, which is the step of the subnormals.
   const Expr subnormal = as_unsigned(size + 0.5F) & 0x7ff;
   const Expr normal = Halide::min(rounded(as_unsigned(size) - (112 << 23), 13), 0x7c00);
-  return cast<uint16_t>(select(Halide::is_nan(x), 0x7e00, size < 0x1p-14F, subnormal, normal) |
+  return cast<uint16_t>(select(is_unordered(x), 0x7e00, size < 0x1p-14F, subnormal, normal) |
                         (as_unsigned(x) >> 31 << 15));
 }
 

@@ -23,6 +23,9 @@ inline Halide::Expr as_unsigned(const Halide::Expr& x) {
   return Halide::reinterpret(Halide::UInt(x.type().bits()), x);
 }
 
+/// Whether it is NaN. Halide's `is_nan` copies its operand as a tree, which grows exponentially.
+inline Halide::Expr is_unordered(const Halide::Expr& x) { return !(x == x); }
+
 /// The functions that these expressions call.
 std::map<std::string, Halide::JITExtern> externs();
 

@@ -31,6 +31,11 @@ Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b)
   }
 }
 
+// Halide walks a definition as a tree, which takes for ever unless what it uses twice has a name.
+Halide::Expr with_names(const Halide::Expr& value) {
+  return Halide::Internal::common_subexpression_elimination(value);
+}
+
 Halide::Expr element(const Halide::FuncRef& call, int at) {
   return call.size() > 1 ? Halide::Expr(call[at]) : Halide::Expr(call);
 }
@@ -137,12 +142,13 @@ class Builder {
       const Halide::Expr term = converted(values_.value(aggregate->operands[0]), own, dtype);
       add(op, dtype,
           notes_nan(aggregate)
-              ? Halide::select(Halide::is_nan(term), constant(identity_of(op, dtype)), term)
+              ? Halide::select(is_unordered(term), constant(identity_of(op, dtype)), term)
               : term);
-      if (notes_nan(aggregate)) add(Or, DType::Bool, Halide::is_nan(term));
+      if (notes_nan(aggregate)) add(Or, DType::Bool, is_unordered(term));
     }
     Func each("terms");
-    each(concatenated(variables_of(reduced_), nest.parallel)) = Halide::Tuple(terms);
+    each(concatenated(variables_of(reduced_), nest.parallel)) =
+        Halide::Tuple(map_each(terms, with_names));
 
     Halide::RDom domain = domain_of(reduced_);
     Terms at;
@@ -189,7 +195,7 @@ class Builder {
     values_.forget_values();
     if (!aggregates.empty()) add_totals(nest, aggregates);
     nest.output(nest.parallel) = Halide::Tuple(map_each(stored, [&](Expr value) {
-      return Halide::cast(memory_type(value->dtype), values_.value(value));
+      return with_names(Halide::cast(memory_type(value->dtype), values_.value(value)));
     }));
     for (Halide::OutputImageParam& buffer : nest.output.output_buffers()) {
       if (!strides.empty() && strides[0]->as_integer() != 1) buffer.dim(0).set_stride({});
@@ -206,7 +212,7 @@ class Builder {
     Halide::Expr holds = Halide::Internal::const_true();
     for (const Check& check : stage_.checks) holds = holds && values_.value(check.condition);
     Func fails("fails");
-    fails(variables_of(parallel_)) = Halide::cast<uint8_t>(!holds);
+    fails(variables_of(parallel_)) = with_names(Halide::cast<uint8_t>(!holds));
     if (parallel_.empty()) return fails;
     const Halide::RDom domain = domain_of(parallel_);
     Terms at;
