@@ -1,8 +1,8 @@
 # `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
 
 PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz libfmt-dev \
-            libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build python3-dev \
-            python3-venv wordnet-base zlib1g-dev
+            libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
+            ocl-icd-opencl-dev pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
@@ -10,7 +10,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv
 # Clang warns about the insides of the std::stable_sort of libstdc++ 12.
 QUIET_LIBRARY := -Wno-deprecated-declarations
-CXX_FILES := $(shell find bench examples include src tests/cpp -name '*.cpp' -o -name '*.h')
+CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo test test-cpp test-python lint tidy format bench bench-library clean

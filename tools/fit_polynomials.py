@@ -1,4 +1,4 @@
-"""Prints the coefficients in src/backends/llvm/vector_math.cpp, lowest power first."""
+"""Prints the coefficients in llvm/vector_math.cpp and gpu/dialects.cpp, lowest power first."""
 
 import math
 from collections.abc import Callable
@@ -24,12 +24,18 @@ def fit(name: str, f: Function, weight: Function, low: float, high: float, terms
     print(f"{name}{{{listed}}};  // error {error.max() / 2**-24:.2f} * 2^-24")
 
 
+def scaled_erfc(t: float) -> float:
+    x = 2 / t - 2
+    return math.log(math.erfc(x) / t) + x * x
+
+
 def main() -> None:
     sqrt, erfc = math.sqrt, math.erfc
     fit("kExp", lambda r: (math.expm1(r) - r) / r**2, lambda r: r / (1 + r / 2), -0.35, 0.35, 5)
     fit("kLog", lambda f: (math.log1p(f) - f) / f**2, lambda f: f / (1 - f / 2), -0.293, 0.415, 9)
     fit("kSin", lambda s: (math.sin(sqrt(s)) / sqrt(s) - 1) / s, lambda s: s, 1e-4, 1.58**2, 5)
     fit("kErf", lambda x: math.log(erfc(x)) / x + 1, lambda x: x * erfc(x) / math.erf(x), 0, 4, 8)
+    fit("erfc", scaled_erfc, lambda _: 1, 2 / 13, 1, 10)
 
 
 if __name__ == "__main__":

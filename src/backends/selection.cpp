@@ -4,23 +4,47 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <mutex>
 
+#include "backends/gpu/backend.h"
 #include "backends/llvm/jit.h"
 #include "core/error.h"
 
 namespace serried {
 namespace {
 
-/// From a module that lies beside this library. It falls back on llvm.
-Backend loaded(std::string_view name, std::string_view remedy) {
+const std::map<std::string_view, std::string_view> kHowToInstall{
+    {"halide", "run `pip install 'serried[halide]'`"},
+    {"opencl", "install an OpenCL driver, such as Debian's pocl-opencl-icd"},
+};
+
+/// Modules lie beside this library.
+std::filesystem::path module_of(std::string_view name) {
   Dl_info self;
-  invariant(dladdr(reinterpret_cast<void*>(&loaded), &self) != 0, "the library has no file");
-  const auto path = std::filesystem::absolute(self.dli_fname)
-                        .replace_filename(fmt::format("serried_{}.so", name));
-  void* const module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  const void* const description = module != nullptr ? dlsym(module, "kSerriedBackend") : nullptr;
-  if (description == nullptr)
-    throw Error(fmt::format("the {} back end is not installed: {}\n  {}", name, remedy, dlerror()));
+  invariant(dladdr(reinterpret_cast<void*>(&module_of), &self) != 0, "the library has no file");
+  return std::filesystem::absolute(self.dli_fname)
+      .replace_filename(fmt::format("serried_{}.so", name));
+}
+
+bool has_module(std::string_view name) {
+  const bool is_word =
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string_view::npos;
+  return kHowToInstall.contains(name) || (is_word && std::filesystem::exists(module_of(name)));
+}
+
+/// A module holds the driver of a GPU, or else a back end for the CPU, which falls back on llvm.
+Backend loaded(std::string_view name) {
+  void* const module = dlopen(module_of(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (module == nullptr) {
+    const std::string cause = dlerror();
+    throw Error(fmt::format("the {} back end is not installed: {}\n  {}", name,
+                            kHowToInstall.contains(name) ? kHowToInstall.at(name) : "", cause));
+  }
+  if (void* const open = dlsym(module, "serried_open_device"))
+    return gpu::backend_on(*reinterpret_cast<gpu::Device* (*)()>(open)(), name);
+  const void* const description = dlsym(module, "kSerriedBackend");
+  invariant(description != nullptr, "a module holds no back end");
   Backend backend = *static_cast<const Backend*>(description);
   backend.fallback = &cpu::kBackend;
   return backend;
@@ -33,12 +57,17 @@ const Backend& backend_named(std::string_view name) {
   if (setting != nullptr) name = setting;
   if (name.empty() || name == cpu::kBackend.name) return cpu::kBackend;
   if (name == kInterpreter.name) return kInterpreter;
-  if (name == "halide") {
-    static const Backend halide = loaded(name, "run `pip install 'serried[halide]'`");
-    return halide;
+  if (!has_module(name)) {
+    throw Error(fmt::format("{} must be 'llvm', 'halide', 'opencl' or 'interpreter', not '{}'",
+                            setting != nullptr ? "SERRIED_CODEGEN" : "codegen", name));
   }
-  throw Error(fmt::format("{} must be 'llvm', 'halide' or 'interpreter', not '{}'",
-                          setting != nullptr ? "SERRIED_CODEGEN" : "codegen", name));
+  // Never destroyed: other threads may still use them when the process exits.
+  static auto* const known = new std::map<std::string, std::optional<Backend>>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  auto& [own_name, backend] = *known->try_emplace(std::string(name)).first;
+  if (!backend) backend = loaded(own_name);
+  return *backend;
 }
 
 }  // namespace serried

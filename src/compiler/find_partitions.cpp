@@ -106,6 +106,21 @@ bool is_batched(const Placement& placement) {
       placement.follows, [&](int axis) { return axis != kNoAxis && !placement.is_feature(axis); });
 }
 
+/// The same places, with the batch entry as one more index.
+Placement unbatched(const Placement& placement) {
+  Placement flat{placement.domain, placement.follows, {}};
+  auto position = placement.positions.begin();
+  for (int& axis : flat.follows) {
+    if (axis == kNoAxis) {
+      flat.positions.push_back(*position++);
+    } else if (!placement.is_feature(axis)) {
+      flat.positions.push_back(
+          iota(placement.positions[0].graph(), flat.domain, std::exchange(axis, kNoAxis)));
+    }
+  }
+  return flat;
+}
+
 std::vector<int> index_of(const Placement& placement) {
   return map_each(placement.positions, [](Value x) { return as_arranged(x).core->id; });
 }
@@ -137,7 +152,7 @@ Value as_segment_reduction(Value source, const Placement& placement, const Shape
 
 }  // namespace
 
-std::unique_ptr<Graph> find_partitions(const Graph& graph) {
+std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities) {
   std::vector<Spelling> spellings;
   std::map<std::vector<int>, double> values_by_index;
   for (const Value value : graph.live_values()) {
@@ -172,6 +187,8 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph) {
     const auto op = old->get<ScalarOp>("op");
     const Value source = copy(old.operand(0));
     placement.positions = copy(placement.positions);
+    if (!capabilities.takes_updates_in_turn)
+      return as_segment_reduction(source, unbatched(placement), old.shape(), op);
     if (pays && !is_batched(placement))
       return as_segment_reduction(source, placement, old.shape(), op);
     if (op != ScalarOp::Add) return std::nullopt;

@@ -1,11 +1,13 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/compose_algorithms.h"
 #include "compiler/find_partitions.h"
 #include "compiler/fuse_kernels.h"
 #include "compiler/hoist_gathers.h"
 #include "compiler/lift_selections.h"
 #include "compiler/lower.h"
 #include "compiler/merge_stages.h"
+#include "compiler/remove_dead_stores.h"
 #include "compiler/shrink_buffers.h"
 #include "compiler/split_reductions.h"
 #include "core/debug.h"
@@ -23,17 +25,23 @@ void review(std::string_view pass, const Ir& result) {
   verify(result);
 }
 
-std::unique_ptr<Graph> normalised(const Graph& graph) {
+std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities) {
   review("tracing", graph);
   auto result = timed("lift_selections", [&] { return lift_selections(graph); });
   review("lift_selections", *result);
-  result = timed("find_partitions", [&] { return find_partitions(*result); });
+  result = timed("find_partitions", [&] { return find_partitions(*result, capabilities); });
   review("find_partitions", *result);
   return result;
 }
 
 Program to_loops(const Graph& graph, Capabilities capabilities) {
-  Program program = timed("lower", [&] { return lower(graph, capabilities); });
+  std::unique_ptr<Graph> composed;
+  if (!capabilities.has_every_algorithm) {
+    composed = timed("compose_algorithms", [&] { return compose_algorithms(graph); });
+    review("compose_algorithms", *composed);
+  }
+  Program program =
+      timed("lower", [&] { return lower(composed ? *composed : graph, capabilities); });
   review("lower", program);
   const auto run = [&](std::string_view name, void (&pass)(Program&)) {
     timed(name, [&] { pass(program); });
@@ -42,8 +50,9 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   if (capabilities.takes_split_reductions) run("split_reductions", split_reductions);
   run("fuse_kernels", fuse_kernels);
   run("merge_stages", merge_stages);
-  run("hoist_gathers", hoist_gathers);
-  run("shrink_buffers", shrink_buffers);
+  if (capabilities.runs_blocks) run("hoist_gathers", hoist_gathers);
+  run("remove_dead_stores", remove_dead_stores);
+  if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   return program;
 }
@@ -51,11 +60,11 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
 }  // namespace
 
 Program compile(const Graph& graph, Capabilities capabilities) {
-  return to_loops(*normalised(graph), capabilities);
+  return to_loops(*normalised(graph, capabilities), capabilities);
 }
 
 TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
-  const auto whole = normalised(joint);
+  const auto whole = normalised(joint, capabilities);
   Passes passes =
       timed("split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities); });
   review("split_joint (forward)", *passes.forward);

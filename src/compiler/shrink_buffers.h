@@ -4,8 +4,7 @@
 
 namespace serried {
 
-/// Removes the stores and measurements that nothing reads, and turns each temporary that stays
-/// within one kernel into scratch memory for one block.
+/// Turns each temporary that stays within one kernel into scratch memory for one block.
 void shrink_buffers(Program& program);
 
 }  // namespace serried

@@ -9,6 +9,14 @@ struct Capabilities {
   /// Whether a function such as `exp` gives the same bits in every kernel. If not, none is computed
   /// twice, or a maximum might not find its winner.
   bool repeats_math_to_the_bit = true;
+  /// Whether a thread runs all stages of a kernel on one block, and so can keep scratch for it.
+  bool runs_blocks = true;
+  /// Whether one thread is fast enough for a scatter. If not, each is sorted into a reduction.
+  bool takes_updates_in_turn = true;
+  /// If not, it sorts and searches, and the other algorithms are composed of that.
+  bool has_every_algorithm = true;
+  /// If not, running totals of float32 stay in float32.
+  bool has_float64 = true;
 };
 
 }  // namespace serried

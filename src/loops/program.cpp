@@ -52,8 +52,9 @@ Footprint footprint_of(const HostCall& call) {
 }  // namespace
 
 std::string_view name_of(Algorithm algorithm) {
-  constexpr std::array kNames{"group_by",        "compact",     "rank",         "sort_ascending",
-                              "sort_descending", "search_left", "search_right", "distinct"};
+  constexpr std::array kNames{"group_by",       "compact",         "rank",
+                              "sort_ascending", "sort_descending", "search_left",
+                              "search_right",   "distinct",        "order_rows"};
   return kNames[static_cast<int>(algorithm)];
 }
 

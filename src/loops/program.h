@@ -86,7 +86,9 @@ enum class Algorithm : uint8_t {
   SortDescending,  // likewise; NaN is the greatest value
   SearchLeft,      // sorted rows, rows of values -> the first place where each value could go
   SearchRight,     // or the last
-  Distinct,  // rows -> the rank of each among the distinct ones; a row of each rank; their number
+  Distinct,   // rows -> the rank of each among the distinct ones; a row of each rank; their number
+  OrderRows,  // rows -> their positions in stable lexicographic order; only where Distinct is
+              // composed
 };
 
 std::string_view name_of(Algorithm algorithm);

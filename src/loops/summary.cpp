@@ -12,7 +12,8 @@ StepSummary summary_of(const Program& program, const AlgorithmCall& call,
   constexpr std::array kWork{"groups {} indices",      "compacts a mask of {}",
                              "ranks a mask of {}",     "sorts {} values",
                              "sorts {} values",        "searches for {} values",
-                             "searches for {} values", "finds the distinct among {} values"};
+                             "searches for {} values", "finds the distinct among {} values",
+                             "sorts {} values"};
   const int64_t values = product(program.buffers[call.operands.back()].shape).evaluate(symbols);
   return {fmt::format(fmt::runtime(kWork[static_cast<int>(call.algorithm)]), values),
           {call.origin}};

@@ -21,8 +21,6 @@ void lower_algorithm(Lowering& lowering, Value value) {
   lowering.add_step(std::move(call));
 }
 
-const Primitive kAlgorithm{.name = "algorithm", .meta = integers_meta, .lower = lower_algorithm};
-
 void lower_further_result(Lowering& lowering, Value value) {
   lowering.need(value.operand(0));
   lowering.further_result(value.operand(0), value->get<int>("position")) = lowering.buffer(value);
@@ -40,6 +38,7 @@ void lower_measure(Lowering& lowering, Value value) {
 
 }  // namespace
 
+const Primitive kAlgorithm{.name = "algorithm", .meta = integers_meta, .lower = lower_algorithm};
 const Primitive kFurtherResult{
     .name = "further_result", .meta = integers_meta, .lower = lower_further_result};
 const Primitive kMeasure{

@@ -7,6 +7,7 @@ namespace serried {
 
 // Nodes for what is not computed by loops of Serried's making.
 
+extern const Primitive kAlgorithm;
 extern const Primitive kFurtherResult;
 extern const Primitive kMeasure;
 

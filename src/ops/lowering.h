@@ -33,6 +33,7 @@ class Lowering {
 
   Program& program() { return program_; }
   ExprPool& exprs() { return program_.exprs; }
+  Capabilities capabilities() const { return capabilities_; }
 
   /// Asks for `value` in memory, or, if it has no contents, for its effect.
   void need(Value value) { needed_[value->id] = true; }

@@ -32,8 +32,9 @@ void lower_scan(Lowering& lowering, Value value) {
   const auto roles = with_replaced(std::vector(value.rank(), Role::Parallel), axis, Role::Ordered);
   const Index index = lowering.open(
       {value.shape(), roles, rows ? std::optional(rows->value()) : std::nullopt, reverse});
+  const DType dtype = (lowering.capabilities().has_float64 ? serial_dtype : widened)(value.dtype());
   const auto wide = [&](int operand) {
-    return exprs.cast(lowering.read(value.operand(operand), index), serial_dtype(value.dtype()));
+    return exprs.cast(lowering.read(value.operand(operand), index), dtype);
   };
   Expr running = exclusive ? exprs.constant(identity_of(op, value.dtype())) : wide(0);
   // An axis that has turned out to have one element gets no level.

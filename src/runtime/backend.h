@@ -9,6 +9,7 @@
 #include "loops/capabilities.h"
 #include "loops/interpreter.h"
 #include "loops/stage.h"
+#include "runtime/remote.h"
 #include "runtime/workers.h"
 
 namespace serried {
@@ -46,8 +47,11 @@ struct Backend {
   std::optional<std::string_view> (*declines)(const Stage& stage) = nullptr;
   int64_t most_elements = std::numeric_limits<int64_t>::max();  // of a buffer or a loop
   const Backend* fallback = nullptr;
+
+  /// For a device with memory of its own, in place of `compile`. The program outlives the result.
+  std::function<RemoteProgram(const Program&)> load{};
 };
 
-inline constexpr Backend kInterpreter{"interpreter"};
+inline const Backend kInterpreter{"interpreter"};
 
 }  // namespace serried

@@ -37,7 +37,10 @@ class Executable::Run {
         replay_(replay),
         symbols_(program_.hints),
         views_(program_.buffers.size()),
-        temporaries_(program_.buffers.size()) {}
+        temporaries_(program_.buffers.size()),
+        remote_(executable.remote_ ? executable.remote_(symbols_, views_) : nullptr) {
+    if (remote_ && replay != nullptr) replay->give_up();
+  }
 
   std::vector<int64_t> finish() && {
     receive(executable_.plan_.inputs);
@@ -49,8 +52,10 @@ class Executable::Run {
       if (replay_ != nullptr && replay_->is_possible()) record(program_.steps[i], plan);
       for (const BufferId buffer : plan.released) {
         program_.buffers[buffer].is_hosts() ? host_.release(buffer) : temporaries_[buffer].reset();
+        if (remote_) remote_->release(buffer);
       }
     }
+    fetch(program_.outputs);
     return std::move(symbols_);
   }
 
@@ -100,11 +105,19 @@ class Executable::Run {
       view.shape = evaluated(buffer.shape);
       view.strides = dense_strides(view.shape);
       if (buffer.home == Home::Exported) view.data = allocate_exported(id);
-      if (buffer.home != Home::Temporary) continue;
+      // Of a device's temporaries, only a measured number comes back.
+      if (buffer.home != Home::Temporary || (remote_ && !view.shape.empty())) continue;
       temporaries_[id] =
           allocate_bytes(checked_mul(element_count(view.shape), bytes_of(buffer.dtype)));
       view.data = temporaries_[id].get();
     }
+  }
+
+  void fetch(const std::vector<BufferId>& buffers) {
+    if (!remote_) return;
+    host_.run_alone([&] {
+      for (const BufferId buffer : buffers) remote_->fetch(buffer);
+    });
   }
 
   void record(const Step& step, const StepPlan& plan) {
@@ -120,6 +133,10 @@ class Executable::Run {
   }
 
   void perform(const Kernel& kernel, const StepPlan& plan) {
+    if (remote_) {
+      allocate(plan.allocated);
+      return host_.run_alone([&] { remote_->run(kernel); });
+    }
     const Blocks blocks(kernel, symbols_, views_);
     for (const SymbolId symbol : kernel.block_counts) symbols_[symbol] = blocks.count();
     allocate(plan.allocated);
@@ -129,16 +146,20 @@ class Executable::Run {
 
   void perform(const AlgorithmCall& call, const StepPlan& plan) {
     allocate(plan.allocated);
-    host_.run_alone([&] { run_algorithm(program_, call, symbols_, views_, workers_); });
+    host_.run_alone([&] {
+      remote_ ? remote_->run(call) : run_algorithm(program_, call, symbols_, views_, workers_);
+    });
   }
 
   void perform(const Measurement& measurement, const StepPlan& plan) {
+    fetch({measurement.buffer});
     symbols_[measurement.symbol] =
         Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
     receive(plan.arrival);
   }
 
   void perform(const HostCall& call, const StepPlan& plan) {
+    fetch(call.operands);
     host_.call(call, evaluated(call.sizes));
     receive(plan.arrival);
   }
@@ -151,10 +172,15 @@ class Executable::Run {
   std::vector<int64_t> symbols_;
   std::vector<View> views_;
   std::vector<Memory> temporaries_;
+  std::unique_ptr<RemoteCall> remote_;
 };
 
 Executable::Executable(Program program, const Backend& backend)
     : program_(std::move(program)), backend_(backend), plan_(plan_memory(program_)) {
+  if (backend.load) {
+    remote_ = backend.load(program_);
+    return;
+  }
   for (const Step& step : program_.steps) {
     if (const auto* kernel = std::get_if<Kernel>(&step))
       runners_.try_emplace(kernel, program_, *kernel, backend);
@@ -169,6 +195,7 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
     if (std::holds_alternative<Measurement>(step)) continue;
     StepSummary& own = *summary++;
     const auto* kernel = std::get_if<Kernel>(&step);
+    if (remote_ && !own.function) own.codegen = backend_.name;
     if (kernel == nullptr) continue;
     Footprint footprint = footprint_of(program_, step);
     footprint.reads.merge(footprint.writes);
@@ -177,7 +204,7 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
                                  [&](const Size& size) { return size.evaluate(symbols); });
       views[id].strides = dense_strides(views[id].shape);
     }
-    const auto declined = runners_.at(kernel).why_declined(symbols, views);
+    const auto declined = remote_ ? std::nullopt : runners_.at(kernel).why_declined(symbols, views);
     own.codegen = declined ? backend_.fallback->name : backend_.name;
     if (declined) own.reason = fmt::format("{} takes no kernel that {}", backend_.name, *declined);
     if (!kernel->block_counts.empty()) own.split_by = "the compiler";

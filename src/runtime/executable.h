@@ -13,7 +13,6 @@ namespace serried {
 class Executable {
  public:
   /// The program must have been compiled for the back end's capabilities.
-
   Executable(Program program, const Backend& backend);
   Executable(const Executable&) = delete;
   Executable(Executable&&) = delete;
@@ -36,6 +35,7 @@ class Executable {
   const Backend& backend_;
   MemoryPlan plan_;
   std::map<const Kernel*, KernelRunner> runners_;
+  RemoteProgram remote_;  // in place of the runners
 };
 
 }  // namespace serried

@@ -1,26 +1,13 @@
 #include "runtime/kernel_runner.h"
 
-#include <fmt/args.h>
-
 #include <atomic>
 
 #include "core/algorithm.h"
 #include "core/debug.h"
+#include "runtime/failure.h"
 #include "runtime/memory.h"
 
 namespace serried {
-namespace {
-
-[[noreturn]] void report(const Program& program, const FailedCheck& failed) {
-  const Failure& failure = program.failures[failed.check];
-  fmt::dynamic_format_arg_store<fmt::format_context> values;
-  for (const Scalar& value : failed.reported) values.push_back(value.to_string());
-  const std::string message = failure.origin.blame(fmt::vformat(failure.problem, values));
-  if (failure.is_index) throw IndexRangeError(message);
-  throw DataError(message);
-}
-
-}  // namespace
 
 /// Where the buffers of one block lie.
 class KernelRunner::Frame {
@@ -55,19 +42,19 @@ class KernelRunner::Frame {
   }
 
   /// With no `call`, the interpreter runs the stage.
-  void run(const Stage& stage, const StageCode::Call* call, std::span<const int64_t> symbols,
+  void run(const Stage& stage, const CpuCode::Call* call, std::span<const int64_t> symbols,
            const Block& block, const Workers& workers = kAlone) const {
-    if (call != nullptr) {
-      thread_local std::vector<std::byte*> buffers;
-      buffers.clear();
-      for (const BufferId buffer : call->buffers) buffers.push_back(addresses_[buffer]);
-      if (!call->function(buffers.data(), call->arguments.data(), block, workers)) return;
+    const Environment environment{symbols, views_, addresses_, block};
+    if (call == nullptr) {
+      if (const auto failed = interpret(runner_.program_, stage, environment))
+        report(runner_.program_, *failed);
+      return;
     }
-    // Generated code only notices a failure. The interpreter finds the first, and its values.
-    const auto failed = interpret(runner_.program_, stage, {symbols, views_, addresses_, block});
-    if (failed) report(runner_.program_, *failed);
-    if (call != nullptr)
-      throw DataError(stage.origins[0].blame("an input changed during the call"));
+    thread_local std::vector<std::byte*> buffers;
+    buffers.clear();
+    for (const BufferId buffer : call->buffers) buffers.push_back(addresses_[buffer]);
+    if (call->function(buffers.data(), call->arguments.data(), block, workers))
+      report_failure(runner_.program_, stage, environment);
   }
 
  private:
@@ -88,7 +75,7 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
   }
   for (const Stage& stage : kernel.stages) {
     if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);
-    if (backend.compile != nullptr) code_.emplace_back(program, stage, backend);
+    if (backend.compile != nullptr) code_.emplace_back(program, stage, backend.compile);
     for (const Store& store : stage.stores) {
       if (program.buffers[store.buffer].is_scratch() && !contains(scratch_, store.buffer)) {
         scratch_.push_back(store.buffer);
@@ -97,7 +84,7 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
   }
   if (backend.compile == nullptr || !kernel.long_rows) return;
   for (const auto& phase : kernel.long_rows->phases)
-    long_row_code_.emplace_back(program, phase.stage, backend);
+    long_row_code_.emplace_back(program, phase.stage, backend.compile);
 }
 
 std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64_t> symbols,
@@ -142,7 +129,7 @@ void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
       own[plan.end_position] =
           std::min(row.end_position, own[plan.first_position] + blocks.positions_per_piece());
       if (long_row_code_.empty()) return frame.run(plan.phases[i].stage, nullptr, own, row);
-      const StageCode::Call call = long_row_code_[i].prepare(own, views);
+      const CpuCode::Call call = long_row_code_[i].prepare(own, views);
       frame.run(plan.phases[i].stage, &call, own, row);
     });
   }
@@ -155,16 +142,16 @@ void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols
   const bool has_margins = kernel_.partition && !kernel_.partition->covers;
   if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
   if (blocks.count() == 0) return;
-  for (StageCode& code : code_) replay.add_stage(code.prepare(symbols, views), blocks[0]);
+  for (CpuCode& code : code_) replay.add_stage(code.prepare(symbols, views), blocks[0]);
 }
 
 void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
                        std::span<const View> views, const Workers& workers) {
   if (blocks.count() == 0) return;
   if (why_declined(symbols, views)) return fallback_->run(blocks, symbols, views, workers);
-  std::vector<StageCode::Call> calls;
+  std::vector<CpuCode::Call> calls;
   calls.reserve(code_.size());
-  for (StageCode& code : code_) calls.push_back(code.prepare(symbols, views));
+  for (CpuCode& code : code_) calls.push_back(code.prepare(symbols, views));
 
   std::vector<std::atomic<double>> spent(kProfiling ? kernel_.stages.size() : 0);
   std::mutex mutex;

@@ -40,8 +40,8 @@ class KernelRunner {
   std::optional<std::string_view> declined_;
   std::set<BufferId> buffers_;
   std::vector<BufferId> scratch_;
-  std::deque<StageCode> code_;           // for each stage
-  std::deque<StageCode> long_row_code_;  // for each phase
+  std::deque<CpuCode> code_;           // for each stage
+  std::deque<CpuCode> long_row_code_;  // for each phase
 };
 
 }  // namespace serried

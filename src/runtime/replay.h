@@ -12,7 +12,7 @@ class Replay {
   bool is_possible() const { return is_possible_; }
   void give_up() { is_possible_ = false; }
   void add_temporary(BufferId buffer, int64_t bytes);
-  void add_stage(StageCode::Call call, const Block& block) {
+  void add_stage(CpuCode::Call call, const Block& block) {
     launches_.push_back({std::move(call), block});
   }
 
@@ -22,7 +22,7 @@ class Replay {
 
  private:
   struct Launch {
-    StageCode::Call call;
+    CpuCode::Call call;
     Block block;
   };
 

@@ -31,9 +31,9 @@ int number_of(std::vector<Item>& items, const Item& item) {
 }  // namespace
 
 /// Makes the routine for one key.
-class StageCode::Specialiser {
+class StageVariants::Specialiser {
  public:
-  Specialiser(const StageCode& code, const Key& key) : code_(code) {
+  Specialiser(const StageVariants& code, const Key& key) : code_(code) {
     auto next = key.begin();
     for (const SymbolId symbol : code.inner_sizes_) fixed_[symbol] = *next++;
     for (const BufferId id : code.buffers_) {
@@ -89,15 +89,15 @@ class StageCode::Specialiser {
     return parameter({std::nullopt, old->id});
   }
 
-  const StageCode& code_;
+  const StageVariants& code_;
   std::map<SymbolId, int64_t> fixed_;
   std::map<BufferId, Key> strides_;
   ExprPool sizes_;
   ExprRewriter rewrite_{routine.exprs, std::bind_front(&Specialiser::replacement, this)};
 };
 
-StageCode::StageCode(const Program& program, const Stage& stage, const Backend& backend)
-    : program_(program), stage_(stage), backend_(backend) {
+StageVariants::StageVariants(const Program& program, const Stage& stage)
+    : program_(program), stage_(stage) {
   for (const Expr expr : stage.expressions()) {
     if (expr->kind == ExprKind::Load) number_of(buffers_, expr->id);
   }
@@ -111,8 +111,8 @@ StageCode::StageCode(const Program& program, const Stage& stage, const Backend& 
   inner_sizes_.assign(inner.begin(), inner.end());
 }
 
-StageCode::Key StageCode::key_for(std::span<const int64_t> symbols,
-                                  std::span<const View> views) const {
+StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
+                                          std::span<const View> views) const {
   Key key = map_each(inner_sizes_, [&](SymbolId symbol) {
     return symbols[symbol] >= 0 && symbols[symbol] <= kLargestFixedSize ? symbols[symbol]
                                                                         : kVariable;
@@ -127,7 +127,7 @@ StageCode::Key StageCode::key_for(std::span<const int64_t> symbols,
   return key;
 }
 
-const StageCode::Variant& StageCode::variant_for(Key key) {
+size_t StageVariants::variant_for(Key key, const Compile& compile) {
   auto found = std::ranges::find(variants_, key, &Variant::key);
   if (found == variants_.end() && variants_.size() >= kMostVariants) {
     for (size_t i = 0; i < inner_sizes_.size(); ++i) {
@@ -136,16 +136,18 @@ const StageCode::Variant& StageCode::variant_for(Key key) {
     }
     found = std::ranges::find(variants_, key, &Variant::key);
   }
-  if (found != variants_.end()) return *found;
+  if (found != variants_.end()) return found - variants_.begin();
   Specialiser specialised(*this, key);
-  return variants_.emplace_back(
-      Variant{key, backend_.compile(specialised.routine), specialised.parameters});
+  compile(specialised.routine);
+  variants_.push_back({key, specialised.parameters});
+  return variants_.size() - 1;
 }
 
-StageCode::Call StageCode::prepare(std::span<const int64_t> symbols, std::span<const View> views) {
-  const std::scoped_lock lock(mutex_);
-  const Variant& variant = variant_for(key_for(symbols, views));
-  return {variant.function, buffers_, map_each(variant.parameters, [&](const Parameter& parameter) {
+std::pair<size_t, std::vector<int64_t>> StageVariants::choose(std::span<const int64_t> symbols,
+                                                              std::span<const View> views,
+                                                              const Compile& compile) {
+  const size_t number = variant_for(key_for(symbols, views), compile);
+  return {number, map_each(variants_[number].parameters, [&](const Parameter& parameter) {
             return parameter.buffer ? views[*parameter.buffer].strides[parameter.index]
                                     : symbols[parameter.index];
           })};

@@ -8,18 +8,20 @@
 
 namespace serried {
 
-/// The machine code of one stage. It is made when the stage first runs, for the strides of its
-/// inputs and for small inner sizes; other sizes are arguments, and may change freely.
-class StageCode {
+/// The routines of one stage: for the strides of its inputs and for small inner sizes. Other sizes
+/// are arguments, and may change freely.
+class StageVariants {
  public:
-  StageCode(const Program& program, const Stage& stage, const Backend& backend);
+  StageVariants(const Program& program, const Stage& stage);
 
-  struct Call {
-    StageFunction function;
-    std::span<const BufferId> buffers;  // in the order that the function takes them
-    std::vector<int64_t> arguments;
-  };
-  Call prepare(std::span<const int64_t> symbols, std::span<const View> views);
+  /// In the order that the routines take them.
+  std::span<const BufferId> buffers() const { return buffers_; }
+
+  using Compile = std::function<void(Routine&)>;
+  /// The number of the variant for a call, and its arguments. A new one goes to `compile` first.
+  std::pair<size_t, std::vector<int64_t>> choose(std::span<const int64_t> symbols,
+                                                 std::span<const View> views,
+                                                 const Compile& compile);
 
  private:
   using Key = std::vector<int64_t>;
@@ -34,22 +36,48 @@ class StageCode {
 
   struct Variant {
     Key key;
-    StageFunction function;
     std::vector<Parameter> parameters;
   };
 
   class Specialiser;
 
   Key key_for(std::span<const int64_t> symbols, std::span<const View> views) const;
-  const Variant& variant_for(Key key);
+  size_t variant_for(Key key, const Compile& compile);
 
   const Program& program_;
   const Stage& stage_;
-  const Backend& backend_;
   std::vector<BufferId> buffers_;
   std::vector<SymbolId> inner_sizes_;
-  std::mutex mutex_;
   std::vector<Variant> variants_;
 };
+
+/// The code of one stage. Each variant is made when it first runs.
+template <class Function>
+class StageCode {
+ public:
+  StageCode(const Program& program, const Stage& stage, std::function<Function(Routine&)> compile)
+      : variants_(program, stage), compile_(std::move(compile)) {}
+
+  struct Call {
+    Function function;
+    std::span<const BufferId> buffers;
+    std::vector<int64_t> arguments;
+  };
+
+  Call prepare(std::span<const int64_t> symbols, std::span<const View> views) {
+    const std::scoped_lock lock(mutex_);
+    auto [number, arguments] = variants_.choose(
+        symbols, views, [&](Routine& routine) { functions_.push_back(compile_(routine)); });
+    return {functions_[number], variants_.buffers(), std::move(arguments)};
+  }
+
+ private:
+  std::mutex mutex_;
+  StageVariants variants_;
+  std::function<Function(Routine&)> compile_;
+  std::vector<Function> functions_;
+};
+
+using CpuCode = StageCode<StageFunction>;
 
 }  // namespace serried

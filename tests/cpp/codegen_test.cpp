@@ -67,7 +67,8 @@ TEST_P(EachDType, ExactOperationsAgreeToTheBit) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Codegen, EachDType,
-                         ::testing::Combine(::testing::Values("llvm", "halide"),
+                         ::testing::Combine(::testing::Values("llvm", "halide", "opencl",
+                                                              "cuda_shim"),
                                             ::testing::Range(0, static_cast<int>(DType::F64) + 1)),
                          [](const auto& info) {
                            return fmt::format("{}_{}", std::get<0>(info.param),

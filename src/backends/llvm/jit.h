@@ -9,7 +9,7 @@ namespace serried::cpu {
 /// SERRIED_DEBUG=llvm prints the optimised IR of each, and SERRIED_DEBUG=asm its assembly.
 StageFunction compile_routine(Routine& routine);
 
-inline constexpr Backend kBackend{.name = "llvm", .compile = compile_routine};
+inline const Backend kBackend{.name = "llvm", .compile = compile_routine};
 
 /// How many routines have been compiled in this process.
 int compiled_routines();

@@ -41,6 +41,8 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
     case Algorithm::SearchRight:
       return search_rows(first, views[call.operands[1]], dtype,
                          call.algorithm == Algorithm::SearchRight, result(0).data(), workers);
+    case Algorithm::OrderRows:
+      throw InternalError("the CPU finds distinct rows without ordering them");
     case Algorithm::Distinct: {
       const std::vector<int64_t> examples = rank_distinct(first, dtype, result(0).data(), workers);
       if (call.results[1]) std::ranges::copy(examples, result(1).begin());

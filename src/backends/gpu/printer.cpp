@@ -1,0 +1,266 @@
+#include "backends/gpu/printer.h"
+
+#include <bit>
+#include <map>
+#include <ranges>
+
+#include "backends/gpu/totals.h"
+#include "core/algorithm.h"
+
+namespace serried::gpu {
+namespace {
+
+constexpr int kSharedValues = 2048;  // of eight bytes; every device has room for twice as many
+
+constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
+                              "slots", "first_row", "end_row", "elements"};
+
+std::string is_phase(Phase phase) { return fmt::format("phase == {}", static_cast<int>(phase)); }
+
+class Printer {
+ public:
+  Printer(const Stage& stage, Source& source)
+      : stage_(stage),
+        layout_(stage),
+        out_(source),
+        values_(source),
+        totals_(stage, source, values_) {}
+
+  void print() {
+    declare_parameters();
+    if (!layout_.has_turns) {
+      out_.one_thread_for_each_job();
+      bind_results("job");
+      return values_.write(stage_);
+    }
+    totals_.declare_shared();
+    find_job();
+    find_items();
+    const Totals::Tuple own = totals_.start("own");
+    layout_.is_ordered ? sum_a_run(own) : sum_interleaved(own);
+    const Totals::Tuple total = exchange(own);
+    layout_.is_ordered ? finish_scan(total, own) : finish_reduction(total, own);
+  }
+
+ private:
+  void declare_parameters() {
+    std::map<BufferId, std::pair<DType, bool>> buffers;
+    int symbols = 0;
+    for (const Expr expr : stage_.expressions()) {
+      if (expr->kind == ExprKind::Load) buffers[expr->id] = {expr->dtype, false};
+      if (expr->kind == ExprKind::Symbol) symbols = std::max(symbols, expr->id + 1);
+    }
+    for (const Store& store : stage_.stores) buffers[store.buffer] = {store.value->dtype, true};
+    for (const auto& [id, use] : buffers)
+      out_.buffer(fmt::format("b{}", id), use.first, use.second);
+    if (layout_.has_turns) out_.buffer("partials", DType::I64, true);
+    if (!stage_.checks.empty()) out_.buffer("failed", DType::I64, true);
+    for (const char* name : kNumbers) out_.number(name);
+    for (int id = 0; id < symbols; ++id) out_.number(fmt::format("s{}", id));
+  }
+
+  std::string extent_of(const Level& level) {
+    if (level.kind == LevelKind::Dense) return values_.value(level.end);
+    return level.kind == LevelKind::Outer ? "end_row" : "elements";
+  }
+
+  std::string iterations_of(const std::vector<Level>& levels) {
+    std::string product = "(i64)1";
+    for (const Level& level : levels) product += " * " + extent_of(level);
+    return product;
+  }
+
+  /// Binds the variables of `levels` to the digits of `index`. Where `outer` is given, that takes
+  /// what is left.
+  void bind(const std::vector<Level>& levels, std::string index,
+            std::optional<VariableId> outer = {}) {
+    for (const Level& level : std::views::reverse(levels)) {
+      if (!outer && &level == &levels.front())
+        return out_.line("const i64 v{} = {};", level.variable, index);
+      // Code that would divide by zero never runs, but must compile.
+      const std::string extent = level.end->as_integer() == 0 ? "1" : extent_of(level);
+      out_.line("const i64 v{} = {} % {};", level.variable, index, extent);
+      index += " / " + extent;
+    }
+    if (outer) out_.line("const i64 v{} = {};", *outer, index);
+  }
+
+  /// Sets `row` to the last that starts at or before a position.
+  void search_row(const std::string& position) {
+    values_.block("for (i64 end = end_row; end - row > 1;)", [&] {
+      out_.line("const i64 v{} = row + (end - row) / 2;", kRow);
+      out_.line("if ({0} <= {1}) row = v{2}; else end = v{2};",
+                values_.value(layout_.ragged->begin), position, kRow);
+    });
+  }
+
+  void bind_results(const std::string& index) {
+    bind(layout_.parallel, index);
+    if (layout_.ragged == nullptr || layout_.walks_rows || !stage_.tells_rows_apart()) return;
+    out_.line("i64 row = first_row;");
+    search_row(fmt::format("v{}", kPosition));
+    out_.line("const i64 v{} = row;", kRow);
+  }
+
+  // Threads past the last job take no turn of it, but must reach the barriers.
+  void find_job() {
+    out_.line("const int size = (int)team, teams = {} / size, self = (int)THREAD;", out_.threads());
+    out_.line("const int {};", layout_.turns_are_adjacent
+                                   ? "lane = self % size, place = self / size, apart = 1"
+                                   : "lane = self / teams, place = self % teams, apart = teams");
+    out_.line("bool active = (i64)GROUP * teams + place < jobs;");
+    out_.line("const i64 job = least((i64)GROUP * teams + place, jobs - 1);");
+    out_.line("const i64 width = {}, outer = job / width, inner = job % width;",
+              iterations_of(layout_.parallel));
+    bind_results("inner");
+    out_.line("const i64 depth = {};", iterations_of(layout_.sequential));
+    if (!layout_.walks_rows) return out_.line("i64 first = 0, last = depth;");
+    out_.line("i64 row = first_row;");
+    out_.line("if ({}) row += outer;", is_phase(Phase::Results));
+    values_.block("else", [&] {
+      out_.line("const i64 position = (outer << piece_bits) / greatest(depth, 1);");
+      search_row("position");
+    });
+    out_.line("const i64 v{} = row;", kRow);
+    const std::string begin = values_.value(layout_.ragged->begin);
+    out_.line("i64 first = {} * depth, last = {} * depth;", begin,
+              values_.value(layout_.ragged->end));
+  }
+
+  // A team's items are some turns, the sums of the whole pieces that follow, and the other turns.
+  void find_items() {
+    out_.line(
+        "const i64 length = (i64)1 << piece_bits, first_piece = (first + length - 1) >> "
+        "piece_bits;");
+    out_.line("i64 pieces = greatest((last >> piece_bits) - first_piece, 0);");
+    out_.block(fmt::format("if (!({}))", is_phase(Phase::Results)), [&] {
+      out_.line("active = active && outer >= first_piece && outer < first_piece + pieces;");
+      out_.line("first = outer << piece_bits, last = first + length, pieces = 0;");
+    });
+    out_.line(
+        "const i64 head = (first_piece << piece_bits) - first, skipped = pieces * (length - 1);");
+    out_.line("const i64 items = active ? last - first - skipped : 0;");
+  }
+
+  void take_item(const std::function<void(const Totals::Tuple&)>& piece,
+                 const std::function<void()>& turn) {
+    values_.block("if (item >= head && item < head + pieces)", [&] {
+      out_.line("const i64 slot = (first_piece + item - head) * width + inner;");
+      piece(totals_.partial("slot"));
+    });
+    values_.block("else", [&] {
+      out_.line("const i64 turn = first + item + (item < head ? 0 : skipped);");
+      bind(layout_.sequential, "turn",
+           layout_.walks_rows ? std::optional(kPosition) : std::nullopt);
+      turn();
+    });
+  }
+
+  void sum_interleaved(const Totals::Tuple& own) {
+    const Totals::Tuple lost = totals_.start("lost");
+    const auto add = [&](const Totals::Tuple& item) { totals_.absorb_carefully(own, lost, item); };
+    values_.block("for (i64 item = lane; item < items; item += size)",
+                  [&] { take_item(add, [&] { add(totals_.terms()); }); });
+  }
+
+  /// In order, each thread takes a run of consecutive items.
+  void for_own_run(const std::function<void()>& body) {
+    values_.block(
+        "for (i64 step = lane * each; step < least(lane * each + each, items); ++step)", [&] {
+          out_.line("const i64 item = {};", layout_.is_descending ? "items - 1 - step" : "step");
+          body();
+        });
+  }
+
+  void sum_a_run(const Totals::Tuple& own) {
+    out_.line("const i64 each = (items + size - 1) / size;");
+    const auto add = [&](const Totals::Tuple& item) { totals_.absorb(own, item); };
+    values_.block(fmt::format("if (lane < size - 1 || {})", is_phase(Phase::SumPieces)),
+                  [&] { for_own_run([&] { take_item(add, [&] { add(totals_.terms()); }); }); });
+  }
+
+  /// Gives the total of the lanes before this one: first within its sixteen, and then over the
+  /// sixteens, whose last lanes publish theirs. A reduction needs that only in its last lane.
+  Totals::Tuple exchange(const Totals::Tuple& own) {
+    const Totals::Tuple near = totals_.start("near");
+    Totals::Tuple total = totals_.start("total");
+    const Totals::Tuple other = totals_.shared("self + (k - lane) * apart");
+    const Totals::Tuple mine = totals_.shared("self");
+    totals_.assign(mine, own);
+    out_.line("BARRIER();");
+    out_.line("const bool publishes = lane % 16 == 15, listens = {};",
+              layout_.is_ordered ? "true" : "lane == size - 1");
+    out_.block("if (publishes || listens) for (int k = lane & ~15; k < lane; ++k)",
+               [&] { totals_.absorb(near, other); });
+    out_.block("if (publishes)", [&] {
+      totals_.assign(mine, near);
+      totals_.absorb(mine, own);
+    });
+    out_.line("BARRIER();");
+    out_.block("if (listens) for (int k = 15; k < (lane & ~15); k += 16)",
+               [&] { totals_.absorb(total, other); });
+    totals_.absorb(total, near);
+    return total;
+  }
+
+  void finish_reduction(const Totals::Tuple& total, const Totals::Tuple& own) {
+    out_.line("if (!active || lane < size - 1) return;");
+    totals_.absorb(total, own);
+    out_.block("if (" + is_phase(Phase::SumPieces) + ")", [&] {
+      totals_.assign(totals_.partial("job"), total);
+      out_.line("return;");
+    });
+    totals_.define(total, total);
+    values_.write(stage_);
+  }
+
+  void finish_scan(const Totals::Tuple& before, const Totals::Tuple& own) {
+    out_.line("if (!active) return;");
+    out_.block("if (" + is_phase(Phase::SumPieces) + ")", [&] {
+      totals_.absorb(before, own);
+      out_.block("if (lane == size - 1)", [&] { totals_.assign(totals_.partial("job"), before); });
+      out_.line("return;");
+    });
+    const Totals::Tuple running = totals_.start("running");
+    out_.block("if (" + is_phase(Phase::ScanPieces) + ")",
+               [&] { totals_.assign(running, totals_.partial("job")); });
+    totals_.absorb(running, before);
+    for_own_run([&] {
+      totals_.assign(before, running);
+      take_item(
+          [&](const Totals::Tuple& piece) {
+            totals_.absorb(running, piece);
+            totals_.assign(piece, before);
+          },
+          [&] {
+            totals_.absorb(running, totals_.terms());
+            totals_.define(before, running);
+            values_.write(stage_);
+          });
+    });
+  }
+
+  const Stage& stage_;
+  Layout layout_;
+  Source& out_;
+  Expressions values_;
+  Totals totals_;
+};
+
+}  // namespace
+
+Source print_stage(const Stage& stage, int most_threads) {
+  const unsigned with_room = kSharedValues / std::max(Totals::members_in(stage), 1);
+  Source source(std::min(most_threads, static_cast<int>(std::bit_floor(with_room))));
+  Printer(stage, source).print();
+  return source;
+}
+
+std::vector<int64_t> numbers_for(const Plan& plan, const Launch& launch, Rows rows,
+                                 const std::vector<int64_t>& symbols) {
+  return concatenated({static_cast<int>(launch.phase), launch.jobs, launch.team, plan.piece_bits,
+                       plan.pieces, rows.begin, rows.end, rows.elements},
+                      symbols);
+}
+
+}  // namespace serried::gpu

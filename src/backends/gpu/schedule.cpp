@@ -1,0 +1,84 @@
+#include "backends/gpu/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "core/polynomial.h"
+#include "loops/interpreter.h"
+
+namespace serried::gpu {
+namespace {
+
+constexpr int64_t kWarp = 32;             // threads whose accesses can be coalesced
+constexpr int64_t kBusyThreads = 131072;  // with fewer, a large device is partly idle
+constexpr int64_t kLeastTurns = 4;        // for each thread of a team
+constexpr int64_t kShortestPiece = 256;
+constexpr int kNoPieces = 62;
+
+int64_t power_below(int64_t x) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
+}
+int64_t power_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
+
+int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
+                      std::span<const int64_t> symbols) {
+  int64_t count = 1;
+  for (const Level& level : levels) {
+    count = checked_mul(count, level.kind == LevelKind::Dense   ? evaluate_size(level.end, symbols)
+                               : level.kind == LevelKind::Outer ? rows.end
+                                                                : rows.elements);
+  }
+  return count;
+}
+
+}  // namespace
+
+Layout::Layout(const Stage& stage)
+    : ragged(stage.find(LevelKind::Ragged)),
+      walks_rows(ragged != nullptr && ragged->role != Role::Parallel),
+      has_turns(stage.has(Role::Reduced) || stage.has(Role::Ordered)),
+      turns_are_adjacent(has_turns && stage.levels.back().role != Role::Parallel),
+      is_ordered(stage.has(Role::Ordered)),
+      is_descending(std::ranges::any_of(stage.levels, &Level::descending)),
+      is_serial(std::ranges::any_of(stage.stores,
+                                    [](const Store& store) { return store.combine.has_value(); })) {
+  for (const Level& level : stage.levels) {
+    if (level.kind == LevelKind::Outer && ragged != nullptr) continue;
+    if (level.kind == LevelKind::Ragged && walks_rows) continue;
+    (level.role == Role::Parallel ? parallel : sequential).push_back(level);
+  }
+}
+
+Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> symbols, int threads) {
+  const int64_t row_count = layout.walks_rows ? rows.end - rows.begin : 1;
+  const int64_t width = iterations_of(layout.parallel, rows, symbols);
+  const int64_t results = checked_mul(row_count, width);
+  if (results == 0) return {{}, kNoPieces};
+  if (!layout.has_turns || layout.is_serial) return {{{Phase::Results, results, 1}}, kNoPieces};
+
+  const auto team_for = [&](int64_t jobs, int64_t turns) {
+    const int64_t wanted =
+        std::max(power_above(kBusyThreads / jobs), layout.turns_are_adjacent ? kWarp : 1);
+    // Results that are adjacent in memory stay on adjacent threads.
+    const int64_t abreast = layout.turns_are_adjacent ? 1 : power_below(std::min(width, kWarp));
+    return std::min({wanted, power_below(turns / kLeastTurns), power_below(threads / abreast)});
+  };
+  const int64_t turns = checked_mul(layout.walks_rows ? rows.elements : 1,
+                                    iterations_of(layout.sequential, rows, symbols));
+  const Launch whole{Phase::Results, results, team_for(results, turns / row_count)};
+  // With this length, a team has about as many sums of pieces to take as turns.
+  const int64_t length =
+      power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(turns))));
+  const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kBusyThreads;
+  if (turns < std::max(2 * length, 4 * kLeastTurns * whole.team) || keeps_device_busy)
+    return {{whole}, kNoPieces};
+
+  const int64_t pieces = turns / length * width;
+  const int64_t team = team_for(pieces, length);
+  Plan plan{{{Phase::SumPieces, pieces, team}, whole}, std::countr_zero<uint64_t>(length), pieces};
+  if (layout.is_ordered) plan.launches.push_back({Phase::ScanPieces, pieces, team});
+  return plan;
+}
+
+}  // namespace serried::gpu
