@@ -6,6 +6,9 @@ PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
+# Without its bytecode, each import of PyTorch takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv
 # Clang warns about the insides of the std::stable_sort of libstdc++ 12.
@@ -67,11 +70,10 @@ build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)
 	    -Cbuild-dir=build/cmake -Ccmake.define.SERRIED_BUILD_TESTS=ON -Cinstall.strip=false
 	@touch $@
 
-# Version 22 is the first to skip system headers, which makes it three times as fast.
 tidy: $(TIDY_STAMPS)
 
 # A file is checked again when it or a header that it includes has changed, as then its object has.
 .SECONDEXPANSION:
 build/tidy/%.ok: % .clang-tidy $$(wildcard build/cmake/CMakeFiles/*/$$*.o)
-	@clang-tidy-22 --quiet -p build/cmake --extra-arg=-fno-caret-diagnostics $<
+	@tools/tidy.sh $<
 	@mkdir -p $(@D) && touch $@
