@@ -12,17 +12,19 @@ std::atomic<int> generation = 0;
 void Signature::add(const Tensor& x) {
   const TensorState& state = x.state();
   append_sizes(x, sizes);
-  key.insert(key.end(),
-             {static_cast<int>(state.dtype), static_cast<int>(state.device),
-              state.is_number ? -1 : count_of(state.view.shape), count_of(state.offsets)});
+  for (const int part :
+       {static_cast<int>(state.dtype), static_cast<int>(state.device),
+        state.is_number ? -1 : count_of(state.view.shape), count_of(state.offsets)})
+    key.push_back(part);
   for (const Tensor& offsets : state.offsets)
     key.push_back(static_cast<int>(offsets.state().dtype));
 }
 
 Staged* StageCache::find(std::span<const Tensor> arguments, const Signature& signature) {
   const std::scoped_lock lock(mutex_);
-  for (auto [entry, end] = staged_.equal_range(signature.key); entry != end; ++entry) {
-    const auto& [made_in, staged] = entry->second;
+  const auto traces = staged_.find(signature.key);
+  if (traces == staged_.end()) return nullptr;
+  for (const auto& [made_in, staged] : traces->second) {
     if (made_in == generation && staged->accepts(arguments, signature.sizes)) return staged.get();
   }
   return nullptr;
@@ -34,7 +36,7 @@ Staged& StageCache::find_or_add(std::span<const Tensor> arguments, const Signatu
   const int made_in = generation;
   std::unique_ptr<Staged> staged = stager();
   const std::scoped_lock lock(mutex_);
-  return *staged_.emplace(signature.key, std::pair(made_in, std::move(staged)))->second.second;
+  return *staged_[signature.key].emplace_back(made_in, std::move(staged)).second;
 }
 
 Tensors StageCache::call(std::span<const Tensor> arguments, const Stager& stager, Staged** used) {

@@ -30,7 +30,7 @@ class StageCache {
   Staged* find(std::span<const Tensor> arguments, const Signature& signature);
 
   std::mutex mutex_;
-  std::multimap<std::vector<int64_t>, std::pair<int, std::unique_ptr<Staged>>>
+  std::map<std::vector<int64_t>, std::vector<std::pair<int, std::unique_ptr<Staged>>>>
       staged_;  // each with its generation
 };
 

@@ -19,7 +19,7 @@ std::vector<int64_t> evaluated(const Shape& shape, std::span<const int64_t> symb
 
 void append_strides(const Tensor& x, std::vector<int64_t>& layout) {
   const TensorState& state = x.state();
-  layout.insert(layout.end(), state.view.strides.begin(), state.view.strides.end());
+  for (const int64_t stride : state.view.strides) layout.push_back(stride);
   for (const Tensor& offsets : state.offsets) append_strides(offsets, layout);
 }
 
@@ -37,6 +37,7 @@ struct Staged::Shortcut {
   Replay replay{};
   std::vector<Export> exports{};
   std::vector<int64_t> output_sizes{};
+  bool exports_are_results = false;
 };
 
 Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(std::move(trace)) {
@@ -193,6 +194,7 @@ std::optional<Tensors> Staged::run_again(std::span<const Tensor> arguments,
     addresses[buffer] = exported.emplace_back(allocate_tensor(dtype, shape)).state().view.data;
   }
   if (!shortcut->replay.run(addresses)) return std::nullopt;
+  if (shortcut->exports_are_results) return exported;
   const auto held = [&](BufferId buffer) -> const Tensor& {
     const auto found = std::ranges::find(shortcut->exports, buffer, &Shortcut::Export::buffer);
     if (found != shortcut->exports.end()) return exported[found - shortcut->exports.begin()];
@@ -229,6 +231,10 @@ Tensors Staged::run(std::span<const Tensor> arguments, std::span<const int64_t> 
       if (buffer.home == Home::Exported)
         shortcut.exports.push_back({id, buffer.dtype, evaluated(buffer.host_shape, values)});
     }
+    shortcut.exports_are_results = std::ranges::equal(
+        results, shortcut.exports, [&](const Tensor& result, const Shortcut::Export& exported) {
+          return &result.state() == &host[exported.buffer][0].state();
+        });
     const std::scoped_lock lock(mutex_);
     shortcuts_.push_front(std::make_shared<const Shortcut>(std::move(shortcut)));
     if (shortcuts_.size() > kMostShortcuts) shortcuts_.pop_back();

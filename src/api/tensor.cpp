@@ -43,11 +43,12 @@ Tensor number_of(const Dim& size) {
 Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape) {
   const int64_t bytes = checked_mul(element_count(shape), bytes_of(dtype));
   // A plain allocation is much faster than an aligned one.
-  const auto owner = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
+  auto owner = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
   std::byte* const data = owner.get() + (-std::bit_cast<intptr_t>(owner.get()) & (kCacheLine - 1));
   prefer_large_pages(data, bytes);
   std::vector<int64_t> strides = dense_strides(shape);
-  return make_tensor({dtype, Device::Cpu, {data, std::move(shape), std::move(strides)}, owner});
+  return make_tensor(
+      {dtype, Device::Cpu, {data, std::move(shape), std::move(strides)}, std::move(owner)});
 }
 
 Tensor with_offsets(const Tensor& values, Tensors offsets) {

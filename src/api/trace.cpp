@@ -33,7 +33,7 @@ void append_sizes(const Tensor& x, std::vector<int64_t>& sizes) {
     throw Error(
         "a tensor has left the function in which it was traced; return it from there instead");
   for (const Tensor& offsets : state.offsets) sizes.push_back(offsets.state().view.shape[0] - 1);
-  sizes.insert(sizes.end(), state.view.shape.begin(), state.view.shape.end());
+  for (const int64_t extent : state.view.shape) sizes.push_back(extent);
 }
 
 bool are_one(const Tensor& a, const Tensor& b) {
