@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from nvrtc import assert_compiles
 from operator_table import TABLE
 from plain_data import assert_same, in_rows, innermost
 
@@ -23,6 +24,14 @@ ROW_LENGTHS = {
     "at the ends of pieces": [256, 0, 255, 1, 512, 257, 1023, 0, 1024],
     "one long": [3, 0, 20_011, 2, 0],
 }
+
+
+@pytest.fixture(autouse=True)
+def _cuda_text_also_compiles_for_real_devices(monkeypatch, tmp_path):
+    monkeypatch.setenv("SERRIED_SHIM_FOLDER", str(tmp_path))
+    yield
+    for kernel in tmp_path.glob("*.cu"):
+        assert_compiles(kernel.read_text())
 
 
 def whole_numbers(*shape, dtype=np.float32):

@@ -344,3 +344,14 @@ def test_changing_widths_stop_making_new_code():
         x = torch.randn(50, width)
         torch.testing.assert_close(run(x), x.erf().sum(0))
     assert _core.compiled_routines() == before
+
+
+def test_four_users_of_llvm_take_turns_in_one_process():
+    x = torch.randn(300, 7)
+    for power in (2, 3):
+        engines = [
+            torch.compile(torch.pow, backend="serried", options={"codegen": codegen})
+            for codegen in ("llvm", "halide", "opencl")
+        ]
+        for engine in [*engines, torch.compile(torch.pow, backend="inductor")]:
+            torch.testing.assert_close(engine(x, power), x**power)
