@@ -193,9 +193,13 @@ Tensors CustomOperator::operator()(const Tensors& arguments, Location where) con
   };
   if (Trace::current() != nullptr) return traced(arguments, locate(where));
   try {
-    return definition_->eager_calls.call(arguments, [&] {
-      return stage([&](const Tensors& operands) { return traced(operands, ""); }, arguments);
-    });
+    return definition_->eager_calls
+        .call(arguments,
+              [&] {
+                return stage([&](const Tensors& operands) { return traced(operands, ""); },
+                             arguments);
+              })
+        .results;
   } catch (const Error&) {
     rethrow_at(where);
   }

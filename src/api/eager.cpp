@@ -153,12 +153,17 @@ Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location
                       Device device) try {
   // Never destroyed: other threads may still be using it when the process exits.
   static auto* const cache = new StageCache;
-  Signature signature{{std::bit_cast<int64_t>(&op), static_cast<int>(device)}, {}};
   Tensors tensors;
-  for (const Given& argument : arguments) describe(argument, signature, tensors);
-  if (device_of(tensors) == Device::Meta) device = Device::Meta;
-  return cache->find_or_add(tensors, signature, [&] { return staged_alone(op, arguments, device); })
-      .run(tensors, signature.sizes);
+  const auto describe_all = [&](Signature& signature) {
+    signature.key.push_back(std::bit_cast<int64_t>(&op));
+    signature.key.push_back(static_cast<int>(device));
+    for (const Given& argument : arguments) describe(argument, signature, tensors);
+    return std::span<const Tensor>(tensors);
+  };
+  const auto stager = [&] {
+    return staged_alone(op, arguments, device_of(tensors) == Device::Meta ? Device::Meta : device);
+  };
+  return cache->call(std::cref(describe_all), std::cref(stager)).results;
 } catch (const Error&) {
   rethrow_at(where);
 }

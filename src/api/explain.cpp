@@ -127,7 +127,7 @@ Explanation explain(const Function& f, const Tensors& arguments) {
   // With no data, a size that depends on it is a guess.
   std::vector<int64_t> symbols = program.hints;
   for (size_t i = 0; i < sizes.size(); ++i) symbols[trace.given[i]] = sizes[i];
-  if (trace.device != Device::Meta) staged->run(arguments, sizes, &symbols);
+  if (staged->has_data()) symbols = staged->run(arguments, sizes).symbols;
 
   Explanation explanation;
   Picture picture(program, symbols);

@@ -1,31 +1,67 @@
 #include "api/stage_cache.h"
 
 #include <atomic>
+#include <unordered_map>
 
 namespace serried {
 namespace {
 
-std::atomic<int> generation = 0;
+std::atomic<int64_t> caches = 0;
+std::atomic<int64_t> generation = 0;
+
+/// The shortcuts of one thread, for all functions. So a small call takes no lock.
+class Shortcuts {
+ public:
+  /// Of the call at hand. It keeps its room from call to call.
+  Signature signature;
+
+  StageCache::Outcome take(std::span<const Tensor> arguments, bool only_if_brief) const {
+    StageCache::Outcome outcome;
+    const auto found = known_.find(signature);
+    if (found == known_.end()) return outcome;
+    const auto& [staged, shortcut] = found->second;
+    if (only_if_brief && !shortcut.replay().is_brief()) return outcome;
+    if (staged->shares_offsets_as_traced(arguments) && shortcut.run(arguments, outcome.results))
+      outcome.used = staged;
+    return outcome;
+  }
+
+  void add(Signature of_call, Staged& staged, Shortcut shortcut) {
+    weight_ += shortcut.replay().launches() + 1;
+    if (weight_ > kMostWeight) {
+      known_.clear();
+      weight_ = 0;
+    }
+    known_.insert_or_assign(std::move(of_call), std::pair(&staged, std::move(shortcut)));
+  }
+
+ private:
+  static constexpr size_t kMostWeight = 8192;  // a few megabytes
+
+  std::unordered_map<Signature, std::pair<Staged*, Shortcut>, Signature::Hash> known_;
+  size_t weight_ = 0;
+};
+
+thread_local Shortcuts shortcuts_of_thread;
 
 }  // namespace
 
-void Signature::add(const Tensor& x) {
-  const TensorState& state = x.state();
-  append_sizes(x, sizes);
-  for (const int part :
-       {static_cast<int>(state.dtype), static_cast<int>(state.device),
-        state.is_number ? -1 : count_of(state.view.shape), count_of(state.offsets)})
-    key.push_back(part);
-  for (const Tensor& offsets : state.offsets)
-    key.push_back(static_cast<int>(offsets.state().dtype));
+StageCache::StageCache() : id_(caches++) {}
+
+void StageCache::start(Signature& signature) const {
+  signature.key.resize(2);
+  signature.key[0] = id_;
+  signature.key[1] = generation;
+  signature.sizes.clear();
+  signature.strides.clear();
 }
 
 Staged* StageCache::find(std::span<const Tensor> arguments, const Signature& signature) {
   const std::scoped_lock lock(mutex_);
   const auto traces = staged_.find(signature.key);
   if (traces == staged_.end()) return nullptr;
-  for (const auto& [made_in, staged] : traces->second) {
-    if (made_in == generation && staged->accepts(arguments, signature.sizes)) return staged.get();
+  for (const auto& staged : traces->second) {
+    if (staged->accepts(arguments, signature.sizes)) return staged.get();
   }
   return nullptr;
 }
@@ -33,24 +69,40 @@ Staged* StageCache::find(std::span<const Tensor> arguments, const Signature& sig
 Staged& StageCache::find_or_add(std::span<const Tensor> arguments, const Signature& signature,
                                 const Stager& stager) {
   if (Staged* known = find(arguments, signature)) return *known;
-  const int made_in = generation;
   std::unique_ptr<Staged> staged = stager();
   const std::scoped_lock lock(mutex_);
-  return *staged_[signature.key].emplace_back(made_in, std::move(staged)).second;
+  return *staged_[signature.key].emplace_back(std::move(staged));
 }
 
-Tensors StageCache::call(std::span<const Tensor> arguments, const Stager& stager, Staged** used) {
-  // Taken out while it is in use, as tracing may come here again.
-  thread_local Signature spare;
-  Signature signature = std::move(spare);
-  signature.key.clear();
-  signature.sizes.clear();
-  for (const Tensor& argument : arguments) signature.add(argument);
-  Staged& staged = find_or_add(arguments, signature, stager);
-  if (used != nullptr) *used = &staged;
-  Tensors results = staged.run(arguments, signature.sizes);
-  spare = std::move(signature);
-  return results;
+StageCache::Outcome StageCache::call(const Describer& describe, const Stager& stager) {
+  Shortcuts& shortcuts = shortcuts_of_thread;
+  start(shortcuts.signature);
+  const std::span<const Tensor> arguments = describe(shortcuts.signature);
+  Outcome outcome = shortcuts.take(arguments, false);
+  if (outcome.used != nullptr) return outcome;
+
+  // A copy, as tracing or a kernel of the user's may come here again.
+  Signature signature = shortcuts.signature;
+  outcome.used = &find_or_add(arguments, signature, stager);
+  Staged::Run run = outcome.used->run(arguments, signature.sizes);
+  outcome.results = std::move(run.results);
+  if (run.shortcut) shortcuts.add(std::move(signature), *outcome.used, std::move(*run.shortcut));
+  return outcome;
+}
+
+StageCache::Outcome StageCache::call(std::span<const Tensor> arguments, const Stager& stager) {
+  const auto describe = [&](Signature& signature) {
+    for (const Tensor& argument : arguments) signature.add(argument);
+    return arguments;
+  };
+  return call(describe, stager);
+}
+
+StageCache::Outcome StageCache::call_if_brief(std::span<const Tensor> arguments) const {
+  Shortcuts& shortcuts = shortcuts_of_thread;
+  start(shortcuts.signature);
+  for (const Tensor& argument : arguments) shortcuts.signature.add(argument);
+  return shortcuts.take(arguments, true);
 }
 
 void StageCache::invalidate_all() { ++generation; }

@@ -2,7 +2,8 @@
 
 #include <mutex>
 
-#include "api/trace.h"
+#include "api/shortcut.h"
+#include "api/signature.h"
 #include "runtime/executable.h"
 
 namespace serried {
@@ -16,10 +17,17 @@ class Staged {
   bool accepts(std::span<const Tensor> arguments, std::span<const int64_t> sizes) const;
   /// Throws Error if the sizes do not suit it.
   void enforce(std::span<const int64_t> sizes) const;
-  /// May be called from any thread. If `symbols` is given, it gets the value of each.
-  Tensors run(std::span<const Tensor> arguments, std::span<const int64_t> sizes,
-              std::vector<int64_t>* symbols = nullptr);
+  bool shares_offsets_as_traced(std::span<const Tensor> arguments) const;
 
+  struct Run {
+    Tensors results;
+    std::vector<int64_t> symbols{};
+    std::optional<Shortcut> shortcut{};
+  };
+  /// May be called from any thread.
+  Run run(std::span<const Tensor> arguments, std::span<const int64_t> sizes);
+
+  bool has_data() const { return has_data_; }
   Trace& trace() const { return *trace_; }
   const std::vector<Requirement>& guards() const { return guards_; }
   std::vector<Spec> specs() const;
@@ -37,19 +45,13 @@ class Staged {
     int depth;
     bool is_number;
   };
-  struct Shortcut;
 
   Executable& executable();
   std::span<const int64_t> symbols_for(std::span<const int64_t> sizes) const;
-  const Tensor& input_for(const Trace::Source& source, std::span<const Tensor> arguments) const;
   [[noreturn]] void reject_unknown(size_t part, int axis, std::span<const int64_t> symbols) const;
   Tensors on_meta(std::span<const int64_t> sizes) const;
-  std::optional<Tensors> run_again(std::span<const Tensor> arguments,
-                                   const std::vector<int64_t>& layout);
   /// `next` gives the offsets of each level of a result, and then its values.
   Tensors assembled(const std::function<Tensor(size_t)>& next) const;
-  Tensors viewed(const std::function<const Tensor&(BufferId)>& held,
-                 std::span<const int64_t> output_sizes);
 
   std::shared_ptr<Trace> trace_;
   std::vector<Trace::Source> sources_;
@@ -63,8 +65,6 @@ class Staged {
 
   std::once_flag is_compiled_;
   std::optional<Executable> executable_;
-  std::mutex mutex_;
-  std::deque<std::shared_ptr<const Shortcut>> shortcuts_;
 };
 
 /// The meta device, if any of them is on it.
@@ -72,6 +72,5 @@ Device device_of(std::span<const Tensor> tensors);
 
 /// Traces `body` on arguments like these.
 std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments);
-std::vector<int64_t> sizes_of(std::span<const Tensor> tensors);
 
 }  // namespace serried

@@ -41,11 +41,9 @@ Tensor number_of(const Dim& size) {
 }  // namespace
 
 Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape) {
-  const int64_t bytes = checked_mul(element_count(shape), bytes_of(dtype));
-  // A plain allocation is much faster than an aligned one.
-  auto owner = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
-  std::byte* const data = owner.get() + (-std::bit_cast<intptr_t>(owner.get()) & (kCacheLine - 1));
-  prefer_large_pages(data, bytes);
+  std::shared_ptr<const void> owner;
+  std::byte* const data =
+      allocate_shared_bytes(checked_mul(element_count(shape), bytes_of(dtype)), owner);
   std::vector<int64_t> strides = dense_strides(shape);
   return make_tensor(
       {dtype, Device::Cpu, {data, std::move(shape), std::move(strides)}, std::move(owner)});

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "api/signature.h"
 #include "graph/ranges.h"
 #include "ops/boundary.h"
 #include "ops/creation.h"
@@ -19,22 +20,7 @@ std::vector<DType> offset_dtypes(const Tensor& x) {
   return map_each(x.state().offsets, &Tensor::dtype);
 }
 
-std::vector<int64_t> sizes_of(const Tensor& x) {
-  std::vector<int64_t> sizes;
-  append_sizes(x, sizes);
-  return sizes;
-}
-
 }  // namespace
-
-void append_sizes(const Tensor& x, std::vector<int64_t>& sizes) {
-  const TensorState& state = x.state();
-  if (state.traced)
-    throw Error(
-        "a tensor has left the function in which it was traced; return it from there instead");
-  for (const Tensor& offsets : state.offsets) sizes.push_back(offsets.state().view.shape[0] - 1);
-  for (const int64_t extent : state.view.shape) sizes.push_back(extent);
-}
 
 bool are_one(const Tensor& a, const Tensor& b) {
   const View& first = a.state().view;
@@ -59,7 +45,7 @@ Size Trace::add_size(std::optional<int64_t> now, int64_t hint, std::string name)
 
 Tensor Trace::add_argument(const Tensor& like) {
   Shape sizes;
-  for (const int64_t size : sizes_of(like)) {
+  for (const int64_t size : sizes_of({&like, 1})) {
     const int axis = count_of(sizes);
     const int64_t least = axis == 0 ? kLeastRows : axis <= like.ragged_rank() ? kLeastElements : 0;
     sizes.push_back(add_size(size, std::max(size, least), fmt::format("n{}", given.size())));
@@ -122,7 +108,7 @@ Array Trace::add_inputs(Source source, DType dtype, const std::vector<DType>& of
 Array Trace::array_of(const Tensor& x) {
   const TensorState& state = x.state();
   if (state.trace.get() == this) return *state.traced;
-  const std::vector<int64_t> sizes = sizes_of(x);
+  const std::vector<int64_t> sizes = sizes_of({&x, 1});
   if (state.is_number)
     return {constant(graph, Scalar::load(state.dtype, state.view.data)), {}, true};
   if (const auto known = captured_.find(&state); known != captured_.end()) return known->second;

@@ -17,6 +17,11 @@ class Trace : public std::enable_shared_from_this<Trace> {
     int argument;  // or kCaptured
     int level;     // whose offsets it is, or kValues
     std::optional<Tensor> captured{};
+
+    const Tensor& among(std::span<const Tensor> arguments) const {
+      const Tensor& whole = captured ? *captured : arguments[argument];
+      return level == kValues ? whole : whole.state().offsets[level];
+    }
   };
   static constexpr int kCaptured = -1;
   static constexpr int kValues = -1;
@@ -100,8 +105,5 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
 /// Whether two tensors are one view of the same memory.
 bool are_one(const Tensor& a, const Tensor& b);
-
-/// The number of rows of each level, and then the shape of the values.
-void append_sizes(const Tensor& x, std::vector<int64_t>& sizes);
 
 }  // namespace serried

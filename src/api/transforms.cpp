@@ -87,7 +87,7 @@ Function always_traced(Function body) {
   return [body = std::move(body)](const Tensors& arguments) {
     return Trace::current() != nullptr
                ? body(arguments)
-               : stage(body, arguments)->run(arguments, sizes_of(arguments));
+               : stage(body, arguments)->run(arguments, sizes_of(arguments)).results;
   };
 }
 
@@ -128,7 +128,7 @@ Function compile(Function f, const std::string& codegen) {
   return [f = std::move(f), cache = std::make_shared<StageCache>()](const Tensors& arguments) {
     return Trace::current() != nullptr
                ? f(arguments)
-               : cache->call(arguments, [&] { return stage(f, arguments); });
+               : cache->call(arguments, [&] { return stage(f, arguments); }).results;
   };
 }
 
@@ -160,7 +160,7 @@ std::pair<Tensors, Function> vjp(const Function& f, const Tensors& arguments) {
   std::optional<Differentiated> call;
   const auto forward = stage(
       [&](const Tensors& traced) { return call.emplace(f, traced, all).results(); }, arguments);
-  const Tensors results = forward->run(arguments, sizes_of(arguments));
+  const Tensors results = forward->run(arguments, sizes_of(arguments)).results;
   Trace& trace = forward->trace();
   const Trace::Scope scope(&trace);
   const auto backward = std::make_shared<Staged>(trace.shared_from_this(),
@@ -177,7 +177,7 @@ std::pair<Tensors, Function> vjp(const Function& f, const Tensors& arguments) {
               throw Error("vjp: a cotangent is on another device than the arguments");
             const std::vector<int64_t> sizes = sizes_of(inputs);
             backward->enforce(sizes);
-            return backward->run(inputs, sizes);
+            return backward->run(inputs, sizes).results;
           }};
 }
 

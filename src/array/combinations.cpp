@@ -1,10 +1,8 @@
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/algorithms.h"
+#include "array/subsets.h"
 #include "ops/checks.h"
 #include "ops/creation.h"
-#include "ops/gathers.h"
-#include "ops/reductions.h"
 #include "ops/segments.h"
 #include "ops/views.h"
 
@@ -16,9 +14,7 @@ namespace {
 
 using OptionalSize = std::optional<Size>;
 
-constexpr int kLargestTuple = 8;
 constexpr double kTypicalLength = 8;
-constexpr double kMostTuples = 0x1p40;  // of a row
 
 Value choose(Value n, int k) {
   Value count = n;
@@ -32,41 +28,6 @@ Value counted(Value exact, Value rough, const Rows& rows) {
   check(fits, {"row {}, of {} elements, has too many tuples",
                {iota(exact.graph(), exact.shape(), 0), rows.lengths()}});
   return where(fits, exact, 0);
-}
-
-Size greatest(Value counts, double guess) {
-  return measured(maximum(reduce(counts, ScalarOp::Max, {0}), 0), guess);
-}
-
-/// For each member, greatest first, its value in each of the first `count` subsets in colexical
-/// order. That order is the same for rows of any length, so one table serves them all.
-Values first_subsets(Graph& graph, const Size& count, const Size& longest, int k) {
-  Values members;
-  Value rest = iota(graph, {count}, 0);
-  for (; k > 1; --k) {
-    const Value firsts = choose(iota(graph, {longest}, 0), k);
-    members.push_back(dense(graph, "searchsorted", firsts, rest, true, std::nullopt) - 1);
-    rest = rest - choose(members.back(), k);
-  }
-  members.push_back(rest);
-  return members;
-}
-
-/// The members, greatest first, of the subsets that have these ranks in colexical order.
-Values subsets_ranked(Value ranks, int k, Value counts, const Rows& old) {
-  if (k == 1) return {ranks};
-  if (k == 2) {
-    // Exact, for no more than kMostTuples.
-    const Value greater =
-        cast((real<ScalarOp::Sqrt>(cast(ranks, DType::F64) * 8 + 1) + 1) * 0.5, DType::I32);
-    const Value wide = cast(greater, DType::I64);
-    return {wide, ranks - binary(ScalarOp::ShiftRight, wide * (wide - 1), 1)};
-  }
-  const Values table =
-      first_subsets(ranks.graph(), greatest(counts, kTypicalLength * kTypicalLength),
-                    greatest(old.lengths(), kTypicalLength), k);
-  return map_each(table,
-                  [&](Value member) { return gather(member, rows_at(member.shape(), ranks)); });
 }
 
 /// The tuples that there are if one row has all elements.
@@ -98,7 +59,7 @@ Arrays combinations(const Array& x, int k, int axis, const OptionalSize& total) 
   const Value last = spread_rows(old.starts() + old.lengths() - 1, rows);
 
   const auto levels = concatenated(first_n(x.levels, axis - 1), {rows});
-  return map_each(subsets_ranked(from_end, k, counts, old), [&](Value member) {
+  return map_each(subsets_ranked(from_end, k), [&](Value member) {
     return take_rows(x.inner(axis), last - member).under(levels);
   });
 }

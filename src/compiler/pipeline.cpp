@@ -10,6 +10,7 @@
 #include "compiler/remove_dead_stores.h"
 #include "compiler/shrink_buffers.h"
 #include "compiler/split_reductions.h"
+#include "compiler/spread_row_values.h"
 #include "core/debug.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
@@ -54,6 +55,7 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   run("remove_dead_stores", remove_dead_stores);
   if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
+  if (capabilities.runs_blocks) run("spread_row_values", spread_row_values);
   return program;
 }
 

@@ -32,10 +32,14 @@ nb::object call_cached(StageCache& cache, const nb::tuple& given, nb::handle bod
     if (tensor == nullptr) return nb::none();
     arguments.push_back(*tensor);
   }
-  Staged* used = nullptr;
-  const Tensors results = unlocked([&] {
-    return cache.call(arguments, [&] { return staged_with_nesting(body, arguments); }, &used);
-  });
+  // To let go of the interpreter's lock can take longer than a call.
+  StageCache::Outcome outcome = cache.call_if_brief(arguments);
+  if (outcome.used == nullptr) {
+    outcome = unlocked([&] {
+      return cache.call(arguments, [&] { return staged_with_nesting(body, arguments); });
+    });
+  }
+  const auto& [results, used] = outcome;
   const auto& nesting = *static_cast<nb::object*>(used->note.get());
   return nesting.is_none() ? to_python(results[0]) : nb::make_tuple(to_python(results), nesting);
 }

@@ -33,8 +33,10 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     : rows_(kernel.rows.evaluate(symbols)), row_work_(kLeastWork), element_work_(kLeastWork) {
   bool rows_are_innermost = false;
   for (const Stage& stage : kernel.stages) {
-    if (stage.find(LevelKind::Outer) == nullptr) continue;  // it runs once for each block
-
+    if (stage.find(LevelKind::Outer) == nullptr) {
+      block_work_ = std::max(block_work_, dense_work(stage, symbols));
+      continue;
+    }
     int64_t& work = stage.find(LevelKind::Ragged) != nullptr ? element_work_ : row_work_;
     work = std::max(work, dense_work(stage, symbols));
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
@@ -53,6 +55,10 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     rows_per_block_ = divide_up(rows_per_block_, kVectorRows) * kVectorRows;
   }
   count_ = divide_up(rows_, rows_per_block_);
+}
+
+int64_t Blocks::work() const {
+  return (bounds_ != nullptr ? work_before(rows_) : rows_ * row_work_) + block_work_;
 }
 
 int64_t Blocks::work_before(int64_t row) const {

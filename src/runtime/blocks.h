@@ -11,6 +11,8 @@ class Blocks {
   Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span<const View> views);
 
   int64_t count() const { return count_; }
+  /// Of all blocks, in values. A wide row or element counts for no more than a block.
+  int64_t work() const;
   /// The first and the last block take in the margins of a partition, if it may have any.
   Block operator[](int64_t number) const;
   /// The same block for a stage that runs only on real rows.
@@ -31,6 +33,7 @@ class Blocks {
   int64_t rows_;
   int64_t count_ = 1;
   int64_t rows_per_block_ = 1;
+  int64_t block_work_ = 0;  // of stages that run once for each block
 
   // For a kernel with a partition.
   const int64_t* bounds_ = nullptr;

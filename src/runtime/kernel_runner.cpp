@@ -142,6 +142,7 @@ void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols
   const bool has_margins = kernel_.partition && !kernel_.partition->covers;
   if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
   if (blocks.count() == 0) return;
+  replay.add_work(blocks.work());
   for (CpuCode& code : code_) replay.add_stage(code.prepare(symbols, views), blocks[0]);
 }
 

@@ -19,4 +19,14 @@ Memory allocate_bytes(int64_t bytes) {
   return memory;
 }
 
+std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& owner) {
+  // A plain allocation is much faster than an aligned one.
+  auto memory = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
+  std::byte* const data =
+      memory.get() + (-std::bit_cast<intptr_t>(memory.get()) & (kCacheLine - 1));
+  prefer_large_pages(data, bytes);
+  owner = std::move(memory);
+  return data;
+}
+
 }  // namespace serried

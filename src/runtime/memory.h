@@ -24,6 +24,8 @@ void prefer_large_pages(std::byte* data, int64_t bytes);
 
 /// Uninitialised, and aligned to a cache line.
 Memory allocate_bytes(int64_t bytes);
+/// The same, for as long as `owner` or a copy of it lives.
+std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& owner);
 
 inline int64_t element_count(std::span<const int64_t> shape) {
   int64_t count = 1;

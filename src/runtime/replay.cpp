@@ -6,6 +6,7 @@ namespace serried {
 namespace {
 
 constexpr int64_t kMostBytes = 1 << 20;  // which each thread keeps
+constexpr int64_t kBriefWork = 8192;
 
 }  // namespace
 
@@ -15,14 +16,27 @@ void Replay::add_temporary(BufferId buffer, int64_t bytes) {
   if (bytes_ > kMostBytes) give_up();
 }
 
+void Replay::add_stage(CpuCode::Call call, const Block& block) {
+  operands_.insert(operands_.end(), call.buffers.begin(), call.buffers.end());
+  launches_.push_back({std::move(call), block});
+}
+
+bool Replay::is_brief() const { return work_ <= kBriefWork; }
+
 bool Replay::run(std::span<std::byte*> addresses) const {
-  thread_local const Memory arena = allocate_bytes(kMostBytes);
-  thread_local std::vector<std::byte*> buffers;
-  for (const auto& [buffer, start] : temporaries_) addresses[buffer] = arena.get() + start;
+  struct Room {
+    Memory arena = allocate_bytes(kMostBytes);
+    std::vector<std::byte*> operands;
+  };
+  thread_local Room of_thread;
+  Room& room = of_thread;
+  for (const auto& [buffer, start] : temporaries_) addresses[buffer] = room.arena.get() + start;
+  if (room.operands.size() < operands_.size()) room.operands.resize(operands_.size());
+  std::byte** next = room.operands.data();
+  std::ranges::transform(operands_, next, [&](BufferId buffer) { return addresses[buffer]; });
   for (const auto& [call, block] : launches_) {
-    buffers.clear();
-    for (const BufferId buffer : call.buffers) buffers.push_back(addresses[buffer]);
-    if (call.function(buffers.data(), call.arguments.data(), block, kAlone)) return false;
+    if (call.function(next, call.arguments.data(), block, kAlone)) return false;
+    next += call.buffers.size();
   }
   return true;
 }

@@ -1,5 +1,7 @@
 """One compilation for all sizes, and what makes a function be traced again."""
 
+import itertools
+import math
 import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from plain_data import assert_same, in_rows, plain
+from plain_data import assert_same, in_rows, innermost, plain
 
 import serried as sr
 from serried import _core
@@ -210,6 +212,54 @@ def test_the_pairs_of_one_long_row_take_no_memory():
     x, function = in_rows(values, [6000]), lambda x: sr.multiply(*sr.combinations(x, 2)).sum(1)
     assert sr.compile(function)(x).item() == (values.sum() ** 2 - values @ values) // 2
     assert sr.explain(function, x).bytes_written < 1000
+
+
+def test_triples_need_no_table():
+    x, function = in_rows(np.arange(200), [200]), lambda x: sum(sr.combinations(x, 3)).sum(1)
+    assert sr.compile(function)(x).item() == math.comb(199, 2) * sum(range(200))
+    assert sr.explain(function, x).bytes_written < 1000
+
+
+@pytest.mark.parametrize("n", range(3, 9))
+def test_tuples_come_in_lexical_order(n):
+    members = sr.combinations(in_rows(np.arange(16), [16]), n)
+    assert [*zip(*(x.values.tolist() for x in members), strict=True)] == [
+        *itertools.combinations(range(16), n)
+    ]
+
+
+def test_costly_functions_of_short_rows_and_their_totals():
+    def function(x):
+        mean = x.sum(1, keepdims=True) / 3
+        return sr.sin(x - mean) * sr.tanh(x * mean) + sr.exp(x)
+
+    compiled, rng = sr.compile(function), np.random.default_rng(0)
+    for lengths in (rng.integers(4, size=20_000), [0, 0], [2, 100_000, 0, 1]):
+        x = in_rows(rng.integers(-2, 3, size=sum(lengths)).astype("f"), lengths)
+        assert_same(innermost(compiled(x)), innermost(function(x)), 1e-5)
+
+
+def test_a_repeated_small_call_gives_new_results_and_views_of_the_new_arguments():
+    compiled = sr.compile(lambda rows, x, rate: (rows * 2, x[1:, ::2].T, x.T.reshape(-1), rate / 2))
+    lean = sr.compile(lambda rows, x, rate: (rows * 2, x[1:, ::2].T, rate / 2))
+    calls = [
+        (in_rows(np.arange(3.0) + i, [i, 3 - i]), np.arange(12).reshape(3, 4) + i, float(i))
+        for i in range(4)
+    ]
+    for function in (compiled, lean):
+        for (rows, x, rate), got in [(call, function(*call)) for call in calls]:
+            assert got[0].tolist() == (rows * 2).tolist()
+            assert_same(got[1], x[1:, ::2].T)
+            assert np.shares_memory(got[1], x)
+            assert (got[-1] * sr.ones(1, dtype=sr.float16)).dtype == sr.float16
+            assert got[-1].item() == rate / 2
+    assert_same(compiled(*calls[3])[2], calls[3][1].T.reshape(-1))
+
+
+def test_small_calls_stay_right_when_a_thread_forgets_its_shortcuts():
+    total = sr.compile(sr.sum)
+    x = np.ones(5000, np.int64)
+    assert all(total(x[:size]).item() == size for size in [*range(5000), *range(100)])
 
 
 def test_a_dataclass_is_looked_into_and_another_object_refused():

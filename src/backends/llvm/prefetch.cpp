@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kLeastAhead = 8;  // elements
 constexpr int64_t kLinesAhead = 24;
 constexpr int64_t kMostBytes = 8 * kCacheLine;
+constexpr int kCheapAddress = 16;  // instructions; a costlier one is not worth finding twice
 
 // Finding a later address runs its loads for real. That is safe for the block's own elements,
 // provided that it takes nothing but the position.
@@ -86,6 +87,7 @@ std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable
       return expr->kind == ExprKind::Load && expr->operands[0]->loads;
     };
     if (std::ranges::count(prefetches, load->id, &Prefetch::buffer) > 0 ||
+        cost_of(load->indices()) > kCheapAddress ||
         std::ranges::any_of(post_order(load->indices()), is_gather))
       continue;
     const Expr offset = ExprRewriter(exprs, [&](Expr old, const std::vector<Expr>&) -> Expr {
