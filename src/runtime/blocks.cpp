@@ -7,7 +7,7 @@ namespace {
 
 // Work counts values. A block's data should stay in the second-level cache from stage to stage.
 constexpr int64_t kBlockWork = 32768;
-constexpr int64_t kLeastWork = 8;    // of a row or an element, which keeps scratch small
+constexpr int64_t kLeastWork = 2;    // of a row or an element, which keeps scratch small
 constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
 
 constexpr int64_t kLeastPieces = 16;    // of a row that threads share
