@@ -13,10 +13,13 @@ BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv
 # Clang warns about the insides of the std::stable_sort of libstdc++ 12.
 QUIET_LIBRARY := -Wno-deprecated-declarations
+TOOLCHAIN := PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fuse-ld=lld \
+             CXXFLAGS=$(QUIET_LIBRARY) CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$(CURDIR)" \
+             CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
 CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo test test-cpp test-python lint tidy format bench bench-library clean
+.PHONY: setup demo test test-cpp test-python test-gpu wheel lint tidy format bench bench-library clean
 
 setup: build/installed
 
@@ -39,6 +42,28 @@ test-cpp: setup
 test-python: setup
 	$(BIN)/pytest --quiet --numprocesses=$(JOBS) $(ARGS)
 
+# Neither the set-up nor a network is needed: $(PYTHON) has PyTorch and pytest, and gets the wheel.
+WHEEL ?= $(wildcard dist/serried-*.whl)
+GPU ?= cuda
+CODEGEN ?= cuda
+ON_GPU := PYTHONPATH=build/site SERRIED_CODEGEN=$(CODEGEN) $(PYTHON)
+test-gpu:
+	@test -f "$(WHEEL)" || { echo "Run 'make wheel' first, or name one with WHEEL="; exit 1; }
+	rm -rf build/site && $(PYTHON) -m zipfile --extract "$(WHEEL)" build/site
+	SERRIED_TEST_DEVICE=$(GPU) $(ON_GPU) -m pytest --quiet tests/gpu $(ARGS)
+	SERRIED_TEST_CODEGEN=$(CODEGEN) PYTHONPATH=build/site $(PYTHON) -m pytest --quiet \
+	    tests/library/test_gpu.py -m on_each_device $(ARGS)
+	$(ON_GPU) bench/run.py --device $(GPU) $(BENCH_ARGS)
+
+# For the stable ABI, which takes a $(PYTHON) of 3.12 or newer.
+wheel: .venv/ready
+	@$(PYTHON) -c 'import sys; sys.exit("Set PYTHON to 3.12 or newer" * (sys.hexversion < 0x30c0000) or 0)'
+	rm -rf build/wheel dist
+	$(TOOLCHAIN) $(BIN)/uv build --quiet --wheel --python $(PYTHON) --out-dir build/wheel \
+	    -Cbuild-dir=build/wheel/cmake
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist --exclude 'libHalide.so*' \
+	    --exclude 'libOpenCL.so*' build/wheel/*.whl
+
 lint: setup
 	clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check --quiet
@@ -52,7 +77,7 @@ format: .venv/ready
 	$(BIN)/ruff format --quiet
 
 clean:
-	rm -rf build .venv
+	rm -rf build dist .venv
 
 build/system: Makefile
 	tools/install_packages.sh $(PACKAGES)
@@ -64,9 +89,7 @@ build/system: Makefile
 	@touch $@
 
 build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)
-	PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fuse-ld=lld CXXFLAGS=$(QUIET_LIBRARY) \
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$(CURDIR)" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) \
-	$(UV) --no-build-isolation --reinstall-package serried --editable . \
+	$(TOOLCHAIN) $(UV) --no-build-isolation --reinstall-package serried --editable . \
 	    -Cbuild-dir=build/cmake -Ccmake.define.SERRIED_BUILD_TESTS=ON -Cinstall.strip=false
 	@touch $@
 

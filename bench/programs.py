@@ -151,7 +151,7 @@ def masked_attention_weights(scale: float) -> Program:
     """The dense part of attention between its matrix products."""
 
     def weigh(scores: Tensor, bias: Tensor, lengths: Tensor) -> Tensor:
-        padding = torch.arange(256) > lengths[:, None, None]
+        padding = torch.arange(256, device=lengths.device) > lengths[:, None, None]
         return (scores / 8 + bias).masked_fill(padding, float("-inf")).softmax(-1)
 
     batch = max(2, int(200 * scale))

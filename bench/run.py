@@ -15,7 +15,7 @@ Engines = dict[str, dict[str, Any]]
 ENGINES: Engines = {
     "eager": {},
     "Inductor": {"backend": "inductor"},
-    "Serried": {"backend": "serried"},
+    "Serried": {"backend": "serried", "options": {"strict": True}},
 }
 ON_HALIDE: Engines = {
     "Inductor, Halide": {"backend": "inductor", "options": {"cpu_backend": "halide"}},
@@ -29,14 +29,20 @@ def step_of(function: Callable[..., Any], arguments: tuple[Tensor, ...], seed: T
 
     def step() -> list[Tensor]:
         result = function(*arguments)
-        return [result, *(torch.autograd.grad(result, leaves, seed) if leaves else ())]
+        results = [result, *(torch.autograd.grad(result, leaves, seed) if leaves else ())]
+        if result.is_cuda:
+            torch.cuda.synchronize()
+        return results
 
     return step
 
 
-def measure(name: str, engines: Engines, scale: float, rounds: int) -> dict[str, float]:
+def measure(
+    name: str, engines: Engines, device: str, scale: float, rounds: int
+) -> dict[str, float]:
     torch.manual_seed(0)
-    function, arguments = PROGRAMS[name](scale)
+    with torch.device(device):
+        function, arguments = PROGRAMS[name](scale)
     seed = torch.rand_like(function(*arguments))
     steps = {
         peer: step_of(
@@ -59,20 +65,23 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="of the data")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--halide", action="store_true", help="time both Halide back ends too")
+    parser.add_argument("--device", default="cpu", help="of the tensors; see SERRIED_CODEGEN too")
     options = parser.parse_args()
     engines = ENGINES | (ON_HALIDE if options.halide else {})
     if unknown := [name for name in options.names if name not in PROGRAMS]:
         parser.error(f"no program is named {unknown[0]}")
 
-    isa = torch.backends.cpu.get_cpu_capability()
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {isa}; times in ms\n")
+    machine = f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
+    if options.device.startswith("cuda"):
+        machine = torch.cuda.get_device_name(options.device)
+    print(f"PyTorch {torch.__version__}, {machine}; times in ms\n")
     print(f"| {'program':24} | {' | '.join(f'{peer:>8}' for peer in engines)} |  lead |")
     print(f"|{'-' * 26}|{'---------:|' * len(engines)}------:|")
     leads = []
     for name in options.names or PROGRAMS:
-        times = measure(name, engines, options.scale, options.rounds)
+        times = measure(name, engines, options.device, options.scale, options.rounds)
         leads.append(min(times["eager"], times["Inductor"]) / times["Serried"])
-        cells = " | ".join(f"{taken:8.1f}" for taken in times.values())
+        cells = " | ".join(f"{taken:8.{1 if taken >= 10 else 2}f}" for taken in times.values())
         print(f"| {name:24} | {cells} | {leads[-1]:5.1f} |", flush=True)
     print(f"\ngeometric mean of the leads: {statistics.geometric_mean(leads):.1f}")
 

@@ -21,6 +21,6 @@ constexpr DType dtype_of() {
 }
 
 /// Where a tensor's values are. On `Meta` there are none, only a dtype and a shape.
-enum class Device : uint8_t { Cpu, Meta };
+enum class Device : uint8_t { Cpu, Meta, OpenCl };
 
 }  // namespace serried

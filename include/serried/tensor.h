@@ -27,12 +27,15 @@ class SERRIED_API Tensor {
   Dims shape() const;
   /// How many axes are ragged. They follow the first.
   int ragged_rank() const;
+  /// A copy there, unless it is there already. Operators run where their operands are.
+  Tensor to_device(Device device, Location where = {}) const;
 
   /// As in NumPy. `x[{a, b}]` is Python's `x[a, b]`.
   Tensor operator[](const Subscript& subscript) const;
   Tensor operator[](std::initializer_list<Subscript> subscripts) const;
 
   // These need a dense tensor with data.
+  /// It must be in main memory.
   const void* data() const;
   /// In elements.
   std::vector<int64_t> strides() const;

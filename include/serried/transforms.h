@@ -48,7 +48,7 @@ class SERRIED_API Function {
 
 /// Traces `f` when it is first called, and from then on runs it as fused kernels, for any sizes.
 /// The result may be called from many threads at once.
-/// `codegen` is "llvm", "halide" or "opencl"; by default it is SERRIED_CODEGEN, or else "llvm".
+/// `codegen` names a back end; by default it is SERRIED_CODEGEN, or else "llvm".
 SERRIED_API Function compile(Function f, const std::string& codegen = "");
 
 /// The gradients of the first result of `f`, which has rank 0, by the arguments at `argnums`.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from serried import _core
 from serried._arguments import Operand, Shape, call_for_one, operand, size, sizes
-from serried._core import Device, DType
+from serried._core import DType
 from serried._dim import Dim, Size
 from serried._dtypes import FLOATS, NAMES, DTypeLike, as_device, as_dtype, optional_dtype
 from serried._errors import DataDependentError, Error
@@ -93,11 +93,7 @@ def asarray(x: Any, /, *, dtype: DTypeLike | None = None, device: str | None = N
         tensor = _from_python(x, wanted)
     if wanted is not None and (wanted is not tensor.dtype or tensor._handle.is_number):
         tensor = astype(tensor, wanted)
-    if device is None or as_device(device).name == tensor.device:
-        return tensor
-    if device == "cpu":
-        tensor._handle.require_data("asarray")
-    return call_for_one("astype", tensor, tensor.dtype, device=Device.meta)
+    return tensor if device is None else tensor._handle.to_device(as_device(device))
 
 
 def astype(x: Operand, dtype: DTypeLike, /) -> Tensor:

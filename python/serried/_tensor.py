@@ -85,6 +85,10 @@ class Tensor:
     def astype(self, dtype: DTypeLike) -> Tensor:
         return sr.astype(self, dtype)
 
+    def to_device(self, device: str, /) -> Tensor:
+        """A copy there, unless it is there already. Operators run where their operands are."""
+        return sr.asarray(self, device=device)
+
     def reshape(self, shape: Shape, *more: Size) -> Tensor:
         return sr.reshape(self, (cast(Size, shape), *more) if more else shape)
 
@@ -122,7 +126,11 @@ class Tensor:
     def tolist(self) -> Any:
         """The elements, in nested lists."""
         self._handle.require_data("tolist")
-        return np.asarray(self.astype(DType.f32) if self.dtype is DType.bf16 else self).tolist()
+        return self._as_numpy().tolist()
+
+    def _as_numpy(self) -> NDArray[Any]:
+        wide = self.astype(DType.f32) if self.dtype is DType.bf16 else self
+        return np.asarray(wide._handle.to_device(_core.Device.cpu))
 
     def __getitem__(self, index: Any) -> Tensor:
         items = index if isinstance(index, tuple) else (index,)
@@ -161,8 +169,9 @@ class Tensor:
         return repr(self._handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        wide = self.astype(DType.f32) if self.dtype is DType.bf16 else self
-        return sr.astype, (np.asarray(wide), self.dtype.name)
+        if self.device != "cpu":
+            return Tensor.to_device, (self.to_device("cpu"), self.device)
+        return sr.astype, (self._as_numpy(), self.dtype.name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.dtype is DType.bf16:

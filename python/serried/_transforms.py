@@ -42,8 +42,7 @@ def compile(
     Arguments and results may nest in tuples, lists, dicts and dataclasses. Tensors may change
     their sizes, and floats their values. For a new value of any other argument, the function is
     traced again. What it takes from elsewhere is fixed when it is traced. Many threads may call
-    the result at once. `codegen` is "llvm", "halide" or "opencl", by default as SERRIED_CODEGEN
-    says.
+    the result at once. `codegen` names a back end, by default the one in SERRIED_CODEGEN.
     """
     if codegen is not None:
         return compile(_with_codegen(function, _core.codegen_named(codegen)))

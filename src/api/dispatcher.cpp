@@ -113,8 +113,15 @@ std::shared_ptr<Definition> registered(std::string name, Derivative derivative) 
   return definition;
 }
 
-std::string row_of(std::string_view name, std::string_view cpu, std::string_view meta) {
-  return fmt::format("{:<26}{:<10}{}\n", name, cpu, meta);
+std::string row_of(std::string_view name, const std::function<std::string_view(Device)>& cell) {
+  return fmt::format("{:<26}{:<10}{:<10}{}\n", name, cell(Device::Cpu), cell(Device::OpenCl),
+                     cell(Device::Meta));
+}
+
+std::string_view what_runs(const Definition& definition, Device device) {
+  if (device == Device::Meta) return definition.composition ? "generic" : "meta rule";
+  if (kernel_for(definition, device)) return "kernel";
+  return definition.composition ? "generic" : "none";
 }
 
 }  // namespace
@@ -141,6 +148,9 @@ Arrays dispatch(Trace& trace, const Definition& definition, const Arrays& argume
       results[i].values = with_derivative(results[i].values, {composed[i].values},
                                           [](Value, int, Value cotangent) { return cotangent; });
     }
+  } else if (!definition.composition) {
+    graph.reject("the operator has no kernel for {}; register one, or move the tensors to the cpu",
+                 name_of(trace.device));
   }
   return definition.composition && !definition.derivative
              ? results
@@ -209,14 +219,13 @@ std::string dispatch_table() {
   std::map<std::string, std::string> rows;
   const auto add = [&](const Definition& definition) {
     rows[definition.name] =
-        row_of(definition.name, kernel_for(definition, Device::Cpu) ? "kernel" : "generic",
-               definition.composition ? "generic" : "meta rule");
+        row_of(definition.name, [&](Device device) { return what_runs(definition, device); });
   };
   for (const Operator& op : api_operators())
-    rows[std::string(op.name)] = row_of(op.name, "generic", "generic");
+    rows[std::string(op.name)] = row_of(op.name, [](Device) { return "generic"; });
   add(matmul_definition());
   for (const auto& definition : registry().alive()) add(*definition);
-  return row_of("operator", "cpu", "meta") +
+  return row_of("operator", [](Device device) { return name_of(device); }) +
          join(rows, [](const auto& row) { return row.second; }, "");
 }
 

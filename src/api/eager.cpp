@@ -141,6 +141,8 @@ Tensors apply(std::string_view name, const Given::List& arguments, Location wher
   Trace* const trace = Trace::current();
   if (trace == nullptr) return apply_eagerly(op, arguments, where, device);
   const std::string line = locate(where);
+  trace->graph.origin = {std::string(name), line};
+  trace->require_reachable(device);
   trace->graph.origin = {"a captured tensor", line};
   return traced(*trace, op, arguments, line, [&](const Given& leaf) -> Argument {
     const auto* x = std::get_if<Tensor>(&leaf.held);
@@ -160,9 +162,7 @@ Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location
     for (const Given& argument : arguments) describe(argument, signature, tensors);
     return std::span<const Tensor>(tensors);
   };
-  const auto stager = [&] {
-    return staged_alone(op, arguments, device_of(tensors) == Device::Meta ? Device::Meta : device);
-  };
+  const auto stager = [&] { return staged_alone(op, arguments, device_of(tensors, device)); };
   return cache->call(std::cref(describe_all), std::cref(stager)).results;
 } catch (const Error&) {
   rethrow_at(where);

@@ -1,5 +1,6 @@
 #include "api/kernel_call.h"
 
+#include "api/devices.h"
 #include "ops/boundary.h"
 
 namespace serried {
@@ -27,7 +28,7 @@ class Promise {
     }
   }
 
-  void enforce(const Tensors& results, std::span<const int64_t> expected) const {
+  void enforce(const Tensors& results, std::span<const int64_t> expected, Device device) const {
     if (results.size() != results_.size())
       reject(fmt::format("{} results", results.size()), std::to_string(results_.size()));
     std::map<SymbolId, int64_t> revealed;
@@ -35,7 +36,8 @@ class Promise {
       const auto& [dtype, unknowns] = results_[i];
       const TensorState& state = results[i].state();
       bool fits = state.dtype == dtype && state.view.shape.size() == unknowns.size() &&
-                  state.offsets.empty() && !state.traced && state.device == Device::Cpu;
+                  state.offsets.empty() && !state.traced &&
+                  (state.device == Device::Cpu || state.device == device);
       std::vector<std::string> promised;
       for (size_t axis = 0; axis < unknowns.size(); ++axis) {
         const int64_t size = std::exchange(expected, expected.subspan(1))[0];
@@ -48,9 +50,10 @@ class Promise {
                                               : fmt::format("at most {}", size));
       }
       if (!fits)
-        reject(to_string(Spec{state.dtype, results[i].shape()}) +
-                   (state.device == Device::Meta ? " on meta" : ""),
-               fmt::format("{}[{}]", name_of(dtype), join(promised, std::identity())));
+        reject(
+            to_string(Spec{state.dtype, results[i].shape()}) +
+                (state.device == Device::Cpu ? "" : fmt::format(" on {}", name_of(state.device))),
+            fmt::format("{}[{}]", name_of(dtype), join(promised, std::identity())));
     }
   }
 
@@ -89,19 +92,19 @@ Values call_kernel(Trace& trace, const Function& kernel, const Arrays& arguments
   Shape sizes;
   for (const Outlet& outlet : outlets) sizes = concatenated(sizes, outlet.sizes());
 
-  const auto run = [=, depths = map_each(arguments, &Array::depth)](
+  const auto run = [=, device = trace.device, depths = map_each(arguments, &Array::depth)](
                        const std::vector<Tensors>& bases, std::span<const int64_t> values) {
     size_t part = 0;
     const auto next = [&] {
       ++part;
-      return outlets[part - 1].viewed(bases[part - 1][0], values);
+      return moved_to(outlets[part - 1].viewed(bases[part - 1][0], values), device);
     };
     const Tensors results = kernel(map_each(depths, [&](int depth) {
       Tensors offsets;
       while (count_of(offsets) < depth) offsets.push_back(next());
       return with_offsets(next(), offsets);
     }));
-    promise.enforce(results, values);
+    promise.enforce(results, values, device);
     return results;
   };
 

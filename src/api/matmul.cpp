@@ -27,7 +27,7 @@ struct Matrices {
   }
 
   bool adopt_layout() {
-    const auto& [data, shape, strides] = tensor.state().view;
+    const auto& [data, shape, strides, remote] = tensor.state().view;
     for (const int inner : {2, 1}) {
       const int outer = 3 - inner;
       leading = shape[outer] == 1 ? shape[inner] : strides[outer];

@@ -24,13 +24,6 @@ bool is_row_major(const View& view) {
          });
 }
 
-Tensor innermost_values(const Tensor& x) {
-  TensorState state = x.state();
-  state.offsets.clear();
-  state.is_number = false;
-  return make_tensor(std::move(state));
-}
-
 }  // namespace
 
 Outlet::Outlet(Value value, Exports& exports, bool any_layout) : base_(undecorated(value)) {
@@ -66,7 +59,7 @@ Tensor Outlet::viewed(const Tensor& base, std::span<const int64_t>& values) cons
       base.state().offsets.empty() && !base.state().is_number ? base : innermost_values(base);
   for (const auto& [kind, rank, axes] : links_) {
     TensorState state = (kind == &kReshape ? contiguous(x) : x).state();
-    auto& [data, shape, strides] = state.view;
+    auto& [data, shape, strides, remote] = state.view;
     const auto extents = take(rank);
     shape.assign(extents.begin(), extents.end());
     if (kind == &kReshape) strides = dense_strides(shape);
@@ -82,7 +75,12 @@ Tensor Outlet::viewed(const Tensor& base, std::span<const int64_t>& values) cons
       if (shape[axes[0]] > 1) strides[axes[0]] *= step;
       if (kind == &kUnfold) strides.push_back(stride);
       const int64_t start = kind == &kSlice ? take(1)[0] : 0;
-      if (!contains(shape, 0)) data += start * stride * bytes_of(state.dtype);
+      const int64_t skipped = contains(shape, 0) ? 0 : start * stride;
+      if (state.view.is_remote()) {
+        remote.offset += skipped;
+      } else {
+        data += skipped * bytes_of(state.dtype);
+      }
     }
     x = make_tensor(std::move(state));
   }

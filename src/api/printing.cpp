@@ -1,7 +1,7 @@
 #include <cmath>
 #include <ostream>
 
-#include "api/state.h"
+#include "api/devices.h"
 #include "serried/tensor.h"
 
 namespace serried {
@@ -82,7 +82,10 @@ std::string to_string(const Spec& spec) {
 std::string to_string(const Tensor& x) {
   const std::string spec = to_string(Spec{x.dtype(), x.shape()});
   if (x.state().traced) return "traced " + spec;
-  return x.device() == Device::Meta ? spec + " on meta" : Printer(x.state()).text() + " " + spec;
+  std::string described =
+      x.device() == Device::Cpu ? spec : fmt::format("{} on {}", spec, name_of(x.device()));
+  if (x.device() == Device::Meta) return described;
+  return Printer(moved_to(x, Device::Cpu).state()).text() + " " + described;
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& x) { return stream << to_string(x); }

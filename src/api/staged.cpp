@@ -50,11 +50,20 @@ Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(st
   }
 }
 
+const Backend& Staged::backend() const {
+  const Backend* const wanted = trace_->backend;
+  if (!is_remote(trace_->device)) return wanted != nullptr ? *wanted : backend_named("");
+  const Backend& own = backend_of(trace_->device);
+  if (wanted != nullptr && wanted != &own) {
+    throw Error(fmt::format("the function is compiled with {}, which cannot reach tensors on {}",
+                            wanted->name, own.name));
+  }
+  return own;
+}
+
 Executable& Staged::executable() {
-  std::call_once(is_compiled_, [&] {
-    const Backend& backend = trace_->backend != nullptr ? *trace_->backend : backend_named("");
-    executable_.emplace(compile(*graph_, backend.capabilities), backend);
-  });
+  std::call_once(is_compiled_,
+                 [&] { executable_.emplace(compile(*graph_, backend().capabilities), backend()); });
   return *executable_;
 }
 
@@ -107,7 +116,7 @@ Tensors Staged::assembled(const std::function<Tensor(size_t)>& next) const {
     Tensor& result = results.emplace_back(next(part++));
     if (depth > 0) result = with_offsets(result, std::move(offsets));
     if (is_number && has_data_) {
-      TensorState number = result.state();
+      TensorState number = moved_to(result, Device::Cpu).state();
       number.is_number = true;
       result = make_tensor(std::move(number));
     }
@@ -145,7 +154,7 @@ void Staged::reject_unknown(size_t part, int axis, std::span<const int64_t> symb
 Staged::Run Staged::run(std::span<const Tensor> arguments, std::span<const int64_t> sizes) {
   if (!has_data_) return {on_meta(sizes)};
   const Program& program = executable().program();
-  TensorHost host(program, trace_->calls, sizes);
+  TensorHost host(program, trace_->calls, sizes, trace_->device);
   for (size_t i = 0; i < sources_.size(); ++i)
     host[program.inputs[i]] = {sources_[i].among(arguments)};
   Replay replay;
@@ -153,16 +162,11 @@ Staged::Run Staged::run(std::span<const Tensor> arguments, std::span<const int64
 
   const std::vector<int64_t> output_sizes = evaluated(program.output_sizes, symbols);
   std::span<const int64_t> unread = output_sizes;
-  Tensors results = assembled(
-      [&](size_t part) { return outlets_[part].viewed(host[program.outputs[part]][0], unread); });
+  Tensors results = assembled([&](size_t part) {
+    return moved_to(outlets_[part].viewed(host[program.outputs[part]][0], unread), trace_->device);
+  });
   auto shortcut = Shortcut::of(std::move(replay), program, sources_, host, results);
   return {std::move(results), std::move(symbols), std::move(shortcut)};
-}
-
-Device device_of(std::span<const Tensor> tensors) {
-  const bool any = std::ranges::any_of(
-      tensors, [](const Tensor& x) { return x.state().device == Device::Meta; });
-  return any ? Device::Meta : Device::Cpu;
 }
 
 std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments) {

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "api/devices.h"
 #include "api/shortcut.h"
 #include "api/signature.h"
 #include "runtime/executable.h"
@@ -46,6 +47,7 @@ class Staged {
     bool is_number;
   };
 
+  const Backend& backend() const;
   Executable& executable();
   std::span<const int64_t> symbols_for(std::span<const int64_t> sizes) const;
   [[noreturn]] void reject_unknown(size_t part, int axis, std::span<const int64_t> symbols) const;
@@ -66,9 +68,6 @@ class Staged {
   std::once_flag is_compiled_;
   std::optional<Executable> executable_;
 };
-
-/// The meta device, if any of them is on it.
-Device device_of(std::span<const Tensor> tensors);
 
 /// Traces `body` on arguments like these.
 std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments);

@@ -8,7 +8,8 @@ namespace serried {
 
 class Trace;
 
-/// A tensor is either in memory, or on the meta device, or stands for a value of a trace.
+/// A tensor is either in the memory of its device, or on the meta device, or stands for a value of
+/// a trace.
 struct TensorState {
   DType dtype;
   Device device = Device::Cpu;
@@ -34,11 +35,15 @@ inline Tensor make_tensor(TensorState state) {
 }
 
 /// In row-major order, and not initialised.
-Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape);
+Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape, Device device = Device::Cpu);
 /// `values` in rows. There is no check.
 Tensor with_offsets(const Tensor& values, Tensors offsets);
+/// As a dense tensor, with no copy.
+Tensor innermost_values(const Tensor& x);
 Tensor number_tensor(Scalar number);
 /// Throws DataDependentError unless the values are in memory. `what` needs them.
 void require_data(const Tensor& x, std::string_view what, Location where);
+/// The same, but throws Error for any device but the CPU.
+void require_main_memory(const Tensor& x, std::string_view what, Location where);
 
 }  // namespace serried

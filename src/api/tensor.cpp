@@ -1,5 +1,6 @@
 #include "serried/tensor.h"
 
+#include "api/devices.h"
 #include "api/eager.h"
 #include "api/trace.h"
 #include "ops/creation.h"
@@ -40,18 +41,30 @@ Tensor number_of(const Dim& size) {
 
 }  // namespace
 
-Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape) {
-  std::shared_ptr<const void> owner;
-  std::byte* const data =
-      allocate_shared_bytes(checked_mul(element_count(shape), bytes_of(dtype)), owner);
+Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape, Device device) {
+  const int64_t bytes = checked_mul(element_count(shape), bytes_of(dtype));
   std::vector<int64_t> strides = dense_strides(shape);
-  return make_tensor(
-      {dtype, Device::Cpu, {data, std::move(shape), std::move(strides)}, std::move(owner)});
+  TensorState state{dtype, device, {nullptr, std::move(shape), std::move(strides)}};
+  if (is_remote(device)) {
+    RemoteMemory::Allocation memory = backend_of(device).memory->allocate(bytes);
+    state.view.remote = {memory.get()};
+    state.owner = std::move(memory);
+  } else {
+    state.view.data = allocate_shared_bytes(bytes, state.owner);
+  }
+  return make_tensor(std::move(state));
 }
 
 Tensor with_offsets(const Tensor& values, Tensors offsets) {
   TensorState state = values.state();
   state.offsets = concatenated(std::move(offsets), state.offsets);
+  return make_tensor(std::move(state));
+}
+
+Tensor innermost_values(const Tensor& x) {
+  TensorState state = x.state();
+  state.offsets.clear();
+  state.is_number = false;
   return make_tensor(std::move(state));
 }
 
@@ -81,6 +94,27 @@ void require_data(const Tensor& x, std::string_view what, Location where) {
     throw DataDependentError(origin.blame(
         "needs the values of a tensor, but the meta device has only its dtype and shape"));
   }
+}
+
+void require_main_memory(const Tensor& x, std::string_view what, Location where) {
+  require_data(x, what, where);
+  if (x.device() == Device::Cpu) return;
+  throw Error(Origin{std::string(what), locate(where)}.blame(
+      fmt::format("needs a tensor in main memory, but this one is on {}; `to_device` copies it to "
+                  "the cpu",
+                  name_of(x.device()))));
+}
+
+Tensor Tensor::to_device(Device device, Location where) const {
+  if (device == state_->device) return *this;
+  if (!state_->traced) {
+    if (device != Device::Meta) require_data(*this, "to_device", where);
+    return moved_to(*this, device);
+  }
+  if (device == Device::Meta || state_->device == Device::Meta) return *this;
+  throw Error(Origin{"to_device", locate(where)}.blame(
+      fmt::format("a traced function runs on one device, here {}; move its arguments or results",
+                  name_of(state_->device))));
 }
 
 DType Tensor::dtype() const { return state_->dtype; }
@@ -113,7 +147,10 @@ Tensor Tensor::operator[](std::initializer_list<Subscript> subscripts) const {
   return apply("getitem", {given(*this), {map_each(subscripts, given_subscript)}}, where)[0];
 }
 
-const void* Tensor::data() const { return dense_view(*this, "data", kCallersLine).data; }
+const void* Tensor::data() const {
+  require_main_memory(*this, "data", kCallersLine);
+  return dense_view(*this, "data", kCallersLine).data;
+}
 
 std::vector<int64_t> Tensor::strides() const {
   return dense_view(*this, "strides", kCallersLine).strides;
@@ -124,7 +161,7 @@ Tensor Tensor::materialised(DType dtype, Location where) const {
   const Trace::Scope at_once(nullptr);
   const Tensor converted =
       dtype == this->dtype() ? *this : call_for_one("astype", where, *this, dtype);
-  TensorState flat = contiguous(converted).state();
+  TensorState flat = contiguous(moved_to(converted, Device::Cpu)).state();
   flat.view = {flat.view.data, {element_count(flat.view.shape)}, {1}};
   return make_tensor(std::move(flat));
 }
@@ -135,7 +172,8 @@ Tensor Tensor::single(DType dtype, Location where) const {
     throw Error(Origin{"item", locate(where)}.blame(
         fmt::format("needs one element, but the tensor has {}", element_count(view.shape))));
   }
-  return number_tensor(Scalar::load(this->dtype(), view.data).cast(dtype));
+  const Tensor here = moved_to(*this, Device::Cpu);
+  return number_tensor(Scalar::load(this->dtype(), here.state().view.data).cast(dtype));
 }
 
 TensorArg::TensorArg(const Dim& size, Location where) : tensor(number_of(size)), where(where) {}

@@ -11,8 +11,9 @@ class TensorHost final : public Host {
  public:
   /// The program's last input reveals `sizes`.
   TensorHost(const Program& program, const std::vector<Trace::Call>& calls,
-             std::span<const int64_t> sizes)
+             std::span<const int64_t> sizes, Device device)
       : calls_(calls),
+        device_(device),
         sizes_(sizes),
         sizes_input_(program.inputs.back()),
         held_(program.buffers.size()) {}
@@ -24,12 +25,12 @@ class TensorHost final : public Host {
     return buffer == sizes_input_ ? std::vector(sizes_.begin(), sizes_.end())
                                   : std::vector<int64_t>();
   }
-  std::byte* allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
-                      std::span<const int64_t> /*strides*/) override {
+  View allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                std::span<const int64_t> /*strides*/) override {
     return held_[buffer]
-        .emplace_back(allocate_tensor(dtype, {shape.begin(), shape.end()}))
+        .emplace_back(allocate_tensor(dtype, {shape.begin(), shape.end()}, device_))
         .state()
-        .view.data;
+        .view;
   }
   void call(const HostCall& call, std::span<const int64_t> sizes) override {
     held_[call.result] = calls_[call.function].function(
@@ -39,6 +40,7 @@ class TensorHost final : public Host {
 
  private:
   const std::vector<Trace::Call>& calls_;
+  Device device_;
   std::span<const int64_t> sizes_;
   BufferId sizes_input_;
   std::vector<Tensors> held_;

@@ -69,7 +69,7 @@ Tensor packed(const Tensor& bools) {
 }  // namespace
 
 void to_arrow(const Tensor& x, ArrowArray* array, ArrowSchema* schema) {
-  require_data(x, "to_arrow", kCallersLine);
+  require_main_memory(x, "to_arrow", kCallersLine);
   if (x.rank() == 0) throw Error("to_arrow: an Arrow array needs an axis");
   if (x.dtype() == DType::BF16)
     throw Error("to_arrow: Arrow has no bfloat16; cast to float32 first");

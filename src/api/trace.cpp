@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "api/devices.h"
 #include "api/signature.h"
 #include "graph/ranges.h"
 #include "ops/boundary.h"
@@ -23,10 +24,9 @@ std::vector<DType> offset_dtypes(const Tensor& x) {
 }  // namespace
 
 bool are_one(const Tensor& a, const Tensor& b) {
-  const View& first = a.state().view;
-  const View& second = b.state().view;
-  return first.data != nullptr && first.data == second.data && first.shape == second.shape &&
-         first.strides == second.strides && a.dtype() == b.dtype();
+  const View& view = a.state().view;
+  return (view.data != nullptr || view.is_remote()) && view == b.state().view &&
+         a.dtype() == b.dtype();
 }
 
 Trace::Scope::Scope(Trace* trace) : outer_(std::exchange(current_trace, trace)) {}
@@ -111,10 +111,19 @@ Array Trace::array_of(const Tensor& x) {
   const std::vector<int64_t> sizes = sizes_of({&x, 1});
   if (state.is_number)
     return {constant(graph, Scalar::load(state.dtype, state.view.data)), {}, true};
+  require_reachable(x.device());
   if (const auto known = captured_.find(&state); known != captured_.end()) return known->second;
   const Array array = add_inputs({kCaptured, kValues, x}, state.dtype, offset_dtypes(x),
                                  Shape(sizes.begin(), sizes.end()));
   return captured_.emplace(&state, array).first->second;
+}
+
+void Trace::require_reachable(Device other) const {
+  if (device != Device::Cpu || !is_remote(other)) return;
+  graph.reject(
+      "the function runs on the cpu, as all its arguments are there, and so cannot use {0}; "
+      "move an argument to {0}",
+      name_of(other));
 }
 
 Tensor Trace::tensor_of(Array array) {

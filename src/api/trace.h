@@ -65,6 +65,8 @@ class Trace : public std::enable_shared_from_this<Trace> {
 
   void prefer(const Backend& wanted) { backend = backend != nullptr ? backend : &wanted; }
 
+  /// Throws Error unless the function can use tensors on that device.
+  void require_reachable(Device other) const;
   /// A tensor from outside is captured.
   Array array_of(const Tensor& x);
   Tensor tensor_of(Array array);

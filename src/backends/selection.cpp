@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -15,6 +16,8 @@ namespace serried {
 namespace {
 
 const std::map<std::string_view, std::string_view> kHowToInstall{
+    {"cuda", "build Serried where CMake finds cuda.h and nvrtc.h"},
+    {"metal", "it runs only under PyTorch, so import serried.torch"},
     {"halide", "run `pip install 'serried[halide]'`"},
     {"opencl", "install an OpenCL driver, such as Debian's pocl-opencl-icd"},
 };
@@ -34,7 +37,7 @@ bool has_module(std::string_view name) {
 }
 
 /// A module holds the driver of a GPU, or else a back end for the CPU, which falls back on llvm.
-Backend loaded(std::string_view name) {
+Backend loaded(std::string_view full_name, std::string_view name, int index) {
   void* const module = dlopen(module_of(name).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) {
     const std::string cause = dlerror();
@@ -42,12 +45,24 @@ Backend loaded(std::string_view name) {
                             kHowToInstall.contains(name) ? kHowToInstall.at(name) : "", cause));
   }
   if (void* const open = dlsym(module, "serried_open_device"))
-    return gpu::backend_on(*reinterpret_cast<gpu::Device* (*)()>(open)(), name);
+    return gpu::backend_on(*reinterpret_cast<gpu::Device* (*)(int)>(open)(index), full_name);
+  if (name != full_name) throw Error(fmt::format("the {} back end has no devices to number", name));
   const void* const description = dlsym(module, "kSerriedBackend");
   invariant(description != nullptr, "a module holds no back end");
   Backend backend = *static_cast<const Backend*>(description);
   backend.fallback = &cpu::kBackend;
   return backend;
+}
+
+struct Known {
+  std::mutex mutex;
+  std::map<std::string, std::optional<Backend>> backends;
+};
+
+// Never destroyed: other threads may still use them when the process exits.
+Known& known() {
+  static auto* const instance = new Known;
+  return *instance;
 }
 
 }  // namespace
@@ -57,17 +72,27 @@ const Backend& backend_named(std::string_view name) {
   if (setting != nullptr) name = setting;
   if (name.empty() || name == cpu::kBackend.name) return cpu::kBackend;
   if (name == kInterpreter.name) return kInterpreter;
-  if (!has_module(name)) {
-    throw Error(fmt::format("{} must be 'llvm', 'halide', 'opencl' or 'interpreter', not '{}'",
-                            setting != nullptr ? "SERRIED_CODEGEN" : "codegen", name));
+  const size_t colon = name.find(':');
+  const std::string_view kind = name.substr(0, colon);
+  const std::string_view number = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
+  uint16_t index = 0;
+  const auto [end, status] = std::from_chars(number.begin(), number.end(), index);
+  if (!has_module(kind) || status != std::errc() || end != number.end()) {
+    throw Error(fmt::format(
+        "{} must be 'llvm', 'halide', 'opencl', 'cuda', 'metal' or 'interpreter', not '{}'",
+        setting != nullptr ? "SERRIED_CODEGEN" : "codegen", name));
   }
-  // Never destroyed: other threads may still use them when the process exits.
-  static auto* const known = new std::map<std::string, std::optional<Backend>>;
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  auto& [own_name, backend] = *known->try_emplace(std::string(name)).first;
-  if (!backend) backend = loaded(own_name);
+  const std::scoped_lock lock(known().mutex);
+  auto& [own_name, backend] =
+      *known().backends.try_emplace(std::string(index == 0 ? kind : name)).first;
+  if (!backend) backend = loaded(own_name, kind, index);
   return *backend;
+}
+
+void add_backend(const std::string& name, gpu::Device& device) {
+  const std::scoped_lock lock(known().mutex);
+  auto& [own_name, backend] = *known().backends.try_emplace(name).first;
+  if (!backend) backend = gpu::backend_on(device, own_name);
 }
 
 }  // namespace serried

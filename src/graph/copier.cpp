@@ -4,6 +4,7 @@ namespace serried {
 
 Copier::Copier(const Graph& source, Rule rule) : rule_(std::move(rule)), copies_(source.size()) {
   target_->default_float = source.default_float;
+  target_->widest_float = source.widest_float;
   target_->hints = source.hints;
   target_->symbols = source.symbols;
 }

@@ -146,7 +146,8 @@ class Graph {
 
   Origin origin;  // of the nodes added from now on
   DType default_float = DType::F32;
-  std::vector<int64_t> hints;  // an example value for each symbol
+  DType widest_float = DType::F64;  // that an operator may use inside, if the user does not
+  std::vector<int64_t> hints;       // an example value for each symbol
   std::vector<Symbol> symbols;
   std::vector<Requirement> requirements;
   Values inputs;

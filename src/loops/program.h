@@ -158,11 +158,11 @@ struct Program {
 
 /// All that orders a step among the others.
 struct Footprint {
-  std::set<BufferId> reads;
-  std::set<BufferId> writes;
-  std::set<CheckId> after;
-  std::set<CheckId> checks;
-  std::set<SymbolId> symbols;
+  std::set<BufferId> reads{};
+  std::set<BufferId> writes{};
+  std::set<CheckId> after{};
+  std::set<CheckId> checks{};
+  std::set<SymbolId> symbols{};
 };
 
 Footprint footprint_of(const Program& program, const Step& step);

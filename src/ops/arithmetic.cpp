@@ -88,7 +88,7 @@ Value Operand::fitted_to(Graph& graph, DType dtype) const {
   const bool wraps = dtype == DType::U8 && !is_float(this->dtype());
   const double lowest = wraps ? -highest : Scalar::lowest(dtype).real();
   if (std::holds_alternative<Number>(held_) && is_integer(dtype) && dtype != this->dtype()) {
-    const Value exact = as(graph, DType::F64);
+    const Value exact = as(graph, graph.widest_float);
     check((exact >= lowest) & (exact <= highest),
           {fmt::format("{{}} does not fit in {}", name_of(dtype)), {*this}});
   }

@@ -31,7 +31,7 @@ Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype) 
 
 Value arange(Graph& graph, const Operand& start, const Operand& step, const Size& length,
              DType dtype) {
-  const DType wide = is_float(dtype) ? DType::F64 : DType::I64;
+  const DType wide = is_float(dtype) ? graph.widest_float : DType::I64;
   const Value steps = cast(iota(graph, {length}, 0), wide);
   return cast(start.as(graph, wide) + steps * step.as(graph, wide), dtype);
 }

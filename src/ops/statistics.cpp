@@ -23,7 +23,7 @@ Value wide_float(Value x) {
 Values variance(Value x, const Over& over, const Operand& correction, bool keep_axes, bool root) {
   const Span span(x, over);
   const auto [mean, squares] = moments_of(wide_float(x), span);
-  const Value count = span.count().as(x.graph(), DType::F64);
+  const Value count = span.count().as(x.graph(), x.graph().widest_float);
   const Value spread = squares / cast(maximum(count - correction, 0), squares.dtype());
   return {cast(span.finished(root ? real<Sqrt>(spread) : spread, keep_axes), x.dtype()),
           cast(span.finished(mean, keep_axes), x.dtype())};

@@ -40,7 +40,7 @@ nb::object lent(const Tensor& x, nb::handle owner) {
 /// An object with the methods of DLPack.
 nb::object to_dlpack(nb::handle handle) {
   const auto& x = nb::cast<const Tensor&>(handle);
-  require_data(x, "an exchange of memory", kCallersLine);
+  require_main_memory(x, "an exchange of memory", kCallersLine);
   if (x.ragged_rank() > 0)
     throw Error(
         "NumPy and DLPack have no ragged axes; take the `values` and `offsets`, or use `to_padded` "

@@ -74,6 +74,7 @@ void bind_graph(nb::module_& module) {
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
       .def_rw("default_float", &Graph::default_float)
+      .def_rw("widest_float", &Graph::widest_float)
       .def_rw("outputs", &Graph::outputs)
       .def("set_origin",
            [](Graph& graph, const std::string& op, const std::string& location, bool backward) {

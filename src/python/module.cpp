@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(raise_in_python);
   serried::python::bind_graph(module);
   serried::python::bind_program(module);
+  serried::python::bind_metal(module);
   serried::python::bind_tensor(module);
   serried::python::bind_exchange(module);
   serried::python::bind_transforms(module);

@@ -12,6 +12,16 @@ namespace {
 
 using SharedExecutable = std::shared_ptr<Executable>;
 
+/// While the result lives, this thread's work goes to the framework's current stream.
+auto on_current_stream(RemoteMemory* memory, const Framework& framework) {
+  void* outer = nullptr;
+  if (framework.stream.is_none()) memory = nullptr;
+  if (memory != nullptr)
+    outer = memory->use_stream(std::bit_cast<void*>(nb::cast<uintptr_t>(framework.stream())));
+  const auto restore = [outer](RemoteMemory* used) { used->use_stream(outer); };
+  return std::unique_ptr<RemoteMemory, decltype(restore)>(memory, restore);
+}
+
 // Empties `inputs`, so that each can be freed after its last use.
 std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
                                               const nb::list& functions, nb::list inputs) {
@@ -23,6 +33,7 @@ std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Fram
   PythonHost host(framework, functions, program);
   for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
   inputs.clear();
+  const auto stream = on_current_stream(executable.backend().memory, framework);
   std::vector<int64_t> symbols = executable.run(host, framework.workers());
   nb::list outputs;
   for (const BufferId output : program.outputs) outputs.append(host[output]);
@@ -77,7 +88,10 @@ void bind_summaries(nb::module_& module) {
 void bind_program(nb::module_& module) {
   bind_summaries(module);
   nb::class_<Framework>(module, "Framework")
-      .def(nb::init<nb::callable, nb::callable, nb::callable, nb::list, uintptr_t, uintptr_t>());
+      .def(nb::init<nb::callable, nb::callable, nb::callable, nb::list, uintptr_t, uintptr_t,
+                    nb::object, nb::object>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg().none());
   nb::class_<Executable>(module, "Executable")
       .def("run", run)
       .def("summarise",

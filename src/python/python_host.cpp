@@ -38,11 +38,18 @@ View PythonHost::describe(BufferId buffer, DType dtype) {
   View view{static_cast<std::byte*>(const_cast<void*>(array.data())),  // NOLINT(*-const-cast)
             {array.shape_ptr(), array.shape_ptr() + array.ndim()},
             {array.stride_ptr(), array.stride_ptr() + array.ndim()}};
-  const bool has_data = view.data != nullptr || element_count(view.shape) == 0;
-  if (array.dtype() != dlpack_dtype(dtype) || array.device_type() != nb::device::cpu::value ||
-      !has_data) {
+  if (!framework_.memory_of.is_none())
+    view.remote = {
+        std::bit_cast<void*>(nb::cast<uintptr_t>(framework_.memory_of(objects_[buffer])))};
+  if (view.is_remote()) view.data = nullptr;
+  const bool is_in_main_memory = array.device_type() == nb::device::cpu::value ||
+                                 array.device_type() == nb::device::cuda_host::value;
+  const bool has_data = view.is_remote() || (view.data != nullptr && is_in_main_memory) ||
+                        element_count(view.shape) == 0;
+  if (array.dtype() != dlpack_dtype(dtype) || !has_data) {
     throw Error(program_.buffers[buffer].origin.blame(
-        fmt::format("the program was compiled for a tensor of {} in main memory", name_of(dtype))));
+        fmt::format("the program was compiled for a tensor of {} {}", name_of(dtype),
+                    framework_.memory_of.is_none() ? "in main memory" : "on its device")));
   }
   return view;
 }
@@ -51,11 +58,11 @@ std::vector<int64_t> PythonHost::sizes_of(BufferId buffer) {
   return nb::cast<std::vector<int64_t>>(framework_.sizes_of(objects_[buffer]));
 }
 
-std::byte* PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
-                                std::span<const int64_t> strides) {
+View PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                          std::span<const int64_t> strides) {
   objects_[buffer] = framework_.empty(to_list(shape), to_list(strides),
                                       framework_.dtypes[static_cast<int>(dtype)]);
-  return describe(buffer, dtype).data;
+  return describe(buffer, dtype);
 }
 
 void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {

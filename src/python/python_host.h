@@ -15,6 +15,9 @@ struct Framework {
   // The addresses of C functions like torch_parallel_for and torch_get_num_threads.
   uintptr_t parallel_for;
   uintptr_t thread_count;
+  // For a program on a device; else None.
+  nb::object memory_of;  // a tensor, as the driver knows it; 0 if it is in main memory
+  nb::object stream;     // that is current
 
   Workers workers() const;
 };
@@ -32,8 +35,8 @@ class PythonHost final : public Host {
 
   View describe(BufferId buffer, DType dtype) override;
   std::vector<int64_t> sizes_of(BufferId buffer) override;
-  std::byte* allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
-                      std::span<const int64_t> strides) override;
+  View allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                std::span<const int64_t> strides) override;
   void call(const HostCall& call, std::span<const int64_t> sizes) override;
   void release(BufferId buffer) override { objects_[buffer].reset(); }
   void run_alone(const std::function<void()>& work) override;

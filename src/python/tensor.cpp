@@ -71,7 +71,10 @@ nb::object item_of(const Tensor& x) {
 
 void bind_tensor(nb::module_& module) {
   bind_dim(module);
-  nb::enum_<Device>(module, "Device").value("cpu", Device::Cpu).value("meta", Device::Meta);
+  nb::enum_<Device>(module, "Device")
+      .value("cpu", Device::Cpu)
+      .value("meta", Device::Meta)
+      .value("opencl", Device::OpenCl);
   nb::class_<Tensor>(module, "TensorHandle")
       .def_prop_ro("dtype", &Tensor::dtype)
       .def_prop_ro("device", &Tensor::device)
@@ -82,6 +85,10 @@ void bind_tensor(nb::module_& module) {
       .def("sizes", [](const Tensor& self) { return sizes_of({&self, 1}); })
       .def("require_data", [](const Tensor& self,
                               std::string_view what) { require_data(self, what, kCallersLine); })
+      .def("to_device",
+           [](const Tensor& self, Device device) {
+             return to_python(unlocked([&] { return self.to_device(device, kCallersLine); }));
+           })
       .def("item", item_of)
       .def("__repr__", [](const Tensor& self) { return to_string(self); });
 

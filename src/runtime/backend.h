@@ -50,6 +50,7 @@ struct Backend {
 
   /// For a device with memory of its own, in place of `compile`. The program outlives the result.
   std::function<RemoteProgram(const Program&)> load{};
+  RemoteMemory* memory = nullptr;
 };
 
 inline const Backend kInterpreter{"interpreter"};

@@ -86,7 +86,7 @@ class Executable::Run {
         "the program was compiled for shape {}, but got {}", expected, text_of(views_[id].shape))));
   }
 
-  std::byte* allocate_exported(BufferId id) {
+  View allocate_exported(BufferId id) {
     const Buffer& buffer = program_.buffers[id];
     const std::vector<int64_t> shape = evaluated(buffer.host_shape);
     std::vector<int64_t> strides(shape.size());
@@ -104,12 +104,15 @@ class Executable::Run {
       View& view = views_[id];
       view.shape = evaluated(buffer.shape);
       view.strides = dense_strides(view.shape);
-      if (buffer.home == Home::Exported) view.data = allocate_exported(id);
-      // Of a device's temporaries, only a measured number comes back.
-      if (buffer.home != Home::Temporary || (remote_ && !view.shape.empty())) continue;
-      temporaries_[id] =
-          allocate_bytes(checked_mul(element_count(view.shape), bytes_of(buffer.dtype)));
-      view.data = temporaries_[id].get();
+      if (buffer.home == Home::Exported) {
+        const View hosts = allocate_exported(id);
+        view.data = hosts.data;
+        view.remote = hosts.remote;
+      } else if (buffer.home == Home::Temporary && !remote_) {
+        temporaries_[id] =
+            allocate_bytes(checked_mul(element_count(view.shape), bytes_of(buffer.dtype)));
+        view.data = temporaries_[id].get();
+      }
     }
   }
 
@@ -152,9 +155,12 @@ class Executable::Run {
   }
 
   void perform(const Measurement& measurement, const StepPlan& plan) {
-    fetch({measurement.buffer});
-    symbols_[measurement.symbol] =
-        Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
+    int64_t& size = symbols_[measurement.symbol];
+    if (remote_) {
+      host_.run_alone([&] { size = remote_->measure(measurement.buffer); });
+    } else {
+      size = Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
+    }
     receive(plan.arrival);
   }
 

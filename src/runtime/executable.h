@@ -21,6 +21,7 @@ class Executable {
   ~Executable() = default;
 
   const Program& program() const { return program_; }
+  const Backend& backend() const { return backend_; }
 
   /// The host holds the inputs before, and the outputs after. Gives the value of each symbol.
   std::vector<int64_t> run(Host& host, const Workers& workers, Replay* replay = nullptr);

@@ -22,8 +22,8 @@ class Host {
   virtual View describe(BufferId buffer, DType dtype) = 0;
   /// The sizes that a foreign value reveals.
   virtual std::vector<int64_t> sizes_of(BufferId buffer) = 0;
-  virtual std::byte* allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
-                              std::span<const int64_t> strides) = 0;
+  virtual View allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                        std::span<const int64_t> strides) = 0;
   virtual void call(const HostCall& call, std::span<const int64_t> sizes) = 0;
   virtual void release(BufferId buffer) = 0;
 

@@ -7,6 +7,32 @@
 
 namespace serried {
 
+/// The memory of a device. Any thread may use it, and work is done in the order of the calls.
+class RemoteMemory {
+ public:
+  /// Freed once the work that uses it is done.
+  using Allocation = std::shared_ptr<void>;
+
+  RemoteMemory() = default;
+  RemoteMemory(const RemoteMemory&) = delete;
+  RemoteMemory(RemoteMemory&&) = delete;
+  RemoteMemory& operator=(const RemoteMemory&) = delete;
+  RemoteMemory& operator=(RemoteMemory&&) = delete;
+  virtual ~RemoteMemory() = default;
+
+  /// Never empty, as drivers refuse that.
+  Allocation allocate(int64_t bytes) { return allocate_some(std::max<int64_t>(bytes, 8)); }
+  // These two take at least a byte, and return when the host's memory is done with.
+  virtual void upload(std::span<const std::byte> from, void* memory) = 0;
+  virtual void download(void* memory, int64_t first_byte, std::span<std::byte> to) = 0;
+
+  /// Sends this thread's work to one of the device's queues, if it has several. Gives the old one.
+  virtual void* use_stream(void* /*stream*/) { return nullptr; }
+
+ private:
+  virtual Allocation allocate_some(int64_t bytes) = 0;
+};
+
 /// One call of a program on a device that has memory of its own.
 class RemoteCall {
  public:
@@ -20,7 +46,9 @@ class RemoteCall {
   /// Throws DataError if a check fails.
   virtual void run(const Kernel& kernel) = 0;
   virtual void run(const AlgorithmCall& call) = 0;
-  /// Copies what the device has written of a buffer, if anything, to where its view points.
+  /// The value of an i64 buffer of rank 0.
+  virtual int64_t measure(BufferId buffer) = 0;
+  /// Copies what the device has written of a buffer to the host's view, if that is in main memory.
   virtual void fetch(BufferId buffer) = 0;
   virtual void release(BufferId buffer) = 0;
 };

@@ -56,12 +56,12 @@ class ArrayHost final : public Host {
     return {array.bytes.data(), array.shape, dense_strides(array.shape)};
   }
 
-  std::byte* allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
-                      std::span<const int64_t> /*strides*/) override {
+  View allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
+                std::span<const int64_t> /*strides*/) override {
     arrays[buffer] = {dtype,
                       {shape.begin(), shape.end()},
                       std::vector<std::byte>(element_count(shape) * bytes_of(dtype))};
-    return arrays[buffer].bytes.data();
+    return describe(buffer, dtype);
   }
 
   std::vector<int64_t> sizes_of(BufferId buffer) override { return arrays.at(buffer).shape; }

@@ -8,9 +8,9 @@ import serried as sr
 X = np.array([1.0, -2, 3])
 
 
-def row_of(name):
+def on_the_cpu(name):
     return next(
-        line.split()[1:] for line in sr.dispatch_table().splitlines() if line.split()[0] == name
+        line.split()[1] for line in sr.dispatch_table().splitlines() if line.split()[0] == name
     )
 
 
@@ -18,16 +18,16 @@ def test_a_kernel_overrides_the_definition_for_its_device():
     calls = []
     double = sr.CustomOperator.from_composition("double", lambda x: x * 2)
     compiled = sr.compile(lambda x: double(x) + 1)
-    assert (compiled(X).tolist(), row_of("double")) == ([3, -3, 7], ["generic", "generic"])
+    assert (compiled(X).tolist(), on_the_cpu("double")) == ([3, -3, 7], "generic")
 
     double.register_kernel("cpu", lambda x: calls.append(x.shape) or np.asarray(x) * 2)
-    assert (compiled(X).tolist(), row_of("double")) == ([3, -3, 7], ["kernel", "generic"])
+    assert (compiled(X).tolist(), on_the_cpu("double")) == ([3, -3, 7], "kernel")
     assert double(sr.empty((9,), device="meta")).shape == (9,)
     assert calls == [(3,)]
 
 
 def test_the_table_shows_built_in_operators():
-    assert (row_of("matmul"), row_of("unfold")) == (["kernel", "generic"], ["generic", "generic"])
+    assert (on_the_cpu("matmul"), on_the_cpu("unfold")) == ("kernel", "generic")
 
 
 def test_a_composition_fuses_and_may_declare_its_derivative():

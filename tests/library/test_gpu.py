@@ -4,17 +4,24 @@ Values are small whole numbers wherever they are summed, so any order gives the 
 """
 
 import multiprocessing
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from nvrtc import assert_compiles
-from operator_table import TABLE
+from operator_table import TABLE, USERS
 from plain_data import assert_same, in_rows, innermost
 
 import serried as sr
 
-on_each_device = pytest.mark.parametrize("device", ["opencl", "cuda_shim", "metal_shim"])
+# `make test-gpu` names a real one.
+DEVICES = os.environ.get("SERRIED_TEST_CODEGEN", "opencl cuda_shim metal_shim").split()
+
+
+def on_each_device(test):
+    return pytest.mark.on_each_device(pytest.mark.parametrize("device", DEVICES)(test))
+
 
 ROW_LENGTHS = {
     "none": [],
@@ -54,7 +61,15 @@ def agreement(device, function, tolerance=0):
 def test_opencl_agrees_with_the_interpreter(name):
     for sample in TABLE[name]:
         there, here = (sr.compile(sample.function, codegen=x) for x in ("opencl", "interpreter"))
-        assert_same(there(*sample.arguments), here(*sample.arguments))
+        wanted = here(*sample.arguments)
+        assert_same(there(*sample.arguments), wanted)
+        if name in USERS or not sample.arguments:
+            continue
+        results = sample.function(*(x.to_device("opencl") for x in sample.arguments))
+        results = results if isinstance(results, tuple) else (results,)
+        assert {x.device for x in results} == {"opencl"}
+        copies = tuple(x.to_device("cpu") for x in results)
+        assert_same(copies if isinstance(wanted, tuple) else copies[0], wanted)
 
 
 @on_each_device
@@ -167,6 +182,13 @@ def test_float32_functions_hold_over_all_floats(device, name):
 def test_metal_refuses_float64():
     with pytest.raises(sr.Error, match="exp: this device has no float64"):
         sr.compile(sr.exp, codegen="metal_shim")(np.ones(3))
+
+
+def test_metal_refuses_a_kernel_of_too_many_tensors():
+    total = sr.compile(lambda *terms: sum(terms), codegen="metal_shim")
+    assert total(*[whole_numbers(1)] * 29).item() == 29 * whole_numbers(1)[0]
+    with pytest.raises(sr.Error, match="needs 31 tensors, but this device takes no more than 30"):
+        total(*[whole_numbers(1)] * 30)
 
 
 def test_explain_names_the_device_and_who_splits():

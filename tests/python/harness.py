@@ -20,7 +20,7 @@ def compiled(function, *, dynamic=None, strict=True, codegen=None):
 
 def twin(tensor, *, widen=False):
     """A copy with the same strides and offset, which `clone` would not keep."""
-    storage = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()).clone()
+    storage = tensor.new_empty(0).set_(tensor.untyped_storage()).clone()
     if widen and tensor.is_floating_point():
         storage = storage.double()
     copy = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
@@ -37,7 +37,10 @@ def outcome(function, arguments, *, widen=False):
     if leaves and roots:
         # Exact in every dtype. Positive, as eager's segment_reduce shares only those among ties.
         generator = torch.Generator().manual_seed(0)
-        seeds = [(torch.randint(2, 9, x.shape, generator=generator) / 4).to(x.dtype) for x in roots]
+        seeds = [
+            (torch.randint(2, 9, x.shape, generator=generator, device="cpu") / 4).to(x)
+            for x in roots
+        ]
         results += torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)
     return results + tensors
 

@@ -15,8 +15,9 @@ from torch.fx.experimental._backward_state import BackwardState
 from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
-from serried.torch._framework import is_native, why_foreign
+from serried.torch._metal import require_metal
 from serried.torch._operators import BY_DESIGN
+from serried.torch._placement import Placement
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
 from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
@@ -35,20 +36,25 @@ class Options:
         options = Options(**(given or {}))
         if not isinstance(options.strict, bool):
             raise Error(f"strict must be True or False, not {options.strict!r}")
-        name = str(options.codegen or "")
-        return dataclasses.replace(options, codegen=_core.codegen_named(name))
+        name = _core.codegen_named(str(options.codegen or ""))
+        if name == "metal":
+            require_metal()
+        return dataclasses.replace(options, codegen=name)
 
 
-def _why_left_whole(module: GraphModule) -> str | None:
+def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
     examples = [_fx.example_of(node) for node in module.graph.nodes]
     tensors = [example for example in examples if isinstance(example, torch.Tensor)]
-    if tensors and not any(map(is_native, tensors)):
-        return why_foreign(tensors[0])
+    reasons = [placement.why_foreign(tensor) for tensor in tensors]
+    if reasons and all(reasons):
+        return reasons[0]
     if any(isinstance(example, BackwardState) for example in examples):
         return "the graph has hooks that run in the backward pass"
     for node in module.graph.nodes:
         if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
             return f"the graph changes a tensor in place with {_fx.name_of(node)}"
+        if getattr(node.target, "namespace", None) == "streams":
+            return "the graph uses several streams"
         if _fx.is_unique_along_last_axis(node):
             return "PyTorch traces a wrong shape for unique with dim=-1; count from the front"
     return None
@@ -75,6 +81,9 @@ class Compiler:
             guess_tangent_strides_as_outputs=False,
         ):
             return compile_graph(module, inputs)
+
+    def _placement_of(self, module: GraphModule) -> Placement:
+        return Placement.of(map(_fx.example_of, module.graph.nodes), self._options.codegen)
 
     def _refuse_if_strict(self, fallbacks: Sequence[tuple[Node, str]]) -> None:
         if self._options.strict and fallbacks:
@@ -104,13 +113,14 @@ class Compiler:
         return compiled
 
     def _compile_inference(self, module: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
-        if reason := _why_left_whole(module):
+        placement = self._placement_of(module)
+        if reason := _why_left_whole(module, placement):
             self._leave_whole(module, reason)
             return boxed_nop(module, inputs)
         outputs = _fx.outputs_of(module.graph)
-        translation = translate(module, outputs)
+        translation = translate(module, placement, outputs)
         self._refuse_if_strict(translation.fallbacks)
-        executable = _core.compile(translation.graph, self._options.codegen)
+        executable = _core.compile(translation.graph, placement.codegen)
 
         wrapper = Wrapper()
         given = [*map(wrapper.placeholder_like, module.graph.find_nodes(op="placeholder"))]
@@ -122,7 +132,10 @@ class Compiler:
     ) -> tuple[GraphModule, GraphModule]:
         # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
         if inputs:
-            result = _why_left_whole(joint) or self._split(joint, num_fwd_outputs)
+            placement = self._placement_of(joint)
+            result = _why_left_whole(joint, placement) or self._split(
+                joint, placement, num_fwd_outputs
+            )
             if not isinstance(result, str):
                 return result
             self._leave_whole(joint, result)
@@ -131,18 +144,18 @@ class Compiler:
         )
 
     def _split(
-        self, joint: GraphModule, forward_count: int
+        self, joint: GraphModule, placement: Placement, forward_count: int
     ) -> tuple[GraphModule, GraphModule] | str:
         """The two passes, or why there is no way to part them."""
         all_outputs = _fx.outputs_of(joint.graph)
         outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        translation = translate_joint(joint, outputs, gradients)
+        translation = translate_joint(joint, placement, outputs, gradients)
         backward = translation.backward
         computed_outputs = sum(isinstance(output, Node) for output in outputs)
         self._refuse_if_strict(translation.fallbacks)
         try:
             training = _core.compile_training(
-                translation.graph, computed_outputs, self._options.codegen
+                translation.graph, computed_outputs, placement.codegen
             )
         except Error as error:
             return str(error)

@@ -1,7 +1,7 @@
 """PyTorch's tensors and threads, as the runtime borrows them."""
 
 import ctypes
-from typing import TypeGuard
+from collections.abc import Callable
 
 import torch
 
@@ -19,37 +19,16 @@ DTYPES = {
     torch.float32: DType.f32,
     torch.float64: DType.f64,
 }
-_CPU = torch.device("cpu")
+CPU = torch.device("cpu")
 
 
-def _is_lazy(tensor: torch.Tensor) -> bool:
+def is_lazy(tensor: torch.Tensor) -> bool:
     return tensor.is_neg() or tensor._is_zerotensor()
 
 
 def materialised(value: object) -> object:
     """The same value, with its elements really in its memory."""
-    return value.clone() if isinstance(value, torch.Tensor) and _is_lazy(value) else value
-
-
-def why_foreign(tensor: torch.Tensor) -> str | None:
-    """Why Serried's kernels cannot work on this tensor, if they cannot."""
-    if tensor.device != _CPU:
-        return f"a tensor is on the device {tensor.device.type}"
-    if tensor.dtype not in DTYPES:
-        return f"a tensor has the dtype {tensor.dtype}"
-    if tensor.layout != torch.strided or tensor.is_nested:
-        return f"a tensor has the layout {'nested' if tensor.is_nested else tensor.layout}"
-    if _is_lazy(tensor):
-        return "a tensor's memory does not hold its values"
-    return None
-
-
-def is_native(value: object) -> TypeGuard[torch.Tensor]:
-    return isinstance(value, torch.Tensor) and why_foreign(value) is None
-
-
-def _empty(shape: list[int], strides: list[int], dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
+    return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
 
 
 def _sizes_of(value: torch.Tensor | int) -> list[int]:
@@ -61,11 +40,17 @@ def _address_of(name: str) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
-PYTORCH = Framework(
-    torch._C._to_dlpack,
-    _empty,
-    _sizes_of,
-    list(DTYPES),
-    _address_of("torch_parallel_for"),
-    _address_of("torch_get_num_threads"),
-)
+_THREADS = _address_of("torch_parallel_for"), _address_of("torch_get_num_threads")
+
+
+def framework_on(
+    device: torch.device,
+    memory_of: Callable[[torch.Tensor], int] | None = None,
+    stream: Callable[[], int] | None = None,
+) -> Framework:
+    def empty(shape: list[int], strides: list[int], dtype: torch.dtype) -> torch.Tensor:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    return Framework(
+        torch._C._to_dlpack, empty, _sizes_of, list(DTYPES), *_THREADS, memory_of, stream
+    )

@@ -10,7 +10,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from serried._core import Executable
 from serried.torch import _fx
-from serried.torch._framework import PYTORCH, materialised
+from serried.torch._framework import materialised
 from serried.torch._translate import Translation
 
 
@@ -23,10 +23,11 @@ class Compiled:
         self.calls = translation.calls
         self.graph_symbols = translation.graph.symbol_count
         self.last_symbols: list[int] = []
+        self._framework = translation.placement.framework
         self._functions = [call.function for call in self.calls]
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        outputs, self.last_symbols = self.executable.run(PYTORCH, self._functions, inputs)
+        outputs, self.last_symbols = self.executable.run(self._framework, self._functions, inputs)
         return outputs
 
 

@@ -9,13 +9,14 @@ from torch._ops import OperatorBase, OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_nested_int
 
-from serried._core import Graph, Number, Size, Type, Value
+from serried._core import DType, Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch import _fx
 from serried.torch._assertions import ASSERTIONS, require_divisor, try_requirement
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
-from serried.torch._framework import DTYPES, is_native, why_foreign
+from serried.torch._framework import DTYPES
 from serried.torch._operators import BY_DESIGN, UNCHECKED_IN_ATEN, Call, rule_for
+from serried.torch._placement import Placement
 from serried.torch._sizes import (
     UNKNOWN_SIZE_GUESS,
     Sizes,
@@ -42,6 +43,7 @@ class Translation:
     def __init__(
         self,
         module: GraphModule,
+        placement: Placement,
         outputs: Sequence[Any],
         gradients: Sequence[Any] = (),
         backward: Collection[Node] = (),
@@ -49,6 +51,8 @@ class Translation:
     ) -> None:
         self.graph = Graph()
         self.graph.default_float = DTYPES[torch.get_default_dtype()]
+        self.graph.widest_float = placement.widest_float
+        self.placement = placement
         self.sizes = Sizes(self.graph)
         self.calls: list[HostCall] = []
         self.fallbacks: list[tuple[Node, str]] = []
@@ -81,7 +85,7 @@ class Translation:
             self._translate_constant(node)
         elif node.target is operator.getitem:
             self._translate_getitem(node)
-        elif packet is aten._local_scalar_dense and is_native(
+        elif packet is aten._local_scalar_dense and self.placement.is_native(
             _fx.example_of(node.all_input_nodes[0])
         ):
             self._translate_item(node)
@@ -155,12 +159,15 @@ class Translation:
             return "Serried has no such operator"
         example = _fx.example_of(node)
         results = list(example) if isinstance(example, list | tuple) else [example]
-        for tensor in (*map(_fx.example_of, node.all_input_nodes), *results):
-            if isinstance(tensor, torch.Tensor) and (reason := why_foreign(tensor)):
+        for tensor in map(_fx.example_of, node.all_input_nodes):
+            if isinstance(tensor, torch.Tensor) and (reason := self.placement.why_foreign(tensor)):
                 return reason
         tensors = [result for result in results if result is not None]
-        if not results or not all(map(is_native, tensors)):
+        if not results or not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
             return "its result is no tensor"
+        for tensor in tensors:
+            if reason := self.placement.why_foreign(tensor, is_result=True):
+                return reason
         if not _fx.base_of(node) and not all(map(is_dense, tensors)) and _fx.has_layout_read(node):
             return "the program reads the gaps in its result's memory"
         arguments = [*map(self._argument, _fx.schema_arguments(node))]
@@ -209,7 +216,8 @@ class Translation:
 
     def _as_tensor(self, number: Node) -> Value:
         is_real = isinstance(_fx.example_of(number), float | torch.SymFloat)
-        dtype = torch.float64 if is_real else torch.bool
+        widest = torch.float64 if self.graph.widest_float == DType.f64 else torch.float32
+        dtype = widest if is_real else torch.bool
         binder = Binder(self._held)
         value_of = binder.builder(number)
 
@@ -277,7 +285,7 @@ class Translation:
         return not isinstance(example, NUMBERS)
 
     def _type_of(self, example: object) -> Type:
-        if is_native(example):
+        if self.placement.is_native(example):
             return Type.tensor(
                 DTYPES[example.dtype], [*map(self.sizes.revealed, extents_of(example))]
             )
@@ -292,13 +300,15 @@ def _with_coinciding_sizes(attempt: Callable[[], Translation]) -> Translation:
     return attempt() if first.sizes.guard_coinciding() else first
 
 
-def translate(module: GraphModule, outputs: list[Any]) -> Translation:
-    return _with_coinciding_sizes(lambda: Translation(module, outputs))
+def translate(module: GraphModule, placement: Placement, outputs: list[Any]) -> Translation:
+    return _with_coinciding_sizes(lambda: Translation(module, placement, outputs))
 
 
-def translate_joint(joint: GraphModule, outputs: list[Any], gradients: list[Any]) -> Translation:
+def translate_joint(
+    joint: GraphModule, placement: Placement, outputs: list[Any], gradients: list[Any]
+) -> Translation:
     backward = _fx.backward_nodes(joint.graph, len(outputs))
     changeable = _fx.changeable_nodes(joint.graph, len(outputs), backward)
     return _with_coinciding_sizes(
-        lambda: Translation(joint, outputs, gradients, backward, changeable)
+        lambda: Translation(joint, placement, outputs, gradients, backward, changeable)
     )

@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "core/algorithm.h"
 #include "core/error.h"
 
 namespace serried::gpu {
@@ -13,29 +14,32 @@ constexpr int64_t kMergedByAThread = 8;
 struct Buffer {
   const char* name;
   DType dtype;
-  void* memory;
+  RemoteAddress address;
   bool is_written = false;
 };
 using Numbers = std::vector<std::pair<const char*, int64_t>>;
 
-/// Runs `body` once for each `job`.
+/// Runs `body` once for each `job`. It is compiled only if `function` is not set yet.
+void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
+         std::string_view body, std::optional<Launcher::Function>& function) {
+  numbers.emplace_back("jobs", jobs);
+  if (!function) {
+    Source source(launcher.threads());
+    for (const Buffer& buffer : buffers)
+      source.buffer(buffer.name, buffer.dtype, buffer.is_written);
+    for (const auto& [name, value] : numbers) source.number(name);
+    source.one_thread_for_each_job();
+    source.line("{}", body);
+    function = launcher.compile(source);
+  }
+  launcher.launch(*function, jobs, map_each(buffers, &Buffer::address),
+                  map_each(numbers, &Numbers::value_type::second));
+}
+
 void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
          std::string_view body) {
-  Source source(launcher.threads());
-  std::vector<void*> memory;
-  std::vector<int64_t> values;
-  for (const Buffer& buffer : buffers) {
-    source.buffer(buffer.name, buffer.dtype, buffer.is_written);
-    memory.push_back(buffer.memory);
-  }
-  numbers.emplace_back("jobs", jobs);
-  for (const auto& [name, value] : numbers) {
-    source.number(name);
-    values.push_back(value);
-  }
-  source.one_thread_for_each_job();
-  source.line("{}", body);
-  launcher.launch(launcher.compile(source), jobs, memory, values);
+  std::optional<Launcher::Function> function;
+  run(launcher, jobs, buffers, std::move(numbers), body, function);
 }
 
 /// An i64 that orders as `x` does. -0 is 0, and NaN is the greatest.
@@ -69,7 +73,7 @@ class Sorter {
   Sorter(Launcher& launcher, int64_t rows, int64_t length)
       : launcher_(launcher), rows_(rows), length_(length) {
     for (auto* pair : {&keys_, &places_}) {
-      for (Device::Memory& memory : *pair) memory = launcher.allocate(rows * length * 8);
+      for (Device::Allocation& memory : *pair) memory = launcher.device.allocate(rows * length * 8);
     }
   }
 
@@ -84,9 +88,9 @@ class Sorter {
 
   void sort_by(const Keys& given) {
     run(launcher_, rows_ * length_,
-        {{"values", given.dtype, given.view.data},
-         {"keys", DType::I64, keys_[0].get(), true},
-         {"places", DType::I64, places_[0].get(), true}},
+        {{"values", given.dtype, given.view.remote},
+         {"keys", DType::I64, {keys_[0].get()}, true},
+         {"places", DType::I64, {places_[0].get()}, true}},
         {{"length", length_},
          {"start", given.start},
          {"row_stride", given.row_stride},
@@ -101,11 +105,11 @@ class Sorter {
     for (int64_t run_length = 1; run_length < length_; run_length *= 2) {
       const int64_t each = std::min(kMergedByAThread, 2 * run_length);
       run(launcher_, rows_ * ((length_ + each - 1) / each),
-          {{"keys", DType::I64, keys_[0].get()},
-           {"places", DType::I64, places_[0].get()},
-           {"new_keys", DType::I64, keys_[1].get(), true},
-           {"new_places", DType::I64, places_[1].get(), true}},
-          {{"length", length_}, {"run_length", run_length}, {"each", each}}, kMerge);
+          {{"keys", DType::I64, {keys_[0].get()}},
+           {"places", DType::I64, {places_[0].get()}},
+           {"new_keys", DType::I64, {keys_[1].get()}, true},
+           {"new_places", DType::I64, {places_[1].get()}, true}},
+          {{"length", length_}, {"run_length", run_length}, {"each", each}}, kMerge, merge_);
       std::swap(keys_[0], keys_[1]);
       std::swap(places_[0], places_[1]);
     }
@@ -113,7 +117,7 @@ class Sorter {
 
   void write_first(int64_t wanted, const View& result) {
     run(launcher_, rows_ * wanted,
-        {{"places", DType::I64, places_[0].get()}, {"result", DType::I64, result.data, true}},
+        {{"places", DType::I64, {places_[0].get()}}, {"result", DType::I64, result.remote, true}},
         {{"length", length_}, {"wanted", wanted}},
         "result[job] = places[job / wanted * length + job % wanted];");
   }
@@ -123,17 +127,18 @@ class Sorter {
   int64_t rows_;
   int64_t length_;
   bool is_first_ = true;
-  std::array<Device::Memory, 2> keys_;
-  std::array<Device::Memory, 2> places_;
+  std::optional<Launcher::Function> merge_;
+  std::array<Device::Allocation, 2> keys_;
+  std::array<Device::Allocation, 2> places_;
 };
 
 // The same probes as on the CPU, so that NaN goes to the same place.
 void search(Launcher& launcher, const View& table, const View& values, DType dtype, bool right,
             const View& result) {
   run(launcher, values.shape[0] * values.shape[1],
-      {{"table", dtype, table.data},
-       {"values", dtype, values.data},
-       {"result", DType::I64, result.data, true}},
+      {{"table", dtype, table.remote},
+       {"values", dtype, values.remote},
+       {"result", DType::I64, result.remote, true}},
       {{"length", table.shape[1]},
        {"table_row", table.strides[0]},
        {"table_step", table.strides[1]},
@@ -171,9 +176,11 @@ void run_algorithm(Launcher& launcher, const Program& program, const AlgorithmCa
       return sorter.write_first(result.shape[1], result);
     }
     case Algorithm::OrderRows: {
+      if (matrix.shape[1] == 0) {
+        return run(launcher, matrix.shape[0], {{"result", DType::I64, result.remote, true}}, {},
+                   "result[job] = job;");
+      }
       Sorter sorter(launcher, 1, matrix.shape[0]);
-      // Rows of no values are all equal, as is what lies at the start of their buffer.
-      if (matrix.shape[1] == 0) sorter.sort_by({matrix, DType::I32, 0, 0, 0});
       for (int64_t column = matrix.shape[1] - 1; column >= 0; --column)
         sorter.sort_by({matrix, dtype, column * matrix.strides[1], 0, matrix.strides[0]});
       return sorter.write_first(matrix.shape[0], result);

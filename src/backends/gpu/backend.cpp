@@ -1,5 +1,6 @@
 #include "backends/gpu/backend.h"
 
+#include <array>
 #include <map>
 
 #include "backends/gpu/algorithms.h"
@@ -45,7 +46,7 @@ class Call final : public RemoteCall {
         program_(program),
         codes_(codes),
         symbols_(symbols),
-        residence_(launcher, program, views) {}
+        residence_(launcher.device, program, views) {}
 
   // A launch is the only barrier for all threads, so each stage has its own.
   void run(const Kernel& kernel) override {
@@ -58,6 +59,11 @@ class Call final : public RemoteCall {
     blamed(call.origin, [&] { run_algorithm(launcher_, program_, call, residence_.views()); });
   }
 
+  int64_t measure(BufferId buffer) override {
+    residence_.admit({.reads = {buffer}});
+    return read(residence_.views()[buffer].remote);
+  }
+
   void fetch(BufferId buffer) override { residence_.fetch(buffer); }
   void release(BufferId buffer) override { residence_.release(buffer); }
 
@@ -68,30 +74,46 @@ class Call final : public RemoteCall {
     throw Error(origin.blame(error.what()));
   }
 
+  int64_t read(RemoteAddress address) {
+    int64_t value = 0;
+    launcher_.device.download(address.memory, address.offset * 8,
+                              std::as_writable_bytes(std::span(&value, 1)));
+    return value;
+  }
+
+  /// It is zero, as the first failure ends the call.
+  RemoteAddress failure_flag() {
+    if (!failure_flag_) {
+      failure_flag_ = launcher_.device.allocate(8);
+      launcher_.device.upload(std::array<std::byte, 8>{}, failure_flag_.get());
+    }
+    return {failure_flag_.get()};
+  }
+
   void run(const Stage& stage, Rows rows) {
-    int64_t has_failed = 0;
+    bool has_failed = false;
     blamed(stage.origins[0], [&] {
       const auto [compiled, used, symbols] =
           codes_.at(&stage).prepare(symbols_, residence_.views());
       const Plan plan = plan_launches(compiled->layout, rows, symbols, compiled->function.threads);
-      auto buffers =
-          map_each(used, [&](BufferId id) -> void* { return residence_.views()[id].data; });
-      std::vector<Device::Memory> own;
-      const auto add_buffer = [&](int64_t values) {
-        return buffers.emplace_back(own.emplace_back(launcher_.allocate(8 * values)).get());
-      };
-      if (compiled->layout.has_turns) add_buffer(plan.pieces * compiled->totals);
-      const std::span flag = std::as_writable_bytes(std::span(&has_failed, 1));
-      if (!stage.checks.empty()) launcher_.device.upload(flag, add_buffer(1));
+      auto buffers = map_each(used, [&](BufferId id) { return residence_.views()[id].remote; });
+      Device::Allocation partials;
+      if (compiled->layout.has_turns) {
+        partials = launcher_.device.allocate(8 * plan.pieces * compiled->totals);
+        buffers.push_back({partials.get()});
+      }
+      if (!stage.checks.empty()) buffers.push_back(failure_flag());
       for (const Launch& launch : plan.launches) {
         launcher_.launch(compiled->function, launch.jobs * launch.team, buffers,
                          numbers_for(plan, launch, rows, symbols));
       }
       // Later stages may rely on the checks.
-      if (!stage.checks.empty()) launcher_.device.download(buffers.back(), flag);
+      has_failed = !stage.checks.empty() && read(failure_flag()) != 0;
     });
-    if (has_failed == 0) return;
-    const Residence::Copies copies = residence_.copies_for(stage);
+    if (!has_failed) return;
+    std::set<BufferId> touched = stage.reads();
+    for (const Store& store : stage.stores) touched.insert(store.buffer);
+    const Residence::Copies copies = residence_.copies_of(touched);
     report_failure(
         program_, stage,
         {symbols_, copies.views, map_each(copies.views, &View::data), {rows.begin, rows.end}});
@@ -102,6 +124,7 @@ class Call final : public RemoteCall {
   Codes& codes_;
   std::span<const int64_t> symbols_;
   Residence residence_;
+  Device::Allocation failure_flag_;
 };
 
 }  // namespace
@@ -130,7 +153,8 @@ Backend backend_on(Device& device, std::string_view name) {
                            .takes_updates_in_turn = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64},
-          .load = load};
+          .load = load,
+          .memory = &device};
 }
 
 }  // namespace serried::gpu

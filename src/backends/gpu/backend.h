@@ -5,8 +5,8 @@
 
 namespace serried::gpu {
 
-/// Runs every step on `device`. The host's tensors are copied there when they are first read, and
-/// back when the host needs them.
+/// Runs every step on `device`. Tensors that the host has in main memory are copied there when they
+/// are first read, and back when the host needs them.
 Backend backend_on(Device& device, std::string_view name);
 
 }  // namespace serried::gpu

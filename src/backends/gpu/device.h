@@ -1,38 +1,24 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <memory>
-#include <span>
 #include <string>
+
+#include "runtime/remote.h"
 
 namespace serried::gpu {
 
 enum class Dialect : uint8_t { Cuda, Metal, OpenCl };
 
-/// A driver, and all that the GPU back end knows of it. Any thread may call it, and it does its
-/// work in the order of the calls. It lives as long as the process.
-class Device {
+/// A driver, and all that the GPU back end knows of it. It lives as long as the process.
+class Device : public RemoteMemory {
  public:
   struct Description {
     Dialect dialect;
     bool has_float64;
-    int most_threads;  // of a group
+    int most_threads;     // of a group
+    size_t most_buffers;  // of a kernel
   };
-  /// Freed once the work that uses it is done.
-  using Memory = std::shared_ptr<void>;
 
   explicit Device(Description description) : description(description) {}
-  Device(const Device&) = delete;
-  Device(Device&&) = delete;
-  Device& operator=(const Device&) = delete;
-  Device& operator=(Device&&) = delete;
-  virtual ~Device() = default;
-
-  virtual Memory allocate(int64_t bytes) = 0;
-  // These two return when the copy is made.
-  virtual void upload(std::span<const std::byte> from, void* memory) = 0;
-  virtual void download(void* memory, std::span<std::byte> to) = 0;
 
   /// Gives the function `run` of this text.
   virtual void* compile(const std::string& source) = 0;
@@ -42,5 +28,10 @@ class Device {
 
   const Description description;
 };
+
+// A buffer takes one of the 31 slots, and the numbers take the last.
+constexpr Device::Description kMetal{Dialect::Metal, false, 1024, 30};
+// A buffer takes 16 of the 4096 bytes of parameters.
+constexpr Device::Description kCuda{Dialect::Cuda, true, 1024, 224};
 
 }  // namespace serried::gpu

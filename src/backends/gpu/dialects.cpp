@@ -8,7 +8,7 @@ namespace {
 // No product may be fused with a sum, or a recomputed value might differ from the first. NVRTC has
 // no pragma for that, but takes --fmad=false.
 
-constexpr const char* kCuda = R"(typedef signed char i8;
+constexpr const char* kCudaText = R"(typedef signed char i8;
 typedef unsigned char u8;
 typedef short i16;
 typedef unsigned short u16;
@@ -32,7 +32,7 @@ typedef double f64;
 #define f32_of_bits __uint_as_float
 )";
 
-constexpr const char* kOpenCl = R"(#pragma OPENCL FP_CONTRACT OFF
+constexpr const char* kOpenClText = R"(#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
@@ -61,7 +61,7 @@ typedef float f32;
 )";
 
 // The coefficients are from tools/fit_polynomials.py.
-constexpr const char* kMetal = R"(#include <metal_stdlib>
+constexpr const char* kMetalText = R"(#include <metal_stdlib>
 #pragma clang fp contract(off)
 using namespace metal;
 typedef int8_t i8;
@@ -115,7 +115,7 @@ inline f32 hypot(f32 x, f32 y) {
 )";
 
 // Narrow floats are held as their bits.
-constexpr const char* kCommon = R"(FUNCTION i64 least(i64 a, i64 b) { return a < b ? a : b; }
+constexpr const char* kCommonText = R"(FUNCTION i64 least(i64 a, i64 b) { return a < b ? a : b; }
 FUNCTION i64 greatest(i64 a, i64 b) { return a < b ? b : a; }
 FUNCTION u32 rounded_off(u32 bits, int count) {
   return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
@@ -138,7 +138,8 @@ FUNCTION u16 to_f16(f32 x) {
 }  // namespace
 
 std::string prelude_of(Dialect dialect) {
-  return std::string(std::array{kCuda, kMetal, kOpenCl}[static_cast<int>(dialect)]) + kCommon;
+  return std::string(std::array{kCudaText, kMetalText, kOpenClText}[static_cast<int>(dialect)]) +
+         kCommonText;
 }
 
 }  // namespace serried::gpu

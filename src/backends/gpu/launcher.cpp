@@ -2,17 +2,13 @@
 
 #include <bit>
 
+#include "core/algorithm.h"
 #include "core/debug.h"
 
 namespace serried::gpu {
 
 int Launcher::threads() const {
   return static_cast<int>(std::bit_floor<unsigned>(std::min(256, device.description.most_threads)));
-}
-
-// Drivers refuse an empty buffer.
-Device::Memory Launcher::allocate(int64_t bytes) {
-  return device.allocate(std::max<int64_t>(bytes, 8));
 }
 
 Launcher::Function Launcher::compile(const Source& source) {
@@ -26,11 +22,13 @@ Launcher::Function Launcher::compile(const Source& source) {
   return {handle, source.threads(), source.numbers()};
 }
 
-void Launcher::launch(const Function& function, int64_t threads, const std::vector<void*>& buffers,
-                      std::span<const int64_t> numbers) {
+void Launcher::launch(const Function& function, int64_t threads,
+                      const std::vector<RemoteAddress>& buffers, std::span<const int64_t> numbers) {
   if (threads == 0) return;
+  std::vector<int64_t> all(numbers.begin(), numbers.begin() + function.numbers);
+  for (const RemoteAddress& buffer : buffers) all.push_back(buffer.offset);
   device.launch(function.handle, (threads + function.threads - 1) / function.threads,
-                function.threads, buffers, numbers.first(function.numbers));
+                function.threads, map_each(buffers, &RemoteAddress::memory), all);
 }
 
 }  // namespace serried::gpu

@@ -13,17 +13,16 @@ class Launcher {
   struct Function {
     void* handle;
     int threads;
-    size_t numbers;  // that it takes
+    int numbers;  // that it takes, before the offsets of its buffers
   };
 
   explicit Launcher(Device& device) : device(device) {}
 
   /// Of a group, unless a kernel has no room for so many.
   int threads() const;
-  Device::Memory allocate(int64_t bytes);
   /// Kernels with the same text share their code.
   Function compile(const Source& source);
-  void launch(const Function& function, int64_t threads, const std::vector<void*>& buffers,
+  void launch(const Function& function, int64_t threads, const std::vector<RemoteAddress>& buffers,
               std::span<const int64_t> numbers);
 
   Device& device;

@@ -6,14 +6,19 @@
 namespace serried::gpu {
 namespace {
 
-/// From the first element to the last.
-int64_t elements_spanned(const View& view) {
-  if (contains(view.shape, 0)) return 0;
-  int64_t span = 1;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis)
-    span += (view.shape[axis] - 1) * view.strides[axis];
-  return span;
-}
+/// The elements that a view spans, from `first`, which is 0 or less.
+struct Reach {
+  explicit Reach(const View& view) : count(contains(view.shape, 0) ? 0 : 1) {
+    for (size_t axis = 0; axis < view.shape.size() && count > 0; ++axis) {
+      const int64_t distance = checked_mul(view.shape[axis] - 1, view.strides[axis]);
+      first += std::min<int64_t>(distance, 0);
+      count = checked_add(count, std::abs(distance));
+    }
+  }
+
+  int64_t first = 0;
+  int64_t count;
+};
 
 void pack(const View& view, size_t axis, const std::byte* at, int64_t size,
           std::vector<std::byte>& into) {
@@ -25,48 +30,52 @@ void pack(const View& view, size_t axis, const std::byte* at, int64_t size,
 }  // namespace
 
 void Residence::admit(BufferId buffer) {
-  if (held_.contains(buffer)) return;
+  if (own_.contains(buffer)) return;
+  View& view = views_[buffer] = hosts_[buffer];
+  if (view.is_remote()) return;
   const bool is_given = program_.buffers[buffer].home == Home::Given;
   const int64_t size = bytes_of(program_.buffers[buffer].dtype);
-  View& view = views_[buffer] = on_host_[buffer];
   std::vector<std::byte> packed;
-  // A kernel cannot reach before the start of a buffer, and wide gaps are not worth their copy.
-  const bool runs_backwards =
-      std::ranges::any_of(view.strides, [](int64_t step) { return step < 0; });
-  if (is_given && (runs_backwards || elements_spanned(view) / 2 > element_count(view.shape))) {
+  // Wide gaps are not worth their copy.
+  if (is_given && Reach(view).count / 2 > element_count(view.shape)) {
     pack(view, 0, view.data, size, packed);
     view = {packed.data(), view.shape, dense_strides(view.shape)};
   }
-  const int64_t bytes = checked_mul(elements_spanned(view), size);
-  const Held& held = held_[buffer] = {launcher_.allocate(bytes), static_cast<size_t>(bytes)};
-  if (is_given && bytes > 0) launcher_.device.upload({view.data, held.bytes}, held.memory.get());
-  view.data = static_cast<std::byte*>(held.memory.get());
+  const Reach reach(view);
+  const int64_t bytes = checked_mul(reach.count, size);
+  const Own& own = own_[buffer] = {memory_.allocate(bytes), static_cast<size_t>(bytes)};
+  if (is_given && bytes > 0)
+    memory_.upload({view.data + reach.first * size, own.bytes}, own.allocation.get());
+  view.data = nullptr;
+  view.remote = {own.allocation.get(), -reach.first};
 }
 
 void Residence::admit(const Footprint& footprint) {
   for (const BufferId buffer : footprint.reads) admit(buffer);
   for (const BufferId buffer : footprint.writes) {
     admit(buffer);
-    held_.at(buffer).is_newer = held_.at(buffer).bytes > 0;
+    if (const auto own = own_.find(buffer); own != own_.end())
+      own->second.is_newer = own->second.bytes > 0;
   }
 }
 
 void Residence::fetch(BufferId buffer) {
-  const auto held = held_.find(buffer);
-  if (held != held_.end() && std::exchange(held->second.is_newer, false))
-    launcher_.device.download(held->second.memory.get(),
-                              {on_host_[buffer].data, held->second.bytes});
+  const auto own = own_.find(buffer);
+  if (own != own_.end() && std::exchange(own->second.is_newer, false))
+    memory_.download(own->second.allocation.get(), 0, {hosts_[buffer].data, own->second.bytes});
 }
 
-Residence::Copies Residence::copies_for(const Stage& stage) const {
-  std::set<BufferId> touched = stage.reads();
-  for (const Store& store : stage.stores) touched.insert(store.buffer);
+Residence::Copies Residence::copies_of(const std::set<BufferId>& buffers) const {
   Copies copies{views_, {}};
-  for (const BufferId buffer : touched) {
-    const Held& held = held_.at(buffer);
-    std::vector<std::byte>& memory = copies.memory.emplace_back(held.bytes);
-    if (!memory.empty()) launcher_.device.download(held.memory.get(), memory);
-    copies.views[buffer].data = memory.data();
+  for (const BufferId buffer : buffers) {
+    View& view = copies.views[buffer];
+    const Reach reach(view);
+    const int64_t size = bytes_of(program_.buffers[buffer].dtype);
+    std::vector<std::byte>& copy = copies.memory.emplace_back(reach.count * size);
+    if (!copy.empty())
+      memory_.download(view.remote.memory, (view.remote.offset + reach.first) * size, copy);
+    view.data = copy.data() - reach.first * size;
+    view.remote = {};
   }
   return copies;
 }

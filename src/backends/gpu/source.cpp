@@ -15,8 +15,8 @@ std::string_view memory_type(DType dtype) {
 }
 
 void Source::buffer(const std::string& name, DType dtype, bool is_written) {
-  buffers_.push_back(fmt::format("{}GLOBAL {}* RESTRICT {}", is_written ? "" : "const ",
-                                 memory_type(dtype), name));
+  buffers_.push_back(
+      {name, fmt::format("{}GLOBAL {}* RESTRICT", is_written ? "" : "const ", memory_type(dtype))});
 }
 
 void Source::block(const std::string& head, const std::function<void()>& inside) {
@@ -33,13 +33,21 @@ void Source::one_thread_for_each_job() {
 }
 
 std::string Source::finish(const Device::Description& device) const {
-  const auto unpacked = [&](const std::string& name) {
-    return fmt::format("  const i64 {} = numbers.each[{}];\n", name, place_of(name, numbers_));
-  };
+  if (buffers_.size() > device.most_buffers) {
+    throw Error(fmt::format("a kernel needs {} tensors, but this device takes no more than {}",
+                            buffers_.size(), device.most_buffers));
+  }
+  int count = 0;
+  std::string start;
+  for (const std::string& name : numbers_)
+    start += fmt::format("  const i64 {} = numbers.each[{}];\n", name, count++);
+  for (const Buffer& buffer : buffers_)
+    start += fmt::format("  {} += numbers.each[{}];\n", buffer.name, count++);
   const std::string kernel = fmt::format(
       "typedef struct {{ i64 each[{}]; }} Numbers;\nKERNEL({}) run({}, NUMBERS) {{\n{}{}}}\n",
-      numbers_.size(), threads_, join(buffers_, std::identity()), join(numbers_, unpacked, ""),
-      body_);
+      count, threads_, join(buffers_, [](const Buffer& one) { return one.type + " " + one.name; }),
+      start, body_);
+  // Nothing of the user's is in the text, and every dialect spells the type so.
   if (!device.has_float64 && kernel.find("f64") != std::string::npos)
     throw Error("this device has no float64");
   return prelude_of(device.dialect) + kernel;

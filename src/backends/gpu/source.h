@@ -17,7 +17,7 @@ class Source {
   explicit Source(int threads) : threads_(threads) {}
 
   int threads() const { return threads_; }
-  size_t numbers() const { return numbers_.size(); }
+  int numbers() const { return static_cast<int>(numbers_.size()); }
 
   // Parameters come in the order in which they are declared.
   void buffer(const std::string& name, DType dtype, bool is_written);
@@ -36,8 +36,13 @@ class Source {
   std::string finish(const Device::Description& device) const;
 
  private:
+  struct Buffer {
+    std::string name;
+    std::string type;
+  };
+
   int threads_;
-  std::vector<std::string> buffers_;
+  std::vector<Buffer> buffers_;
   std::vector<std::string> numbers_;
   std::string body_;
   size_t depth_ = 1;

@@ -57,22 +57,21 @@ cl_device_id find_device() {
       "CPU");
 }
 
+/// Each takes a pointer and an offset. Some room is left for sizes.
+size_t most_buffers(cl_device_id device) {
+  return (property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) - 256) / 16;
+}
+
 class Driver final : public gpu::Device {
  public:
   explicit Driver(cl_device_id device)
       : Device({gpu::Dialect::OpenCl,
                 property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-                static_cast<int>(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE))}),
+                static_cast<int>(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
+                most_buffers(device)}),
         device_(device),
         context_(made("start", clCreateContext, nullptr, 1, &device, nullptr, nullptr)),
         queue_(made("start", clCreateCommandQueue, context_, device, 0)) {}
-
-  Memory allocate(int64_t bytes) override {
-    require_own_process();
-    return {made(fmt::format("allocate {} bytes", bytes), clCreateBuffer, context_,
-                 CL_MEM_READ_WRITE, bytes, nullptr),
-            clReleaseMemObject};
-  }
 
   void upload(std::span<const std::byte> from, void* memory) override {
     require(clEnqueueWriteBuffer(queue_, static_cast<cl_mem>(memory), CL_TRUE, 0, from.size(),
@@ -80,13 +79,15 @@ class Driver final : public gpu::Device {
             "copy to its device");
   }
 
-  void download(void* memory, std::span<std::byte> to) override {
-    require(clEnqueueReadBuffer(queue_, static_cast<cl_mem>(memory), CL_TRUE, 0, to.size(),
+  void download(void* memory, int64_t first_byte, std::span<std::byte> to) override {
+    require_own_process();
+    require(clEnqueueReadBuffer(queue_, static_cast<cl_mem>(memory), CL_TRUE, first_byte, to.size(),
                                 to.data(), 0, nullptr, nullptr),
             "copy from its device");
   }
 
   void* compile(const std::string& source) override {
+    require_own_process();
     const char* text = source.c_str();
     const std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program(
         made("read a kernel", clCreateProgramWithSource, context_, 1, &text, nullptr),
@@ -107,6 +108,12 @@ class Driver final : public gpu::Device {
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
               std::span<const int64_t> numbers) override {
+    require_own_process();
+    // The driver's threads must not work while the process takes it apart. Unlike `atexit`, this
+    // comes before all static destructors.
+    thread_local const std::shared_ptr<void> finished_at_exit(nullptr, [this](void*) {
+      if (getpid() == process_) clFinish(queue_);
+    });
     auto* const kernel = static_cast<cl_kernel>(function);
     const size_t local = threads;
     const size_t global = groups * local;
@@ -123,7 +130,16 @@ class Driver final : public gpu::Device {
   }
 
  private:
-  // A child would wait for ever for the driver's threads. Each call starts with an allocation.
+  Allocation allocate_some(int64_t bytes) override {
+    require_own_process();
+    return {made(fmt::format("allocate {} bytes", bytes), clCreateBuffer, context_,
+                 CL_MEM_READ_WRITE, bytes, nullptr),
+            [this](cl_mem memory) {
+              if (getpid() == process_) clReleaseMemObject(memory);
+            }};
+  }
+
+  // A child would wait for ever for the driver's threads.
   void require_own_process() const {
     if (getpid() != process_)
       throw Error("OpenCL cannot be used after a fork: start the process with 'spawn'");
@@ -139,6 +155,7 @@ class Driver final : public gpu::Device {
 }  // namespace
 }  // namespace serried::opencl
 
-extern "C" SERRIED_API serried::gpu::Device* serried_open_device() {
+extern "C" SERRIED_API serried::gpu::Device* serried_open_device(int index) {
+  if (index != 0) throw serried::Error("the opencl back end has only one device");
   return new serried::opencl::Driver(serried::opencl::find_device());
 }

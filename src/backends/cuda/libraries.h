@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <initializer_list>
+#include <string_view>
+
+namespace serried::cuda {
+
+/// One of NVIDIA's libraries, which are loaded at run time so that no build depends on them.
+class Library {
+ public:
+  /// The first of these files. Throws Error with the remedy if there is none.
+  Library(std::initializer_list<const char*> files, std::string_view remedy);
+
+ protected:
+  void* symbol(const char* name) const;
+
+ private:
+  void* handle_ = nullptr;
+};
+
+// The headers' macros add a version to some names, so those are expanded before they are quoted.
+#define SERRIED_QUOTED(name) #name
+#define SERRIED_FUNCTION(name) \
+  decltype(::name)* const name = reinterpret_cast<decltype(::name)*>(symbol(SERRIED_QUOTED(name)))
+
+struct DriverApi : Library {
+  DriverApi() : Library({"libcuda.so.1"}, "install NVIDIA's driver") {}
+
+  SERRIED_FUNCTION(cuInit);
+  SERRIED_FUNCTION(cuGetErrorString);
+  SERRIED_FUNCTION(cuDeviceGet);
+  SERRIED_FUNCTION(cuDeviceGetAttribute);
+  SERRIED_FUNCTION(cuDevicePrimaryCtxRetain);
+  SERRIED_FUNCTION(cuCtxPushCurrent);
+  SERRIED_FUNCTION(cuCtxPopCurrent);
+  SERRIED_FUNCTION(cuMemPoolCreate);
+  SERRIED_FUNCTION(cuMemPoolSetAttribute);
+  SERRIED_FUNCTION(cuMemAllocFromPoolAsync);
+  SERRIED_FUNCTION(cuMemFreeAsync);
+  SERRIED_FUNCTION(cuMemcpyHtoDAsync);
+  SERRIED_FUNCTION(cuMemcpyDtoHAsync);
+  SERRIED_FUNCTION(cuStreamSynchronize);
+  SERRIED_FUNCTION(cuModuleLoadData);
+  SERRIED_FUNCTION(cuModuleGetFunction);
+  SERRIED_FUNCTION(cuLaunchKernel);
+};
+
+struct Nvrtc : Library {
+  Nvrtc()
+      : Library({"libnvrtc.so.13", "libnvrtc.so.12"},
+                "run `pip install nvidia-cuda-nvrtc`, or import a CUDA build of PyTorch first") {}
+
+  SERRIED_FUNCTION(nvrtcGetErrorString);
+  SERRIED_FUNCTION(nvrtcCreateProgram);
+  SERRIED_FUNCTION(nvrtcDestroyProgram);
+  SERRIED_FUNCTION(nvrtcCompileProgram);
+  SERRIED_FUNCTION(nvrtcGetProgramLogSize);
+  SERRIED_FUNCTION(nvrtcGetProgramLog);
+  SERRIED_FUNCTION(nvrtcGetCUBINSize);
+  SERRIED_FUNCTION(nvrtcGetCUBIN);
+};
+
+#undef SERRIED_FUNCTION
+#undef SERRIED_QUOTED
+
+}  // namespace serried::cuda

@@ -1,0 +1,104 @@
+"""The CUDA and Metal drivers, and PyTorch's tensors on them, with no GPU: see stand_ins.py."""
+
+import ctypes.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from harness import assert_close, compiled, floats, outcome
+from stand_ins import MODULES, nvidia_counts, stand_in, stand_in_for_metal
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import serried as sr
+from serried.torch._placement import Placement
+from serried.torch._translate import translate
+
+
+def model(x, index, weights):
+    picked = (x[index] @ weights).tanh()
+    totals = torch.zeros_like(x).index_add(0, index, picked)
+    return totals[totals.var(1) > 0] * torch.arange(0.5, 3)
+
+
+def works_in_place(codegen):
+    function = compiled(model, codegen=codegen)
+    for rows in (500, 0):
+        arguments = floats(3, 40).T[5:], torch.randint(35, (rows,)), floats(3, 3)
+        assert_close(outcome(function, arguments), outcome(model, arguments), floor=100)
+    with pytest.raises(IndexError, match=r"\[1\] = 99"):
+        compiled(lambda x, at: x[at], codegen=codegen)(floats(9), torch.tensor([77, 0, 99])[1:])
+
+
+def test_metal_works_on_pytorchs_tensors(monkeypatch):
+    stand_in_for_metal(monkeypatch)
+    works_in_place("metal")
+    with pytest.raises(RuntimeError, match=r"torch\.float64, which metal lacks"):
+        compiled(lambda x: x.double().exp(), codegen="metal")(floats(3))
+
+
+@pytest.mark.skipif(torch.backends.mps.is_available(), reason="there is a Metal device")
+def test_metal_says_what_it_needs():
+    with pytest.raises(RuntimeError, match="needs a Mac"):
+        compiled(torch.exp, codegen="metal")(floats(3))
+
+
+@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="there is a driver")
+def test_cuda_says_what_it_needs():
+    with pytest.raises(sr.Error, match=r"needs libcuda\.so\.1: install NVIDIA's driver"):
+        sr.compile(sr.exp, codegen="cuda")
+
+
+def translated(codegen):
+    def function(x, number, vector):
+        return x.sin() * number, vector.cos()
+
+    with FakeTensorMode():
+        examples = torch.empty(4, device="cuda:1"), torch.empty(()), torch.empty(4)
+        module = make_fx(function, tracing_mode="fake")(*examples)
+    outputs = list(module.graph.output_node().args[0])
+    translation = translate(module, Placement.of(examples, codegen), outputs)
+    return translation.placement.codegen, {n.name: why for n, why in translation.fallbacks}
+
+
+def test_cuda_tensors_are_left_to_pytorch_unless_cuda_is_chosen():
+    off = "a tensor is on the device cuda, and the untested codegen 'cuda' was not chosen"
+    assert translated("llvm") == ("llvm", {"sin": off, "mul": off})
+    elsewhere = "a tensor is on the device cpu, but the graph runs on cuda:1"
+    assert translated("cuda") == ("cuda:1", {"cos": elsewhere})
+
+
+def _on_a_stand_in_for_cuda():
+    counts, stream = nvidia_counts(), [16]
+    stand_in(pytest.MonkeyPatch(), "cuda", stream_of=lambda _: stream[0])
+    works_in_place("cuda")
+    assert (counts.stream, counts.changes_of_stream, counts.allocations) == (16, 1, 0)
+
+    stream[0], counts.copied_bytes = 32, 0
+    assert compiled(lambda x: (x * 2).sum(), codegen="cuda")(torch.ones(9000)) == 18_000
+    assert (counts.stream, counts.copied_bytes) == (32, 0)
+
+    assert sr.compile(sr.sum, codegen="cuda:1")(np.ones(5)).item() == 5
+    assert (counts.device, counts.stream, counts.copied_bytes) == (1, 0, 48)
+    with pytest.raises(sr.Error, match="could not find device 2"):
+        sr.compile(sr.sum, codegen="cuda:2")
+    with pytest.raises(sr.Error, match=r"could not allocate \d+ bytes: out of memory"):
+        sr.compile(lambda x: x[:, None] * x, codegen="cuda")(np.ones(9000))
+    assert counts.allocations == 0
+
+
+def test_the_cuda_driver(tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(MODULES / "nvidia_shim.so")
+    log = tmp_path / "log"
+    with log.open("w") as errors:
+        child = subprocess.run(
+            [sys.executable, "-c", f"import {__name__}; {__name__}._on_a_stand_in_for_cuda()"],
+            cwd=Path(__file__).parent,
+            env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path), "SERRIED_DEBUG": "gpu"},
+            stderr=errors,
+        )
+    assert child.returncode == 0, log.read_text()[-3000:]
