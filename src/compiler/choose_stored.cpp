@@ -30,6 +30,8 @@ constexpr double kNarrow = 4;
 // These bound the size of an expression, and so compile time and recursion.
 constexpr int kDeepest = 64;
 constexpr size_t kMostUses = 8;
+constexpr size_t kSpareBuffers =
+    6;  // of a stage: for its results, and the partition that it runs over
 
 bool is_view(Value value) {
   return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
@@ -70,6 +72,7 @@ class Chooser {
         pass_uses_on(value, position);
       }
     }
+    if (capabilities_.most_buffers < live_.size() + kSpareBuffers) limit_buffers();
     return stored_;
   }
 
@@ -77,6 +80,30 @@ class Chooser {
   // How many elements are computed in each place where a value is used. A place is a stage and a
   // way of indexing; within one, equal expressions are computed once.
   using Uses = std::map<size_t, double>;
+
+  /// Stores more, until no value is computed from too many stored ones.
+  void limit_buffers() {
+    std::vector<std::set<int>> sources(graph_.size());
+    const auto count_for = [&](Value value) {
+      return stored_[value->id] ? 0 : sources[value->id].size();
+    };
+    for (const Value value : live_) {
+      std::set<int>& own = sources[value->id];
+      while (!value->operands.empty()) {
+        own.clear();
+        for (const Value operand : value->operands) {
+          const std::set<int> theirs =
+              stored_[operand->id] ? std::set{operand->id} : sources[operand->id];
+          own.insert(theirs.begin(), theirs.end());
+        }
+        const Value widest = std::ranges::max(value->operands, {}, count_for);
+        // What has many operands, as a concatenation does, reads each in a stage of its own.
+        if (own.size() + kSpareBuffers <= capabilities_.most_buffers || count_for(widest) <= 1)
+          break;
+        stored_[widest->id] = true;
+      }
+    }
+  }
 
   double elements_of(Value value) const { return estimate(value.shape(), graph_.hints); }
   double width_of(Value value) const { return estimate(from_nth(value.shape(), 1), graph_.hints); }

@@ -39,7 +39,8 @@ bool loops_fit(const Stage& first, const Stage& second) {
          (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
 }
 
-std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second) {
+std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second,
+                            size_t most_buffers) {
   if (!loops_fit(first, second)) return std::nullopt;
   ExprRewriter forwarded(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
     if (old->kind != ExprKind::Load) return nullptr;
@@ -61,15 +62,17 @@ std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second) {
   const bool nested = std::ranges::any_of(expressions, [](Expr expr) {
     return expr->kind == ExprKind::Reduce && expr->operands[0]->aggregates;
   });
-  return nested || expressions.size() > kLargestStage ? std::nullopt : std::optional(both);
+  const bool is_too_large =
+      expressions.size() > kLargestStage || both.buffers().size() > most_buffers;
+  return nested || is_too_large ? std::nullopt : std::optional(both);
 }
 
 // Merges the last stage with an earlier one, if either can move past those between them.
-void merge_last(ExprPool& exprs, std::vector<Stage>& stages) {
+void merge_last(ExprPool& exprs, std::vector<Stage>& stages, size_t most_buffers) {
   bool can_move_up = true;
   for (auto earlier = stages.end() - 1; earlier != stages.begin();) {
     --earlier;
-    const auto both = merged(exprs, *earlier, stages.back());
+    const auto both = merged(exprs, *earlier, stages.back(), most_buffers);
     if (both && can_move_up) {
       *earlier = *both;
       stages.pop_back();
@@ -87,13 +90,13 @@ void merge_last(ExprPool& exprs, std::vector<Stage>& stages) {
 
 }  // namespace
 
-void merge_stages(Program& program) {
+void merge_stages(Program& program, Capabilities capabilities) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
     if (kernel == nullptr) continue;
     for (Stage& stage : std::exchange(kernel->stages, {})) {
       kernel->stages.push_back(std::move(stage));
-      merge_last(program.exprs, kernel->stages);
+      merge_last(program.exprs, kernel->stages, capabilities.most_buffers);
     }
   }
 }

@@ -44,13 +44,13 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   Program program =
       timed("lower", [&] { return lower(composed ? *composed : graph, capabilities); });
   review("lower", program);
-  const auto run = [&](std::string_view name, void (&pass)(Program&)) {
+  const auto run = [&](std::string_view name, const std::function<void(Program&)>& pass) {
     timed(name, [&] { pass(program); });
     review(name, program);
   };
   if (capabilities.takes_split_reductions) run("split_reductions", split_reductions);
   run("fuse_kernels", fuse_kernels);
-  run("merge_stages", merge_stages);
+  run("merge_stages", [&](Program& fused) { merge_stages(fused, capabilities); });
   if (capabilities.runs_blocks) run("hoist_gathers", hoist_gathers);
   run("remove_dead_stores", remove_dead_stores);
   if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);

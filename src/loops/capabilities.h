@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <limits>
+
 namespace serried {
 
 /// What a back end can do. Passes ask this, and never which back end it is.
@@ -17,6 +20,8 @@ struct Capabilities {
   bool has_every_algorithm = true;
   /// If not, running totals of float32 stay in float32.
   bool has_float64 = true;
+  /// That one stage may read and write.
+  size_t most_buffers = std::numeric_limits<size_t>::max();
 };
 
 }  // namespace serried

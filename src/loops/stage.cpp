@@ -61,6 +61,12 @@ std::set<BufferId> Stage::reads() const {
   return buffers;
 }
 
+std::set<BufferId> Stage::buffers() const {
+  std::set<BufferId> buffers = reads();
+  for (const Store& store : stores) buffers.insert(store.buffer);
+  return buffers;
+}
+
 void Stage::rewrite(const std::function<Expr(Expr)>& rule) {
   for (Level& level : levels) {
     level.begin = rule(level.begin);

@@ -80,6 +80,8 @@ struct Stage {
   /// Those, the bounds of its levels and all their operands, operands first.
   std::vector<Expr> expressions() const;
   std::set<BufferId> reads() const;
+  /// That it reads or writes.
+  std::set<BufferId> buffers() const;
   void rewrite(const std::function<Expr(Expr)>& rule);
 };
 

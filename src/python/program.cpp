@@ -12,16 +12,6 @@ namespace {
 
 using SharedExecutable = std::shared_ptr<Executable>;
 
-/// While the result lives, this thread's work goes to the framework's current stream.
-auto on_current_stream(RemoteMemory* memory, const Framework& framework) {
-  void* outer = nullptr;
-  if (framework.stream.is_none()) memory = nullptr;
-  if (memory != nullptr)
-    outer = memory->use_stream(std::bit_cast<void*>(nb::cast<uintptr_t>(framework.stream())));
-  const auto restore = [outer](RemoteMemory* used) { used->use_stream(outer); };
-  return std::unique_ptr<RemoteMemory, decltype(restore)>(memory, restore);
-}
-
 // Empties `inputs`, so that each can be freed after its last use.
 std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
                                               const nb::list& functions, nb::list inputs) {
@@ -33,7 +23,11 @@ std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Fram
   PythonHost host(framework, functions, program);
   for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
   inputs.clear();
-  const auto stream = on_current_stream(executable.backend().memory, framework);
+  const std::optional<RemoteMemory::Loan> loan = framework.loan();
+  const auto repay = [outer = loan ? executable.backend().memory->borrow(&*loan)
+                                   : nullptr](RemoteMemory* memory) { memory->borrow(outer); };
+  const std::unique_ptr<RemoteMemory, decltype(repay)> borrower(
+      loan ? executable.backend().memory : nullptr, repay);
   std::vector<int64_t> symbols = executable.run(host, framework.workers());
   nb::list outputs;
   for (const BufferId output : program.outputs) outputs.append(host[output]);
@@ -116,6 +110,8 @@ void bind_program(nb::module_& module) {
     return std::make_shared<Executable>(compile(graph, backend.capabilities), backend);
   });
   module.def("codegen_named", [](std::string_view name) { return backend_named(name).name; });
+  module.def("has_float64",
+             [](std::string_view name) { return backend_named(name).capabilities.has_float64; });
   module.def("compile_training", compile_training);
   module.def("compiled_routines", cpu::compiled_routines);
 }

@@ -3,8 +3,10 @@
 #include <nanobind/ndarray.h>
 #include <unistd.h>
 
+#include <array>
 #include <bit>
 
+#include "python/conversions.h"
 #include "python/dlpack.h"
 #include "runtime/memory.h"
 
@@ -20,6 +22,8 @@ nb::list to_list(std::span<const int64_t> numbers) {
   return list;
 }
 
+void* to_pointer(nb::handle address) { return std::bit_cast<void*>(nb::cast<uintptr_t>(address)); }
+
 }  // namespace
 
 Workers Framework::workers() const {
@@ -33,14 +37,24 @@ Workers Framework::workers() const {
           }};
 }
 
+std::optional<RemoteMemory::Loan> Framework::loan() const {
+  if (stream.is_none()) return std::nullopt;
+  const auto allocate = [this](int64_t bytes) -> RemoteMemory::Allocation {
+    const nb::gil_scoped_acquire locked;
+    const nb::object tensor = empty(to_list(std::array{bytes}), to_list(std::array<int64_t, 1>{1}),
+                                    dtypes[static_cast<int>(DType::U8)]);
+    return {shared(tensor), to_pointer(memory_of(tensor))};
+  };
+  return RemoteMemory::Loan{to_pointer(stream()), allocate};
+}
+
 View PythonHost::describe(BufferId buffer, DType dtype) {
   const auto array = nb::cast<nb::ndarray<nb::ro>>(framework_.to_dlpack(objects_[buffer]), false);
   View view{static_cast<std::byte*>(const_cast<void*>(array.data())),  // NOLINT(*-const-cast)
             {array.shape_ptr(), array.shape_ptr() + array.ndim()},
             {array.stride_ptr(), array.stride_ptr() + array.ndim()}};
   if (!framework_.memory_of.is_none())
-    view.remote = {
-        std::bit_cast<void*>(nb::cast<uintptr_t>(framework_.memory_of(objects_[buffer])))};
+    view.remote = {to_pointer(framework_.memory_of(objects_[buffer]))};
   if (view.is_remote()) view.data = nullptr;
   const bool is_in_main_memory = array.device_type() == nb::device::cpu::value ||
                                  array.device_type() == nb::device::cuda_host::value;

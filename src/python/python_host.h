@@ -2,6 +2,7 @@
 
 #include "python/bindings.h"
 #include "runtime/host.h"
+#include "runtime/remote.h"
 #include "runtime/workers.h"
 
 namespace serried::python {
@@ -20,6 +21,8 @@ struct Framework {
   nb::object stream;     // that is current
 
   Workers workers() const;
+  /// Of its current stream and its allocator, if it has streams.
+  std::optional<RemoteMemory::Loan> loan() const;
 };
 
 /// Holds Python objects for one call of a program.

@@ -26,8 +26,13 @@ class RemoteMemory {
   virtual void upload(std::span<const std::byte> from, void* memory) = 0;
   virtual void download(void* memory, int64_t first_byte, std::span<std::byte> to) = 0;
 
-  /// Sends this thread's work to one of the device's queues, if it has several. Gives the old one.
-  virtual void* use_stream(void* /*stream*/) { return nullptr; }
+  /// What a host that uses the device too would have Serried use.
+  struct Loan {
+    void* stream;
+    std::function<Allocation(int64_t bytes)> allocate;
+  };
+  /// From now on and for this thread; null ends it. Gives the one before. A driver may do without.
+  virtual const Loan* borrow(const Loan* /*loan*/) { return nullptr; }
 
  private:
   virtual Allocation allocate_some(int64_t bytes) = 0;

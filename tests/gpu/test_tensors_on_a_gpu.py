@@ -40,6 +40,8 @@ def agrees_with_the_cpu(function, arguments, floor=1):
 
 @pytest.mark.parametrize("names", SAMPLES)
 def test_operator(names):
+    if names in ("unique", "unique_consecutive", "bincount") and torch.__version__ < "2.14":
+        pytest.skip("this PyTorch traces the wrong dtypes, so the operator falls back")
     function, make = SAMPLES[names]
     agrees_with_the_cpu(function, make(23, 19))
 

@@ -184,11 +184,17 @@ def test_metal_refuses_float64():
         sr.compile(sr.exp, codegen="metal_shim")(np.ones(3))
 
 
-def test_metal_refuses_a_kernel_of_too_many_tensors():
-    total = sr.compile(lambda *terms: sum(terms), codegen="metal_shim")
-    assert total(*[whole_numbers(1)] * 29).item() == 29 * whole_numbers(1)[0]
-    with pytest.raises(sr.Error, match="needs 31 tensors, but this device takes no more than 30"):
-        total(*[whole_numbers(1)] * 30)
+def test_metal_takes_a_constant_whose_digits_spell_f64():
+    assert sr.compile(lambda x: x * 2009, codegen="metal_shim")(np.ones(1, "f")).item() == 2009
+
+
+@on_each_device
+def test_no_kernel_takes_more_tensors_than_the_device_can(device):
+    def function(*terms):
+        gradients = sr.grad(lambda some: (sum(some) * terms[0]).sum())(terms[:35])
+        return sum(terms), sr.stack(terms), *gradients
+
+    agreement(device, function)(*(whole_numbers(3) + i for i in range(130)))
 
 
 def test_explain_names_the_device_and_who_splits():

@@ -15,6 +15,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import serried as sr
+from serried import _core
 from serried.torch._placement import Placement
 from serried.torch._translate import translate
 
@@ -45,6 +46,8 @@ def test_metal_works_on_pytorchs_tensors(monkeypatch):
 def test_metal_says_what_it_needs():
     with pytest.raises(RuntimeError, match="needs a Mac"):
         compiled(torch.exp, codegen="metal")(floats(3))
+    with pytest.raises(sr.Error, match="needs a Mac"):
+        sr.compile(sr.exp, codegen="metal")(np.ones(3, "f"))
 
 
 @pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="there is a driver")
@@ -53,10 +56,9 @@ def test_cuda_says_what_it_needs():
         sr.compile(sr.exp, codegen="cuda")
 
 
-def translated(codegen):
-    def function(x, number, vector):
-        return x.sin() * number, vector.cos()
-
+def translated(function, codegen, monkeypatch):
+    """The back end, and the fallbacks. No driver is opened."""
+    monkeypatch.setattr(_core, "has_float64", lambda _: True)
     with FakeTensorMode():
         examples = torch.empty(4, device="cuda:1"), torch.empty(()), torch.empty(4)
         module = make_fx(function, tracing_mode="fake")(*examples)
@@ -65,11 +67,26 @@ def translated(codegen):
     return translation.placement.codegen, {n.name: why for n, why in translation.fallbacks}
 
 
-def test_cuda_tensors_are_left_to_pytorch_unless_cuda_is_chosen():
+def test_cuda_tensors_are_left_to_pytorch_unless_cuda_is_chosen(monkeypatch):
+    def function(x, number, vector):
+        return x.sin() * number, vector.cos()
+
     off = "a tensor is on the device cuda, and the untested codegen 'cuda' was not chosen"
-    assert translated("llvm") == ("llvm", {"sin": off, "mul": off})
+    assert translated(function, "llvm", monkeypatch) == ("llvm", {"sin": off, "mul": off})
     elsewhere = "a tensor is on the device cpu, but the graph runs on cuda:1"
-    assert translated("cuda") == ("cuda:1", {"cos": elsewhere})
+    assert translated(function, "cuda", monkeypatch) == ("cuda:1", {"cos": elsewhere})
+
+
+def test_the_softmax_of_cudas_autocast_is_compiled(monkeypatch):
+    def function(x, _number, _vector):
+        aten = torch.ops.aten
+        y, z = aten._softmax(x.half(), 0, True), aten._log_softmax(x.half(), 0, True)
+        return (
+            aten._softmax_backward_data(x, y, 0, torch.half),
+            aten._log_softmax_backward_data(x, z, 0, torch.half),
+        )
+
+    assert translated(function, "cuda", monkeypatch) == ("cuda:1", {})
 
 
 def _on_a_stand_in_for_cuda():
@@ -82,6 +99,11 @@ def _on_a_stand_in_for_cuda():
     assert compiled(lambda x: (x * 2).sum(), codegen="cuda")(torch.ones(9000)) == 18_000
     assert (counts.stream, counts.copied_bytes) == (32, 0)
 
+    stream[0] = 48  # which the stand-in says is being captured
+    with pytest.raises(sr.Error, match="a CUDA graph cannot capture"):
+        compiled(torch.nonzero, codegen="cuda")(torch.ones(9))
+
+    counts.copied_bytes = 0
     assert sr.compile(sr.sum, codegen="cuda:1")(np.ones(5)).item() == 5
     assert (counts.device, counts.stream, counts.copied_bytes) == (1, 0, 48)
     with pytest.raises(sr.Error, match="could not find device 2"):

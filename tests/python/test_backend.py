@@ -125,6 +125,12 @@ def test_the_operators_that_stay_with_aten():
         *("convolution", "convolution_backward"),
         "_scaled_dot_product_flash_attention_for_cpu",
         "_scaled_dot_product_flash_attention_for_cpu_backward",
+        "_scaled_dot_product_attention_math_for_mps",
+        *(
+            f"_scaled_dot_product_{kind}_attention{suffix}"
+            for kind in ("flash", "efficient", "cudnn")
+            for suffix in ("", "_backward")
+        ),
     }
 
 

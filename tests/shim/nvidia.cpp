@@ -24,6 +24,7 @@ struct CUmod_st {
 namespace {
 
 constexpr size_t kMostBytes = 1 << 28;
+constexpr intptr_t kCapturedStream = 48;
 
 std::array<char, 2> contexts;
 thread_local std::vector<CUcontext> entered;
@@ -71,6 +72,12 @@ CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuGetErrorString(CUresult error, const char** text) {
   return give(text, error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "refused");
+}
+CUresult cuDriverGetVersion(int* version) { return give(version, CUDA_VERSION); }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return give(status, std::bit_cast<intptr_t>(stream) == kCapturedStream
+                          ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                          : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 CUresult cuDeviceGet(CUdevice* device, int index) {
   return index < std::ssize(contexts) ? give(device, index) : CUDA_ERROR_INVALID_DEVICE;

@@ -20,6 +20,7 @@ def _bytes_of(tensor: Tensor) -> Tensor:
 
 class Driver:
     def allocate(self, size: int) -> Tensor:
+        require_metal()  # each call starts here
         return torch.empty(size, dtype=torch.uint8, device=DEVICE)
 
     def upload(self, data: bytearray, memory: Tensor) -> None:

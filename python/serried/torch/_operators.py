@@ -26,8 +26,17 @@ BY_DESIGN = frozenset(
         aten.dot,
         aten.convolution,
         aten.convolution_backward,
-        aten._scaled_dot_product_flash_attention_for_cpu,
-        aten._scaled_dot_product_flash_attention_for_cpu_backward,
+        aten._scaled_dot_product_attention_math_for_mps,
+        *(
+            getattr(aten, f"_scaled_dot_product_{kind}{suffix}")
+            for kind in (
+                "flash_attention_for_cpu",
+                "flash_attention",
+                "efficient_attention",
+                "cudnn_attention",
+            )
+            for suffix in ("", "_backward")
+        ),
     }
 )
 
@@ -230,11 +239,15 @@ _RULES: dict[object, Rule] = {
     aten.std_mean.correction: _variance(root=True, with_mean=True),
     aten.linalg_vector_norm: _named("vector_norm"),
     # Normalisations and losses
-    aten._softmax: lambda c, x, axis, _: c.softmax(x, axis, False),
+    aten._softmax: lambda c, x, axis, _: c.softmax(c.cast(x, c.dtype), axis, False),
     aten._safe_softmax: lambda c, x, axis, _: c.softmax(c.cast(x, c.dtype), axis, True),
-    aten._softmax_backward_data: lambda c, g, y, axis, _: c.softmax_backward(g, y, axis),
-    aten._log_softmax: lambda c, x, axis, _: c.log_softmax(x, axis),
-    aten._log_softmax_backward_data: lambda c, g, y, axis, _: c.log_softmax_backward(g, y, axis),
+    aten._softmax_backward_data: lambda c, g, y, axis, _: c.cast(
+        c.softmax_backward(g, y, axis), c.dtype
+    ),
+    aten._log_softmax: lambda c, x, axis, _: c.log_softmax(c.cast(x, c.dtype), axis),
+    aten._log_softmax_backward_data: lambda c, g, y, axis, _: c.cast(
+        c.log_softmax_backward(g, y, axis), c.dtype
+    ),
     aten.native_layer_norm: lambda c, *arguments: c.narrowed(c.layer_norm(*arguments)),
     aten.native_layer_norm_backward: lambda c, *arguments: c.narrowed(
         c.layer_norm_backward(*arguments[:6])
@@ -247,7 +260,7 @@ _RULES: dict[object, Rule] = {
     aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),
     aten.topk: lambda c, x, k, axis, largest, _: c.sort(x, axis, largest, k),
     aten.searchsorted: _searchsorted,
-    aten.bincount: lambda c, *arguments: c.cast(c.bincount(*arguments), c.dtype),
+    aten.bincount: lambda c, *arguments: c.bincount(*arguments),
     aten.bucketize: lambda c, x, table, *flags: _searchsorted(
         c, table, x, flags[0], flags[1], None, None
     ),

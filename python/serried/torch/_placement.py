@@ -7,6 +7,7 @@ from typing import TypeGuard
 
 import torch
 
+from serried import _core
 from serried._core import DType, Framework
 from serried.torch import _metal
 from serried.torch._framework import CPU, DTYPES, framework_on, is_lazy
@@ -19,7 +20,6 @@ class Accelerator:
     device_type: str
     memory_of: Callable[[torch.Tensor], int]
     stream_of: Callable[[torch.device], int] | None = None
-    widest_float: DType = DType.f64
 
 
 # By codegen. None has passed the tests on its hardware, so each is used only if it is named.
@@ -27,7 +27,7 @@ ACCELERATORS = {
     "cuda": Accelerator(
         "cuda", torch.Tensor.data_ptr, lambda device: torch.cuda.current_stream(device).cuda_stream
     ),
-    "metal": Accelerator(_metal.DEVICE, id, widest_float=DType.f32),
+    "metal": Accelerator(_metal.DEVICE, id),
 }
 
 
@@ -42,13 +42,14 @@ class Placement:
     def of(examples: Iterable[object], codegen: str) -> "Placement":
         """On the first device among the examples that the back end reaches, or else on the CPU."""
         kind = codegen.partition(":")[0]
+        widest = DType.f64 if _core.has_float64(codegen) else DType.f32
         accelerator = ACCELERATORS.get(kind)
-        if accelerator is None:
-            return Placement(CPU, codegen, framework_on(CPU), DType.f64)
         devices = (x.device for x in examples if isinstance(x, torch.Tensor))
-        device = next((one for one in devices if one.type == accelerator.device_type), None)
-        if device is None:
-            return Placement(CPU, codegen, framework_on(CPU), accelerator.widest_float)
+        device = accelerator and next(
+            (x for x in devices if x.type == accelerator.device_type), None
+        )
+        if accelerator is None or device is None:
+            return Placement(CPU, codegen, framework_on(CPU), widest)
 
         def memory_of(tensor: torch.Tensor) -> int:
             return (
@@ -58,7 +59,7 @@ class Placement:
         stream = accelerator.stream_of and functools.partial(accelerator.stream_of, device)
         framework = framework_on(device, memory_of, stream)
         name = f"{kind}:{device.index}" if device.index else kind
-        return Placement(device, name, framework, accelerator.widest_float)
+        return Placement(device, name, framework, widest)
 
     def why_foreign(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
         """Why the kernels cannot read this tensor, or write it, if they cannot."""

@@ -6,13 +6,28 @@
 
 namespace serried::cuda {
 
-Library::Library(std::initializer_list<const char*> files, std::string_view remedy) {
-  for (const char* file : files) {
-    handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
+namespace {
+
+std::vector<std::string> compilers_for(const DriverApi& driver) {
+  int version = 0;
+  driver.cuDriverGetVersion(&version);
+  if (version < 13000) return {"libnvrtc.so.12"};
+  return {"libnvrtc.so.13", "libnvrtc.so.12"};
+}
+
+}  // namespace
+
+Nvrtc::Nvrtc(const DriverApi& driver)
+    : Library(compilers_for(driver), "install NVRTC, or import a CUDA build of PyTorch first") {}
+
+Library::Library(const std::vector<std::string>& files, std::string_view remedy) {
+  for (const int flags : {RTLD_NOLOAD, 0}) {
+    for (const std::string& file : files) {
+      handle_ = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | flags);
+      if (handle_ != nullptr) return;
+    }
   }
-  throw Error(
-      fmt::format("the cuda back end needs {}: {}\n  {}", *files.begin(), remedy, dlerror()));
+  throw Error(fmt::format("the cuda back end needs {}: {}\n  {}", files[0], remedy, dlerror()));
 }
 
 void* Library::symbol(const char* name) const {

@@ -3,16 +3,17 @@
 #include <cuda.h>
 #include <nvrtc.h>
 
-#include <initializer_list>
-#include <string_view>
+#include <string>
+#include <vector>
 
 namespace serried::cuda {
 
 /// One of NVIDIA's libraries, which are loaded at run time so that no build depends on them.
 class Library {
  public:
-  /// The first of these files. Throws Error with the remedy if there is none.
-  Library(std::initializer_list<const char*> files, std::string_view remedy);
+  /// The first of these files that is loaded already, or else that can be. Throws Error with the
+  /// remedy if there is none.
+  Library(const std::vector<std::string>& files, std::string_view remedy);
 
  protected:
   void* symbol(const char* name) const;
@@ -31,6 +32,7 @@ struct DriverApi : Library {
 
   SERRIED_FUNCTION(cuInit);
   SERRIED_FUNCTION(cuGetErrorString);
+  SERRIED_FUNCTION(cuDriverGetVersion);
   SERRIED_FUNCTION(cuDeviceGet);
   SERRIED_FUNCTION(cuDeviceGetAttribute);
   SERRIED_FUNCTION(cuDevicePrimaryCtxRetain);
@@ -43,15 +45,15 @@ struct DriverApi : Library {
   SERRIED_FUNCTION(cuMemcpyHtoDAsync);
   SERRIED_FUNCTION(cuMemcpyDtoHAsync);
   SERRIED_FUNCTION(cuStreamSynchronize);
+  SERRIED_FUNCTION(cuStreamIsCapturing);
   SERRIED_FUNCTION(cuModuleLoadData);
   SERRIED_FUNCTION(cuModuleGetFunction);
   SERRIED_FUNCTION(cuLaunchKernel);
 };
 
 struct Nvrtc : Library {
-  Nvrtc()
-      : Library({"libnvrtc.so.13", "libnvrtc.so.12"},
-                "run `pip install nvidia-cuda-nvrtc`, or import a CUDA build of PyTorch first") {}
+  /// One whose code the driver can load.
+  explicit Nvrtc(const DriverApi& driver);
 
   SERRIED_FUNCTION(nvrtcGetErrorString);
   SERRIED_FUNCTION(nvrtcCreateProgram);

@@ -17,10 +17,16 @@
 namespace serried::cuda {
 namespace {
 
-// Of freed memory. PyTorch cannot have what is kept, and the driver is slow to give any.
+// Of freed memory, as the driver is slow to give any.
 constexpr cuuint64_t kMostKeptBytes = cuuint64_t{1} << 30;
 
-thread_local CUstream current_stream = nullptr;
+constexpr size_t kSmallCopy = 4096;
+
+thread_local const RemoteMemory::Loan* current_loan = nullptr;
+
+CUstream current_stream() {
+  return current_loan != nullptr ? static_cast<CUstream>(current_loan->stream) : nullptr;
+}
 
 std::vector<char> machine_code(const Nvrtc& nvrtc, const std::string& source, int architecture) {
   const auto require = [&](nvrtcResult status, std::string_view log = "") {
@@ -55,25 +61,27 @@ class Driver final : public gpu::Device {
 
   void upload(std::span<const std::byte> from, void* memory) override {
     const Entered entered(*this);
-    // A copy from pinned memory would read it later, but one from pageable memory is staged at
-    // once.
-    const std::vector<std::byte> pageable(from.begin(), from.end());
-    require(api_.cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(memory), pageable.data(),
-                                   pageable.size(), current_stream),
+    require_no_capture();
+    // Pageable memory is read at once, so a small copy need not wait. The host's may be pinned.
+    const bool is_small = from.size() <= kSmallCopy;
+    const std::vector<std::byte> pageable(from.begin(), is_small ? from.end() : from.begin());
+    require(api_.cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(memory),
+                                   is_small ? pageable.data() : from.data(), from.size(),
+                                   current_stream()),
             "copy to its device");
+    if (!is_small) require(api_.cuStreamSynchronize(current_stream()), "finish its work");
   }
 
   void download(void* memory, int64_t first_byte, std::span<std::byte> to) override {
     const Entered entered(*this);
+    require_no_capture();
     require(api_.cuMemcpyDtoHAsync(to.data(), std::bit_cast<CUdeviceptr>(memory) + first_byte,
-                                   to.size(), current_stream),
+                                   to.size(), current_stream()),
             "copy from its device");
-    require(api_.cuStreamSynchronize(current_stream), "finish its work");
+    require(api_.cuStreamSynchronize(current_stream()), "finish its work");
   }
 
-  void* use_stream(void* stream) override {
-    return std::exchange(current_stream, static_cast<CUstream>(stream));
-  }
+  const Loan* borrow(const Loan* loan) override { return std::exchange(current_loan, loan); }
 
   void* compile(const std::string& source) override {
     const Entered entered(*this);
@@ -97,7 +105,7 @@ class Driver final : public gpu::Device {
     parameters.push_back(numbers.data());
     const Entered entered(*this);
     require(api_.cuLaunchKernel(static_cast<CUfunction>(function), groups, 1, 1, threads, 1, 1, 0,
-                                current_stream, const_cast<void**>(parameters.data()), nullptr),
+                                current_stream(), const_cast<void**>(parameters.data()), nullptr),
             "launch a kernel");
   }
 
@@ -137,17 +145,25 @@ class Driver final : public gpu::Device {
   }
 
   Allocation allocate_some(int64_t bytes) override {
+    if (current_loan != nullptr) return current_loan->allocate(bytes);
     const Entered entered(*this);
     CUdeviceptr memory = 0;
-    const CUresult status = api_.cuMemAllocFromPoolAsync(&memory, bytes, pool_, current_stream);
+    const CUresult status = api_.cuMemAllocFromPoolAsync(&memory, bytes, pool_, nullptr);
     if (status != CUDA_SUCCESS) require(status, fmt::format("allocate {} bytes", bytes));
-    return {std::bit_cast<void*>(memory), [this, memory, stream = current_stream](void*) {
+    return {std::bit_cast<void*>(memory), [this, memory](void*) {
               // After a kernel has failed this fails too, and the first error has been reported.
               if (api_.cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
-              api_.cuMemFreeAsync(memory, stream);
+              api_.cuMemFreeAsync(memory, nullptr);
               CUcontext left = nullptr;
               api_.cuCtxPopCurrent(&left);
             }};
+  }
+
+  void require_no_capture() const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    require(api_.cuStreamIsCapturing(current_stream(), &status), "describe its stream");
+    if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+      throw Error("this needs a copy to or from main memory, which a CUDA graph cannot capture");
   }
 
   int attribute(CUdevice_attribute name) const {
@@ -164,7 +180,7 @@ class Driver final : public gpu::Device {
   }
 
   const DriverApi api_;
-  const Nvrtc nvrtc_;
+  const Nvrtc nvrtc_{api_};
   const pid_t process_ = getpid();
   CUdevice device_ = 0;
   std::once_flag is_started_;

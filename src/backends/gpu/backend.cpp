@@ -111,9 +111,7 @@ class Call final : public RemoteCall {
       has_failed = !stage.checks.empty() && read(failure_flag()) != 0;
     });
     if (!has_failed) return;
-    std::set<BufferId> touched = stage.reads();
-    for (const Store& store : stage.stores) touched.insert(store.buffer);
-    const Residence::Copies copies = residence_.copies_of(touched);
+    const Residence::Copies copies = residence_.copies_of(stage.buffers());
     report_failure(
         program_, stage,
         {symbols_, copies.views, map_each(copies.views, &View::data), {rows.begin, rows.end}});
@@ -152,7 +150,9 @@ Backend backend_on(Device& device, std::string_view name) {
                            .runs_blocks = false,
                            .takes_updates_in_turn = false,
                            .has_every_algorithm = false,
-                           .has_float64 = device.description.has_float64},
+                           .has_float64 = device.description.has_float64,
+                           // The others are for partial results and the flag.
+                           .most_buffers = device.description.most_buffers - 2},
           .load = load,
           .memory = &device};
 }

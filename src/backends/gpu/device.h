@@ -29,9 +29,12 @@ class Device : public RemoteMemory {
   const Description description;
 };
 
+/// For a limit on the bytes of parameters. Each has a pointer and an offset, and may bring two
+/// strides.
+constexpr size_t buffers_within(size_t bytes) { return (bytes - 128) / 32; }
+
 // A buffer takes one of the 31 slots, and the numbers take the last.
 constexpr Device::Description kMetal{Dialect::Metal, false, 1024, 30};
-// A buffer takes 16 of the 4096 bytes of parameters.
-constexpr Device::Description kCuda{Dialect::Cuda, true, 1024, 224};
+constexpr Device::Description kCuda{Dialect::Cuda, true, 1024, buffers_within(4096)};
 
 }  // namespace serried::gpu

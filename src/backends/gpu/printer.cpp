@@ -252,6 +252,7 @@ class Printer {
 Source print_stage(const Stage& stage, int most_threads) {
   const unsigned with_room = kSharedValues / std::max(Totals::members_in(stage), 1);
   Source source(std::min(most_threads, static_cast<int>(std::bit_floor(with_room))));
+  for (const Expr expr : stage.expressions()) source.computes_in(expr->dtype);
   Printer(stage, source).print();
   return source;
 }

@@ -15,6 +15,7 @@ std::string_view memory_type(DType dtype) {
 }
 
 void Source::buffer(const std::string& name, DType dtype, bool is_written) {
+  computes_in(dtype);
   buffers_.push_back(
       {name, fmt::format("{}GLOBAL {}* RESTRICT", is_written ? "" : "const ", memory_type(dtype))});
 }
@@ -33,6 +34,7 @@ void Source::one_thread_for_each_job() {
 }
 
 std::string Source::finish(const Device::Description& device) const {
+  if (needs_float64_ && !device.has_float64) throw Error("this device has no float64");
   if (buffers_.size() > device.most_buffers) {
     throw Error(fmt::format("a kernel needs {} tensors, but this device takes no more than {}",
                             buffers_.size(), device.most_buffers));
@@ -47,9 +49,6 @@ std::string Source::finish(const Device::Description& device) const {
       "typedef struct {{ i64 each[{}]; }} Numbers;\nKERNEL({}) run({}, NUMBERS) {{\n{}{}}}\n",
       count, threads_, join(buffers_, [](const Buffer& one) { return one.type + " " + one.name; }),
       start, body_);
-  // Nothing of the user's is in the text, and every dialect spells the type so.
-  if (!device.has_float64 && kernel.find("f64") != std::string::npos)
-    throw Error("this device has no float64");
   return prelude_of(device.dialect) + kernel;
 }
 

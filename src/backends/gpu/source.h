@@ -21,6 +21,7 @@ class Source {
 
   // Parameters come in the order in which they are declared.
   void buffer(const std::string& name, DType dtype, bool is_written);
+  void computes_in(DType dtype) { needs_float64_ = needs_float64_ || dtype == DType::F64; }
   void number(const std::string& name) { numbers_.push_back(name); }
 
   template <class... Ts>
@@ -42,6 +43,7 @@ class Source {
   };
 
   int threads_;
+  bool needs_float64_ = false;
   std::vector<Buffer> buffers_;
   std::vector<std::string> numbers_;
   std::string body_;

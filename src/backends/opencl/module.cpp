@@ -57,18 +57,13 @@ cl_device_id find_device() {
       "CPU");
 }
 
-/// Each takes a pointer and an offset. Some room is left for sizes.
-size_t most_buffers(cl_device_id device) {
-  return (property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) - 256) / 16;
-}
-
 class Driver final : public gpu::Device {
  public:
   explicit Driver(cl_device_id device)
       : Device({gpu::Dialect::OpenCl,
                 property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
                 static_cast<int>(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
-                most_buffers(device)}),
+                gpu::buffers_within(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE))}),
         device_(device),
         context_(made("start", clCreateContext, nullptr, 1, &device, nullptr, nullptr)),
         queue_(made("start", clCreateCommandQueue, context_, device, 0)) {}
