@@ -44,10 +44,9 @@ class Placement:
         kind = codegen.partition(":")[0]
         widest = DType.f64 if _core.has_float64(codegen) else DType.f32
         accelerator = ACCELERATORS.get(kind)
+        wanted = None if accelerator is None else accelerator.device_type
         devices = (x.device for x in examples if isinstance(x, torch.Tensor))
-        device = accelerator and next(
-            (x for x in devices if x.type == accelerator.device_type), None
-        )
+        device = next((one for one in devices if one.type == wanted), None)
         if accelerator is None or device is None:
             return Placement(CPU, codegen, framework_on(CPU), widest)
 
