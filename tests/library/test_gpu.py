@@ -179,6 +179,12 @@ def test_float32_functions_hold_over_all_floats(device, name):
     np.testing.assert_allclose(sr.compile(function, codegen=device)(x), wanted(x), 1e-6, 1e-44)
 
 
+@on_each_device
+def test_tanh_reaches_one(device):
+    x = np.array([-np.inf, -11, 11, 1e30], np.float32)
+    assert sr.compile(sr.tanh, codegen=device)(x).tolist() == [-1, -1, 1, 1]
+
+
 def test_metal_refuses_float64():
     with pytest.raises(sr.Error, match="exp: this device has no float64"):
         sr.compile(sr.exp, codegen="metal_shim")(np.ones(3))

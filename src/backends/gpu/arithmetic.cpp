@@ -24,6 +24,9 @@ std::string on_floats(ScalarOp op) {
     case Neg: return "-{a}";
     case Abs: return "fabs({a})";
     case Round: return "rint({a})";
+    // Some drivers stop short of 1, and then `x * (1 + tanh(x))` does not vanish.
+    case Tanh:
+      return "fabs({a}) > (sizeof({T}) == 4 ? 10 : 20) ? copysign(({T})1, {a}) : tanh({a})";
     case LogAddExp:
       return "({a} < {b} ? {b} : {a}) + log1p({a} == {b} ? ({T})1 : exp(-fabs({a} - {b})))";
     default:
