@@ -67,7 +67,7 @@ TEST(Blocks, ShareWorkByElementsAndLeaveNoRowOut) {
   for (int64_t number = 0; number < blocks.count(); ++number) {
     const Block block = blocks[number];
     EXPECT_EQ(std::exchange(next_row, block.end), block.begin);
-    EXPECT_LE(block.end_position - block.first_position, 10 * 500);
+    EXPECT_LE(block.end_position - block.first_position, 16'384 + 500);  // a block and a row
   }
   EXPECT_EQ(next_row, kRows);
 }

@@ -106,6 +106,12 @@ def _split(c: Call, x: Value, _sizes: Any, axis: int) -> list[Value]:
     return pieces
 
 
+def _bincount(c: Call, *arguments: Any) -> Any:
+    """Of an empty vector, the only one whose result has a static size, ATen gives integers."""
+    counts = c.bincount(*arguments)
+    return c.cast(counts, c.dtype) if isinstance(c.results[0].shape[0], int) else counts
+
+
 def _uniques(c: Call, results: list[Value], wants_inverse: bool, wants_counts: bool) -> list[Value]:
     """What was not asked for is empty, except along an axis, where ATen gives it all the same."""
     wanted = zip(results, c.results, (True, wants_inverse, wants_counts), strict=True)
@@ -260,7 +266,7 @@ _RULES: dict[object, Rule] = {
     aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),
     aten.topk: lambda c, x, k, axis, largest, _: c.sort(x, axis, largest, k),
     aten.searchsorted: _searchsorted,
-    aten.bincount: lambda c, *arguments: c.bincount(*arguments),
+    aten.bincount: _bincount,
     aten.bucketize: lambda c, x, table, *flags: _searchsorted(
         c, table, x, flags[0], flags[1], None, None
     ),
