@@ -41,7 +41,7 @@ def agrees_with_the_cpu(function, arguments, floor=1):
 @pytest.mark.parametrize("names", SAMPLES)
 def test_operator(names):
     if names in ("unique", "unique_consecutive", "bincount") and torch.__version__ < "2.14":
-        pytest.skip("this PyTorch traces the wrong dtypes, so the operator falls back")
+        pytest.skip("this PyTorch traces wrong dtypes for it")
     function, make = SAMPLES[names]
     agrees_with_the_cpu(function, make(23, 19))
 
