@@ -23,11 +23,9 @@ std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Fram
   PythonHost host(framework, functions, program);
   for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
   inputs.clear();
-  const std::optional<RemoteMemory::Loan> loan = framework.loan();
-  const auto repay = [outer = loan ? executable.backend().memory->borrow(&*loan)
-                                   : nullptr](RemoteMemory* memory) { memory->borrow(outer); };
-  const std::unique_ptr<RemoteMemory, decltype(repay)> borrower(
-      loan ? executable.backend().memory : nullptr, repay);
+  std::optional<RemoteMemory::Borrowing> borrowing;
+  if (auto loan = framework.loan())
+    borrowing.emplace(*executable.backend().memory, std::move(*loan));
   std::vector<int64_t> symbols = executable.run(host, framework.workers());
   nb::list outputs;
   for (const BufferId output : program.outputs) outputs.append(host[output]);

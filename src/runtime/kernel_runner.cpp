@@ -6,6 +6,7 @@
 #include "core/debug.h"
 #include "runtime/failure.h"
 #include "runtime/memory.h"
+#include "runtime/reach.h"
 
 namespace serried {
 
@@ -94,13 +95,7 @@ std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64
   for (const Stage& stage : kernel_.stages) {
     for (const Level& level : stage.levels) most = std::max(most, level.extent.evaluate(symbols));
   }
-  for (const BufferId id : buffers_) {
-    const View& view = views[id];
-    int64_t span = 1;
-    for (size_t axis = 0; axis < view.shape.size(); ++axis)
-      span += (view.shape[axis] - 1) * std::abs(view.strides[axis]);
-    most = std::max(most, span);
-  }
+  for (const BufferId id : buffers_) most = std::max(most, Reach(views[id]).count);
   return most > backend_.most_elements ? std::optional("has too many elements") : std::nullopt;
 }
 

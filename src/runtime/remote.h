@@ -31,10 +31,26 @@ class RemoteMemory {
     void* stream;
     std::function<Allocation(int64_t bytes)> allocate;
   };
-  /// From now on and for this thread; null ends it. Gives the one before. A driver may do without.
-  virtual const Loan* borrow(const Loan* /*loan*/) { return nullptr; }
+  /// While it lives, the calls of this thread use the loan.
+  class Borrowing {
+   public:
+    Borrowing(RemoteMemory& memory, Loan loan)
+        : memory_(memory), loan_(std::move(loan)), outer_(memory.borrow(&loan_)) {}
+    Borrowing(const Borrowing&) = delete;
+    Borrowing(Borrowing&&) = delete;
+    Borrowing& operator=(const Borrowing&) = delete;
+    Borrowing& operator=(Borrowing&&) = delete;
+    ~Borrowing() { memory_.borrow(outer_); }
+
+   private:
+    RemoteMemory& memory_;
+    Loan loan_;
+    const Loan* outer_;
+  };
 
  private:
+  /// From now on and for this thread; null ends it. Gives the one before. A driver may do without.
+  virtual const Loan* borrow(const Loan* /*loan*/) { return nullptr; }
   virtual Allocation allocate_some(int64_t bytes) = 0;
 };
 
