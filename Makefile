@@ -19,7 +19,8 @@ TOOLCHAIN := PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fu
 CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo test test-cpp test-python test-gpu wheel lint tidy format bench bench-library clean
+.PHONY: setup demo test test-cpp test-python test-full test-gpu wheel lint tidy format docs bench \
+        bench-library bench-models clean
 
 setup: build/installed
 
@@ -34,6 +35,14 @@ bench-library: setup
 	$(BIN)/python bench/small_call.py
 	@build/cmake/serried_small_call
 
+bench-models: setup .venv/full
+	$(BIN)/python bench/geometric.py
+	$(BIN)/python bench/jagged_operators.py
+	$(BIN)/python bench/networks.py
+
+docs: setup
+	$(BIN)/python tools/native_operators.py > docs/native-operators.md
+
 test: lint test-cpp test-python
 
 test-cpp: setup
@@ -41,6 +50,10 @@ test-cpp: setup
 
 test-python: setup
 	$(BIN)/pytest --quiet --numprocesses=$(JOBS) $(ARGS)
+
+# What is too slow or too large for `make test`. It downloads distilgpt2.
+test-full: setup .venv/full
+	$(BIN)/pytest --quiet --numprocesses=$(JOBS) -m full tests/full tests/python $(ARGS)
 
 # Neither the set-up nor a network is needed: $(PYTHON) has PyTorch and pytest, and gets the wheel.
 WHEEL ?= $(wildcard dist/serried-*.whl)
@@ -86,6 +99,12 @@ build/system: Makefile
 .venv/ready: pyproject.toml | build/system
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
 	$(UV) --group dev
+	@touch $@
+
+# TorchRec asks for the CUDA build of FBGEMM, which has the import name of the CPU build.
+.venv/full: .venv/ready
+	$(UV) --group full
+	$(UV) --no-deps torchrec==1.9.2
 	@touch $@
 
 build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)

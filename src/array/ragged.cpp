@@ -60,7 +60,7 @@ Array from_padded(Value padded, Value lengths, const OptionalSize& total) {
   const Size room = padded.extent(0) * padded.extent(1);
   // With no bound, as lengths that are too long are only refused later.
   const Rows rows = rows_of(lengths, total, estimate(room, graph.hints) / 2);
-  return {dense(graph, "padded_to_jagged", padded, rows.offsets(), rows.elements()), {rows}};
+  return {dense(graph, "padded_to_jagged", padded, rows.offsets(), rows.elements(), true), {rows}};
 }
 
 /// Pads the innermost ragged axis, or cuts it.

@@ -47,6 +47,16 @@ Values with_partitions_first(const Graph& graph) {
   return values;
 }
 
+// Not the factors of a product, one of which is likely a width.
+void collect_summands(const Shape& shape, std::set<SymbolId>& symbols) {
+  for (const Size& size : shape) {
+    for (const auto& [factors, coefficient] : size.terms()) {
+      if (factors.size() == 1 && factors[0].kind == Size::Atom::Kind::Symbol)
+        symbols.insert(factors[0].symbol);
+    }
+  }
+}
+
 }  // namespace
 
 Program lower(const Graph& graph, Capabilities capabilities) {
@@ -59,6 +69,7 @@ Program lower(const Graph& graph, Capabilities capabilities) {
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
     if (is_hosts(value)) place_hosts_value(lowering, value);
+    if (value->type.kind == Kind::Partition) collect_summands(value.shape(), program.data_sizes);
   }
   const auto buffer_of = [&](Value value) { return lowering.buffer(value); };
   program.inputs = map_each(graph.inputs, buffer_of);

@@ -9,6 +9,7 @@
 #include "compiler/merge_stages.h"
 #include "compiler/remove_dead_stores.h"
 #include "compiler/shrink_buffers.h"
+#include "compiler/skip_padding.h"
 #include "compiler/split_reductions.h"
 #include "compiler/spread_row_values.h"
 #include "core/debug.h"
@@ -30,6 +31,8 @@ std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities)
   review("tracing", graph);
   auto result = timed("lift_selections", [&] { return lift_selections(graph); });
   review("lift_selections", *result);
+  result = timed("skip_padding", [&] { return skip_padding(*result); });
+  review("skip_padding", *result);
   result = timed("find_partitions", [&] { return find_partitions(*result, capabilities); });
   review("find_partitions", *result);
   return result;

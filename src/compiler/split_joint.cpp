@@ -174,6 +174,7 @@ class Splitter {
       const Value carrier = carrier_of(value);
       const Value given = saved[place_of(carrier, carriers_)];
       copy.bind(value, carrier == value ? given : operand_of_export(carrier, given));
+      copy.bind(carrier, given);
     }
     copy_phase(copy, Phase::Backward, in_backward_);
     passes.backward = copy.finish();

@@ -140,6 +140,8 @@ struct Refusal {
 struct Program {
   ExprPool exprs;
   std::vector<int64_t> hints;  // an example value for each symbol
+  /// These count rows or their elements, and so are expected to change with every call.
+  std::set<SymbolId> data_sizes;
   std::vector<Buffer> buffers;
   std::vector<Failure> failures;  // by CheckId
   std::vector<Requirement> requirements;

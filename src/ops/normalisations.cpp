@@ -1,3 +1,5 @@
+#include "ops/normalisations.h"
+
 #include <cmath>
 
 #include "ops/arithmetic.h"
@@ -19,15 +21,6 @@ Value wide(Value x) { return cast(x, widened(float_dtype({x}))); }
 Value total_along(Value x, ScalarOp op, const Over& over) {
   const Span span(x, over);
   return span.spread(span.total(x, op));
-}
-
-/// With `masks_rows`, a row that is all -inf gives zeros and not NaN.
-Value softmax(Value x, const Over& over, bool masks_rows) {
-  const Span span(x, over);
-  const Value top = detached(total_along(wide(x), Max, over));
-  const Value weight = real<Exp>(wide(x) - top);
-  const Value share = weight * span.spread(1 / span.total(weight, Add));
-  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
 }
 
 Value softmax_backward(Value gradient, Value result, const Over& over) {
@@ -84,6 +77,14 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 }
 
 }  // namespace
+
+Value softmax(Value x, const Over& over, bool masks_rows) {
+  const Span span(x, over);
+  const Value top = detached(total_along(wide(x), Max, over));
+  const Value weight = real<Exp>(wide(x) - top);
+  const Value share = weight * span.spread(1 / span.total(weight, Add));
+  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
+}
 
 std::vector<Operator> normalisation_operators() {
   return {

@@ -171,11 +171,9 @@ Expr in_row_formula(Lowering& lowering, Value value, const Index& index, Expr gu
 
 Rows checked_rows(Values operands, const Size& elements, bool from_lengths, bool covers) {
   Graph& graph = operands[0].graph();
-  const Attributes attributes{{"elements", elements}, {"covers", covers}};
-  Attributes spelled = attributes;
-  spelled.emplace("from_lengths", from_lengths);
-  return Rows(
-      graph.add(kPartition, {graph.add_effect(kBounds, std::move(operands), spelled)}, attributes));
+  return Rows::within(graph.add_effect(
+      kBounds, std::move(operands),
+      {{"elements", elements}, {"covers", covers}, {"from_lengths", from_lengths}}));
 }
 
 }  // namespace
@@ -198,10 +196,14 @@ Rows Rows::from_offsets(Value offsets, const Size& elements, const Values& after
 }
 
 Rows Rows::spanning(Value offsets, const Size& elements) {
-  Graph& graph = offsets.graph();
-  const Value bounds = graph.add(
-      kBounds, {offsets}, {{"elements", elements}, {"covers", true}, {"from_lengths", false}});
-  return Rows(graph.add(kPartition, {bounds}, {{"elements", elements}, {"covers", true}}));
+  return within(offsets.graph().add(
+      kBounds, {offsets}, {{"elements", elements}, {"covers", true}, {"from_lengths", false}}));
+}
+
+Rows Rows::within(Value bounds) {
+  Attributes attributes = bounds->attributes;
+  attributes.erase("from_lengths");
+  return Rows(bounds.graph().add(kPartition, {bounds}, attributes));
 }
 
 Rows Rows::grouped_by(Value keys, const Size& count) {

@@ -27,6 +27,8 @@ class Rows {
   /// Offsets that may start anywhere, and span exactly `elements`. They are checked if they are
   /// used.
   static Rows spanning(Value offsets, const Size& elements);
+  /// The rows that a node of `kBounds` delimits.
+  static Rows within(Value bounds);
   /// Row r holds the elements whose key is r, in their order. Keys are safe positions.
   static Rows grouped_by(Value keys, const Size& count);
 

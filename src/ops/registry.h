@@ -119,6 +119,7 @@ Operator define(std::string_view name, Definition definition) {
 
 // The families, each defined in the file of its name.
 std::vector<Operator> activation_operators();
+std::vector<Operator> bag_operators();
 std::vector<Operator> check_operators();
 std::vector<Operator> creation_operators();
 std::vector<Operator> elementwise_operators();
@@ -126,7 +127,9 @@ std::vector<Operator> gather_operators();
 std::vector<Operator> joining_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> normalisation_operators();
+std::vector<Operator> padding_operators();
 std::vector<Operator> reduction_operators();
+std::vector<Operator> row_algebra_operators();
 std::vector<Operator> scan_operators();
 std::vector<Operator> scatter_operators();
 std::vector<Operator> segment_operators();

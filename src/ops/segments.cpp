@@ -210,47 +210,6 @@ Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
   return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
 }
 
-Value jagged_to_padded(Value values, Value offsets, const Size& width, const Operand& padding) {
-  Graph& graph = values.graph();
-  if (values.rank() == 0) graph.reject("the values need an axis of elements");
-  const Rows rows = Rows::from_offsets(offsets, values.extent(0));
-  const Shape table{rows.count(), width};
-  const Value column = iota(graph, table, 1);
-  const Placement placement = rows_at(values.shape(), arrange(rows.starts(), {0}, table) + column);
-  const Value filled =
-      arrange(column < arrange(rows.lengths(), {0}, table), {0, 1}, placement.domain);
-  return where(filled, gather_where(filled, values, placement, true),
-               padding.as(graph, values.dtype()));
-}
-
-// Elements before the first row are zero.
-Value padded_to_jagged(Value padded, Value offsets, const std::optional<Size>& total) {
-  Graph& graph = padded.graph();
-  const Value last = reshape(slice(offsets, 0, at_least_1d(offsets).extent(0) - 1, 1), {});
-  const Size elements =
-      total ? *total
-            : measured(
-                  last,
-                  estimate(first_n(padded.shape(), std::min(padded.rank(), 2)), graph.hints) / 2);
-  if (padded.rank() < 2)
-    graph.reject("the padded tensor needs an axis of rows and one of elements");
-  const Rows rows = Rows::from_offsets(offsets, elements);
-  graph.require_equal(rows.count(), padded.extent(0),
-                      "the offsets have {} rows, but the tensor has {}");
-  check(rows.lengths() <= padded.extent(1),
-        Complaint{"row {} has {} elements, but the padded form only {}",
-                  {iota(graph, {rows.count()}, 0), rows.lengths(), padded.extent(1)}});
-  const Value end = rows.end();
-  check(eq(end, elements),
-        Complaint{"the offsets end at {}, but there are to be {} elements", {end, elements}});
-  const Value column = places_in(rows);
-  const Shape domain = concatenated({elements}, from_nth(padded.shape(), 2));
-  const auto down = [&](Value vector) { return arrange(vector, {0}, domain); };
-  const Axes follows = concatenated({kNoAxis, kNoAxis}, axes_from(1, padded.rank() - 2));
-  return gather_where(down(rows.covered() & (column < padded.extent(1))), padded,
-                      {domain, follows, {down(rows.row_ids()), down(column)}}, true);
-}
-
 }  // namespace
 
 const Primitive kSegmentReduce{.name = "segment_reduce",
@@ -281,8 +240,6 @@ std::vector<Operator> segment_operators() {
       define("segment_reduce", segment_reduce),
       define("segment_reduce_backward", segment_reduce_backward),
       define("repeat_interleave", repeat_interleave),
-      define("jagged_to_padded", jagged_to_padded),
-      define("padded_to_jagged", padded_to_jagged),
   };
 }
 

@@ -108,7 +108,7 @@ StageVariants::StageVariants(const Program& program, const Stage& stage)
     const Shape& shape = program.buffers[buffer].shape;
     for (size_t axis = 1; axis < shape.size(); ++axis) shape[axis].collect_symbols(inner);
   }
-  inner_sizes_.assign(inner.begin(), inner.end());
+  std::ranges::set_difference(inner, program.data_sizes, std::back_inserter(inner_sizes_));
 }
 
 StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from harness import floats, offsets_of
 
+from serried.torch import jagged
+
 aten = torch.ops.aten
 
 
@@ -69,6 +71,25 @@ def to_padded(x, lengths):
 
 def to_jagged(table, like, lengths):
     return aten._padded_dense_to_jagged_forward(table.detach(), [offsets_of(lengths)], len(like))
+
+
+def row_algebra(x, lengths):
+    offsets = offsets_of(lengths)
+    matrices = jagged.jagged_jagged_bmm(jagged.jagged_softmax(x, offsets, 9)[0], x, offsets, 9)
+    return jagged.jagged_dense_bmm(x, offsets, matrices, 9)[0]
+
+
+def bagged(n, w):
+    table, ids, _ = indexed(n, w)
+    return table, ids, offsets_of(ragged(n, w)[1])[:-1], floats(n)
+
+
+def bags(table, ids, offsets, weights):
+    return [
+        F.embedding_bag(ids, table, offsets, mode="sum", per_sample_weights=weights),
+        F.embedding_bag(ids, table, offsets, mode="mean", padding_idx=2),
+        F.embedding_bag(ids, table.nan_to_num(), offsets, mode="max"),
+    ]
 
 
 def labelled(n, w):
@@ -282,6 +303,8 @@ STRUCTURAL = {
     ),
     "jagged_to_padded": (to_padded, ragged),
     "padded_to_jagged": (to_jagged, padded),
+    "row_matmul row_outer row_softmax row_spread": (row_algebra, ragged),
+    "embedding_bag embedding_bag_backward embedding_bag_weights_backward": (bags, bagged),
 }
 
 SAMPLES = ELEMENTWISE | STRUCTURAL

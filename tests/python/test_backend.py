@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, agrees_on_each, compiled, floats, skewed_lengths
+from harness import agrees, agrees_on_each, assert_close, compiled, floats, outcome, skewed_lengths
 from torch import nn, tensor
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
@@ -75,7 +75,7 @@ def sized_by_data(x):
 
 PROGRAMS = {
     "an operator that Serried lacks": lambda x: torch.linalg.inv(x[:4] + 9 * torch.eye(4)) * 2,
-    "several results": lambda x: [y * 2 for y in (*x.exp().median(1), *torch.frexp(x.detach()))],
+    "several results": lambda x: [y * 2 for y in (*x.exp().mode(1), *torch.frexp(x.detach()))],
     "complex numbers": lambda x: torch.fft.ifft(torch.fft.fft(x * 2).conj()).imag.exp(),
     "another dtype": lambda x: (x.detach() * 2).to(torch.float8_e4m3fn).float() + x,
     "sparse tensors": lambda x: F.embedding(tensor([1, 1]), x.detach(), sparse=True) + x[:2],
@@ -237,12 +237,27 @@ def test_a_gradient_of_any_strides():
 
 
 def test_dropout_follows_the_seed_and_keeps_its_mask():
-    x, run = floats(200), compiled(lambda x: F.dropout(x.exp(), 0.5), strict=False)
+    x, run = floats(200), compiled(lambda x: F.dropout(x.exp(), 0.5))
     torch.manual_seed(1)
     y = run(x)
     torch.manual_seed(1)
     torch.testing.assert_close(y, F.dropout(x.exp(), 0.5))
     torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_random_operators_follow_the_seed(trains):
+    def draws(x):
+        noise = torch.rand_like(x) + torch.randn(x.shape) + torch.randint(9, x.shape)
+        shuffled = x[torch.randperm(len(x))] * torch.bernoulli(torch.full_like(x, 0.3))
+        chosen = x[torch.multinomial(x.detach().exp(), 5)]
+        return noise * x, shuffled, chosen, x + torch.empty_like(x).uniform_().normal_()
+
+    x, results = floats(50).requires_grad_(trains), []
+    for function in (compiled(draws), draws):
+        torch.manual_seed(1)
+        results.append([*outcome(function, [x]), torch.rand(1)])
+    assert_close(*results)
 
 
 def test_a_module_with_buffers_and_graph_breaks_trains():
@@ -269,13 +284,6 @@ def test_compiled_autograd():
     with torch._dynamo.config.patch(compiled_autograd=True):
         torch.compile(lambda x: x.sin().sum().backward(), backend="serried")(x)
     torch.testing.assert_close(x.grad, x.cos())
-
-
-def test_nested_tensors():
-    def pool(values, offsets):
-        return torch.nested.nested_tensor_from_jagged(values, offsets).sin().values() * 2
-
-    agrees(pool, floats(5, 3), tensor([0, 2, 5]), strict=False)
 
 
 def test_inference_mode_and_another_default_dtype():
@@ -336,7 +344,7 @@ def test_sizes_that_one_index_describes_may_coincide_or_not():
 
 def test_a_computed_size_that_happens_to_be_one_broadcasts():
     def scale(x, y):
-        return x[::5] * y, x.unfold(0, 2, 5).sum(1) + y, x[3:].roll(1)[::5] - y
+        return x[::5] * y, x.unfold(0, 2, 5).sum(1) + y, x[3:].lgamma()[::5] - y
 
     calls = [(floats(4), floats(3)), (floats(15), floats(3)), (floats(5), floats(6))]
     agrees_on_each(scale, calls, dynamic=True, strict=False)

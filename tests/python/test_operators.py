@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 from serried import _core
 from serried.torch._framework import DTYPES
-from serried.torch._operators import Call
+from serried.torch._rule import Call
 
 NAN, INF = float("nan"), float("inf")
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 1e-3, 90.0, -90.0, INF, -INF, NAN]

@@ -236,9 +236,9 @@ def test_a_mask_of_the_wrong_size_and_other_bad_contents():
 def test_rows_over_sizes_that_depend_on_data(strict):
     def pool(x, lengths, index):
         # Without `strict`, the sizes come from a fallback.
-        lengths = lengths if strict else lengths.roll(1)
+        lengths = lengths if strict else lengths.gcd(lengths * 2)
         spread = x.repeat_interleave(lengths, 0)
-        rows = (index if strict else index.float().median().long()[None] + index).max().item() + 1
+        rows = (index if strict else index.gcd(index) + 1).max().item() + 1
         pooled = torch.segment_reduce(spread.sin(), "sum", lengths=lengths)
         return pooled, x.new_zeros(rows, 8).index_add(0, index, x)
 

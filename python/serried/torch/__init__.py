@@ -1,5 +1,6 @@
 """Serried under PyTorch. ``torch.compile(f, backend="serried")`` needs no import of this."""
 
+from serried.torch import jagged
 from serried.torch._compile import compile
 from serried.torch._explain import explain
 from serried.torch._report import (
@@ -22,4 +23,5 @@ __all__ = [
     "Source",
     "compile",
     "explain",
+    "jagged",
 ]

@@ -8,6 +8,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.backends.debugging import boxed_nop
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental._backward_state import BackwardState
@@ -16,7 +17,7 @@ from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._metal import require_metal
-from serried.torch._operators import BY_DESIGN
+from serried.torch._operators import stays_with_aten
 from serried.torch._placement import Placement
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
@@ -60,6 +61,16 @@ def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
     return None
 
 
+def _own_example() -> torch.Tensor | None:
+    """For a saved tensor that PyTorch never traced.
+
+    To cut a graph for DistributedDataParallel, Dynamo calls each part once on examples alone.
+    """
+    context: Any = TracingContext.get()
+    with context.fake_mode:
+        return torch.empty(0) if context.fakify_first_call else None
+
+
 class Compiler:
     """Compiles what Dynamo hands over, and keeps the results for `explain`."""
 
@@ -96,7 +107,7 @@ class Compiler:
 
     def _leave_whole(self, module: GraphModule, reason: str) -> None:
         nodes = [n for n in module.graph.nodes if isinstance(n.target, torch._ops.OperatorBase)]
-        lacking = [n for n in nodes if getattr(n.target, "overloadpacket", None) not in BY_DESIGN]
+        lacking = [n for n in nodes if not stays_with_aten(n.target)]
         self._refuse_if_strict([(node, reason) for node in lacking])
         self.results.append(
             [
@@ -167,7 +178,7 @@ class Compiler:
         returned = outputs_like(outputs, results)
         saved = []
         for (position, function), node in zip(training.saved, results, strict=False):
-            example = None if function is None else translation.calls[function].example
+            example = _own_example() if function is None else translation.calls[function].example
             saved.append(with_example(node, example) if position is None else primals[position])
         sizes = [
             with_example(next(results), translation.sizes.example_of(s))

@@ -7,6 +7,7 @@ import torch
 from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.utils import graph_break_reasons
+from torch.utils._pytree import tree_leaves
 
 from serried._core import Origin
 from serried.torch import _fx
@@ -23,6 +24,12 @@ from serried.torch._report import (
     Program,
     Refusal,
     Source,
+)
+
+_SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
+_ABOUT_SPARSE = (
+    "PyTorch cannot trace a sparse tensor, so all work on it bypasses Serried; "
+    "in place of an adjacency matrix, pass an edge_index"
 )
 
 
@@ -67,6 +74,8 @@ def _graph_break(cause: GraphCompileReason) -> GraphBreak:
     location = _fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
     explained = re.search(r"Explanation: (.*)", cause.reason)
     reason = explained[1] if explained else cause.reason.partition("\n")[0]
+    if "sparse Tensor" in reason:
+        reason = _ABOUT_SPARSE
     return GraphBreak(location, reason, is_avoided_by_capturing(cause.reason))
 
 
@@ -93,4 +102,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     earlier_breaks = len(graph_break_reasons)
     compile_(_uncompiled(function))(*args, **kwargs)
     breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
+    # Dynamo reports a function that it gives up on only the first time.
+    is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))
+    if is_sparse and all(found.reason != _ABOUT_SPARSE for found in breaks):
+        breaks[GraphBreak("", _ABOUT_SPARSE, avoidable=False)] = None
     return Explanation(tuple(_programs(compiler.results)), tuple(breaks))

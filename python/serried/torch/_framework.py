@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -26,7 +27,7 @@ def is_lazy(tensor: torch.Tensor) -> bool:
     return tensor.is_neg() or tensor._is_zerotensor()
 
 
-def materialised(value: object) -> object:
+def materialised(value: Any) -> Any:
     """The same value, with its elements really in its memory."""
     return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
 

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
@@ -14,7 +15,7 @@ from torch.fx import Graph, Node
 aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_LIBRARIES = (PurePath(torch.__file__).parent, PurePath(__file__).parent)
+_OWN_FOLDERS = (PurePath(torch.__file__).parent, PurePath(__file__).parent)
 _PLAIN_NAMES = {
     "_assert_async": "an assertion",
     "_local_scalar_dense": "item",
@@ -30,6 +31,27 @@ _LAYOUT_READERS = {
 }
 
 
+# In the `meta` of a decomposition: the node that it stands for, and the input behind a placeholder.
+WHOLE = "serried_whole"
+GIVEN = "serried_given"
+
+
+def whole_of(node: Node) -> Node:
+    while WHOLE in node.meta:
+        node = node.meta[WHOLE]
+    return node
+
+
+def given_for(node: Node) -> Node:
+    while GIVEN in node.meta:
+        node = node.meta[GIVEN]
+    return node
+
+
+def twin_of(example: Any) -> Any:
+    return example.detach() if isinstance(example, torch.Tensor) else example
+
+
 def example_of(node: Node) -> Any:
     """The fake tensor or symbolic number that a node gave while it was traced."""
     return node.meta.get("val")
@@ -41,6 +63,7 @@ def outputs_of(graph: Graph) -> list[Any]:
 
 
 def name_of(node: Node) -> str:
+    node = whole_of(node)
     if isinstance(node.target, OpOverload):
         name = str(node.target.overloadpacket.__name__)
         return _PLAIN_NAMES.get(name, name)
@@ -49,13 +72,21 @@ def name_of(node: Node) -> str:
 
 def location_of(node: Node) -> str:
     """The innermost line of the user's own that led to a node, as "model.py:41"."""
+    node = whole_of(node)
     return users_line(_FRAME.findall(node.meta.get("stack_trace") or "")) or _module_of(node)
 
 
 def users_line(stack: Sequence[tuple[str, object]]) -> str:
     frames = [(PurePath(file), line) for file, line in stack]
-    users = [frame for frame in frames if not any(map(frame[0].is_relative_to, _LIBRARIES))]
-    return next((f"{file.name}:{line}" for file, line in reversed(users or frames)), "")
+    others = [frame for frame in frames if not any(map(frame[0].is_relative_to, _OWN_FOLDERS))]
+    users = [frame for frame in others if not _is_of_a_package(frame[0])]
+    return next((f"{file.name}:{line}" for file, line in reversed(users or others or frames)), "")
+
+
+def _is_of_a_package(file: PurePath) -> bool:
+    """Code that a package has generated, as PyTorch Geometric does, is named like its modules."""
+    package, dot, _ = file.stem.partition(".")
+    return file.is_relative_to(_OWN_FOLDERS[0].parent) or bool(dot and package in sys.modules)
 
 
 def _module_of(node: Node) -> str:
@@ -76,9 +107,9 @@ def base_of(node: Node) -> Node | None:
 
 
 def root_of(node: Node) -> Node:
-    while base := base_of(node):
+    while base := base_of(given_for(node)):
         node = base
-    return node
+    return given_for(node)
 
 
 def has_layout_read(node: Node) -> bool:

@@ -1,17 +1,13 @@
 """Which of Serried's operators each ATen operator is."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
 
-from serried._core import DType, Graph, Size, Value
-from serried._errors import Error
-from serried.torch._framework import DTYPES
-from serried.torch._sizes import Sizes, extents_of
+from serried._core import DType, Size, Value
+from serried.torch import _bags, _prims, _row_operators
+from serried.torch._rule import Call, Rule, named
 
 aten = torch.ops.aten
 
@@ -39,53 +35,6 @@ BY_DESIGN = frozenset(
         ),
     }
 )
-
-
-# ATen would read out of bounds on arguments that Serried refuses, so these are errors at once.
-UNCHECKED_IN_ATEN = frozenset({aten.segment_reduce, aten._segment_reduce_backward})
-
-
-@dataclass(frozen=True)
-class Call:
-    """What a rule works with: Serried's operators as methods, and what PyTorch expects back."""
-
-    graph: Graph
-    sizes: Sizes
-    results: list[Any]  # fake tensors, or None
-
-    @property
-    def shapes(self) -> list[list[Size]]:
-        return [self.sizes.shape(extents_of(result)) for result in self.results]
-
-    @property
-    def shape(self) -> list[Size]:
-        return self.sizes.shape(extents_of(self.results[0]))
-
-    @property
-    def dtype(self) -> DType:
-        return DTYPES[self.results[0].dtype]
-
-    def known_extent(self, axis: int) -> Size | None:
-        return self.sizes.known(self.results[0].shape[axis])
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return functools.partial(self.graph.apply, name)
-
-    def filled(self, value: object) -> Any:
-        return self.full(self.shape, value, self.dtype)
-
-    def narrowed(self, values: list[Value]) -> list[Value]:
-        pairs = zip(values, self.results, strict=True)
-        return [x if like is None else self.cast(x, DTYPES[like.dtype]) for x, like in pairs]
-
-
-# A rule takes a Call, and then every argument in the schema's order, with defaults filled in.
-# It gives a value, or a list of them.
-Rule = Callable[..., Any]
-
-
-def _named(name: str) -> Rule:
-    return lambda c, *arguments: getattr(c, name)(*arguments)
 
 
 def _slice(c: Call, x: Value, axis: int, start: Any, end: Any, step: Any) -> Any:
@@ -149,12 +98,6 @@ def _nll_loss_backward(
     return c.nll_loss_backward(g, x, labels, weights, _LOSS_REDUCTIONS[how], *rest)
 
 
-def _only(levels: list[Any]) -> Any:
-    if len(levels) != 1:
-        raise Error(f"Serried takes one jagged level, not {len(levels)}")
-    return levels[0]
-
-
 _LOSS_REDUCTIONS = ("none", "mean", "sum")
 
 _SAME_NAME_AND_ARGUMENTS = """
@@ -172,19 +115,18 @@ _SAME_NAME_AND_ARGUMENTS = """
 """
 
 # By overload, or else by name.
-_RULES: dict[object, Rule] = {
-    **{getattr(aten, name): _named(name) for name in _SAME_NAME_AND_ARGUMENTS.split()},
+RULES: dict[object, Rule] = {
+    **{getattr(aten, name): named(name) for name in _SAME_NAME_AND_ARGUMENTS.split()},
     # Copies and views
     **dict.fromkeys(
-        [aten.alias, aten.detach, aten.clone, aten.lift_fresh_copy], lambda _c, x, *_: x
+        [aten.alias, aten.detach, aten.clone, aten.lift_fresh, aten.lift_fresh_copy],
+        lambda _c, x, *_: x,
     ),
     **dict.fromkeys(
         [aten.view.default, aten._unsafe_view, aten.squeeze, aten.unsqueeze],
         lambda c, x, *_: c.reshape(x, c.shape),
     ),
-    **dict.fromkeys(
-        [aten._to_copy, torch.ops.prims.convert_element_type], lambda c, x, *_: c.cast(x, c.dtype)
-    ),
+    aten._to_copy: lambda c, x, *_: c.cast(x, c.dtype),
     aten.copy: lambda c, _base, x, *_: c.expand(c.cast(x, c.dtype), c.shape),
     aten.expand: lambda c, x, *_: c.expand(x, c.shape),
     aten.t: lambda c, x: c.transpose(x, 0, -1),
@@ -198,7 +140,14 @@ _RULES: dict[object, Rule] = {
         [aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero], lambda c, *_: c.filled(0)
     ),
     **dict.fromkeys(
-        [aten.empty, aten.empty_like, aten.new_empty, aten.empty_strided, aten.new_empty_strided],
+        [
+            aten.empty,
+            aten.empty_like,
+            aten.empty_permuted,
+            aten.new_empty,
+            aten.empty_strided,
+            aten.new_empty_strided,
+        ],
         lambda c, *_: c.filled(0),
     ),
     **dict.fromkeys([aten.ones, aten.ones_like, aten.new_ones], lambda c, *_: c.filled(1)),
@@ -218,24 +167,25 @@ _RULES: dict[object, Rule] = {
     aten.floor_divide: lambda c, a, b: c.div(a, b, "floor"),
     aten.clamp_min: lambda c, x, low: c.clamp(x, low, None),
     aten.clamp_max: lambda c, x, high: c.clamp(x, None, high),
-    aten.sgn: _named("sign"),
-    aten.nan_to_num: _named("nan_to_num"),
-    aten.round.default: _named("round"),
-    aten.__lshift__: _named("bitwise_left_shift"),
-    aten.__rshift__: _named("bitwise_right_shift"),
+    aten.signbit: lambda c, x: c.lt(c.copysign(1.0, x), 0),
+    aten.sgn: named("sign"),
+    aten.nan_to_num: named("nan_to_num"),
+    aten.round.default: named("round"),
+    aten.__lshift__: named("bitwise_left_shift"),
+    aten.__rshift__: named("bitwise_right_shift"),
     # Reductions
     aten.sum.default: lambda c, x, dtype: c.sum(x, None, False, dtype),
-    aten.sum.dim_IntList: _named("sum"),
+    aten.sum.dim_IntList: named("sum"),
     aten.mean.default: lambda c, x, dtype: c.mean(x, None, False, dtype),
-    aten.mean.dim: _named("mean"),
+    aten.mean.dim: named("mean"),
     aten.prod.default: lambda c, x, dtype: c.prod(x, None, False, dtype),
-    aten.prod.dim_int: _named("prod"),
+    aten.prod.dim_int: named("prod"),
     aten.max.default: lambda c, x: c.amax(x, None, False),
     aten.min.default: lambda c, x: c.amin(x, None, False),
     aten.any: lambda c, x, axes=None, keep=False: c.any(x, axes, keep),
     aten.all: lambda c, x, axes=None, keep=False: c.all(x, axes, keep),
-    aten.max.dim: _named("argmax"),
-    aten.min.dim: _named("argmin"),
+    aten.max.dim: named("argmax"),
+    aten.min.dim: named("argmin"),
     aten.argmax: lambda c, *arguments: c.argmax(*arguments)[1],
     aten.argmin: lambda c, *arguments: c.argmin(*arguments)[1],
     aten.count_nonzero: lambda c, x, axes: c.sum(c.cast(x, DType.bool), axes, False, None),
@@ -243,7 +193,7 @@ _RULES: dict[object, Rule] = {
     aten.std.correction: _variance(root=True, with_mean=False),
     aten.var_mean.correction: _variance(root=False, with_mean=True),
     aten.std_mean.correction: _variance(root=True, with_mean=True),
-    aten.linalg_vector_norm: _named("vector_norm"),
+    aten.linalg_vector_norm: named("vector_norm"),
     # Normalisations and losses
     aten._softmax: lambda c, x, axis, _: c.softmax(c.cast(x, c.dtype), axis, False),
     aten._safe_softmax: lambda c, x, axis, _: c.softmax(c.cast(x, c.dtype), axis, True),
@@ -260,7 +210,7 @@ _RULES: dict[object, Rule] = {
     ),
     **dict.fromkeys([aten.nll_loss_forward, aten.nll_loss2d_forward], _nll_loss),
     **dict.fromkeys([aten.nll_loss_backward, aten.nll_loss2d_backward], _nll_loss_backward),
-    aten._assert_async.msg: _named("assert_true"),
+    aten._assert_async.msg: named("assert_true"),
     # Sorting
     aten.sort.default: lambda c, x, axis, descending: c.sort(x, axis, descending, None),
     aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),
@@ -276,35 +226,52 @@ _RULES: dict[object, Rule] = {
         c, c.unique_consecutive(x, axis), inverse, counts
     ),
     # Padding
-    aten.constant_pad_nd: _named("pad"),
+    aten.constant_pad_nd: named("pad"),
     aten.slice_scatter: _slice_scatter,
     aten.slice_backward: lambda c, g, _, *bounds: _slice_scatter(c, c.filled(0), g, *bounds),
     aten.select_backward: lambda c, g, _, axis, at: c.select_scatter(c.filled(0), g, axis, at),
     # Gathers and scatters
     aten.gather: lambda c, x, axis, index, _sparse: c.gather(x, axis, index),
     aten.embedding: lambda c, table, ids, *_: c.embedding(table, ids),
-    aten.embedding_dense_backward: _named("embedding_backward"),
-    aten._unsafe_index: _named("index"),
-    aten._unsafe_index_put: _named("index_put"),
+    aten.embedding_dense_backward: named("embedding_backward"),
+    aten._unsafe_index: named("index"),
+    aten._unsafe_index_put: named("index_put"),
     aten.scatter: lambda c, x, axis, index, source, how=None: c.scatter(
         x, axis, index, source, how, True
     ),
     aten.scatter_add: lambda c, *arguments: c.scatter(*arguments, "sum", True),
-    aten.scatter_reduce: _named("scatter"),
+    aten.scatter_reduce: named("scatter"),
     # Rows
     aten.segment_reduce: lambda c, x, how, lengths, _, *rest: c.segment_reduce(
         x, how, lengths, *rest
     ),
-    aten._segment_reduce_backward: _named("segment_reduce_backward"),
-    aten.repeat_interleave.Tensor: _named("repeat_interleave"),
-    aten._jagged_to_padded_dense_forward: lambda c, x, offsets, widths, padding: c.jagged_to_padded(
-        x, _only(offsets), _only(widths), padding
+    aten._segment_reduce_backward: named("segment_reduce_backward"),
+    aten.repeat_interleave.Tensor: named("repeat_interleave"),
+    aten._jagged_to_padded_dense_forward: named("jagged_to_padded"),
+    aten._padded_dense_to_jagged_forward: lambda c, *arguments: c.padded_to_jagged(
+        *arguments, True
     ),
-    aten._padded_dense_to_jagged_forward: lambda c, x, offsets, total: c.padded_to_jagged(
-        x, _only(offsets), total
-    ),
+    **_bags.RULES,
+    **_prims.RULES,
+    **_row_operators.RULES,
 }
 
 
 def rule_for(op: OpOverload) -> Rule | None:
-    return _RULES.get(op) or _RULES.get(op.overloadpacket)
+    return RULES.get(op) or RULES.get(op.overloadpacket)
+
+
+def stays_with_aten(op: object) -> bool:
+    """By design. Random numbers are drawn there too, so that a seed gives eager's results."""
+    if not isinstance(op, OpOverload):
+        return False
+    draws = op.namespace == "aten" and torch.Tag.nondeterministic_seeded in op.tags
+    return op.overloadpacket in BY_DESIGN or (draws and op.overloadpacket != aten.native_dropout)
+
+
+def is_unchecked_elsewhere(op: object) -> bool:
+    """If so, arguments that Serried refuses are an error at once, as others read out of bounds."""
+    packets = (aten.segment_reduce, aten._segment_reduce_backward)
+    return isinstance(op, OpOverload) and (
+        op.overloadpacket in packets or op.namespace == "serried"
+    )

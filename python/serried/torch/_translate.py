@@ -1,22 +1,27 @@
 """From an FX graph of ATen operators to a graph of Serried's."""
 
+import contextlib
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch._ops import OperatorBase, OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import is_nested_int
+from torch.utils._pytree import tree_leaves
 
 from serried._core import DType, Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch import _fx
 from serried.torch._assertions import ASSERTIONS, require_divisor, try_requirement
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
+from serried.torch._checkpoints import repeat_checkpointed
+from serried.torch._decompose import decomposition_for, parts_of
 from serried.torch._framework import DTYPES
-from serried.torch._operators import BY_DESIGN, UNCHECKED_IN_ATEN, Call, rule_for
+from serried.torch._operators import is_unchecked_elsewhere, rule_for, stays_with_aten
 from serried.torch._placement import Placement
+from serried.torch._rule import Call
 from serried.torch._sizes import (
     UNKNOWN_SIZE_GUESS,
     Sizes,
@@ -94,7 +99,9 @@ class Translation:
                 self._hold(node, self._call(node))
         elif not isinstance(node.target, OperatorBase) or packet in _SIZE_QUERIES:
             self._translate_bookkeeping(node)
-        elif packet in BY_DESIGN:
+        elif packet is aten._sparse_coo_tensor_with_dims_and_tensors:  # only wraps its operands
+            self._hold(node, self._call(node))
+        elif stays_with_aten(node.target):
             self._hold(node, self._call(node, Role.BY_DESIGN))
         elif reason := self._try_rule(node):
             self.fallbacks.append((node, reason))
@@ -120,11 +127,12 @@ class Translation:
             self._native[node] = Number(tensor)
 
     def _size_of_argument(self, argument: Any) -> Size | None:
-        size = self._native.get(argument) if isinstance(argument, Node) else self._size_of(argument)
+        is_node = isinstance(argument, Node)
+        size = self._native.get(_fx.given_for(argument)) if is_node else self._size_of(argument)
         return size if isinstance(size, Size) else None
 
     def _translate_constant(self, node: Node) -> None:
-        constant = operator.attrgetter(str(node.target))(self._module)
+        constant = operator.attrgetter(str(node.target))(node.graph.owning_module or self._module)
         if isinstance(constant, torch.Tensor):
             node.meta.setdefault("val", constant)
             self._hold(node, self._host_call(node, lambda *_: constant, Binder(self._held)))
@@ -154,14 +162,39 @@ class Translation:
 
     def _try_rule(self, node: Node) -> str | None:
         """Translates a node into Serried's operators, or says why not."""
-        rule = rule_for(node.target) if isinstance(node.target, OpOverload) else None
-        if rule is None:
+        if not isinstance(node.target, OpOverload):
             return "Serried has no such operator"
+        rule = rule_for(node.target)
+        decomposition = None if rule else decomposition_for(node.target)
+        if not (rule or decomposition):
+            return "Serried has no such operator"
+        if reason := self._why_out_of_reach(node):
+            return reason
         example = _fx.example_of(node)
-        results = list(example) if isinstance(example, list | tuple) else [example]
+        has_several = isinstance(example, list | tuple)
+        call = Call(self.graph, self.sizes, list(example) if has_several else [example])
+        arguments = [*map(self._argument, _fx.schema_arguments(node))]
+        try:
+            with self._attempt():
+                self._enter(node)
+                given = rule(call, *arguments) if rule else self._by_parts(node, decomposition)
+                self._enter(node)
+                values = given if isinstance(given, list) else [given]
+                fitted = self._fitted(call, values, call.results)
+        except UnknownSizeError:
+            return "the size of its result depends on data"
+        except Error as error:
+            if is_unchecked_elsewhere(node.target):
+                raise
+            return str(error).partition("\n")[0].removeprefix(f"{_fx.name_of(node)}: ")
+        self._native[node] = fitted if has_several else fitted[0]
+        return None
+
+    def _why_out_of_reach(self, node: Node) -> str | None:
         for tensor in map(_fx.example_of, node.all_input_nodes):
             if isinstance(tensor, torch.Tensor) and (reason := self.placement.why_foreign(tensor)):
                 return reason
+        results = tree_leaves(_fx.example_of(node))
         tensors = [result for result in results if result is not None]
         if not results or not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
             return "its result is no tensor"
@@ -170,27 +203,41 @@ class Translation:
                 return reason
         if not _fx.base_of(node) and not all(map(is_dense, tensors)) and _fx.has_layout_read(node):
             return "the program reads the gaps in its result's memory"
-        arguments = [*map(self._argument, _fx.schema_arguments(node))]
-        self._enter(node)
-        call = Call(self.graph, self.sizes, results)
-        try:
-            with self.sizes.attempt():
-                given = rule(call, *arguments)
-                values = given if isinstance(given, list) else [given]
-                fitted = [self._fitted(call, *pair) for pair in zip(values, results, strict=True)]
-        except UnknownSizeError:
-            return "the size of its result depends on data"
-        except Error as error:
-            if getattr(node.target, "overloadpacket", None) in UNCHECKED_IN_ATEN:
-                raise
-            return str(error).partition("\n")[0].removeprefix(f"{_fx.name_of(node)}: ")
-        self._native[node] = fitted if isinstance(example, list | tuple) else fitted[0]
         return None
 
-    def _fitted(self, call: Call, value: Value, example: torch.Tensor | None) -> Any:
-        """A result, with its shape in PyTorch's terms."""
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[None]:
+        """If the body raises, the calls into the host that it has added are forgotten too."""
+        known = [(forms, len(forms)) for forms in (self._native, self._hosted)]
+        try:
+            with self.sizes.attempt():
+                yield
+        except Exception:
+            for forms, count in known:
+                while len(forms) > count:
+                    forms.popitem()
+            raise
+
+    def _by_parts(self, node: Node, decomposition: Any) -> Any:
+        """All parts are compiled, or none."""
+        parts = parts_of(node, decomposition)
+        earlier_fallbacks = len(self.fallbacks)
+        for part in parts.nodes:
+            if part.op not in ("placeholder", "output"):
+                self._translate(part)
+            if len(self.fallbacks) > earlier_fallbacks:
+                _, reason = self.fallbacks.pop()
+                raise Error(f"it needs {part.target}: {reason}")
+        return self._argument(parts.output_node().args[0])
+
+    def _fitted(self, call: Call, value: Any, example: Any) -> Any:
+        """A result or a list of them, with shapes in PyTorch's terms."""
         if example is None:
             return None
+        if isinstance(example, list | tuple):
+            return [self._fitted(call, *pair) for pair in zip(value, example, strict=True)]
+        if value is None:
+            raise Error("one of its results would be missing")
         if value.dtype != (dtype := DTYPES[example.dtype]):
             raise Error(f"its result would be {value.dtype.name}, not {dtype.name}")
         if len(value.shape) != example.dim():
@@ -207,6 +254,7 @@ class Translation:
         return DTYPES.get(argument, argument) if isinstance(argument, torch.dtype) else argument
 
     def _operand(self, node: Node) -> Any:
+        node = _fx.given_for(node)
         if node not in self._native:
             self._held(node)
         example = _fx.example_of(node)
@@ -229,6 +277,7 @@ class Translation:
         return self._add_call(number, call, binder, Type.tensor(DTYPES[dtype], []))
 
     def _held(self, node: Node) -> Any:
+        node = _fx.given_for(node)
         if node in self._hosted:
             return self._hosted[node]
         if base := _fx.base_of(node):
@@ -308,6 +357,7 @@ def translate_joint(
     joint: GraphModule, placement: Placement, outputs: list[Any], gradients: list[Any]
 ) -> Translation:
     backward = _fx.backward_nodes(joint.graph, len(outputs))
+    repeat_checkpointed(joint.graph, backward)
     changeable = _fx.changeable_nodes(joint.graph, len(outputs), backward)
     return _with_coinciding_sizes(
         lambda: Translation(joint, placement, outputs, gradients, backward, changeable)

@@ -1,0 +1,181 @@
+"""ATen operators in terms of others, where PyTorch has no decomposition that Serried can use."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._decomp import decomposition_table
+
+from serried.torch._sizes import memory_order
+
+aten = torch.ops.aten
+
+
+def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
+    """Only the draw is ATen's, so a seed gives the same mask as in eager PyTorch."""
+    if train is False:
+        return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    if x.device.type != "cpu":  # there, eager's mask comes from a kernel of its own
+        return NotImplemented
+    order = memory_order(x)  # in which eager draws
+    like = x.new_empty((), dtype=torch.bool).expand([x.shape[axis] for axis in order])
+    kept = aten.bernoulli.p(like, 1 - p).permute([*map(order.index, range(x.dim()))])
+    return x * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
+
+
+def _binary_cross_entropy(x: Tensor, target: Tensor, *rest: Any) -> Any:
+    for name, values in (("input", x), ("target", target)):
+        is_probability = ((values >= 0) & (values <= 1)).all()
+        torch._assert_async(is_probability, f"all elements of {name} should be between 0 and 1")
+    return decomposition_table[aten.binary_cross_entropy.default](x, target, *rest)
+
+
+def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    matrices = x.movedim((dim1, dim2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    along = torch.arange(torch.sym_min(*matrices.shape[-2:]), device=x.device)
+    return matrices[..., along, along]
+
+
+def _diagonal_scatter(
+    base: Tensor, x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    matrices = base.movedim((dim1, dim2), (-2, -1))
+    row, column = (torch.arange(size, device=x.device) for size in matrices.shape[-2:])
+    before = max(offset, 0)
+    by_column = F.pad(x.to(base.dtype), (before, matrices.shape[-1] - before - x.shape[-1]))
+    laid = torch.where(column - row[:, None] == offset, by_column[..., None, :], matrices)
+    return laid.movedim((-2, -1), (dim1, dim2))
+
+
+def _take(x: Tensor, index: Tensor) -> Tensor:
+    return x.flatten()[index.flatten()].reshape(index.shape)
+
+
+def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).reshape(x.shape)
+
+
+def _at_rank(x: Tensor, axis: int, keep: bool, rank_in: Callable[[Tensor], Tensor]) -> Any:
+    """The value and position of one rank in each sorted row, in which NaN comes last."""
+    values, positions = torch.atleast_1d(x).sort(dim=axis, stable=True)
+    rank = rank_in(values)
+    picked = values.gather(axis, rank), positions.gather(axis, rank)
+    return tuple(one if keep and x.dim() else one.squeeze(axis) for one in picked)
+
+
+def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    def rank_in(values: Tensor) -> Tensor:
+        return torch.full_like(values.narrow(dim, 0, 1), k - 1, dtype=torch.int64)
+
+    return _at_rank(x, dim, keepdim, rank_in)
+
+
+def _median(*, skips_nan: bool) -> Callable[..., Any]:
+    def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+        axis = dim or 0
+
+        def rank_in(values: Tensor) -> Tensor:
+            numbers = (values == values).sum(axis, keepdim=True)
+            middle = (numbers - 1).clamp(min=0) // 2
+            return middle if skips_nan else middle.where(numbers == values.shape[axis], numbers)
+
+        if dim is not None:
+            return _at_rank(x, axis, keepdim, rank_in)
+        return _at_rank(x.flatten(), 0, False, rank_in)[0] if x.numel() else NotImplemented
+
+    return median
+
+
+def _nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Any:
+    found = x.nonzero()
+    return aten.constant_pad_nd(found, (0, 0, 0, size - found.shape[0]), fill_value)
+
+
+def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    return x.addmm(a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+def _cdist(a: Tensor, b: Tensor, p: float, _compute_mode: int | None) -> Any:
+    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, dim=-1)
+
+
+def _cdist_backward(gradient: Tensor, a: Tensor, b: Tensor, p: float, distance: Tensor) -> Tensor:
+    if 0 in gradient.shape or 0 in a.shape:
+        return torch.zeros_like(a)
+    gap, distance = a.unsqueeze(-2) - b.unsqueeze(-3), distance.unsqueeze(-1)
+    if p == math.inf:
+        slope = gap.sign() * (gap.abs() == distance)
+    elif p in (0, 1):
+        slope = gap.sign() * p
+    else:
+        slope = gap / distance if p == 2 else gap.sign() * (gap.abs() / distance) ** (p - 1)
+        slope = slope.where((gap != 0) & (distance != 0), 0)
+    return (gradient.unsqueeze(-1) * slope).sum(-2)
+
+
+def _pad_backward(source_of: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
+    """`source_of` takes places, which may lie outside an axis, and the last one that does not."""
+
+    def backward(gradient: Tensor, x: Tensor, widths: Sequence[int]) -> Tensor:
+        for axis in range(-1, -1 - len(widths) // 2, -1):
+            places = torch.arange(gradient.shape[axis], device=x.device) - widths[-2 - 2 * axis]
+            shape = list(gradient.shape)
+            shape[axis] = x.shape[axis]
+            sources = source_of(places, x.shape[axis] - 1)
+            gradient = gradient.new_zeros(shape).index_add(axis, sources, gradient)
+        return gradient
+
+    return backward
+
+
+def _group_norm(x: Tensor, gain: Tensor | None, bias: Tensor | None, *rest: Any) -> Any:
+    batch, channels, area, groups, epsilon = rest
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    grouped = wide.reshape(batch, groups, channels // groups, area)
+    variance, mean = torch.var_mean(grouped, (2, 3), correction=0, keepdim=True)
+    scale = (variance + epsilon).rsqrt()
+    y = (grouped - mean) * scale
+    y = y if gain is None else y * gain.reshape(groups, -1, 1)
+    y = y if bias is None else y + bias.reshape(groups, -1, 1)
+    return y.reshape(x.shape).to(x.dtype), *(s[..., 0, 0].to(x.dtype) for s in (mean, scale))
+
+
+def _angle(x: Tensor) -> Tensor:
+    x = x if x.is_floating_point() else x.to(torch.get_default_dtype())
+    return x.where(x != x, (x < 0).to(x.dtype) * math.pi)
+
+
+def _unique(x: Tensor, sorted: bool = True, return_inverse: bool = False) -> Any:
+    return aten._unique2(x, sorted, return_inverse)[:2]
+
+
+COMPOSITIONS: dict[object, Callable[..., Any]] = {
+    aten.native_dropout: _dropout,
+    aten.binary_cross_entropy: _binary_cross_entropy,
+    **dict.fromkeys([aten.diagonal.default, aten.diagonal_copy], _diagonal),
+    aten.diagonal_scatter: _diagonal_scatter,
+    aten.diagonal_backward: lambda g, shape, *at: _diagonal_scatter(g.new_zeros(shape), g, *at),
+    aten.take: _take,
+    aten.put: _put,
+    aten.kthvalue: _kthvalue,
+    aten.median: _median(skips_nan=False),
+    aten.nanmedian: _median(skips_nan=True),
+    aten.nonzero_static: _nonzero_static,
+    aten.addbmm: _addbmm,
+    aten._cdist_forward: _cdist,
+    aten._cdist_backward: _cdist_backward,
+    **dict.fromkeys(
+        [getattr(aten, f"replication_pad{rank}d_backward") for rank in (1, 2, 3)],
+        _pad_backward(lambda places, last: places.clamp(0, last)),
+    ),
+    **dict.fromkeys(
+        [getattr(aten, f"reflection_pad{rank}d_backward") for rank in (1, 2, 3)],
+        _pad_backward(lambda places, last: last - (last - places.abs()).abs()),
+    ),
+    aten.native_group_norm: _group_norm,
+    aten.angle: _angle,
+    aten._unique: _unique,
+}

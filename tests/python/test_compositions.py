@@ -1,0 +1,125 @@
+"""Operators that are compiled as others."""
+
+from pathlib import Path
+
+import native_operators
+import pytest
+import torch
+import torch.nn.functional as F
+from harness import agrees, agrees_on_each, compiled, floats
+from torch._decomp import decomposition_table
+
+import serried
+from serried.torch import _translate, explain
+from serried.torch._compositions import COMPOSITIONS
+from serried.torch._decompose import BY_PYTORCH
+
+aten = torch.ops.aten
+
+
+def padded(x, mode):
+    """In one, two and three dimensions."""
+    return [F.pad(y, (1, 0, 0, 1, 1, 1)[: 2 * y.dim() - 2], mode) for y in (x[0], x, x[None])]
+
+
+def spread_out(x):
+    return torch.arange(0, x.numel(), 5)
+
+
+# Each takes a cube. The names are those that it reaches.
+OWN = {
+    "native_dropout": lambda x: [
+        aten.native_dropout(x, p, on)[0] for p, on in ((0, True), (1, True), (0.5, False))
+    ],
+    "binary_cross_entropy": lambda x: F.binary_cross_entropy(x.sigmoid(), (x > 0.5).to(x.dtype)),
+    "diagonal diagonal_backward": lambda x: [x.diagonal(k, 2, 0) * 2 for k in (-1, 0, 2, 99)],
+    "diagonal_copy diagonal_scatter": lambda x: x.diagonal_scatter(
+        torch.diagonal_copy(x, 1) * 2, 1
+    ),
+    "take put": lambda x: x.put(spread_out(x), x.take(spread_out(x)).exp(), accumulate=True),
+    "kthvalue": lambda x: (x.kthvalue(2, 1), x.kthvalue(1, keepdim=True)),
+    "median nanmedian": lambda x: [
+        f(y, *axis)[:1] if axis else f(y)
+        for f in (torch.median, torch.nanmedian)
+        for y in (x, x.detach().masked_fill(x > 1, torch.nan))
+        for axis in ((), (1,))
+    ],
+    "nonzero_static": lambda x: [(x > 0).nonzero_static(size=n) for n in (2, 200)],
+    "addbmm": lambda x: x[0, :, :1].addbmm(x, x.mT, beta=0.5, alpha=2),
+    "_cdist_forward _cdist_backward": lambda x: [
+        torch.cdist(x, x.cos(), p) for p in (0, 1, 1.5, 2, torch.inf)
+    ],
+    " ".join(f"replication_pad{n}d_backward" for n in "123"): lambda x: padded(x, "replicate"),
+    " ".join(f"reflection_pad{n}d_backward" for n in "123"): lambda x: padded(x, "reflect"),
+    "native_group_norm": lambda x: F.group_norm(x, 2, x[0, :, 0], x[1, :, 1]),
+    "angle": lambda x: (x.angle(), x.detach().long().angle()),
+    "_unique": lambda x: aten._unique(x.detach().round(), True, True),
+}
+
+
+def name_of(op):
+    return getattr(op, "overloadpacket", op).__name__
+
+
+def test_every_composition_has_a_sample():
+    assert {name for names in OWN for name in names.split()} == set(map(name_of, COMPOSITIONS))
+
+
+@pytest.mark.parametrize("names", OWN)
+def test_composition(names, monkeypatch):
+    used, parts_of = set(), _translate.parts_of
+
+    def noting(node, decomposition):
+        used.add(name_of(node.target))
+        return parts_of(node, decomposition)
+
+    monkeypatch.setattr(_translate, "parts_of", noting)
+    agrees_on_each(OWN[names], [(floats(3, 4, 5),), (floats(5, 6, 2),)], floor=4)
+    assert used >= set(names.split())
+
+
+def test_operators_on_lists():
+    def update(xs, ys):
+        results = [
+            torch._foreach_add(xs, ys, alpha=2),
+            torch._foreach_mul(xs, [2, 0.5]),
+            torch._foreach_div(xs, ys[0][0]),
+            torch._foreach_pow(2, xs),
+            torch._foreach_lerp(xs, ys, 0.25),
+            torch._foreach_addcmul(xs, ys, ys, [3, 4]),
+            torch._foreach_addcdiv(xs, xs, ys, -2),
+            torch._foreach_maximum(xs, 0.5),
+            torch._foreach_minimum(xs, ys),
+            torch._foreach_norm(xs, 1),
+            torch._foreach_tanh(xs),
+        ]
+        torch._foreach_copy_(xs, ys)
+        torch._foreach_zero_(ys)
+        return results
+
+    agrees(update, *([torch.randn(3), torch.randn(2, 4).double()] for _ in range(2)))
+
+
+def test_the_page_of_native_operators_is_current():
+    page = Path(__file__).parents[2] / "docs" / "native-operators.md"
+    assert page.read_text() == native_operators.page(), "run `make docs`"
+
+
+def test_pytorch_has_each_decomposition():
+    assert {op.overloadpacket for op in decomposition_table if hasattr(op, "tags")} >= BY_PYTORCH
+
+
+def test_decompositions_fuse_and_keep_their_names():
+    def loss(x, y):
+        return F.mse_loss(F.hardswish(x.roll(1, 0).tril()), F.logsigmoid(y))
+
+    arguments = floats(100, 100), floats(100, 100)
+    agrees(loss, *arguments)
+    forward = explain(loss, *(x.detach() for x in arguments))
+    assert forward.bytes_written < 1000
+    assert "hardswish" in str(forward)
+
+
+def test_a_probability_out_of_range():
+    with pytest.raises(serried.DataError, match="input should be between 0 and 1"):
+        compiled(F.binary_cross_entropy)(torch.tensor([1.5]), torch.tensor([1.0]))
