@@ -31,7 +31,7 @@ def resnet() -> Network:
     images, labels = torch.randn(8, 3, 224, 224), torch.randint(1000, (8,))
 
     def run(model: Any) -> tuple[Tensor, Tensor]:
-        logits = model(images)
+        logits = model(images.to(model.fc.weight.dtype))
         return logits, F.cross_entropy(logits, labels)
 
     return resnet18(), run

@@ -76,7 +76,9 @@ View PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t>
                           std::span<const int64_t> strides) {
   objects_[buffer] = framework_.empty(to_list(shape), to_list(strides),
                                       framework_.dtypes[static_cast<int>(dtype)]);
-  return describe(buffer, dtype);
+  View view = describe(buffer, dtype);
+  if (!view.is_remote()) prefer_large_pages(view.data, element_count(shape) * bytes_of(dtype));
+  return view;
 }
 
 void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {

@@ -11,15 +11,20 @@ import serried.torch
 pytestmark = pytest.mark.full
 
 
+# In float32, ReLUs that round to their other side put eager's own gradients of ResNet off by 1e-3.
+TRAINING_DTYPE = {"distilgpt2": torch.float32, "ResNet-18": torch.float64}
+TOLERANCE = {torch.float32: 1e-4, torch.float64: 1e-10}
+
+
 @pytest.mark.parametrize("trains", [False, True])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_network(name, trains):
     torch.manual_seed(0)
     model, run = NETWORKS[name]()
-    results = []
+    dtype = TRAINING_DTYPE[name] if trains else torch.float32
+    model, results = model.to(dtype), []
     for engine in (serried.torch.compile(copy.deepcopy(model)), model):
         torch.manual_seed(1)
         results.append([*step(run, engine.train(trains)), *engine.buffers()])
-    # By the norm, as a ReLU that rounds to its other side changes single entries by much.
     for got, wanted in zip(*results, strict=True):
-        assert (got - wanted).double().norm() <= 1e-3 * wanted.double().norm()
+        assert (got - wanted).double().norm() <= TOLERANCE[dtype] * wanted.double().norm()

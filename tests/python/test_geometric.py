@@ -1,6 +1,9 @@
 """PyTorch Geometric, unchanged."""
 
 import copy
+import re
+import runpy
+from pathlib import Path
 
 import pytest
 import torch
@@ -44,6 +47,15 @@ def test_layer(name):
     twin = copy.deepcopy(layer)
     fast = serried.torch.compile(twin, options={"strict": True})
     assert_agree(results_of(fast, twin, arguments), results_of(layer, layer, arguments))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
+def test_the_snippets_run(page, tmp_path):
+    text = (Path(__file__).parents[2] / page).read_text()
+    snippets = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
+    assert snippets
+    (tmp_path / "snippets.py").write_text("\n".join(snippets))
+    runpy.run_path(str(tmp_path / "snippets.py"))
 
 
 class Network(nn.Module):

@@ -18,8 +18,16 @@ def is_avoided_by_capturing(graph_break: str) -> bool:
     return any(cause in graph_break for cause in (*_FLAGS, "one_hot` with data-dependent"))
 
 
-def _flags_set() -> Any:
-    return torch._dynamo.config.patch(dict.fromkeys(_FLAGS, True))
+class _FlagsSet:
+    """`config.patch` would add 50 microseconds to each call."""
+
+    _set = staticmethod(torch._dynamo.config._make_closure_patcher(**dict.fromkeys(_FLAGS, True)))
+
+    def __enter__(self) -> None:
+        self._restore = self._set()
+
+    def __exit__(self, *_: object) -> None:
+        self._restore()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +36,7 @@ class Capturing:
 
     backend: Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
     # Dynamo enters this around each call. It looks among the attributes of the instance only.
-    backend_ctx_ctor: Callable[[], Any] = _flags_set
+    backend_ctx_ctor: Callable[[], Any] = _FlagsSet
 
     def __post_init__(self) -> None:
         _teach_dynamo_one_hot()

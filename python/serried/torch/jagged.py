@@ -116,7 +116,7 @@ def invert_permute(permute: Tensor) -> Tensor:
     """The permutation that undoes this one."""
     _require_rank("permute", permute, 1)
     positions = torch.arange(permute.shape[0], dtype=permute.dtype, device=permute.device)
-    return torch.zeros_like(permute).scatter_reduce(0, permute.long(), positions, "amax")
+    return torch.zeros_like(permute).index_add(0, permute, positions)
 
 
 # Padding
