@@ -61,6 +61,17 @@ target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL LINKER:-
 # See src/api/blas.cpp.
 target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 
+# Cached machine code is valid for exactly the sources that made it, and that call it.
+file(GLOB generator src/core/* src/loops/* src/runtime/*.h src/backends/levels.* src/backends/llvm/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator})
+set(digest ${PROJECT_VERSION})
+foreach(source IN LISTS generator)
+  file(SHA256 ${source} own)
+  string(SHA256 digest "${digest}${own}")
+endforeach()
+set_source_files_properties(src/backends/llvm/code_cache.cpp
+                            PROPERTIES COMPILE_DEFINITIONS SOURCES_DIGEST="${digest}")
+
 # Halide's own package needs a newer CMake than Debian 12 has.
 find_path(HALIDE_HEADERS Halide.h PATH_SUFFIXES halide/include)
 find_library(HALIDE_LIBRARY Halide PATH_SUFFIXES halide/lib64)

@@ -8,6 +8,7 @@ JOBS ?= $(shell nproc)
 
 # Without its bytecode, each import of PyTorch takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
+export SERRIED_CACHE_DIR ?= $(CURDIR)/build/kernels
 
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python .venv

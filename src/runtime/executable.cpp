@@ -44,6 +44,7 @@ class Executable::Run {
 
   std::vector<int64_t> finish() && {
     receive(executable_.plan_.inputs);
+    if (!executable_.has_run_.test() && !executable_.has_run_.test_and_set()) compile_ahead();
     for (size_t i = 0; i < program_.steps.size(); ++i) {
       const StepPlan& plan = executable_.plan_.steps[i];
       const double start = kProfiling ? milliseconds_now() : 0;
@@ -62,6 +63,18 @@ class Executable::Run {
  private:
   std::vector<int64_t> evaluated(const Shape& shape) const {
     return map_each(shape, [&](const Size& size) { return size.evaluate(symbols_); });
+  }
+
+  // On all threads. Sizes that are not known yet have their example values; if a stage turns out
+  // to need another variant, that is compiled when it runs.
+  void compile_ahead() {
+    std::vector<CpuCode*> code;
+    for (auto& [kernel, runner] : executable_.runners_)
+      std::ranges::copy(runner.code(), std::back_inserter(code));
+    host_.run_alone([&] {
+      for_each_task(workers_, count_of(code),
+                    [&](int64_t i) { code[i]->prepare(symbols_, views_); });
+    });
   }
 
   void receive(const Arrival& arrival) {

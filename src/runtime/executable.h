@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "loops/summary.h"
@@ -36,6 +37,7 @@ class Executable {
   const Backend& backend_;
   MemoryPlan plan_;
   std::map<const Kernel*, KernelRunner> runners_;
+  std::atomic_flag has_run_;
   RemoteProgram remote_;  // in place of the runners
 };
 

@@ -88,6 +88,13 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
     long_row_code_.emplace_back(program, phase.stage, backend.compile);
 }
 
+std::vector<CpuCode*> KernelRunner::code() {
+  std::vector<CpuCode*> all;
+  if (fallback_) return all;
+  for (CpuCode& code : code_) all.push_back(&code);
+  return all;
+}
+
 std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64_t> symbols,
                                                            std::span<const View> views) const {
   if (!fallback_ || declined_) return declined_;

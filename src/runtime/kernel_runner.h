@@ -15,6 +15,9 @@ class KernelRunner {
  public:
   KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend);
 
+  /// The code that `run` is sure to need.
+  std::vector<CpuCode*> code();
+
   /// Throws DataError if a check fails.
   void run(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
            const Workers& workers);

@@ -120,8 +120,9 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
   for (const BufferId buffer : buffers_) {
     if (program_.buffers[buffer].home != Home::Given) continue;
     const View& view = views[buffer];
-    const bool is_empty = contains(view.shape, 0);
-    for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    // One that has not arrived yet is expected to be dense.
+    const bool is_empty = view.shape.empty() || contains(view.shape, 0);
+    for (size_t axis = 0; axis < program_.buffers[buffer].shape.size(); ++axis)
       key.push_back(stride_key(view, axis, is_empty));
   }
   return key;

@@ -1,37 +1,27 @@
 #include "backends/llvm/jit.h"
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
-#include <llvm/IR/LegacyPassManager.h>
-#include <llvm/IR/Verifier.h>
-#include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
-#include <llvm/Transforms/InstCombine/InstCombine.h>
-#include <llvm/Transforms/Scalar/EarlyCSE.h>
-#include <llvm/Transforms/Scalar/LICM.h>
-#include <llvm/Transforms/Scalar/SimplifyCFG.h>
-#include <llvm/Transforms/Utils/Cloning.h>
-#include <llvm/Transforms/Utils/Mem2Reg.h>
 
 #include <mutex>
+#include <set>
 
-#include "backends/llvm/loop_nest.h"
+#include "backends/llvm/code_cache.h"
+#include "backends/llvm/expect.h"
+#include "backends/llvm/object_code.h"
 #include "backends/llvm/vector_math.h"
+#include "core/algorithm.h"
 #include "core/debug.h"
-#include "core/error.h"
 #include "loops/printer.h"
 
 namespace serried::cpu {
 namespace {
 
-void expect(llvm::Error error) {
-  if (error) throw InternalError(llvm::toString(std::move(error)));
-}
-
-template <class T>
-T expect(llvm::Expected<T> result) {
-  expect(result.takeError());
-  return std::move(*result);
+std::string description_of(const Target& target) {
+  const std::set features(target.features.begin(), target.features.end());
+  return fmt::format("{} {} {}\n", llvm::sys::getProcessTriple(), target.cpu,
+                     join(features, std::identity(), ""));
 }
 
 class Jit {
@@ -39,13 +29,7 @@ class Jit {
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    llvm::orc::JITTargetMachineBuilder machine{llvm::Triple(llvm::sys::getProcessTriple())};
-    machine.setCPU(target_.cpu).addFeatures(target_.features);
-    // A value must come out the same wherever it is computed.
-    machine.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
-    machine_ = expect(machine.createTargetMachine());
-    jit_ = expect(llvm::orc::LLJITBuilder().setJITTargetMachineBuilder(machine).create());
+    jit_ = expect(llvm::orc::LLJITBuilder().create());
     const llvm::orc::ExecutorSymbolDef library{llvm::orc::ExecutorAddr::fromPtr(&apply_library),
                                                llvm::JITSymbolFlags::Exported};
     expect(jit_->getMainJITDylib().define(
@@ -53,74 +37,51 @@ class Jit {
   }
 
   StageFunction function_for(Routine& routine) {
-    const std::string text = to_string(routine.stage);
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = functions_.find(text); found != functions_.end()) return found->second;
-    if (debugging("llvm") || debugging("asm")) fmt::print(stderr, "== routine\n{}", text);
-    return functions_[text] = timed("llvm", [&] { return compile(routine); });
+    const std::string key = cache_key(machine_ + to_string(routine.stage));
+    Slot& slot = slot_of(key);
+    const std::scoped_lock lock(slot.mutex);
+    if (!slot.function) slot.function = linked(code_for(routine, key), key);
+    return *slot.function;
   }
 
   int count() {
     const std::scoped_lock lock(mutex_);
-    return static_cast<int>(functions_.size());
+    return static_cast<int>(slots_.size());
   }
 
  private:
-  StageFunction compile(Routine& routine) {
-    const std::string name = fmt::format("serried_stage_{}", next_name_++);
-    auto context = std::make_unique<llvm::LLVMContext>();
-    auto module = std::make_unique<llvm::Module>(name, *context);
-    module->setDataLayout(jit_->getDataLayout());
-    module->setTargetTriple(jit_->getTargetTriple().str());
-    emit_stage(*module, name, routine, target_);
+  struct Slot {
+    std::mutex mutex;
+    std::optional<StageFunction> function;
+  };
 
-    std::string problems;
-    llvm::raw_string_ostream stream(problems);
-    if (llvm::verifyModule(*module, &stream)) throw InternalError(problems);
-    optimise(*module->getFunction(name));
-    if (debugging("llvm")) module->print(llvm::errs(), nullptr);
-    if (debugging("asm")) print_assembly(*module);
-    expect(jit_->addIRModule({std::move(module), std::move(context)}));
-    return {expect(jit_->lookup(name)).toPtr<decltype(StageFunction::entry)>()};
+  static std::string name_of(const std::string& key) { return "serried_stage_" + key; }
+
+  Slot& slot_of(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    return slots_[key];
   }
 
-  // The code is vectorised and hoisted already, so a few clean-ups are all that is left.
-  void optimise(llvm::Function& function) {
-    llvm::LoopAnalysisManager loops;
-    llvm::FunctionAnalysisManager functions;
-    llvm::CGSCCAnalysisManager call_graphs;
-    llvm::ModuleAnalysisManager modules;
-    llvm::PassBuilder builder(machine_.get());
-    builder.registerModuleAnalyses(modules);
-    builder.registerFunctionAnalyses(functions);
-    builder.registerLoopAnalyses(loops);
-    builder.crossRegisterProxies(loops, functions, call_graphs, modules);
-
-    llvm::FunctionPassManager passes;
-    passes.addPass(llvm::PromotePass());
-    passes.addPass(llvm::EarlyCSEPass());
-    passes.addPass(llvm::InstCombinePass());
-    passes.addPass(llvm::SimplifyCFGPass());
-    passes.addPass(
-        llvm::createFunctionToLoopPassAdaptor(llvm::LICMPass(llvm::LICMOptions()), true));
-    passes.run(function, functions);
+  std::string code_for(Routine& routine, const std::string& key) const {
+    const bool is_watched = debugging("llvm") || debugging("asm");
+    if (auto kept = is_watched ? std::nullopt : cache_.load(key)) return std::move(*kept);
+    std::string code = timed("llvm", [&] { return object_code(routine, name_of(key), target_); });
+    cache_.store(key, code);
+    return code;
   }
 
-  void print_assembly(const llvm::Module& module) {
-    llvm::SmallString<0> text;
-    llvm::raw_svector_ostream stream(text);
-    llvm::legacy::PassManager passes;
-    machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
-    passes.run(*llvm::CloneModule(module));
-    llvm::errs() << text;
+  StageFunction linked(const std::string& code, const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    expect(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code)));
+    return {expect(jit_->lookup(name_of(key))).toPtr<decltype(StageFunction::entry)>()};
   }
 
   const Target target_ = host_target();
-  std::unique_ptr<llvm::TargetMachine> machine_;
+  const std::string machine_ = description_of(target_);
+  const CodeCache cache_{CodeCache::default_folder()};
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   std::mutex mutex_;
-  std::unordered_map<std::string, StageFunction> functions_;
-  int next_name_ = 0;
+  std::unordered_map<std::string, Slot> slots_;
 };
 
 Jit& the_jit() {

@@ -6,12 +6,12 @@
 namespace serried::cpu {
 
 /// The LLVM back end. Routines with the same text share their code, whatever program they are from.
-/// SERRIED_DEBUG=llvm prints the optimised IR of each, and SERRIED_DEBUG=asm its assembly.
+/// Code is kept on disk for later processes.
 StageFunction compile_routine(Routine& routine);
 
 inline const Backend kBackend{.name = "llvm", .compile = compile_routine};
 
-/// How many routines have been compiled in this process.
+/// How many routines have been compiled or loaded in this process.
 int compiled_routines();
 
 }  // namespace serried::cpu

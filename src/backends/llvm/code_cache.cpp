@@ -1,0 +1,90 @@
+#include "backends/llvm/code_cache.h"
+
+#include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/CachePruning.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/FileUtilities.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Path.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+namespace serried::cpu {
+namespace {
+
+namespace fs = llvm::sys::fs;
+
+constexpr uint64_t kMostBytes = 256 << 20;
+constexpr size_t kDigestBytes = 16;
+
+std::string digest_of(std::string_view first, std::string_view second) {
+  llvm::BLAKE3 hash;
+  hash.update(first);
+  hash.update(second);
+  return llvm::toHex(hash.final<kDigestBytes>(), true);
+}
+
+// What is in the folder gets run.
+bool is_private(const std::string& folder) {
+  fs::file_status status;
+  return !fs::status(folder, status) && status.getUser() == geteuid() &&
+         (status.permissions() & (fs::group_write | fs::others_write)) == 0;
+}
+
+}  // namespace
+
+std::string cache_key(std::string_view description) {
+  return digest_of(SOURCES_DIGEST " " LLVM_VERSION_STRING " ", description);
+}
+
+std::string CodeCache::default_folder() {
+  if (const char* setting = std::getenv("SERRIED_CACHE_DIR")) return setting;
+  llvm::SmallString<0> folder;
+  return llvm::sys::path::cache_directory(folder) ? std::string(folder) + "/serried" : "";
+}
+
+CodeCache::CodeCache(std::string folder) {
+  if (folder.empty() || fs::create_directories(folder, true, fs::owner_all)) return;
+  if (!is_private(folder)) {
+    fmt::print(stderr, "Serried keeps no code in {}, as other users can write there\n", folder);
+    return;
+  }
+  llvm::SmallString<0> absolute;
+  if (fs::real_path(folder, absolute)) return;
+  folder_ = absolute.str();
+  llvm::pruneCache(folder_, {.Expiration = std::chrono::days(30), .MaxSizeBytes = kMostBytes});
+}
+
+// Only files with this prefix are pruned.
+std::string CodeCache::path_of(const std::string& key) const {
+  return fmt::format("{}/llvmcache-{}", folder_, key);
+}
+
+// A file holds the digest of its key and its code, and then the code.
+std::optional<std::string> CodeCache::load(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
+  const auto file = llvm::MemoryBuffer::getFile(path_of(key), false, false, true);
+  if (!file) return std::nullopt;
+  const llvm::StringRef code = (*file)->getBuffer().substr(2 * kDigestBytes);
+  if (!(*file)->getBuffer().starts_with(digest_of(key, code))) return std::nullopt;
+  return code.str();
+}
+
+void CodeCache::store(const std::string& key, std::string_view code) const {
+  const std::string contents = digest_of(key, code).append(code);
+  int file = 0;
+  llvm::SmallString<0> draft;
+  if (folder_.empty() || fs::createUniqueFile(path_of("draft-%%%%%%%%%%%%"), file, draft,
+                                              fs::OF_None, fs::owner_read | fs::owner_write))
+    return;
+  // LLVM's own streams end the process when the disk is full.
+  const llvm::FileRemover unless_published(draft);
+  const bool is_whole = write(file, contents.data(), contents.size()) == std::ssize(contents);
+  if (close(file) == 0 && is_whole) std::ignore = fs::rename(draft, path_of(key));
+}
+
+}  // namespace serried::cpu

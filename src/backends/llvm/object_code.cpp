@@ -1,0 +1,87 @@
+#include "backends/llvm/object_code.h"
+
+#include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/InstCombine/InstCombine.h>
+#include <llvm/Transforms/Scalar/EarlyCSE.h>
+#include <llvm/Transforms/Scalar/LICM.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/Mem2Reg.h>
+
+#include "backends/llvm/expect.h"
+#include "backends/llvm/loop_nest.h"
+#include "core/debug.h"
+#include "loops/printer.h"
+
+namespace serried::cpu {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
+  llvm::orc::JITTargetMachineBuilder machine{llvm::Triple(llvm::sys::getProcessTriple())};
+  machine.setCPU(target.cpu).addFeatures(target.features);
+  // A value must come out the same wherever it is computed.
+  machine.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+  return expect(machine.createTargetMachine());
+}
+
+// The code is vectorised and hoisted already, so a few clean-ups are all that is left.
+void optimise(llvm::Function& function, llvm::TargetMachine& machine) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::PromotePass());
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::InstCombinePass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  passes.addPass(llvm::createFunctionToLoopPassAdaptor(llvm::LICMPass(llvm::LICMOptions()), true));
+  passes.run(function, functions);
+}
+
+std::string emitted(llvm::Module& module, llvm::TargetMachine& machine,
+                    llvm::CodeGenFileType form) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  invariant(!machine.addPassesToEmitFile(passes, stream, nullptr, form), "LLVM emits no code");
+  passes.run(module);
+  return std::string(bytes);
+}
+
+}  // namespace
+
+std::string object_code(Routine& routine, const std::string& name, const Target& target) {
+  // Making one costs a tenth of a routine, and it serves one thread at a time.
+  thread_local const auto machine = machine_for(target);
+  std::string report;
+  llvm::raw_string_ostream stream(report);
+  llvm::LLVMContext context;
+  llvm::Module module(name, context);
+  module.setDataLayout(machine->createDataLayout());
+  module.setTargetTriple(machine->getTargetTriple().str());
+  const std::string title = "== routine\n" + to_string(routine.stage);
+  emit_stage(module, name, routine, target);
+  if (llvm::verifyModule(module, &stream)) throw InternalError(report);
+
+  optimise(*module.getFunction(name), *machine);
+  if (debugging("llvm")) module.print(stream, nullptr);
+  if (debugging("asm"))
+    stream << emitted(*llvm::CloneModule(module), *machine, llvm::CodeGenFileType::AssemblyFile);
+  if (!report.empty()) fmt::print(stderr, "{}{}", title, report);
+  return emitted(module, *machine, llvm::CodeGenFileType::ObjectFile);
+}
+
+}  // namespace serried::cpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "backends/llvm/target.h"
+#include "runtime/backend.h"
+
+namespace serried::cpu {
+
+/// An object file that defines the routine's function as `name`. Threads may call this at once.
+/// SERRIED_DEBUG=llvm prints the optimised IR, and SERRIED_DEBUG=asm the assembly.
+std::string object_code(Routine& routine, const std::string& name, const Target& target);
+
+}  // namespace serried::cpu
