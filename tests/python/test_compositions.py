@@ -37,7 +37,10 @@ OWN = {
         torch.diagonal_copy(x, 1) * 2, 1
     ),
     "take put": lambda x: x.put(spread_out(x), x.take(spread_out(x)).exp(), accumulate=True),
-    "kthvalue": lambda x: (x.kthvalue(2, 1), x.kthvalue(1, keepdim=True)),
+    "linspace logspace": lambda x: (
+        x * torch.linspace(-1, 2, x.shape[2]) * torch.logspace(0, 1, x.shape[2])
+    ),
+    "_pdist_forward _pdist_backward": lambda x: [F.pdist(x[0], p) for p in (1, 2, 3, torch.inf)],
     "median nanmedian": lambda x: [
         f(y, *axis)[:1] if axis else f(y)
         for f in (torch.median, torch.nanmedian)
@@ -118,6 +121,13 @@ def test_decompositions_fuse_and_keep_their_names():
     forward = explain(loss, *(x.detach() for x in arguments))
     assert forward.bytes_written < 1000
     assert "hardswish" in str(forward)
+
+
+def test_where_a_decomposition_would_differ_aten_decides():
+    def ranked(x):
+        return x.kthvalue(3, 1), torch.linspace(x[0, 0] * 0 + 4.3, -3, 50, dtype=torch.int64)
+
+    agrees(ranked, torch.randint(3, (20, 9)), strict=False)
 
 
 def test_a_probability_out_of_range():

@@ -223,6 +223,13 @@ def test_a_selection_that_feeds_much_work_is_compacted():
     assert str(explain(serried.torch.compile(pairs), torch.randn(2000))).count("compacts") == 2
 
 
+def test_a_mask_that_is_larger_than_the_tensor():
+    def select(x, mask):
+        return x.masked_select(mask), x.masked_select(mask).sum()
+
+    agrees_on_each(select, [(floats(n), torch.rand(9, n) < 0.8) for n in (5, 7)], floor=4)
+
+
 def test_a_mask_of_the_wrong_size_and_other_bad_contents():
     with pytest.raises(serried.Error, match="selects 3 elements, but the source has only 2"):
         compiled(torch.masked_scatter)(torch.ones(3), torch.ones(3) > 0, torch.ones(2))

@@ -16,12 +16,15 @@ from torch.fx.experimental._backward_state import BackwardState
 from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
+from serried.torch._corrections import bound_masked_select_by_its_broadcast_size
 from serried.torch._metal import require_metal
 from serried.torch._operators import stays_with_aten
 from serried.torch._placement import Placement
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
 from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
+
+bound_masked_select_by_its_broadcast_size()
 
 
 @dataclasses.dataclass(frozen=True)

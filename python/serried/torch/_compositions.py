@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import decomposition_table
+from torch._ops import OpOverload
 
 from serried.torch._sizes import memory_order
 
@@ -58,35 +59,31 @@ def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> 
     return x.flatten().index_put((index.flatten(),), source.flatten(), accumulate).reshape(x.shape)
 
 
-def _at_rank(x: Tensor, axis: int, keep: bool, rank_in: Callable[[Tensor], Tensor]) -> Any:
-    """The value and position of one rank in each sorted row, in which NaN comes last."""
-    values, positions = torch.atleast_1d(x).sort(dim=axis, stable=True)
-    rank = rank_in(values)
-    picked = values.gather(axis, rank), positions.gather(axis, rank)
-    return tuple(one if keep and x.dim() else one.squeeze(axis) for one in picked)
-
-
-def _kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    def rank_in(values: Tensor) -> Tensor:
-        return torch.full_like(values.narrow(dim, 0, 1), k - 1, dtype=torch.int64)
-
-    return _at_rank(x, dim, keepdim, rank_in)
-
-
 def _median(*, skips_nan: bool) -> Callable[..., Any]:
+    def along(x: Tensor, axis: int, keep: bool) -> Any:
+        values, positions = torch.atleast_1d(x).sort(dim=axis, stable=True)  # NaN comes last
+        numbers = (values == values).sum(axis, keepdim=True)
+        middle = (numbers - 1).clamp(min=0) // 2
+        rank = middle if skips_nan else middle.where(numbers == values.shape[axis], numbers)
+        picked = values.gather(axis, rank), positions.gather(axis, rank)
+        return tuple(one if keep and x.dim() else one.squeeze(axis) for one in picked)
+
     def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-        axis = dim or 0
-
-        def rank_in(values: Tensor) -> Tensor:
-            numbers = (values == values).sum(axis, keepdim=True)
-            middle = (numbers - 1).clamp(min=0) // 2
-            return middle if skips_nan else middle.where(numbers == values.shape[axis], numbers)
-
         if dim is not None:
-            return _at_rank(x, axis, keepdim, rank_in)
-        return _at_rank(x.flatten(), 0, False, rank_in)[0] if x.numel() else NotImplemented
+            return along(x, dim, keepdim)
+        return along(x.flatten(), 0, False)[0] if x.numel() else NotImplemented
 
     return median
+
+
+def _evenly_spaced(op: OpOverload) -> Callable[..., Any]:
+    """To integers, PyTorch's decomposition rounds otherwise than its kernel."""
+
+    def spaced(*arguments: Any, **keywords: Any) -> Any:
+        result = decomposition_table[op](*arguments, **keywords)
+        return result if result.is_floating_point() else NotImplemented
+
+    return spaced
 
 
 def _nonzero_static(x: Tensor, *, size: int, fill_value: int = -1) -> Any:
@@ -114,6 +111,23 @@ def _cdist_backward(gradient: Tensor, a: Tensor, b: Tensor, p: float, distance: 
         slope = gap / distance if p == 2 else gap.sign() * (gap.abs() / distance) ** (p - 1)
         slope = slope.where((gap != 0) & (distance != 0), 0)
     return (gradient.unsqueeze(-1) * slope).sum(-2)
+
+
+def _pairs_of(x: Tensor) -> tuple[Tensor, Tensor]:
+    first, second = torch.triu_indices(x.shape[0], x.shape[0], 1, device=x.device)
+    return first, second
+
+
+def _pdist(x: Tensor, p: float = 2) -> Any:
+    first, second = _pairs_of(x)
+    return torch.linalg.vector_norm(x[first] - x[second], p, dim=1)
+
+
+def _pdist_backward(gradient: Tensor, x: Tensor, p: float, distance: Tensor) -> Tensor:
+    first, second = _pairs_of(x)
+    gradient, a, b, distance = (y.unsqueeze(1) for y in (gradient, x[first], x[second], distance))
+    pulls = _cdist_backward(gradient[..., None], a, b, p, distance[..., None])[:, 0]
+    return torch.zeros_like(x).index_add(0, first, pulls).index_add(0, second, -pulls)
 
 
 def _pad_backward(source_of: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
@@ -160,7 +174,13 @@ COMPOSITIONS: dict[object, Callable[..., Any]] = {
     aten.diagonal_backward: lambda g, shape, *at: _diagonal_scatter(g.new_zeros(shape), g, *at),
     aten.take: _take,
     aten.put: _put,
-    aten.kthvalue: _kthvalue,
+    **{
+        op: _evenly_spaced(op)
+        for packet in (aten.linspace, aten.logspace)
+        for op in (packet.default, packet.Scalar_Tensor, packet.Tensor_Scalar, packet.Tensor_Tensor)
+    },
+    aten._pdist_forward: _pdist,
+    aten._pdist_backward: _pdist_backward,
     aten.median: _median(skips_nan=False),
     aten.nanmedian: _median(skips_nan=True),
     aten.nonzero_static: _nonzero_static,

@@ -137,7 +137,8 @@ RULES: dict[object, Rule] = {
     aten.unbind.int: lambda c, x, axis: [c.select(x, axis, i) for i in range(len(c.shapes))],
     # Creation
     **dict.fromkeys(
-        [aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero], lambda c, *_: c.filled(0)
+        [aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero],
+        lambda c, *_: c.filled(0),
     ),
     **dict.fromkeys(
         [
