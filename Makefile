@@ -21,7 +21,7 @@ CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -nam
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo test test-cpp test-python test-full test-gpu wheel lint tidy format docs bench \
-        bench-library bench-models clean
+        bench-library bench-models bench-sweep clean
 
 setup: build/installed
 
@@ -30,6 +30,9 @@ demo: setup
 
 bench: setup
 	$(BIN)/python bench/run.py $(ARGS)
+
+bench-sweep: setup
+	$(BIN)/python bench/sweep.py $(ARGS)
 
 bench-library: setup
 	$(BIN)/python bench/events.py

@@ -13,6 +13,21 @@ from torch import Tensor
 
 Program = tuple[Callable[..., Any], tuple[Tensor, ...]]
 
+Step = Callable[[], list[Tensor]]
+
+
+def step_of(function: Callable[..., Any], arguments: tuple[Tensor, ...], seed: Tensor) -> Step:
+    leaves = [argument for argument in arguments if argument.requires_grad]
+
+    def step() -> list[Tensor]:
+        result = function(*arguments)
+        results = [result, *(torch.autograd.grad(result, leaves, seed) if leaves else ())]
+        if result.is_cuda:
+            torch.cuda.synchronize()
+        return results
+
+    return step
+
 
 def _owners(rows: int, elements: int) -> Tensor:
     """The row of each element, in no order. Sizes of rows are log-normal, and some are empty."""

@@ -17,7 +17,7 @@ using enum ScalarOp;
 
 constexpr int kDeepest = 200;  // bounds the recursion
 
-/// A tensor with the rows on axis 0 and their places on another, which has an extent of 1 here.
+/// The two halves of a padded tensor. In each, the axis of the places has an extent of 1.
 struct Parts {
   Value elements;  // has an entry for each element
   Value padding;   // has one for each row, which all of its empty places hold
@@ -33,6 +33,7 @@ class Unpadder {
     const Value x = reduction.operand(0);
     const auto op = reduction->get<ScalarOp>("op");
     const auto& axes = reduction->get<Axes>("axes");
+    // For these, many equal terms would not come to one sum or one choice.
     if (op == Mul || op == LogAddExp || x.extent(0) != rows_.count()) return std::nullopt;
     for (const int axis : axes) {
       if (axis == 0 || x.extent(axis) != width_ || !as_arranged(x).varies_along(axis)) continue;
@@ -43,16 +44,16 @@ class Unpadder {
 
  private:
   Value row_totals(const Parts& parts, ScalarOp op) const {
-    const auto down = [](Value vector, Value like) { return arrange(vector, {0}, like.shape()); };
     const auto [elements, padding] = parts;
     const Scalar nothing = identity_of(op, elements.dtype());
     // No row is longer than all elements.
-    const Value kept = width_ == rows_.elements()
-                           ? elements
-                           : where(down(places_in(rows_) < width_, elements), elements, nothing);
+    const Value kept =
+        width_ == rows_.elements()
+            ? elements
+            : where(down_axis_0(places_in(rows_) < width_, elements), elements, nothing);
     const Value total = reduce_rows(kept, rows_, op);
     if (op == Add && as_constant(padding) == Scalar::of_integer(0, padding.dtype())) return total;
-    const Value empty_places = down(width_ - rows_.lengths(), padding);
+    const Value empty_places = down_axis_0(width_ - rows_.lengths(), padding);
     const Value added = op == Add ? padding * cast(empty_places, padding.dtype()) : padding;
     return where(empty_places > 0, map(op, {total, added}), total);
   }

@@ -67,6 +67,7 @@ Value computed_in(DType dtype, Formula formula, const Ts&... operands) {
 bool is_inexact(Value x);
 
 Value cast(Value x, DType dtype);
+inline Value widen(Value x) { return cast(x, widened(x.dtype())); }
 /// Broadcasts, but does not promote.
 Value map(ScalarOp op, const Values& operands);
 /// Broadcasts and promotes.

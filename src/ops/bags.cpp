@@ -16,9 +16,6 @@ namespace {
 using enum ScalarOp;
 using OptionalValue = std::optional<Value>;
 
-Value wide(Value x) { return cast(x, widened(x.dtype())); }
-Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
-
 /// Rows of ids into a table. An id that equals `padding_id` counts for nothing.
 class Bags {
  public:
@@ -30,7 +27,7 @@ class Bags {
 
   const Rows& rows() const { return rows_; }
   Value ids() const { return ids_; }
-  Value looked_up(Value table) const { return wide(gather(table, rows_at(table.shape(), ids_))); }
+  Value looked_up(Value table) const { return widen(gather(table, rows_at(table.shape(), ids_))); }
   Value kept(Value x, double otherwise = 0) const {
     return counts_ ? where(down_axis_0(*counts_, x), x, otherwise) : x;
   }
@@ -42,7 +39,7 @@ class Bags {
     if (!weights) return x;
     if (weights->rank() != 1) x.graph().reject("the weights must be a vector");
     rows_.require_over(*weights);
-    return x * down_axis_0(wide(*weights), x);
+    return x * down_axis_0(widen(*weights), x);
   }
 
  private:
@@ -95,7 +92,7 @@ Value embedding_bag_backward(Value gradient, Value ids, Value offsets, Value win
   if (gradient.rank() != 2) gradient.graph().reject("the gradient must be a matrix");
   const Bags bags(ids, offsets, gradient.extent(0), table_rows, padding_id);
   const Shape shape{table_rows, gradient.extent(1)};
-  Value each = wide(gradient);
+  Value each = widen(gradient);
   if (how == "max") {
     const Value has_ids = down_axis_0(bags.sizes() > 0, each);
     return cast(
@@ -112,7 +109,7 @@ Value embedding_bag_weights_backward(Value gradient, Value table, Value ids, Val
   if (gradient.rank() != 2 || table.rank() != 2)
     gradient.graph().reject("the gradient and the table must be matrices");
   const Bags bags(ids, offsets, gradient.extent(0), table.extent(0), padding_id);
-  const Value terms = spread_rows(wide(gradient), bags.rows()) * bags.looked_up(table);
+  const Value terms = spread_rows(widen(gradient), bags.rows()) * bags.looked_up(table);
   return cast(bags.kept(reduce(terms, Add, {1})), gradient.dtype());
 }
 

@@ -102,7 +102,7 @@ Value reduce(Value x, ScalarOp op, Axes axes) {
 }
 
 Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes) {
-  const Value reduced = reduce(cast(x, widened(x.dtype())), op, axes);
+  const Value reduced = reduce(widen(x), op, axes);
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   return keep_axes ? reshape(reduced, shape) : reduced;

@@ -23,15 +23,13 @@ class CutRows {
 
   const Rows& rows() const { return rows_; }
   Value kept(Value x, double otherwise = 0) const {
-    return where(arrange(counts_, {0}, x.shape()), x, otherwise);
+    return where(down_axis_0(counts_, x), x, otherwise);
   }
 
  private:
   Rows rows_;
   Value counts_;
 };
-
-Value wide(Value x) { return cast(x, widened(x.dtype())); }
 
 /// The last axis of `x` is its own; those between that and axis 0 are batch axes of both.
 void require_pair(Value x, Value y, int more_axes) {
@@ -65,7 +63,7 @@ Value row_matmul(Value x, Value matrices, Value offsets, const Size& limit) {
   const CutRows cut(x, offsets, limit);
   x.graph().require_equal(cut.rows().count(), matrices.extent(0),
                           "the offsets have {} rows, but there are {} matrices");
-  const Value terms = unsqueeze(wide(x), -1) * spread_rows(wide(matrices), cut.rows());
+  const Value terms = unsqueeze(widen(x), -1) * spread_rows(widen(matrices), cut.rows());
   return cast(cut.kept(reduce(terms, ScalarOp::Add, {x.rank() - 1})), x.dtype());
 }
 
@@ -74,7 +72,7 @@ Value row_outer(Value x, Value y, Value offsets, const Size& limit) {
   require_pair(x, y, 0);
   const CutRows cut(x, offsets, limit);
   cut.rows().require_over(y);
-  const Value terms = unsqueeze(wide(x), -1) * unsqueeze(wide(y), -2);
+  const Value terms = unsqueeze(widen(x), -1) * unsqueeze(widen(y), -2);
   return cast(reduce_rows(cut.kept(terms), cut.rows(), ScalarOp::Add), x.dtype());
 }
 

@@ -40,7 +40,6 @@ Value segment_reduce_derivative(Value result, int /*operand*/, Value cotangent) 
 }
 
 /// A vector, repeated along the other axes of `like`.
-Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
 
 /// The segments of `data` along `axis`, as one partition. Leading axes are laid end to end, and
 /// after the segments of each comes a filler row, which takes the elements that they leave.

@@ -16,7 +16,7 @@ using enum ScalarOp;
 
 Value wide_float(Value x) {
   if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
-  return cast(x, widened(x.dtype()));
+  return widen(x);
 }
 
 /// The variance or its root, and the mean.

@@ -13,6 +13,7 @@ constexpr int kNoAxis = -1;
 /// Broadcasts, permutes and squeezes in one: axis i of `x` becomes axis `axes[i]` of a tensor of
 /// `shape`, or is dropped if that is kNoAxis. The result repeats along the axes left over.
 Value arrange(Value x, Axes axes, const Shape& shape);
+inline Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
 
 /// A value as an arrangement of a core that is not one itself.
 struct Arranged {

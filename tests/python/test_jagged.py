@@ -134,6 +134,34 @@ def test_two_derivatives(name):
     assert torch.autograd.gradgradcheck(function, arguments, fast_mode=True)
 
 
+def test_under_the_transforms_of_torch_func():
+    def energy(x, offsets):
+        y = jagged.jagged_softmax(x, offsets, 4)[0] * x
+        return jagged.jagged_2d_to_dense(y, offsets, 5).sum(1).square().sum()
+
+    def by_autograd(x, offsets):
+        return torch.autograd.grad(energy(x, offsets), x, create_graph=True)[0]
+
+    arguments = floats(15, 2), offsets_of(LENGTHS)
+    for function in (torch.func.grad(energy), compiled(torch.func.grad(energy))):
+        assert_close(outcome(function, arguments), outcome(by_autograd, arguments))
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(lambda x: energy(x, arguments[1]), arguments[:1], arguments[:1])
+
+
+def test_dtypes_are_promoted():
+    offsets, y = [offsets_of(LENGTHS)], torch.randn(5, 7, 2)
+    got = jagged.jagged_dense_elementwise_add_jagged_output(
+        torch.ones(15, 2).bfloat16(), offsets, y
+    )
+    torch.testing.assert_close(got[0], 1 + jagged.dense_to_jagged(y, offsets)[0])
+
+
+def test_padding_that_no_float_holds():
+    padded = jagged.jagged_1d_to_dense(torch.arange(15), offsets_of(LENGTHS), 4, 2**63 - 1)
+    assert padded[0].tolist() == [0, 1, 2, 2**63 - 1]
+
+
 @each_operator
 def test_meta_and_fake_tensors(name):
     function, arguments = getattr(jagged, name), samples(LENGTHS, 4)[name]
@@ -223,6 +251,7 @@ def test_a_chain_writes_only_its_result():
         (lambda x, o: jagged.jagged_dense_elementwise_mul(x, [o], x[:5, :, None]), "do not fit"),
         (lambda x, o: jagged.batched_dense_vec_jagged_2d_mul(x[:7], x, o), "number of heads"),
         (lambda x, o: jagged.lengths_range(o.diff(), [20]), "do not fill the shape"),
+        (lambda x, o: jagged.invert_permute(o.clamp(max=5)), "must not repeat a value"),
     ],
 )
 def test_bad_input(call, message):

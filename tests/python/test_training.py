@@ -105,6 +105,31 @@ def test_autocast_around_a_compiled_model():
     torch.testing.assert_close(*gradients, rtol=2e-2, atol=2e-2)
 
 
+@pytest.mark.parametrize(
+    "norm",
+    [nn.GroupNorm(2, 4), nn.LayerNorm(50), nn.BatchNorm1d(4), nn.InstanceNorm1d(4, affine=True)],
+    ids=str,
+)
+def test_narrow_inputs_keep_wide_statistics(norm):
+    x = (torch.randn(3, 4, 50) + 30).bfloat16()
+    seed = torch.randn_like(x)
+    got = torch.autograd.grad(compiled(norm)(x), norm.weight, seed)
+    wanted = torch.autograd.grad(norm(x.float()), norm.weight, seed.float())
+    torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("view", [torch.t, lambda x: x[0].expand(3, 1, 9), lambda x: x[::2, 1:]])
+def test_dropout_draws_in_eagers_order(view):
+    def drop(x):
+        return F.dropout(x, 1), F.dropout(view(x), 0.5)
+
+    x, results = floats(6, 9), []
+    for function in (compiled(drop), drop):
+        torch.manual_seed(1)
+        results.append(outcome(function, [x]))
+    assert_close(*results)
+
+
 def test_modes_of_autograd_inside_and_outside():
     def target_and_guess(x):
         with torch.no_grad():

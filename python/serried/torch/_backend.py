@@ -18,6 +18,7 @@ from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._corrections import bound_masked_select_by_its_broadcast_size
 from serried.torch._metal import require_metal
+from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
 from serried.torch._placement import Placement
 from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
@@ -86,6 +87,7 @@ class Compiler:
             inference_compiler=self._compile_inference,
             partition_fn=self._compile_training,
             fw_compiler=boxed_nop,
+            decompositions=WIDENED,
             keep_inference_input_mutations=False,
         )
         with torch._functorch.config.patch(

@@ -10,11 +10,15 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from serried.torch import _fx
+from serried.torch._compositions import dropout_scale
 
 aten = torch.ops.aten
 
+# Others may draw or communicate without saying so.
+_KNOWN_NAMESPACES = ("aten", "fbgemm", "prims", "serried")
 
-def checkpoint(saved: Any) -> Any:
+
+def _barrier(saved: Any) -> Any:
     """Serried cannot see through a call, so it keeps apart what is computed before and after."""
     return saved
 
@@ -25,7 +29,7 @@ def _has_floats(node: Node) -> bool:
 
 
 def _is_repeatable(node: Node) -> bool:
-    """Draws, collectives and selections are saved, as is what the next checkpoint starts from."""
+    """Draws and selections are saved, as is what the next checkpoint starts from."""
     region = node.meta.get("ac_graph_id")
     if not must_recompute(node) or node.meta.get("unbacked_bindings"):
         return False
@@ -35,13 +39,15 @@ def _is_repeatable(node: Node) -> bool:
         return _is_dropped_out(node) or _is_repeatable(node.all_input_nodes[0])
     return (
         isinstance(node.target, OpOverload)
-        and "c10d" not in node.target.namespace
+        and node.target.namespace in _KNOWN_NAMESPACES
         and torch.Tag.nondeterministic_seeded not in node.target.tags
     )
 
 
-def _is_dropped_out(item: Node) -> bool:
-    source = item.all_input_nodes[0]
+def _is_dropped_out(node: Node) -> bool:
+    if node.target is not operator.getitem:
+        return False
+    source = node.all_input_nodes[0]
     return source.target is aten.native_dropout.default and source.args[2] is not False
 
 
@@ -72,13 +78,12 @@ class _Repeater:
         return node not in self._backward and _has_floats(node) and _is_repeatable(node)
 
     def _inputs_of(self, node: Node) -> list[Node]:
-        is_dropout = node.target is operator.getitem and _is_dropped_out(node)
-        return (node.all_input_nodes[0] if is_dropout else node).all_input_nodes
+        return (node.all_input_nodes[0] if _is_dropped_out(node) else node).all_input_nodes
 
     def _copy_of(self, node: Node) -> Node:
         if not self._is_repeated(node):
-            copy = self._joint.call_function(checkpoint, (node,))
-        elif node.target is operator.getitem and _is_dropped_out(node):
+            copy = self._joint.call_function(_barrier, (node,))
+        elif _is_dropped_out(node):
             copy = self._dropout_again(node.all_input_nodes[0])
         else:
             copy = self._joint.node_copy(node, lambda given: self._copies.get(given, given))
@@ -88,7 +93,7 @@ class _Repeater:
         x, p, _ = _fx.schema_arguments(dropout)
         mask = self._joint.call_function(operator.getitem, (dropout, 1))
         self._in_backward(mask, dropout, _fx.example_of(dropout)[1])
-        arguments = (self._copies[x], mask, 0.0 if p == 1 else 1 / (1 - p))
+        arguments = (self._copies[x], mask, dropout_scale(p))
         return self._joint.call_function(aten.native_dropout_backward.default, arguments)
 
     def _in_backward(self, new: Node, like: Node, example: Any) -> Node:

@@ -15,16 +15,22 @@ from serried.torch._sizes import memory_order
 aten = torch.ops.aten
 
 
+def dropout_scale(p: float) -> float:
+    return 0.0 if p == 1 else 1 / (1 - p)
+
+
 def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
     """Only the draw is ATen's, so a seed gives the same mask as in eager PyTorch."""
     if train is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    if p == 1:  # eager draws nothing
+        return x * 0, torch.zeros_like(x, dtype=torch.bool)
     if x.device.type != "cpu":  # there, eager's mask comes from a kernel of its own
         return NotImplemented
-    order = memory_order(x)  # in which eager draws
+    order = memory_order(torch.empty_like(x))  # in which eager draws
     like = x.new_empty((), dtype=torch.bool).expand([x.shape[axis] for axis in order])
     kept = aten.bernoulli.p(like, 1 - p).permute([*map(order.index, range(x.dim()))])
-    return x * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
+    return x * kept * dropout_scale(p), kept
 
 
 def _binary_cross_entropy(x: Tensor, target: Tensor, *rest: Any) -> Any:

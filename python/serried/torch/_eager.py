@@ -45,7 +45,7 @@ def _graph_of(name: str, rule: Rule, kinds: Any, inputs: Sequence[Any]) -> Graph
         if isinstance(kind, tuple):
             return [*map(operand, kind)]
         if not isinstance(kind, _Kind):
-            return kind and float.fromhex(kind)
+            return float.fromhex(kind) if isinstance(kind, str) else kind
         example = next(examples)
         extents = example.shape if kind.dtype else [example]
         shape = [graph.add_symbol(hint_of(extent)) for extent in extents]
@@ -81,7 +81,8 @@ class EagerOperator:
         key = (kinds, *(x.device for x in tensors))
         if key not in self._programs:
             placement = Placement.of(tensors, _core.codegen_named(""))
-            for reason in filter(None, map(placement.why_foreign, map(materialised, tensors))):
+            reasons = (placement.why_foreign(materialised(x)) for x in tensors)
+            if reason := next(filter(None, reasons), None):
                 raise Error(f"{self._name}: {reason}")
             graph = self._graph_of(kinds, inputs)
             self._programs[key] = placement, _core.compile(graph, placement.codegen)

@@ -22,7 +22,7 @@ def _mul_backward(gradient: Tensor, offsets: list[Tensor], y: Tensor, x: Tensor)
 
 
 def _vector_mul_backward(gradient: Tensor, v: Tensor, values: Tensor, offsets: Tensor) -> Any:
-    weights, vectors = jagged._by_head(v, values, offsets)
+    weights, vectors = rows.by_head(v, values, offsets)
     each = gradient.reshape(offsets.shape[0] - 1, *vectors.shape[1:])
     of_weights = rows.row_matmul(vectors, each[..., None], offsets, v.shape[1])[..., 0]
     return (

@@ -33,26 +33,40 @@ def _define(
         eager.check(*arguments)
         return arguments[0].new_empty(shape_of(*arguments))
 
-    def prepare(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-        saved, ctx.pull_back = pullback_of(output, *inputs)
-        ctx.save_for_backward(*saved)
-        ctx.nones = [[None] * len(x) if _lists_tensors(x) else None for x in inputs]
-
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        gradients = ctx.pull_back(gradient, *ctx.saved_tensors)
-        return *gradients, *ctx.nones[len(gradients) :]
-
     operator = torch.library.custom_op(
         f"serried::{name}", eager.run, mutates_args=(), schema=f"({parameters} -> Tensor"
     )
     operator.register_fake(fake)
-    operator.register_autograd(backward, setup_context=prepare)
     RULES[getattr(torch.ops.serried, name)] = rule
-    return operator
+    return _differentiable(operator, pullback_of)
 
 
-def _lists_tensors(argument: object) -> bool:
-    return isinstance(argument, list) and any(isinstance(item, Tensor) for item in argument)
+def _differentiable(
+    operator: Callable[..., Tensor], pullback_of: Callable[..., Pullback]
+) -> Callable[..., Tensor]:
+    """With a custom operator's own autograd, `torch.func.grad` fails and `jvp` gives zeros."""
+
+    class JaggedOperator(torch.autograd.Function):
+        @staticmethod
+        def forward(*arguments: Any) -> Tensor:
+            return operator(*arguments)
+
+        @staticmethod
+        def setup_context(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+            saved, ctx.pull_back = pullback_of(output, *inputs)
+            ctx.save_for_backward(*saved)
+
+        @staticmethod
+        def backward(ctx: Any, gradient: Tensor) -> Any:
+            gradients = ctx.pull_back(gradient, *ctx.saved_tensors)
+            return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
+
+    # Dynamo would trace the backward pass too, and for one derivative only.
+    def apply(*arguments: Any) -> Any:
+        return (JaggedOperator.apply if arguments[0].is_floating_point() else operator)(*arguments)
+
+    torch.compiler.allow_in_graph(apply)
+    return apply
 
 
 def _to_padded_pullback(_: Tensor, values: Tensor, offsets: list[Tensor], *__: Any) -> Pullback:
@@ -68,6 +82,15 @@ def _to_jagged_pullback(_: Tensor, padded: Tensor, offsets: list[Tensor], __: in
 def _row_sum_pullback(_: Tensor, x: Tensor, offsets: Tensor) -> Pullback:
     total = x.shape[0]
     return [offsets], lambda g, offsets: [row_spread(g, offsets, total)]
+
+
+def by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights as ``[total, H, 1]``, and the values as ``[total, H, D]``."""
+    rows = a_offsets.shape[0] - 1
+    heads = v.shape[0] // rows if rows else 1
+    padded = v.unflatten(0, (rows, heads)).mT
+    weights = to_jagged(padded, [a_offsets], a_values.shape[0])
+    return weights[..., None], a_values.unflatten(1, (heads, a_values.shape[1] // heads))
 
 
 def row_softmax_backward(gradient: Tensor, y: Tensor, offsets: Tensor) -> Tensor:

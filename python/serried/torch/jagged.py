@@ -57,10 +57,10 @@ def _total_of(offsets: Tensor, operator: str, parameter: str) -> int:
 
 
 def _require_alike(x_values: Tensor, x_offsets: Sequence[Tensor], y: Tensor) -> None:
-    if x_values.shape[1:] != y.shape[len(x_offsets) + 1 :] or x_values.dtype != y.dtype:
+    if x_values.shape[1:] != y.shape[len(x_offsets) + 1 :]:
         raise Error(
-            f"values of {x_values.dtype} {list(x_values.shape)} with {len(x_offsets)} jagged "
-            f"levels do not fit a dense tensor of {y.dtype} {list(y.shape)}"
+            f"values of shape {list(x_values.shape)} with {len(x_offsets)} jagged "
+            f"levels do not fit a dense tensor of shape {list(y.shape)}"
         )
 
 
@@ -107,7 +107,7 @@ def lengths_range(t_in: Tensor, shape: Sequence[int] | None = None) -> Tensor:
     _require_rank("t_in", t_in, 1)
     offsets = asynchronous_complete_cumsum(t_in)
     total = _total_of(offsets, "lengths_range", "shape") if shape is None else math.prod(shape)
-    torch._assert_async(offsets[-1] == total, "lengths_range: the lengths do not fill the shape")
+    torch._assert_async(offsets[-1] == total, "the lengths do not fill the shape")
     positions = torch.arange(total, dtype=t_in.dtype, device=t_in.device)
     return positions - _rows.row_spread(offsets[:-1], offsets, total)
 
@@ -116,7 +116,10 @@ def invert_permute(permute: Tensor) -> Tensor:
     """The permutation that undoes this one."""
     _require_rank("permute", permute, 1)
     positions = torch.arange(permute.shape[0], dtype=permute.dtype, device=permute.device)
-    return torch.zeros_like(permute).index_add(0, permute, positions)
+    inverse = torch.zeros_like(permute).index_add(0, permute, positions)
+    is_undone = inverse.index_select(0, permute) == positions
+    torch._assert_async(is_undone.all(), "a permutation must not repeat a value")
+    return inverse
 
 
 # Padding
@@ -137,7 +140,11 @@ def jagged_1d_to_dense(
 ) -> Tensor:
     """``[total]`` gives ``[rows, max_sequence_length]``."""
     _require_rank("values", values, 1)
-    return jagged_to_padded_dense(values, [offsets], [max_sequence_length], padding_value)
+    if float(padding_value) == padding_value:
+        return jagged_to_padded_dense(values, [offsets], [max_sequence_length], padding_value)
+    padded = jagged_to_padded_dense(values, [offsets], [max_sequence_length])
+    places = torch.arange(max_sequence_length, device=values.device)
+    return padded.where(places < offsets.diff()[:, None], padding_value)
 
 
 def jagged_2d_to_dense(values: Tensor, offsets: Tensor, max_sequence_length: int) -> Tensor:
@@ -159,9 +166,7 @@ def pack_segments(t_in: Tensor, lengths: Tensor, max_length: int) -> Tensor:
     _require_rank("lengths", lengths, 1)
     offsets = asynchronous_complete_cumsum(lengths.long())
     is_whole = offsets[-1] == t_in.shape[0]
-    torch._assert_async(
-        is_whole, "pack_segments: the lengths must add up to the number of elements"
-    )
+    torch._assert_async(is_whole, "the lengths must add up to the number of elements")
     return jagged_to_padded_dense(t_in, [offsets], [max_length])
 
 
@@ -223,12 +228,6 @@ def jagged_jagged_bmm(x_values: Tensor, y_values: Tensor, x_offsets: Tensor, max
 
 def batched_dense_vec_jagged_2d_mul(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> Tensor:
     """``[rows * H, max_L]`` times ``[total, H * D]`` gives ``[rows * H, D]``, for H heads."""
-    weights, vectors = _by_head(v, a_values, a_offsets)
-    return _rows.row_outer(weights, vectors, a_offsets, v.shape[1]).flatten(0, 2)
-
-
-def _by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Tensor]:
-    """The weights as ``[total, H, 1]``, and the values as ``[total, H, D]``."""
     for name, x, rank in (("v", v, 2), ("a_values", a_values, 2), ("a_offsets", a_offsets, 1)):
         _require_rank(name, x, rank)
     rows = a_offsets.shape[0] - 1
@@ -238,9 +237,8 @@ def _by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Te
             f"v has {v.shape[0]} vectors for {rows} rows of width {a_values.shape[1]}, "
             "which makes no whole number of heads"
         )
-    padded = v.unflatten(0, (rows, heads)).mT
-    weights = _rows.to_jagged(padded, [a_offsets], a_values.shape[0])
-    return weights[..., None], a_values.unflatten(1, (heads, a_values.shape[1] // heads))
+    weights, vectors = _rows.by_head(v, a_values, a_offsets)
+    return _rows.row_outer(weights, vectors, a_offsets, v.shape[1]).flatten(0, 2)
 
 
 def segment_sum_csr(batch_size: int, csr_seg: Tensor, values: Tensor) -> Tensor:
