@@ -6,6 +6,7 @@
 #include "compiler/hoist_gathers.h"
 #include "compiler/lift_selections.h"
 #include "compiler/lower.h"
+#include "compiler/mark_streams.h"
 #include "compiler/merge_stages.h"
 #include "compiler/remove_dead_stores.h"
 #include "compiler/shrink_buffers.h"
@@ -59,6 +60,7 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   if (capabilities.runs_blocks) run("spread_row_values", spread_row_values);
+  if (capabilities.runs_blocks) run("mark_streams", mark_streams);
   return program;
 }
 

@@ -29,8 +29,8 @@ class StagePrinter {
     for (const Store& store : stage.stores) {
       const std::string target =
           fmt::format("{}[{}]", buffer_name(store.buffer), list(store.index));
-      line(fmt::format("{} {}= {}", target, store.combine ? info_of(*store.combine).name : "",
-                       text_of(store.value)));
+      line(fmt::format("{}{} {}= {}", store.streams ? "stream " : "", target,
+                       store.combine ? info_of(*store.combine).name : "", text_of(store.value)));
     }
     for (const Check& check : stage.checks) {
       line(fmt::format("check {}: {}", check_name(check.id), text_of(check.condition)));

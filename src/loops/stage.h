@@ -47,6 +47,7 @@ struct Store {
   Index index;
   Expr value;
   std::optional<ScalarOp> combine{};  // with what is there already
+  bool streams = false;  // it may bypass the caches; in a routine, it is large enough to
 };
 
 /// Stops the program with an error unless `condition` holds at every iteration.

@@ -3,7 +3,6 @@
 #include <nanobind/ndarray.h>
 #include <unistd.h>
 
-#include <array>
 #include <bit>
 
 #include "python/conversions.h"
@@ -41,26 +40,28 @@ std::optional<RemoteMemory::Loan> Framework::loan() const {
   if (stream.is_none()) return std::nullopt;
   const auto allocate = [this](int64_t bytes) -> RemoteMemory::Allocation {
     const nb::gil_scoped_acquire locked;
-    const nb::object tensor = empty(to_list(std::array{bytes}), to_list(std::array<int64_t, 1>{1}),
-                                    dtypes[static_cast<int>(DType::U8)]);
+    const nb::object tensor =
+        empty(nb::make_tuple(bytes), nb::make_tuple(1), dtypes[static_cast<int>(DType::U8)]);
     return {shared(tensor), to_pointer(memory_of(tensor))};
   };
   return RemoteMemory::Loan{to_pointer(stream()), allocate};
 }
 
 View PythonHost::describe(BufferId buffer, DType dtype) {
-  const auto array = nb::cast<nb::ndarray<nb::ro>>(framework_.to_dlpack(objects_[buffer]), false);
-  View view{static_cast<std::byte*>(const_cast<void*>(array.data())),  // NOLINT(*-const-cast)
-            {array.shape_ptr(), array.shape_ptr() + array.ndim()},
-            {array.stride_ptr(), array.stride_ptr() + array.ndim()}};
+  // The capsule is only read. To take it over, as an nb::ndarray does, would cost a microsecond.
+  const auto capsule = nb::cast<nb::capsule>(framework_.to_dlpack(objects_[buffer]));
+  const auto& array = *static_cast<const nb::dlpack::dltensor*>(capsule.data("dltensor"));
+  View view{static_cast<std::byte*>(array.data) + array.byte_offset,
+            {array.shape, array.shape + array.ndim},
+            {array.strides, array.strides + array.ndim}};
   if (!framework_.memory_of.is_none())
     view.remote = {to_pointer(framework_.memory_of(objects_[buffer]))};
   if (view.is_remote()) view.data = nullptr;
-  const bool is_in_main_memory = array.device_type() == nb::device::cpu::value ||
-                                 array.device_type() == nb::device::cuda_host::value;
+  const bool is_in_main_memory = array.device.device_type == nb::device::cpu::value ||
+                                 array.device.device_type == nb::device::cuda_host::value;
   const bool has_data = view.is_remote() || (view.data != nullptr && is_in_main_memory) ||
                         element_count(view.shape) == 0;
-  if (array.dtype() != dlpack_dtype(dtype) || !has_data) {
+  if (array.dtype != dlpack_dtype(dtype) || !has_data) {
     throw Error(program_.buffers[buffer].origin.blame(
         fmt::format("the program was compiled for a tensor of {} {}", name_of(dtype),
                     framework_.memory_of.is_none() ? "in main memory" : "on its device")));
@@ -74,7 +75,7 @@ std::vector<int64_t> PythonHost::sizes_of(BufferId buffer) {
 
 View PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
                           std::span<const int64_t> strides) {
-  objects_[buffer] = framework_.empty(to_list(shape), to_list(strides),
+  objects_[buffer] = framework_.empty(nb::tuple(to_list(shape)), nb::tuple(to_list(strides)),
                                       framework_.dtypes[static_cast<int>(dtype)]);
   View view = describe(buffer, dtype);
   if (!view.is_remote()) prefer_large_pages(view.data, element_count(shape) * bytes_of(dtype));

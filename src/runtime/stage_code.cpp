@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t kLargestFixedSize = 1024;
 constexpr size_t kMostVariants = 4;  // after that many, a size that changes stays an argument
 constexpr int64_t kVariable = -1;
+// A smaller result is likely to be in the last-level cache when its reader comes.
+constexpr double kStreamedBytes = 12 << 20;
 
 // What a key holds for the stride of an axis.
 constexpr int64_t kDense = -2;  // or kVariable, or the stride itself
@@ -45,6 +47,7 @@ class StageVariants::Specialiser {
     routine.stage = code.stage_;
     routine.stage.rewrite(std::ref(rewrite_));
     for (Store& store : routine.stage.stores) {
+      store.streams = *next++ != 0;
       store.index = {offset_of(store.buffer, store.index)};
       store.buffer = slot_of(store.buffer);
     }
@@ -124,6 +127,12 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
     const bool is_empty = view.shape.empty() || contains(view.shape, 0);
     for (size_t axis = 0; axis < program_.buffers[buffer].shape.size(); ++axis)
       key.push_back(stride_key(view, axis, is_empty));
+  }
+  for (const Store& store : stage_.stores) {
+    const Buffer& buffer = program_.buffers[store.buffer];
+    const bool streams =
+        store.streams && estimate(buffer.shape, symbols) * bytes_of(buffer.dtype) >= kStreamedBytes;
+    key.push_back(streams ? 1 : 0);
   }
   return key;
 }

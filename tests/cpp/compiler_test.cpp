@@ -130,7 +130,7 @@ kernel over s0 rows
   stage
     for row in block.begin .. block.end:
      for i0 in 0 .. 64:
-      b1[row, i0] = div(b0:f32[row, i0], b2:f32[row])
+      stream b1[row, i0] = div(b0:f32[row, i0], b2:f32[row])
 return b1
 )");
 }

@@ -157,3 +157,14 @@ def test_a_long_scatter_of_single_values_does_not_stall():
     count = 2**24 + 1000
     add = compiled(lambda index: torch.zeros(2).index_add(0, index, torch.ones(len(index))))
     assert add(torch.zeros(count, dtype=torch.int32)).tolist() == [count, 0]
+
+
+@pytest.mark.parametrize("width", [64, 50])
+def test_large_results_whose_rows_start_on_a_cache_line_or_not(width):
+    def scale(x, factors):
+        return x * factors[:, None], (x * 3).double()
+
+    run = compiled(scale, dynamic=True)
+    for rows in (70_001, 9):
+        arguments = torch.randn(rows, width), torch.randn(rows)
+        torch.testing.assert_close(run(*arguments), scale(*arguments), rtol=0, atol=0)

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.backends.debugging import boxed_nop
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._ops import OpOverload
@@ -21,7 +20,7 @@ from serried.torch._metal import require_metal
 from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
 from serried.torch._placement import Placement
-from serried.torch._program import Compiled, Wrapper, outputs_like, with_example
+from serried.torch._program import Compiled, Wrapper, boxed, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
 from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
 
@@ -86,7 +85,7 @@ class Compiler:
         compile_graph = aot_autograd(
             inference_compiler=self._compile_inference,
             partition_fn=self._compile_training,
-            fw_compiler=boxed_nop,
+            fw_compiler=boxed,
             decompositions=WIDENED,
             keep_inference_input_mutations=False,
         )
@@ -132,16 +131,13 @@ class Compiler:
         placement = self._placement_of(module)
         if reason := _why_left_whole(module, placement):
             self._leave_whole(module, reason)
-            return boxed_nop(module, inputs)
+            return boxed(module, inputs)
         outputs = _fx.outputs_of(module.graph)
         translation = translate(module, placement, outputs)
         self._refuse_if_strict(translation.fallbacks)
         executable = _core.compile(translation.graph, placement.codegen)
 
-        wrapper = Wrapper()
-        given = [*map(wrapper.placeholder_like, module.graph.find_nodes(op="placeholder"))]
-        results = wrapper.run(self._keep("forward", executable, translation), given)
-        return boxed_nop(wrapper.finish(outputs_like(outputs, results)), inputs)
+        return self._keep("forward", executable, translation).as_boxed(outputs)
 
     def _compile_training(
         self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any

@@ -1,7 +1,7 @@
 """PyTorch's tensors and threads, as the runtime borrows them."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -49,9 +49,12 @@ def framework_on(
     memory_of: Callable[[torch.Tensor], int] | None = None,
     stream: Callable[[], int] | None = None,
 ) -> Framework:
-    def empty(shape: list[int], strides: list[int], dtype: torch.dtype) -> torch.Tensor:
+    def empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
+    guards: Any = torch._C._dynamo.guards
+    # Inductor's own skips the dispatcher, which is most of the cost.
+    allocate = guards._empty_strided_cpu if device == CPU else empty
     return Framework(
-        torch._C._to_dlpack, empty, _sizes_of, list(DTYPES), *_THREADS, memory_of, stream
+        torch._C._to_dlpack, allocate, _sizes_of, list(DTYPES), *_THREADS, memory_of, stream
     )

@@ -1,12 +1,14 @@
 """Compiled programs, as the FX modules that AOTAutograd runs."""
 
+import functools
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.graph import _BoxedCodeGen
 
 from serried._core import Executable
 from serried.torch import _fx
@@ -29,6 +31,19 @@ class Compiled:
     def run(self, inputs: list[Any]) -> list[Any]:
         outputs, self.last_symbols = self.executable.run(self._framework, self._functions, inputs)
         return outputs
+
+    def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
+        """Of `outputs`, the program returns only what is computed."""
+        constants = [(place, x) for place, x in enumerate(outputs) if not isinstance(x, Node)]
+
+        def serried_forward(inputs: list[Any]) -> list[Any]:
+            results = self.run(inputs)
+            for place, constant in constants:
+                results.insert(place, constant)
+            return results
+
+        serried_forward._boxed_call = True  # type: ignore[attr-defined]
+        return serried_forward
 
 
 def _as_list(*values: Any) -> list[Any]:
@@ -71,6 +86,15 @@ class Wrapper:
     def finish(self, outputs: Sequence[Any]) -> GraphModule:
         self.graph.output(tuple(outputs))
         return GraphModule({}, self.graph)
+
+
+def boxed(module: GraphModule, _inputs: object) -> Callable[[list[Any]], Any]:
+    """A function that empties its list of arguments. PyTorch's `boxed_nop` imports in each call."""
+    module.graph.set_codegen(_BoxedCodeGen())
+    module.recompile()
+    run = functools.partial(module.forward)
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 def with_example(node: Node, example: Any) -> Node:

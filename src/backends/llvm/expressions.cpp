@@ -143,7 +143,8 @@ void Expressions::store(const Store& store) {
   if (store.combine)
     stored = emit_operation(builder_, *store.combine, dtype, {load(to, dtype), stored});
   emit_store(builder_, tile_, to,
-             dtype == DType::Bool ? emit_cast(builder_, stored, dtype, DType::U8) : stored);
+             dtype == DType::Bool ? emit_cast(builder_, stored, dtype, DType::U8) : stored,
+             store.streams);
 }
 
 void Expressions::prefetch(const Prefetch& wanted) {

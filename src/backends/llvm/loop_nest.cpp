@@ -47,6 +47,9 @@ class LoopNest {
     b_.CreateStore(b_.getFalse(), failed_);
     nest(parallel_, stage_.sinks(),
          [&] { stage_.has(Role::Ordered) ? run_in_turn() : reduce_and_write(); });
+    // Other threads see streamed lines only after a fence.
+    if (std::ranges::any_of(stage_.stores, &Store::streams))
+      b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
     return b_.CreateLoad(b_.getInt1Ty(), failed_);
   }
 

@@ -5,6 +5,7 @@
 
 #include "backends/llvm/schedule.h"
 #include "core/algorithm.h"
+#include "runtime/memory.h"
 
 namespace serried::cpu {
 namespace {
@@ -136,6 +137,32 @@ llvm::Value* zeros(Builder& builder) {
   return global;
 }
 
+// Whole lines that go straight to memory need not be read first.
+void stream(Builder& builder, llvm::Value* lines, llvm::Value* pointer) {
+  const auto block = [&](const char* name) {
+    return llvm::BasicBlock::Create(builder.getContext(), name,
+                                    builder.GetInsertBlock()->getParent());
+  };
+  llvm::BasicBlock* aligned = block("aligned");
+  llvm::BasicBlock* unaligned = block("unaligned");
+  llvm::BasicBlock* after = block("stored");
+  llvm::Value* address = builder.CreatePtrToInt(pointer, builder.getInt64Ty());
+  builder.CreateCondBr(builder.CreateIsNull(builder.CreateAnd(address, kCacheLine - 1)), aligned,
+                       unaligned);
+  builder.SetInsertPoint(aligned);
+  builder.CreateAlignedStore(lines, pointer, llvm::Align(kCacheLine))
+      ->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                    llvm::MDNode::get(builder.getContext(),
+                                      llvm::ConstantAsMetadata::get(builder.getInt32(1))));
+  // Or LLVM would merge the two stores into a plain one.
+  builder.CreateFence(llvm::AtomicOrdering::Release, llvm::SyncScope::SingleThread);
+  builder.CreateBr(after);
+  builder.SetInsertPoint(unaligned);
+  builder.CreateAlignedStore(lines, pointer, kAnyAlignment);
+  builder.CreateBr(after);
+  builder.SetInsertPoint(after);
+}
+
 }  // namespace
 
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access) {
@@ -163,13 +190,16 @@ llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access)
                        nullptr, picks);
 }
 
-void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value) {
+void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
+                bool streams) {
   const Pieces pieces(builder, tile, access, false);
   for (int piece = 0; piece < pieces.count(); ++piece) {
     llvm::Value* pointer = pieces.pointer(piece, [&] { return local(builder, pieces.type()); });
     llvm::Value* part = pieces.part(value, piece);
     if (llvm::Value* mask = pieces.mask(piece)) {
       builder.CreateMaskedStore(part, pointer, kAnyAlignment, mask);
+    } else if (streams && part->getType()->getPrimitiveSizeInBits() % (8 * kCacheLine) == 0) {
+      stream(builder, part, pointer);
     } else {
       builder.CreateAlignedStore(part, pointer, kAnyAlignment);
     }

@@ -21,6 +21,7 @@ struct Access {
 /// Moves a tile to or from memory in as few pieces as it lies in. No lane that is out of range, or
 /// whose guard is false, touches its address; a load gives zero there.
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
-void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value);
+void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
+                bool streams);
 
 }  // namespace serried::cpu
