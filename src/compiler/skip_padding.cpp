@@ -140,7 +140,7 @@ std::unique_ptr<Graph> skip_padding(const Graph& graph) {
   std::vector<Rows> partitions;
   std::map<std::pair<int, Size>, Unpadder> unpadders;
   return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
-    if (!old.is(kBounds) && !old.is(kGather) && !(old.is(kReduce) && !unpadders.empty()))
+    if (!old.is(kBounds) && !old.is(kGather) && (!old.is(kReduce) || unpadders.empty()))
       return std::nullopt;
     const Value own = copy.target().add(*old->primitive, copy(old->operands), old->attributes);
     if (own.is(kBounds)) partitions.push_back(Rows::within(own));
