@@ -125,7 +125,9 @@ def test_decompositions_fuse_and_keep_their_names():
 
 def test_where_a_decomposition_would_differ_aten_decides():
     def ranked(x):
-        return x.kthvalue(3, 1), torch.linspace(x[0, 0] * 0 + 4.3, -3, 50, dtype=torch.int64)
+        start = x[0, 0] * 0 + 4.3
+        spaced = [torch.linspace(start, -3, 50, dtype=d) for d in (torch.int64, torch.bfloat16)]
+        return x.kthvalue(3, 1), spaced
 
     agrees(ranked, torch.randint(3, (20, 9)), strict=False)
 

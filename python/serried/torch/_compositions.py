@@ -83,11 +83,11 @@ def _median(*, skips_nan: bool) -> Callable[..., Any]:
 
 
 def _evenly_spaced(op: OpOverload) -> Callable[..., Any]:
-    """To integers, PyTorch's decomposition rounds otherwise than its kernel."""
+    """To integers and narrow floats, PyTorch's decomposition rounds otherwise than its kernel."""
 
     def spaced(*arguments: Any, **keywords: Any) -> Any:
         result = decomposition_table[op](*arguments, **keywords)
-        return result if result.is_floating_point() else NotImplemented
+        return result if result.dtype in (torch.float32, torch.float64) else NotImplemented
 
     return spaced
 
