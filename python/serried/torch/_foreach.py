@@ -9,7 +9,7 @@ from torch import Tensor
 aten = torch.ops.aten
 
 _SAME_NAME_AND_ARGUMENTS = """
-    abs acos add asin atan ceil clamp_max clamp_min clone cos cosh div erf erfc exp expm1 floor frac
+    abs acos add asin atan ceil clamp_max clamp_min cos cosh div erf erfc exp expm1 floor frac
     lerp log log10 log1p log2 mul neg pow reciprocal round rsqrt sigmoid sign sin sinh sqrt sub
     tan tanh trunc
 """
