@@ -49,11 +49,13 @@ class Chooser {
         capabilities_(capabilities),
         live_(graph.live_values()),
         stored_(graph.size()),
-        uses_(graph.size()) {
+        uses_(graph.size()),
+        of_positions_(graph.size()) {
     std::vector<int> depths(graph.size());
     for (const Value value : live_) {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
       if (value.is(kExport)) stored_[value.operand(0)->id] = true;
+      of_positions_[value->id] = is_light_on_positions(value);
       int& depth = depths[value->id];
       for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
       if (value->primitive->formula == nullptr || depth > kDeepest) {
@@ -80,6 +82,16 @@ class Chooser {
   // How many elements are computed in each place where a value is used. A place is a stage and a
   // way of indexing; within one, equal expressions are computed once.
   using Uses = std::map<size_t, double>;
+
+  /// Whether it takes only light arithmetic on loop variables, which a back end can see through.
+  bool is_light_on_positions(Value value) const {
+    if (value->operands.empty()) return value->primitive->formula != nullptr;
+    const bool is_light = value.is(kArrange) || (value.is(kMap) && !is_float(value.dtype()) &&
+                                                 info_of(value->get<ScalarOp>("op")).cost == 1);
+    return is_light && std::ranges::all_of(value->operands, [&](Value operand) {
+             return of_positions_[operand->id];
+           });
+  }
 
   /// Stores more, until no value is computed from too many stored ones.
   void limit_buffers() {
@@ -110,7 +122,7 @@ class Chooser {
 
   double cost_of(Value value, std::unordered_set<int>& seen) const {
     if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
-    if (value.is(kRowIds) || value.is(kCovered)) return 0;
+    if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
     if (stored_[value->id]) return kLoadCost;
     double cost = jumps_about(value) ? kGatherCost : 0;
     if (value.is(kMap)) cost = info_of(value->get<ScalarOp>("op")).cost;
@@ -172,6 +184,7 @@ class Chooser {
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
+  std::vector<bool> of_positions_;
   std::set<Size> element_counts_;
   std::unordered_set<int> read_in_few_lanes_;
 };

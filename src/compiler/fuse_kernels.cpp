@@ -25,6 +25,7 @@ struct Group {
   std::optional<Partition> partition{};
   std::vector<const Stage*> stages{};
   Footprint footprint{};
+  bool has_large_blocks = false;
 
   bool has_axis() const { return stages.back()->find(LevelKind::Outer) != nullptr; }
 };
@@ -46,6 +47,7 @@ Reason why_illegal(const Group& a, const Group& b) {
     return std::ranges::any_of(group.stages, &Stage::has_long_reduction);
   };
   if (is_long(a) != is_long(b)) return "the back end gets a long reduction by itself";
+  if (a.has_large_blocks || b.has_large_blocks) return "a scatter into many bins has few blocks";
   if (!a.has_axis()) return std::nullopt;
 
   const auto stages = concatenated(a.stages, b.stages);
@@ -108,6 +110,7 @@ class Fuser {
     Group all{kernel(group).rows};
     for (const int member : steps_.members(group)) {
       if (kernel(member).partition) all.partition = kernel(member).partition;
+      all.has_large_blocks |= kernel(member).least_block != 0;
       for (const Stage& stage : kernel(member).stages) all.stages.push_back(&stage);
       Footprint footprint = steps_.footprint(member);
       all.footprint.reads.merge(footprint.reads);
@@ -145,7 +148,9 @@ class Fuser {
 
   Step step_of(int group) const {
     if (!std::holds_alternative<Kernel>(program_.steps[group])) return program_.steps[group];
-    Kernel fused{kernel(group).rows, gathered(group).partition, {}, {}};
+    Kernel fused{.rows = kernel(group).rows,
+                 .partition = gathered(group).partition,
+                 .least_block = kernel(group).least_block};
     for (const int member : steps_.members(group)) {
       fused.stages = concatenated(std::move(fused.stages), kernel(member).stages);
       fused.block_counts = concatenated(std::move(fused.block_counts), kernel(member).block_counts);

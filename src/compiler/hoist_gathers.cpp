@@ -73,9 +73,24 @@ class Hoister {
                     [&](const Level& level) { return program_.exprs.variable(level.variable); });
   }
 
+  Expr load_of(const Table& table) const {
+    return program_.exprs.load(table.buffer, table.source->dtype, index_of(table),
+                               program_.exprs.always());
+  }
+
+  // A gathered index gets a table first. Other gathers then share it, and can be prefetched.
   void fill(const Table& table, const Stage& reader) {
+    ExprRewriter with_tables(program_.exprs, [&](Expr old, std::vector<Expr> operands) -> Expr {
+      if (old->kind != ExprKind::Load) return nullptr;
+      for (size_t axis = 0; axis + 1 < operands.size(); ++axis) {
+        if (const auto inner = table_for(old->operands[axis], reader))
+          operands[axis] = load_of(*inner);
+      }
+      return program_.exprs.rebuild(old, std::move(operands));
+    });
+    const Expr value = with_tables(table.source);
     kernel_.stages.push_back({.levels = table.levels,
-                              .stores = {{table.buffer, index_of(table), table.source}},
+                              .stores = {{table.buffer, index_of(table), value}},
                               .after = reader.after,
                               .origins = {reader.origins[0]}});
   }
@@ -88,9 +103,8 @@ class Hoister {
       if (!expr->loads || (expr->variables & bit_of(kPosition)) == 0) return expr;
       if (const auto found = done.find(expr); found != done.end()) return found->second;
       const auto table = table_for(expr, stage);
-      return done[expr] =
-                 table ? exprs.load(table->buffer, expr->dtype, index_of(*table), exprs.always())
-                       : exprs.rebuild(expr, map_each(expr->operands, std::cref(hoisted)));
+      return done[expr] = table ? load_of(*table)
+                                : exprs.rebuild(expr, map_each(expr->operands, std::cref(hoisted)));
     };
     Stage rewritten = stage;
     rewritten.rewrite(hoisted);

@@ -4,7 +4,8 @@
 
 namespace serried {
 
-/// Lets a store bypass the caches if it is for the host, and its kernel does not read it back.
+/// Marks what passes between memory and the caches: the buffers that each stage is the first of its
+/// kernel to touch, and the stores for the host that their kernel does not read back.
 void mark_streams(Program& program);
 
 }  // namespace serried

@@ -90,6 +90,13 @@ Stage split_updates(Program& program, Kernel& kernel, const Size& blocks) {
       {copies, concatenated(own, bin), exprs.constant(identity_of(*store.combine, result.dtype))}};
   store = {copies, concatenated(own, store.index), store.value, store.combine};
   kernel.stages = {clear, updates};
+  if (!are_few_bins(result.shape)) {
+    Size width = 1;
+    for (const Level& level : updates.levels) {
+      if (level.kind == LevelKind::Dense) width = width * level.extent;
+    }
+    kernel.least_block = floor_div(product(result.shape) * kUpdatesForEachBin, max(width, 1));
+  }
   return merge;
 }
 

@@ -24,12 +24,13 @@ class StagePrinter {
     }
     for (const Expr sink : stage.sinks()) ++uses_[sink];
 
+    if (!stage.cold.empty()) line("cold " + join(stage.cold, buffer_name));
     for (const Level& level : stage.levels) print(level);
     naming_ = true;
     for (const Store& store : stage.stores) {
       const std::string target =
           fmt::format("{}[{}]", buffer_name(store.buffer), list(store.index));
-      line(fmt::format("{}{} {}= {}", store.streams ? "stream " : "", target,
+      line(fmt::format("{}{} {}= {}", store.streams() ? "stream " : "", target,
                        store.combine ? info_of(*store.combine).name : "", text_of(store.value)));
     }
     for (const Check& check : stage.checks) {
@@ -102,6 +103,7 @@ std::string text_of(const Kernel& kernel) {
     if (partition->order) text += ", order " + buffer_name(*partition->order);
     if (!partition->covers) text += ", with margins";
   }
+  if (kernel.least_block != 0) text += ", in blocks of at least " + kernel.least_block.to_string();
   text += "\n";
   for (const Stage& stage : kernel.stages) {
     text += stage.after.empty() ? "  stage\n"

@@ -66,6 +66,15 @@ struct LongRowPlan {
   SymbolId end_position;
 };
 
+/// With no more results than this, a block of any size can afford a copy of its own to update.
+constexpr int64_t kFewBins = 1024;
+/// With more, it must have this many updates for each.
+constexpr int64_t kUpdatesForEachBin = 4;
+
+inline bool are_few_bins(const Shape& shape) {
+  return product(shape).as_constant().value_or(kFewBins + 1) <= kFewBins;
+}
+
 /// Stages that share one axis. The axis is cut into blocks, by sizes and bounds alone; blocks are
 /// independent, and each runs all the stages in turn, while its data is in cache.
 struct Kernel {
@@ -74,6 +83,7 @@ struct Kernel {
   std::vector<Stage> stages{};
   std::vector<SymbolId> block_counts{};  // bound at launch, to size the partials of reductions
   std::optional<LongRowPlan> long_rows{};
+  Size least_block = 0;  // in rows, or in their elements; for blocks that are costly to start
 };
 
 /// Work that is no loop nest, and that each kind of device does in its own way.

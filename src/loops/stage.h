@@ -47,7 +47,10 @@ struct Store {
   Index index;
   Expr value;
   std::optional<ScalarOp> combine{};  // with what is there already
-  bool streams = false;  // it may bypass the caches; in a routine, it is large enough to
+  /// It bypasses the caches if its buffer has this many bytes. In a routine, that is known to hold.
+  std::optional<int64_t> streams_from{};
+
+  bool streams() const { return streams_from.has_value(); }
 };
 
 /// Stops the program with an error unless `condition` holds at every iteration.
@@ -66,6 +69,7 @@ struct Stage {
   std::vector<Check> checks{};
   std::set<CheckId> after{};    // these make its indices safe, so they must have passed everywhere
   std::vector<Origin> origins;  // first, that of the value it was made for
+  std::set<BufferId> cold{};    // no earlier stage of its kernel has brought these into the caches
 
   void credit(const Origin& origin);
   const Level* find(LevelKind kind) const;

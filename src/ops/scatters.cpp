@@ -17,8 +17,7 @@ namespace {
 
 using enum ScalarOp;
 
-// With no more results than this, each block can afford a copy of its own.
-constexpr int64_t kFewBins = 1024;
+constexpr double kUpdatesWorthSharing = 65536;
 
 Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get<Shape>("shape")}; }
 
@@ -32,8 +31,13 @@ void lower_scatter(Lowering& lowering, Value value) {
   const auto roles = map_each(axes_from(0, source.rank()), [&](int axis) {
     return contains(value->get<Axes>("follows"), axis) ? Role::Parallel : Role::Ordered;
   });
-  const bool is_histogram = source.rank() == 1 && roles[0] == Role::Ordered &&
-                            product(value.shape()).as_constant().value_or(kFewBins + 1) <= kFewBins;
+  const auto& hints = lowering.program().hints;
+  const bool fills_two_blocks =
+      estimate(source.shape(), hints) >=
+      std::max(kUpdatesWorthSharing, 2 * kUpdatesForEachBin * estimate(value.shape(), hints));
+  const bool is_histogram =
+      source.rank() > 0 && roles[0] == Role::Ordered &&
+      (fills_two_blocks || (source.rank() == 1 && are_few_bins(value.shape())));
   const Index index =
       lowering.open({.extents = source.shape(), .roles = roles, .splits = is_histogram});
   lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),

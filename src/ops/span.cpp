@@ -10,6 +10,8 @@ namespace {
 
 using enum ScalarOp;
 
+constexpr double kBeyondCache = 1 << 18;  // values
+
 Axes checked_axes(Value x, const Over& over) {
   if (!over.axes) return axes_from(0, x.rank());
   Axes axes = map_each(*over.axes, [&](int axis) { return checked_axis(x, axis); });
@@ -63,6 +65,18 @@ void Span::require_elements() const {
 Course Span::course() const {
   if (count_of(axes_) > (rows_ ? 0 : 1)) graph_.reject("runs along one axis, not several");
   return {axes_.empty() ? 0 : axes_[0], rows_};
+}
+
+std::optional<Value> Span::sample(Value x, int parts) const {
+  // Along a later axis, a block is read again while it is in cache.
+  if (rows_ || !contains(axes_, 0) || estimate(shape_, graph_.hints) < kBeyondCache) return {};
+  // A slice of a selection would need it compacted.
+  std::set<SymbolId> symbols;
+  shape_[0].collect_symbols(symbols);
+  if (std::ranges::any_of(symbols,
+                          [&](SymbolId id) { return graph_.symbols[id].most.has_value(); }))
+    return {};
+  return slice(x, 0, 0, floor_div(shape_[0] + (parts - 1), parts));
 }
 
 Value Span::product_of_others(Value x) const {

@@ -17,6 +17,8 @@ class Span {
  public:
   Span(Value x, const Over& over);
 
+  const Axes& axes() const { return axes_; }
+
   /// Widens a narrow float. Each dense axis is kept, with an extent of 1.
   Value total(Value x, ScalarOp op) const;
   /// Such a total, in a form that broadcasts against the elements.
@@ -30,6 +32,9 @@ class Span {
   void require_elements() const;
   /// For a scan, which takes one axis.
   Course course() const;
+
+  /// The leading one of so many `parts` of `x`, if that spares a pass over main memory.
+  std::optional<Value> sample(Value x, int parts) const;
 
   Value product_of_others(Value x) const;
   /// The cotangent of `x`, from that of its total.

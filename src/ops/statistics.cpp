@@ -14,6 +14,10 @@ namespace {
 
 using enum ScalarOp;
 
+// Distances from the mean of one part in n have squares that add up to at most n times those from
+// the true mean, whatever the data. So such a centre costs three bits at worst.
+constexpr int kSampledParts = 8;
+
 Value wide_float(Value x) {
   if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
   return widen(x);
@@ -64,7 +68,10 @@ Moments moments_of(Value x, const Span& span) {
   const Operand count = span.count();
   const Value mean = span.total(x, Add) / count;
   // With that correction, the result does not depend on where distances are measured from.
-  const Value distance = x - span.spread(detached(mean));
+  const auto sample = span.sample(x, kSampledParts);
+  const Value centre =
+      sample ? span.total(*sample, Add) / (product(picked(sample->shape(), span.axes()))) : mean;
+  const Value distance = x - span.spread(detached(centre));
   const Value excess = span.total(distance, Add);
   const Value squares = span.total(distance * distance, Add);
   return {mean, where(squares < HUGE_VAL, maximum(squares - excess / count * excess, 0), squares)};

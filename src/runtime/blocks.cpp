@@ -41,6 +41,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     work = std::max(work, dense_work(stage, symbols));
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
   }
+  const int64_t least = kernel.least_block.evaluate(symbols);
   if (const auto& partition = kernel.partition) {
     const View& bounds = views[partition->bounds];
     bounds_ = reinterpret_cast<const int64_t*>(bounds.data);
@@ -48,9 +49,11 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     margin_ = partition->covers ? 0 : 1;
     shares_long_rows_ = kernel.long_rows.has_value();
     count_ = std::max<int64_t>(divide_up(work_before(rows_), kBlockWork), 1);
+    if (least > 0) count_ = std::clamp<int64_t>(start_of(rows_) / least, 1, count_);
     return;
   }
   rows_per_block_ = kBlockWork / row_work_;
+  if (least > rows_per_block_) rows_per_block_ = rows_ / std::max<int64_t>(rows_ / least, 1) + 1;
   if (rows_are_innermost || rows_per_block_ > kVectorRows) {
     rows_per_block_ = divide_up(rows_per_block_, kVectorRows) * kVectorRows;
   }

@@ -11,8 +11,6 @@ namespace {
 constexpr int64_t kLargestFixedSize = 1024;
 constexpr size_t kMostVariants = 4;  // after that many, a size that changes stays an argument
 constexpr int64_t kVariable = -1;
-// A smaller result is likely to be in the last-level cache when its reader comes.
-constexpr double kStreamedBytes = 12 << 20;
 
 // What a key holds for the stride of an axis.
 constexpr int64_t kDense = -2;  // or kVariable, or the stride itself
@@ -47,10 +45,12 @@ class StageVariants::Specialiser {
     routine.stage = code.stage_;
     routine.stage.rewrite(std::ref(rewrite_));
     for (Store& store : routine.stage.stores) {
-      store.streams = *next++ != 0;
+      if (*next++ == 0) store.streams_from.reset();
       store.index = {offset_of(store.buffer, store.index)};
       store.buffer = slot_of(store.buffer);
     }
+    routine.stage.cold.clear();
+    for (const BufferId buffer : code.stage_.cold) routine.stage.cold.insert(slot_of(buffer));
     // The interpreter words the message, so these need not tell stages apart.
     for (Check& check : routine.stage.checks) check = {0, check.condition, {}};
   }
@@ -131,7 +131,8 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
   for (const Store& store : stage_.stores) {
     const Buffer& buffer = program_.buffers[store.buffer];
     const bool streams =
-        store.streams && estimate(buffer.shape, symbols) * bytes_of(buffer.dtype) >= kStreamedBytes;
+        store.streams_from && estimate(buffer.shape, symbols) * bytes_of(buffer.dtype) >=
+                                  static_cast<double>(*store.streams_from);
     key.push_back(streams ? 1 : 0);
   }
   return key;

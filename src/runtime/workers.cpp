@@ -7,6 +7,14 @@
 
 namespace serried {
 
+namespace {
+
+// Neighbouring tasks read neighbouring memory, which one processor prefetches best.
+constexpr int64_t kMostAtOnce = 8;
+constexpr int64_t kTurnsLeft = 4;  // for each thread, so that all end together
+
+}  // namespace
+
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker) {
   std::atomic<int64_t> next = 0;
@@ -14,11 +22,19 @@ void share_tasks(const Workers& workers, int64_t count,
   int64_t first_failed = count + 1;
   std::exception_ptr failure;
 
+  const int threads = static_cast<int>(std::min<int64_t>(workers.count, count));
+
   auto work = [&] {
     int64_t current = 0;
+    int64_t end = 0;
     try {
       worker([&]() -> std::optional<int64_t> {
-        current = std::min(count, next.fetch_add(1, std::memory_order_relaxed));
+        if (++current >= end) {
+          const int64_t taken = std::clamp<int64_t>(
+              (count - end) / (kTurnsLeft * std::max(threads, 1)), 1, kMostAtOnce);
+          current = std::min(count, next.fetch_add(taken, std::memory_order_relaxed));
+          end = current + taken;
+        }
         return current < count ? std::optional(current) : std::nullopt;
       });
     } catch (...) {
@@ -30,7 +46,6 @@ void share_tasks(const Workers& workers, int64_t count,
       }
     }
   };
-  const int threads = static_cast<int>(std::min<int64_t>(workers.count, count));
   if (threads <= 1) {
     work();
   } else {

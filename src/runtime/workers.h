@@ -20,8 +20,8 @@ inline const Workers kAlone;
 /// Gives a worker the next task, until none is left.
 using TaskSource = std::function<std::optional<int64_t>()>;
 
-/// Hands out the tasks 0 .. count in order, each to the first worker that is free. If tasks throw,
-/// this throws what the first of them did, whatever the number of threads.
+/// Hands out the tasks 0 .. count in order, a few at a time, to the first worker that is free. If
+/// tasks throw, this throws what the first of them did, whatever the number of threads.
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker);
 

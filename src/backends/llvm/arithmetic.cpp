@@ -48,6 +48,15 @@ Value* truncate(Builder& b, Value* x, DType dtype) {
                        like(x, register_type(b, dtype)));
 }
 
+// Before AVX-512, only 32-bit results come a vector at a time.
+Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
+  if (dtype != DType::I64 || !x->getType()->isVectorTy()) return truncate(b, x, dtype);
+  Value* size = b.CreateUnaryIntrinsic(Intrinsic::fabs, b.CreateFreeze(x));
+  Value* is_large = b.CreateFCmpUGE(size, llvm::ConstantFP::get(x->getType(), 0x1p31));
+  Value* small = b.CreateSExt(b.CreateFPToSI(x, like(x, b.getInt32Ty())), like(x, b.getInt64Ty()));
+  return unless_any(b, is_large, small, [&] { return truncate(b, x, dtype); });
+}
+
 Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* x = operands.front();
   Value* y = operands.back();
@@ -161,7 +170,8 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
     return is_float(from) ? builder.CreateFCmpUNE(value, zero) : builder.CreateICmpNE(value, zero);
   }
   if (is_float(from))
-    return is_float(to) ? builder.CreateFPCast(value, type) : truncate(builder, value, to);
+    return is_float(to) ? builder.CreateFPCast(value, type)
+                        : truncate_small_first(builder, value, to);
   if (!is_float(to)) return builder.CreateIntCast(value, type, !is_unsigned(from));
   return is_unsigned(from) ? builder.CreateUIToFP(value, type) : builder.CreateSIToFP(value, type);
 }

@@ -12,6 +12,8 @@ namespace {
 // An arm of a select that costs this much, over all its lanes, is worth a branch.
 constexpr int kCostWorthSkipping = 256;
 
+constexpr int64_t kBytesAhead = 2048;
+
 enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
 
 bool can_trap(Expr expr) {
@@ -22,7 +24,7 @@ bool can_trap(Expr expr) {
 }  // namespace
 
 Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile)
-    : builder_(builder), exprs_(exprs), tile_(tile) {
+    : builder_(builder), exprs_(exprs), tile_(tile), cold_(stage.cold) {
   for (const Level& level : stage.levels)
     reduced_ |= level.role == Role::Reduced ? bit_of(level.variable) : 0;
   llvm::Function& function = *builder.GetInsertBlock()->getParent();
@@ -76,6 +78,7 @@ llvm::Value* Expressions::compute(Expr expr) {
     if (expr->is_guarded())
       std::tie(from.guard, from.guard_along) =
           std::tuple(value(expr->guard()), along(expr->guard()));
+    fetch_ahead(expr->id, expr->dtype, operands[0], from);
     return load(from, expr->dtype);
   }
   invariant(expr->kind == ExprKind::Operation,
@@ -140,11 +143,12 @@ void Expressions::store(const Store& store) {
   const VariableSet lanes = along(store.index[0]) | along(store.value);
   llvm::Value* stored = value(store.value, lanes);
   const Access to = access(store.buffer, dtype, store.index[0], lanes);
+  if (!store.streams()) fetch_ahead(store.buffer, dtype, store.index[0], to);
   if (store.combine)
     stored = emit_operation(builder_, *store.combine, dtype, {load(to, dtype), stored});
   emit_store(builder_, tile_, to,
              dtype == DType::Bool ? emit_cast(builder_, stored, dtype, DType::U8) : stored,
-             store.streams);
+             store.streams());
 }
 
 void Expressions::prefetch(const Prefetch& wanted) {
@@ -155,13 +159,19 @@ void Expressions::prefetch(const Prefetch& wanted) {
             ? from.base
             : builder_.CreateGEP(from.element, from.base,
                                  builder_.CreateExtractElement(from.irregular, lane));
-    for (int64_t line = 0; line < wanted.bytes; line += kCacheLine) {
-      // For reading, into every level, as data.
-      builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
-                               {builder_.CreateConstGEP1_64(builder_.getInt8Ty(), start, line),
-                                builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
-    }
+    emit_prefetch(builder_, start, 0, wanted.bytes);
   }
+}
+
+// The processor's own prefetcher stops at the end of each page, and passes over masked loads.
+void Expressions::fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at) {
+  const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
+  if (!cold_.contains(buffer) || !moves_on || offset->loads || at.irregular != nullptr) return;
+  int64_t span = 1;
+  for (const auto& [variable, step] : at.steps) span += step * (tile_.axis(variable).lanes - 1);
+  const int64_t bytes = span * bytes_of(dtype);
+  if (bytes >= kCacheLine / 4 && span <= int64_t{kMostSpread} * tile_.lanes(at.along))
+    emit_prefetch(builder_, at.base, kBytesAhead, bytes);
 }
 
 }  // namespace serried::cpu

@@ -38,10 +38,12 @@ class Expressions {
   llvm::Value* branching_select(Expr select);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
   llvm::Value* load(const Access& access, DType dtype);
+  void fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at);
 
   Builder& builder_;
   ExprPool& exprs_;
   Tile& tile_;
+  const std::set<BufferId>& cold_;
   VariableSet reduced_ = 0;
   std::map<BufferId, llvm::Value*> buffers_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;

@@ -6,6 +6,7 @@
 
 #include "backends/llvm/arithmetic.h"
 #include "backends/llvm/expressions.h"
+#include "backends/llvm/interior.h"
 #include "backends/llvm/prefetch.h"
 #include "core/algorithm.h"
 
@@ -46,7 +47,7 @@ class LoopNest {
   llvm::Value* emit() {
     b_.CreateStore(b_.getFalse(), failed_);
     nest(parallel_, stage_.sinks(),
-         [&] { stage_.has(Role::Ordered) ? run_in_turn() : reduce_and_write(); });
+         [&] { stage_.has(Role::Ordered) ? run_in_turn() : reduce_apart_from_edges(); });
     // Other threads see streamed lines only after a fence.
     if (std::ranges::any_of(stage_.stores, &Store::streams))
       b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
@@ -115,10 +116,9 @@ class LoopNest {
       }
     }
     bind(loop, start);
-    if (loop.level.kind == LevelKind::Ragged) {
-      const auto prefetches = loop.lanes == 1 ? plan_prefetches(routine_, loops_, bound_)
-                                              : plan_masked_prefetches(routine_);
-      for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
+    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) {
+      for (const Prefetch& prefetch : plan_prefetches(routine_, loops_, bound_))
+        values_.prefetch(prefetch);
     }
     body();
     tile_.axes = axes;
@@ -310,6 +310,30 @@ class LoopNest {
     }
   }
 
+  /// Tiles that are clear of the edges get a version of their own, with no masks.
+  void reduce_apart_from_edges() {
+    const auto tests = sequential_.empty() ? std::vector<EdgeTest>() : edge_tests(routine_, loops_);
+    if (tests.empty()) return reduce_and_write();
+    llvm::Value* is_clear = b_.getTrue();
+    for (const EdgeTest& test : tests) {
+      llvm::Value* holds = values_.value(test.holds_throughout);
+      is_clear = b_.CreateAnd(is_clear, holds->getType()->isVectorTy()
+                                            ? b_.CreateExtractElement(holds, uint64_t{0})
+                                            : holds);
+    }
+    when(is_clear, [&] {
+      const auto scope = values_.scope();
+      for (const EdgeTest& test : tests)
+        values_.define(test.comparison,
+                       tile_.broadcast(b_.getTrue(), 0, values_.along(test.comparison)));
+      reduce_and_write();
+    });
+    when(b_.CreateNot(is_clear), [&] {
+      const auto scope = values_.scope();
+      reduce_and_write();
+    });
+  }
+
   void reduce_and_write() {
     start_totals();
     if (!aggregates_.empty()) accumulate();
@@ -337,7 +361,33 @@ class LoopNest {
     }
     // All values first: LLVM cannot move a load above a store that might overlap it.
     for (const Store& store : stage_.stores) values_.value(store.value);
-    for (const Store& store : stage_.stores) values_.store(store);
+    const auto store_all = [&] {
+      const auto scope = values_.scope();
+      for (const Store& store : stage_.stores) values_.store(store);
+    };
+    if (!may_overrun_row()) return store_all();
+    Tile::Axis& axis = tile_.axis(kPosition);
+    llvm::Value* stays_in_block =
+        b_.CreateICmpSLE(b_.CreateAdd(axis.start, b_.getInt64(axis.lanes)),
+                         values_.value(end_position_of_block(routine_)));
+    when(b_.CreateNot(stays_in_block), store_all);
+    llvm::Value* remaining = std::exchange(axis.remaining, nullptr);
+    when(stays_in_block, [&] {
+      const auto scope = values_.scope();
+      for (const Store& store : stage_.stores)
+        values_.store({store.buffer, store.index, store.value});
+    });
+    axis.remaining = remaining;
+  }
+
+  /// Masked stores are slow, and what is written past a row's end the next rows write again.
+  bool may_overrun_row() const {
+    return stage_.is_per_element() && !stage_.has(Role::Ordered) &&
+           tile_.masked() == bit_of(kPosition) &&
+           std::ranges::all_of(stage_.stores, [&](const Store& store) {
+             const Expr offset = store.index[0];
+             return !store.combine && !offset->loads && (offset->variables & bit_of(kRow)) == 0;
+           });
   }
 
   Builder& b_;

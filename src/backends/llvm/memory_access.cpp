@@ -10,8 +10,6 @@
 namespace serried::cpu {
 namespace {
 
-// A load may span this many times the elements that it needs, and shuffle those out.
-constexpr int kMostSpread = 4;
 constexpr int kLargestPiece = kMostSpread * kMostLanes * 8;  // bytes
 
 const llvm::Align kAnyAlignment(1);
@@ -203,6 +201,15 @@ void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::
     } else {
       builder.CreateAlignedStore(part, pointer, kAnyAlignment);
     }
+  }
+}
+
+void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes) {
+  for (int64_t line = 0; line < bytes; line += kCacheLine) {
+    // For reading, into every level, as data.
+    builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                            {builder.CreateConstGEP1_64(builder.getInt8Ty(), pointer, ahead + line),
+                             builder.getInt32(0), builder.getInt32(3), builder.getInt32(1)});
   }
 }
 

@@ -6,6 +6,9 @@
 
 namespace serried::cpu {
 
+/// A load may span this many times the elements that it needs, and shuffle those out.
+constexpr int kMostSpread = 4;
+
 /// Where the lanes of a load or a store go.
 struct Access {
   llvm::Type* element;
@@ -23,5 +26,7 @@ struct Access {
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
                 bool streams);
+/// Asks for `bytes` that start `ahead` of the pointer. They need not exist.
+void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes);
 
 }  // namespace serried::cpu

@@ -31,11 +31,8 @@ bool is_gathered_by(VariableId variable, Expr offset) {
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
                                       VariableSet bound) {
   ExprPool& exprs = routine.exprs;
-  const Level& level = *routine.stage.find(LevelKind::Ragged);
   const Expr position = exprs.variable(kPosition);
-  const Expr block_end =
-      substitute(exprs, level.begin, exprs.variable(kRow), exprs.block(BlockField::End));
-  const Expr last = exprs.sub(block_end, exprs.integer(1));
+  const Expr last = exprs.sub(end_position_of_block(routine), exprs.integer(1));
   std::vector<Prefetch> prefetches;
   for (const Expr load : post_order(routine.stage.sinks())) {
     if (load->kind != ExprKind::Load || !is_gathered_by(kPosition, load->operands[0])) continue;
@@ -57,18 +54,6 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
         exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});
     prefetches.push_back(
         {load->id, load->dtype, substitute(exprs, offset, position, later), bytes});
-  }
-  return prefetches;
-}
-
-std::vector<Prefetch> plan_masked_prefetches(Routine& routine) {
-  ExprPool& exprs = routine.exprs;
-  const Expr position = exprs.variable(kPosition);
-  std::vector<Prefetch> prefetches;
-  for (const Expr load : post_order(routine.stage.sinks())) {
-    if (load->kind != ExprKind::Load || load->operands[0] != position) continue;
-    const Expr ahead = exprs.integer(kLinesAhead * kCacheLine / bytes_of(load->dtype));
-    prefetches.push_back({load->id, load->dtype, exprs.add(position, ahead), 1});
   }
   return prefetches;
 }

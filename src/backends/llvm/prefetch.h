@@ -19,10 +19,6 @@ struct Prefetch {
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
                                       VariableSet bound);
 
-/// The same for a loop that takes a row in masked vectors, whose loads wait for memory
-/// although they are consecutive.
-std::vector<Prefetch> plan_masked_prefetches(Routine& routine);
-
 constexpr int64_t kFlatAhead = 64;
 
 /// The same for a loop without rows, and for the iteration kFlatAhead later, which must exist. A

@@ -112,6 +112,12 @@ class LaneChooser {
 
 }  // namespace
 
+Expr end_position_of_block(Routine& routine) {
+  ExprPool& exprs = routine.exprs;
+  return substitute(exprs, routine.stage.find(LevelKind::Ragged)->begin, exprs.variable(kRow),
+                    exprs.block(BlockField::End));
+}
+
 std::vector<Loop> schedule(Routine& routine, const Target& target) {
   flatten_rows(routine);
   simplify_levels(routine);

@@ -27,6 +27,9 @@ struct Loop {
 /// The most lanes that a value has, over all levels.
 constexpr int kMostLanes = 64;
 
+/// Of a routine with a ragged level.
+Expr end_position_of_block(Routine& routine);
+
 /// Chooses the lanes of each level, from the innermost outwards, while vectors pay. The routine is
 /// first reshaped to suit them, so that levels may be joined or split.
 std::vector<Loop> schedule(Routine& routine, const Target& target);

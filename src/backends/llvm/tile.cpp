@@ -1,5 +1,7 @@
 #include "backends/llvm/tile.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 #include <bit>
 #include <numeric>
 #include <ranges>
@@ -131,6 +133,24 @@ llvm::Value* Tile::folded(
     }
   }
   return value;
+}
+
+llvm::Value* unless_any(Builder& builder, llvm::Value* rare, llvm::Value* usual,
+                        llvm::function_ref<llvm::Value*()> mended) {
+  llvm::BasicBlock* before = builder.GetInsertBlock();
+  auto* slow = llvm::BasicBlock::Create(builder.getContext(), "rare", before->getParent());
+  auto* after = llvm::BasicBlock::Create(builder.getContext(), "after", before->getParent());
+  builder.CreateCondBr(rare->getType()->isVectorTy() ? builder.CreateOrReduce(rare) : rare, slow,
+                       after, llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
+  builder.SetInsertPoint(slow);
+  llvm::Value* other = mended();
+  llvm::BasicBlock* slow_end = builder.GetInsertBlock();
+  builder.CreateBr(after);
+  builder.SetInsertPoint(after);
+  llvm::PHINode* result = builder.CreatePHI(usual->getType(), 2);
+  result->addIncoming(usual, before);
+  result->addIncoming(other, slow_end);
+  return result;
 }
 
 llvm::AllocaInst* local(Builder& builder, llvm::Type* type) {

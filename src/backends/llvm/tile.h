@@ -62,6 +62,10 @@ class Tile {
   Builder& builder_;
 };
 
+/// `usual`, but if any lane is `rare`, what `mended` emits behind a branch.
+llvm::Value* unless_any(Builder& builder, llvm::Value* rare, llvm::Value* usual,
+                        llvm::function_ref<llvm::Value*()> mended);
+
 /// Room in the frame of the function being built.
 llvm::AllocaInst* local(Builder& builder, llvm::Type* type);
 

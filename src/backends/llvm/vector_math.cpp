@@ -1,6 +1,5 @@
 #include "backends/llvm/vector_math.h"
 
-#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <array>
@@ -25,6 +24,8 @@ constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 constexpr double kLargestReducedAngle = 32768;
 constexpr double kLargestExponent = 88;  // whose power is finite
+
+constexpr double kLargestPlainExponent = 86;  // whose power and its inverse are normal
 
 constexpr double single(double x) { return static_cast<float>(x); }
 /// What is left of `x` after its nearest float32.
@@ -60,6 +61,14 @@ class Expander {
       : b_(builder), floats_(type), integers_(type->getWithNewType(builder.getInt32Ty())) {}
 
   V exp(V x) {
+    const auto [exponent, fraction] = reduced_by_ln2(x, kExponentBias);
+    V power = with_exponent(exponent);
+    return unless_any(b_, b_.CreateFreeze(less(of(kLargestPlainExponent), abs(x))),
+                      fma(fraction, power, power), [&] { return any_exp(x); });
+  }
+
+  // The same bits where both apply.
+  V any_exp(V x) {
     // A product that underflows takes some processors a hundred cycles, and masks make many. At
     // -176, both powers below are zero.
     x = select(less(x, of(-104)), of(-176), at_most(89, x));
@@ -197,19 +206,8 @@ class Expander {
   // The library's result in the lanes that are `rare`, and `usual` in the others.
   V unless(V rare, ScalarOp op, V x, V usual) {
     rare = b_.CreateFreeze(rare);
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    auto* slow = llvm::BasicBlock::Create(b_.getContext(), "rare", before->getParent());
-    auto* after = llvm::BasicBlock::Create(b_.getContext(), "after", before->getParent());
-    b_.CreateCondBr(floats_->isVectorTy() ? b_.CreateOrReduce(rare) : rare, slow, after,
-                    llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
-    b_.SetInsertPoint(slow);
-    V mended = select(rare, call_library(b_, op, {x}), usual);
-    b_.CreateBr(after);
-    b_.SetInsertPoint(after);
-    llvm::PHINode* result = b_.CreatePHI(floats_, 2);
-    result->addIncoming(usual, before);
-    result->addIncoming(mended, slow);
-    return result;
+    return unless_any(b_, rare, usual,
+                      [&] { return select(rare, call_library(b_, op, {x}), usual); });
   }
 
   Builder& b_;

@@ -1,7 +1,7 @@
 #include "runtime/algorithms/group_by.h"
 
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -12,6 +12,61 @@ namespace serried {
 namespace {
 
 constexpr int64_t kKeysPerPart = 16384;
+constexpr int64_t kKeysPerBucket = 4096;  // which stay in the first-level cache
+constexpr int64_t kMostBuckets = 512;
+constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads
+
+/// The numbers 0 .. count, cut into one stretch for each thread.
+struct Parts {
+  Parts(int64_t count, int64_t least_each, const Workers& workers)
+      : count(count),
+        parts(std::clamp<int64_t>(count / least_each, 1, workers.count)),
+        workers(workers) {}
+
+  template <class Work>
+  void for_each(Work work) const {
+    if (parts == 1) return work(0, 0, count);
+    for_each_task(workers, parts, [&](int64_t part) {
+      const int64_t each = count / parts;
+      work(part, part * each, part + 1 == parts ? count : (part + 1) * each);
+    });
+  }
+
+  int64_t count;
+  int64_t parts;
+  const Workers& workers;
+};
+
+/// Orders the items 0 .. count stably by their digits. Writes what is `kept` of each to `sorted`,
+/// if that is given, from `start` on, and to `ends` where the items of each digit end.
+template <class Item, class Digit, class Kept>
+void counting_sort(int64_t count, Item item, Digit digit, Kept kept, int64_t* sorted, int64_t start,
+                   std::span<int64_t> ends, const Workers& workers) {
+  // Each part has a counter for each digit, which must not outweigh its items by much.
+  const Parts parts(count, std::max(kKeysPerPart, std::ssize(ends)), workers);
+  const int64_t pitch = std::ssize(ends) + kCacheLine / 8;
+  std::vector<int64_t> counters(parts.parts * pitch);
+  // The loops copy what they read, which the compiler could not otherwise keep in registers.
+  parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
+    [=, counts = &counters[part * pitch]] {
+      for (int64_t at = begin; at < end; ++at) ++counts[digit(item(at))];
+    }();
+  });
+  for (int64_t own = 0; own < std::ssize(ends); ++own) {
+    for (int64_t part = 0; part < parts.parts; ++part)
+      start += std::exchange(counters[part * pitch + own], start);
+    ends[own] = start;
+  }
+  if (sorted == nullptr) return;
+  parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
+    [=, next = &counters[part * pitch]] {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t value = item(at);
+        sorted[next[digit(value)]++] = kept(value, at);
+      }
+    }();
+  });
+}
 
 template <class Key>
 class Sorter {
@@ -20,42 +75,36 @@ class Sorter {
       : keys_(reinterpret_cast<const Key*>(keys.data)),
         stride_(keys.strides[0]),
         elements_(keys.shape[0]),
-        rows_(std::ssize(bounds) - Partition::kExtraBounds),
-        ends_(bounds.data() + Partition::kEnd),
+        ends_(bounds.subspan(Partition::kEnd, bounds.size() - Partition::kExtraBounds)),
         order_(order),
         workers_(workers),
-        // Each part has a counter for each row, which must not outweigh its keys by much.
-        parts_(std::clamp<int64_t>(elements_ / std::max(kKeysPerPart, rows_), 1, workers.count)) {
+        parts_(elements_, kKeysPerPart, workers) {
     bounds[0] = bounds[1] = 0;
     bounds.back() = elements_;
   }
 
   void sort() {
     if (is_sorted()) return take_as_sorted();
-    elements_ <= std::numeric_limits<int32_t>::max() ? count_and_place<int32_t>()
-                                                     : count_and_place<int64_t>();
+    const int64_t buckets = std::min(elements_ / kKeysPerBucket, kMostBuckets);
+    if (order_ != nullptr && elements_ * parts_.parts >= kWorthTwoRounds &&
+        std::ssize(ends_) > kMostBuckets)
+      return sort_in_buckets(std::bit_width(ends_.size() / buckets));
+    counting_sort(
+        elements_, key_reader(), std::identity(), [](int64_t, int64_t element) { return element; },
+        order_, 0, ends_, workers_);
   }
 
  private:
-  // Copies what the loops read, which the compiler could not otherwise keep in registers.
   auto key_reader() const {
-    return [keys = keys_, stride = stride_, rows = rows_](int64_t element) -> int64_t {
+    return [keys = keys_, stride = stride_, rows = std::ssize(ends_)](int64_t element) -> int64_t {
       const int64_t key = keys[element * stride];
       return key < 0 ? key + rows : key;
     };
   }
 
-  template <class Work>
-  void for_each_part(Work work) const {
-    for_each_task(workers_, parts_, [&](int64_t part) {
-      const int64_t each = elements_ / parts_;
-      work(part, part * each, part + 1 == parts_ ? elements_ : (part + 1) * each);
-    });
-  }
-
   bool is_sorted() const {
-    std::vector<char> sorted(parts_);
-    for_each_part([&, key = key_reader()](int64_t part, int64_t begin, int64_t end) {
+    std::vector<char> sorted(parts_.parts);
+    parts_.for_each([&, key = key_reader()](int64_t part, int64_t begin, int64_t end) {
       int64_t element = std::max<int64_t>(begin, 1);
       while (element < end && key(element - 1) <= key(element)) ++element;
       sorted[part] = element >= end ? 1 : 0;
@@ -64,56 +113,54 @@ class Sorter {
   }
 
   void take_as_sorted() const {
-    std::fill_n(ends_, rows_, 0);
-    for_each_part([this](int64_t /*part*/, int64_t begin, int64_t end) {
+    std::ranges::fill(ends_, 0);
+    parts_.for_each([this](int64_t /*part*/, int64_t begin, int64_t end) {
       if (order_ != nullptr) std::iota(order_ + begin, order_ + end, begin);
       // A row that goes on into the next part is that part's to finish.
       const auto key = key_reader();
-      const int64_t unfinished = end < elements_ ? key(end) : rows_;
-      int64_t* const ends = ends_;
+      const int64_t unfinished = end < elements_ ? key(end) : std::ssize(ends_);
+      int64_t* const ends = ends_.data();
       for (int64_t element = begin; element < end && key(element) != unfinished; ++element) {
         ends[key(element)] = element + 1;
       }
     });
-    std::inclusive_scan(ends_, ends_ + rows_, ends_,
+    std::inclusive_scan(ends_.begin(), ends_.end(), ends_.begin(),
                         [](int64_t a, int64_t b) { return std::max(a, b); });
   }
 
-  template <class Count>
-  void count_and_place() const {
-    const Memory memory = allocate_bytes(parts_ * rows_ * static_cast<int64_t>(sizeof(Count)));
-    auto* const counters = reinterpret_cast<Count*>(memory.get());
-    for_each_part([&](int64_t part, int64_t begin, int64_t end) {
-      const auto key = key_reader();
-      Count* const counts = counters + part * rows_;
-      std::fill_n(counts, rows_, 0);
-      for (int64_t element = begin; element < end; ++element) ++counts[key(element)];
-    });
-    Count position = 0;
-    for (int64_t row = 0, rows = rows_, parts = parts_; row < rows; ++row) {
-      for (int64_t part = 0; part < parts; ++part) {
-        const Count count = std::exchange(counters[part * rows + row], position);
-        position += count;
+  // In one round, each write would miss the cache, and threads would share most lines. So the
+  // first sorts by the high bits of the key, and leaves the low ones beside the element's number.
+  void sort_in_buckets(int low_bits) const {
+    const int64_t rows_each = int64_t{1} << low_bits;
+    checked_mul(elements_, rows_each);
+    const auto low = [mask = rows_each - 1](int64_t value) { return value & mask; };
+    const auto high = [low_bits](int64_t value) { return value >> low_bits; };
+    std::vector<int64_t> starts(high(std::ssize(ends_) - 1) + 2);
+    counting_sort(
+        elements_, key_reader(), high,
+        [=](int64_t key, int64_t element) { return element << low_bits | low(key); }, order_, 0,
+        std::span(starts).subspan(1), workers_);
+
+    share_tasks(workers_, std::ssize(starts) - 1, [&](const TaskSource& next) {
+      std::vector<int64_t> entries;
+      while (const auto bucket = next()) {
+        entries.assign(order_ + starts[*bucket], order_ + starts[*bucket + 1]);
+        const auto ends = ends_.subspan(*bucket * rows_each);
+        counting_sort(
+            std::ssize(entries), [entry = entries.data()](int64_t at) { return entry[at]; }, low,
+            [=](int64_t entry, int64_t) { return high(entry); }, order_, starts[*bucket],
+            ends.first(std::min(rows_each, std::ssize(ends))), kAlone);
       }
-      ends_[row] = position;
-    }
-    if (order_ == nullptr) return;
-    for_each_part([&](int64_t part, int64_t begin, int64_t end) {
-      const auto key = key_reader();
-      Count* const next = counters + part * rows_;
-      int64_t* const order = order_;
-      for (int64_t element = begin; element < end; ++element) order[next[key(element)]++] = element;
     });
   }
 
   const Key* keys_;
   int64_t stride_;
   int64_t elements_;
-  int64_t rows_;
-  int64_t* ends_;
+  std::span<int64_t> ends_;
   int64_t* order_;
   const Workers& workers_;
-  int64_t parts_;
+  Parts parts_;
 };
 
 }  // namespace

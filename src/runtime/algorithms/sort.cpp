@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/polynomial.h"
 #include "loops/program.h"
+#include "runtime/memory.h"
 
 namespace serried {
 namespace {
@@ -119,6 +120,36 @@ class StretchSorter {
   std::vector<Entry> spare_;
 };
 
+/// Turns keys into their ranks, and gives the first position of each. All lie in a short range.
+std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int64_t range,
+                                   const Workers& workers) {
+  const int64_t count = std::ssize(keys);
+  const int64_t parts = std::clamp<int64_t>(count / std::max(range, kRun), 1, workers.count);
+  const int64_t each = (count + parts - 1) / parts;
+  const Memory memory = allocate_bytes(parts * range * static_cast<int64_t>(sizeof(int64_t)));
+  auto* const tables = reinterpret_cast<int64_t*>(memory.get());
+  for_each_run(workers, count, each, [=](int64_t begin, int64_t end) {
+    int64_t* const own = tables + begin / each * range;
+    std::fill_n(own, range, count);
+    for (int64_t at = end - 1; at >= begin; --at) own[keys[at] - least] = at;
+  });
+  std::vector<int64_t> firsts(std::min(range, count + 1));
+  int64_t found = 0;
+  for (int64_t key = 0; key < range; ++key) {
+    int64_t first = count;
+    for (int64_t part = 0; part < parts; ++part)
+      first = std::min(first, tables[part * range + key]);
+    firsts[found] = first;
+    tables[key] = found;
+    found += first < count ? 1 : 0;
+  }
+  firsts.resize(found);
+  for_each_run(workers, count, kRun, [=](int64_t begin, int64_t end) {
+    for (uint64_t& key : keys.subspan(begin, end - begin)) key = tables[key - least];
+  });
+  return firsts;
+}
+
 /// Ranks `count` keys, and gives the first position of each rank. Keys equal to `apart` all differ.
 template <class Key>
 std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> apart,
@@ -131,29 +162,24 @@ std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> a
   for_each_run(workers, count, kRun, [&](int64_t begin, int64_t end) {
     uint64_t low = std::numeric_limits<uint64_t>::max();
     uint64_t high = 0;
+    // A copy, which stays in registers whatever is written.
+    const Key own = key;
     for (int64_t at = begin; at < end; ++at) {
-      keys[at] = key(at);
-      low = std::min(low, keys[at]);
-      high = std::max(high, keys[at]);
+      const uint64_t value = keys[at] = own(at);
+      low = std::min(low, value);
+      high = std::max(high, value);
     }
     const std::scoped_lock lock(mutex);
     least = std::min(least, low);
     most = std::max(most, high);
   });
 
-  std::vector<int64_t> firsts;
   if (most - least < kTableForEachKey * count && most != apart) {
-    std::vector<int64_t> table(most - least + 1, -1);
-    for (int64_t at = count - 1; at >= 0; --at) table[keys[at] - least] = at;
-    for (int64_t& first : table) {
-      if (first >= 0) firsts.push_back(std::exchange(first, std::ssize(firsts)));
-    }
-    for_each_run(workers, count, kRun, [&, least](int64_t begin, int64_t end) {
-      for (int64_t at = begin; at < end; ++at) ranks[at] = table[keys[at] - least];
-    });
-    return firsts;
+    return rank_by_table(std::span(keys, count), least, static_cast<int64_t>(most - least) + 1,
+                         workers);
   }
 
+  std::vector<int64_t> firsts;
   std::vector<Entry> entries(count);
   std::vector<Entry> spare;
   for (int64_t at = 0; at < count; ++at) entries[at] = {keys[at], at};

@@ -1,0 +1,54 @@
+#include "backends/llvm/interior.h"
+
+#include "backends/llvm/address.h"
+#include "core/algorithm.h"
+
+namespace serried::cpu {
+namespace {
+
+void collect_conjuncts(Expr condition, std::vector<Expr>& conjuncts) {
+  if (condition->is(ScalarOp::And)) {
+    for (const Expr operand : condition->operands) collect_conjuncts(operand, conjuncts);
+  } else if (!contains(conjuncts, condition)) {
+    conjuncts.push_back(condition);
+  }
+}
+
+/// The least value that `margin` takes, if it is linear in the variables.
+Expr least_of(ExprPool& exprs, Expr margin, const std::vector<Loop>& loops) {
+  const Address linear = analyse_address(exprs, margin, ~VariableSet{0});
+  if (linear.irregular->variables != 0) return nullptr;
+  Expr least = linear.uniform;
+  for (const auto& [level, lanes] : loops) {
+    const int64_t step = linear.step(level.variable);
+    if (step == 0) continue;
+    const bool is_parallel = level.role == Role::Parallel;
+    if (!is_parallel && (level.begin->variables | level.end->variables) != 0) return nullptr;
+    const Expr first = is_parallel ? exprs.variable(level.variable) : level.begin;
+    const Expr end = is_parallel ? exprs.add(first, exprs.integer(lanes)) : level.end;
+    least = exprs.add(
+        least, exprs.mul(step > 0 ? first : exprs.sub(end, exprs.integer(1)), exprs.integer(step)));
+  }
+  return least;
+}
+
+}  // namespace
+
+std::vector<EdgeTest> edge_tests(Routine& routine, const std::vector<Loop>& loops) {
+  ExprPool& exprs = routine.exprs;
+  std::vector<Expr> conjuncts;
+  for (const Expr expr : post_order(routine.stage.sinks())) {
+    if (expr->is_guarded()) collect_conjuncts(expr->guard(), conjuncts);
+  }
+  std::vector<EdgeTest> tests;
+  for (const Expr test : conjuncts) {
+    const bool compares = test->is(ScalarOp::Le) || test->is(ScalarOp::Lt);
+    if (!compares || test->loads || test->variables == 0 || test->operands[0]->dtype != DType::I64)
+      continue;
+    if (const Expr least = least_of(exprs, exprs.sub(test->operands[1], test->operands[0]), loops))
+      tests.push_back({test, exprs.apply(test->op, {exprs.integer(0), least})});
+  }
+  return tests;
+}
+
+}  // namespace serried::cpu
