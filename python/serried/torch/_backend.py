@@ -16,6 +16,7 @@ from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._corrections import bound_masked_select_by_its_broadcast_size
+from serried.torch._direct import wrappers_do_nothing
 from serried.torch._metal import require_metal
 from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
@@ -82,8 +83,22 @@ class Compiler:
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        direct: list[Callable[..., Any]] = []
+
+        def compile_inference(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
+            run = self._compile_inference(traced, examples)
+            # ATen's operators also need the modes that the wrappers set.
+            result = self.results[-1]
+            if (
+                isinstance(result, Compiled)
+                and not result.calls
+                and wrappers_do_nothing(inputs, traced)
+            ):
+                direct.append(lambda *arguments: run([*arguments]))
+            return run
+
         compile_graph = aot_autograd(
-            inference_compiler=self._compile_inference,
+            inference_compiler=compile_inference,
             partition_fn=self._compile_training,
             fw_compiler=boxed,
             decompositions=WIDENED,
@@ -95,7 +110,8 @@ class Compiler:
             # Or the gradient of returned windows is copied into overlapping memory, and is wrong.
             guess_tangent_strides_as_outputs=False,
         ):
-            return compile_graph(module, inputs)
+            wrapped = compile_graph(module, inputs)
+        return direct[0] if direct else wrapped
 
     def _placement_of(self, module: GraphModule) -> Placement:
         return Placement.of(map(_fx.example_of, module.graph.nodes), self._options.codegen)
