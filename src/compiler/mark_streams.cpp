@@ -2,12 +2,15 @@
 
 #include <ranges>
 
+#include "core/algorithm.h"
+
 namespace serried {
 namespace {
 
 // A smaller result is likely to be in the last-level cache when its reader comes.
 constexpr int64_t kLargeIfReadSoon = 12 << 20;
 constexpr int64_t kLarge = 4 << 20;
+constexpr int kBusy = 14;  // instructions for each vector
 
 void mark_cold(const Program& program, Kernel& kernel) {
   std::set<BufferId> touched;
@@ -16,6 +19,57 @@ void mark_cold(const Program& program, Kernel& kernel) {
       if (touched.insert(buffer).second && !program.buffers[buffer].is_scratch())
         stage.cold.insert(buffer);
     }
+  }
+}
+
+bool have_same_iterations(const Stage& a, const Stage& b) {
+  const auto iterations = [](const Level& level) {
+    return std::tuple(level.kind, level.variable, level.end);
+  };
+  return std::ranges::equal(a.levels, b.levels, {}, iterations, iterations);
+}
+
+/// The loads from cold buffers that have an element for each iteration.
+std::vector<Expr> streams_of(ExprPool& exprs, const Stage& stage) {
+  Index each;
+  for (const Level& level : stage.levels) {
+    if (level.kind == LevelKind::Ragged) each.clear();
+    each.push_back(exprs.variable(level.variable));
+  }
+  std::vector<Expr> loads = post_order(stage.sinks());
+  std::erase_if(loads, [&](Expr load) {
+    return load->kind != ExprKind::Load || load->is_guarded() || !stage.cold.contains(load->id) ||
+           load->indices() != each || each.empty() || each[0]->id >= kFirstDense;
+  });
+  return loads;
+}
+
+Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
+  const auto start_of = [&](BlockField field) {
+    const Level* ragged = stage.find(LevelKind::Ragged);
+    return ragged == nullptr
+               ? exprs.block(field)
+               : substitute(exprs, ragged->begin, exprs.variable(kRow), exprs.block(field));
+  };
+  const Expr length = exprs.sub(start_of(BlockField::End), start_of(BlockField::Begin));
+  Index index = load->indices();
+  index[0] = exprs.add(index[0], length);
+  return exprs.load(load->id, load->dtype, index, exprs.always());
+}
+
+// Otherwise memory idles while a stage computes, and the next block starts by waiting for it.
+void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
+  const auto cost = [](const Stage* stage) { return cost_of(stage->sinks()); };
+  for (Stage& waiting : kernel.stages) {
+    Stage* busiest = &waiting;
+    for (Stage& other : kernel.stages) {
+      if (!other.has(Role::Ordered) && have_same_iterations(waiting, other) &&
+          cost(&other) > cost(busiest))
+        busiest = &other;
+    }
+    if (busiest == &waiting || cost(busiest) < kBusy) continue;
+    for (const Expr load : streams_of(exprs, waiting))
+      busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
   }
 }
 
@@ -34,6 +88,7 @@ void mark_streams(Program& program) {
             store.streams_from = read_later.contains(store.buffer) ? kLargeIfReadSoon : kLarge;
         }
       }
+      overlap_with_arithmetic(program.exprs, *kernel);
     }
     read_later.merge(read);
   }

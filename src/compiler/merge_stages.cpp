@@ -39,9 +39,26 @@ bool loops_fit(const Stage& first, const Stage& second) {
          (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
 }
 
-std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second,
-                            size_t most_buffers) {
-  if (!loops_fit(first, second)) return std::nullopt;
+/// Moves a stage that reduces nothing into the loops of one that does, if they touch the same data.
+bool ride_along(Stage& rider, const Stage& reducing) {
+  // Rows are short, and a stage of its own runs across them. An outer reduction runs in strips.
+  if (reducing.find(LevelKind::Ragged) != nullptr || !reducing.has(Role::Reduced) ||
+      !std::ranges::is_sorted(reducing.levels, {}, &Level::role) || !rider.checks.empty())
+    return false;
+  std::vector<Level> levels = reducing.levels;
+  for (Level& level : levels) level.role = Role::Parallel;
+  const std::set<BufferId> buffers = reducing.buffers();
+  const auto is_shared = [&](BufferId buffer) { return buffers.contains(buffer); };
+  if (rider.levels != levels || std::ranges::none_of(rider.buffers(), is_shared)) return false;
+  rider.levels = reducing.levels;
+  for (Store& store : rider.stores) store.for_each_term = true;
+  return true;
+}
+
+std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
+  const auto either_rides = [&] { return ride_along(first, second) || ride_along(second, first); };
+  if (!loops_fit(first, second) && !(capabilities.stores_while_reducing && either_rides()))
+    return std::nullopt;
   ExprRewriter forwarded(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
     if (old->kind != ExprKind::Load) return nullptr;
     for (const Store& store : first.stores) {
@@ -62,17 +79,20 @@ std::optional<Stage> merged(ExprPool& exprs, const Stage& first, Stage second,
   const bool nested = std::ranges::any_of(expressions, [](Expr expr) {
     return expr->kind == ExprKind::Reduce && expr->operands[0]->aggregates;
   });
+  const bool needs_total_early = std::ranges::any_of(both.stores, [](const Store& store) {
+    return store.for_each_term && store.value->aggregates;
+  });
   const bool is_too_large =
-      expressions.size() > kLargestStage || both.buffers().size() > most_buffers;
-  return nested || is_too_large ? std::nullopt : std::optional(both);
+      expressions.size() > kLargestStage || both.buffers().size() > capabilities.most_buffers;
+  return nested || needs_total_early || is_too_large ? std::nullopt : std::optional(both);
 }
 
 // Merges the last stage with an earlier one, if either can move past those between them.
-void merge_last(ExprPool& exprs, std::vector<Stage>& stages, size_t most_buffers) {
+void merge_last(ExprPool& exprs, std::vector<Stage>& stages, Capabilities capabilities) {
   bool can_move_up = true;
   for (auto earlier = stages.end() - 1; earlier != stages.begin();) {
     --earlier;
-    const auto both = merged(exprs, *earlier, stages.back(), most_buffers);
+    const auto both = merged(exprs, *earlier, stages.back(), capabilities);
     if (both && can_move_up) {
       *earlier = *both;
       stages.pop_back();
@@ -96,7 +116,7 @@ void merge_stages(Program& program, Capabilities capabilities) {
     if (kernel == nullptr) continue;
     for (Stage& stage : std::exchange(kernel->stages, {})) {
       kernel->stages.push_back(std::move(stage));
-      merge_last(program.exprs, kernel->stages, capabilities.most_buffers);
+      merge_last(program.exprs, kernel->stages, capabilities);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include "compiler/lower.h"
 #include "compiler/mark_streams.h"
 #include "compiler/merge_stages.h"
+#include "compiler/narrow_orders.h"
 #include "compiler/remove_dead_stores.h"
 #include "compiler/shrink_buffers.h"
 #include "compiler/skip_padding.h"
@@ -60,7 +61,8 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   if (capabilities.runs_blocks) run("spread_row_values", spread_row_values);
-  if (capabilities.runs_blocks) run("mark_streams", mark_streams);
+  if (capabilities.runs_blocks) run("narrow_orders", narrow_orders);
+  if (capabilities.takes_hints) run("mark_streams", mark_streams);
   return program;
 }
 

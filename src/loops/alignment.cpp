@@ -25,7 +25,8 @@ std::optional<Alignment> common_alignment(const std::vector<const Stage*>& stage
       if (store.buffer == buffer) accesses.push_back(store.index);
     }
     for (const Expr expr : stage->expressions()) {
-      if (expr->kind == ExprKind::Load && expr->id == buffer) accesses.push_back(expr->indices());
+      if (expr->kind == ExprKind::Load && expr->id == buffer && !contains(stage->upcoming, expr))
+        accesses.push_back(expr->indices());
     }
   }
   for (int axis = 0; !accesses.empty() && axis < count_of(accesses[0]); ++axis) {

@@ -14,6 +14,10 @@ struct Capabilities {
   bool repeats_math_to_the_bit = true;
   /// Whether a thread runs all stages of a kernel on one block, and so can keep scratch for it.
   bool runs_blocks = true;
+  /// Whether a stage that reduces may also store a value for each term.
+  bool stores_while_reducing = true;
+  /// Whether it wants to know what passes between main memory and the caches.
+  bool takes_hints = true;
   /// Whether one thread is fast enough for a scatter. If not, each is sorted into a reduction.
   bool takes_updates_in_turn = true;
   /// If not, it sorts and searches, and the other algorithms are composed of that.

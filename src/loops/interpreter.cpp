@@ -35,7 +35,7 @@ class Interpreter {
         total = identity_of(aggregate->op, total_dtype(aggregate));
       const bool ordered = stage_.has(Role::Ordered);
       iterate(sequential_, [&] {
-        if (ordered) write();
+        ordered ? write() : store(true);
         for (auto& [aggregate, total] : totals_) total = advanced(aggregate);
       });
       if (!ordered) write();
@@ -61,7 +61,12 @@ class Interpreter {
       if (failed_ || value_of(check.condition).integer() != 0) continue;
       failed_ = {check.id, map_each(check.reported, [&](Expr expr) { return value_of(expr); })};
     }
+    store(false);
+  }
+
+  void store(bool for_each_term) {
     for (const Store& store : stage_.stores) {
+      if (store.for_each_term != for_each_term) continue;
       std::byte* address = address_of(store.buffer, store.index);
       Scalar value = value_of(store.value);
       if (store.combine)
@@ -95,7 +100,7 @@ class Interpreter {
       }
       offset += at * view.strides[axis];
     }
-    return environment_.addresses[id] + offset * bytes_of(buffer.dtype);
+    return environment_.addresses[id] + offset * bytes_of(buffer.held_dtype(environment_.symbols));
   }
 
   Scalar value_of(Expr expr) {
@@ -119,7 +124,10 @@ class Interpreter {
     const std::span operands = expr->operands;
     if (expr->kind == ExprKind::Load) {
       if (value_of(expr->guard()).integer() == 0) return Scalar::of_integer(0, expr->dtype);
-      return Scalar::load(expr->dtype, address_of(expr->id, operands.first(operands.size() - 1)));
+      const DType held = program_.buffers[expr->id].held_dtype(environment_.symbols);
+      const Scalar loaded =
+          Scalar::load(held, address_of(expr->id, operands.first(operands.size() - 1)));
+      return held == expr->dtype ? loaded : loaded.cast(expr->dtype);
     }
     std::array<Scalar, 3> values;
     for (size_t i = 0; i < operands.size(); ++i) values[i] = value_of(operands[i]);

@@ -30,9 +30,11 @@ class StagePrinter {
     for (const Store& store : stage.stores) {
       const std::string target =
           fmt::format("{}[{}]", buffer_name(store.buffer), list(store.index));
-      line(fmt::format("{}{} {}= {}", store.streams() ? "stream " : "", target,
+      line(fmt::format("{}{}{} {}= {}", store.for_each_term ? "for each term, " : "",
+                       store.streams() ? "stream " : "", target,
                        store.combine ? info_of(*store.combine).name : "", text_of(store.value)));
     }
+    for (const Expr load : stage.upcoming) line("upcoming " + text_of(load));
     for (const Check& check : stage.checks) {
       line(fmt::format("check {}: {}", check_name(check.id), text_of(check.condition)));
     }

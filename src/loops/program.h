@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <set>
 #include <string>
@@ -29,7 +30,15 @@ struct Buffer {
   /// How the host sees an exported buffer: its shape there, and those axes from slowest to fastest.
   Shape host_shape{};
   std::vector<int> host_order{};
+  /// Whether it is a vector of positions in itself, which need only be as wide as its length.
+  bool is_order = false;
 
+  /// As it lies in memory. A load still gives `dtype`.
+  DType held_dtype(std::span<const int64_t> symbols) const {
+    return is_order && shape[0].evaluate(symbols) <= std::numeric_limits<int32_t>::max()
+               ? DType::I32
+               : dtype;
+  }
   bool is_scratch() const { return home == Home::RowScratch || home == Home::ElementScratch; }
   bool is_hosts() const { return home <= Home::Exported; }
 };

@@ -45,7 +45,7 @@ std::vector<Expr> Stage::sinks() const {
 }
 
 std::vector<Expr> Stage::expressions() const {
-  std::vector<Expr> roots = sinks();
+  std::vector<Expr> roots = concatenated(sinks(), upcoming);
   for (const Level& level : levels) roots.insert(roots.end(), {level.begin, level.end});
   return post_order(roots);
 }
@@ -72,6 +72,7 @@ void Stage::rewrite(const std::function<Expr(Expr)>& rule) {
     level.begin = rule(level.begin);
     level.end = rule(level.end);
   }
+  for (Expr& load : upcoming) load = rule(load);
   for (Store& store : stores) {
     for (Expr& index : store.index) index = rule(index);
     store.value = rule(store.value);

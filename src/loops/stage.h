@@ -50,6 +50,8 @@ struct Store {
   /// It bypasses the caches if its buffer has this many bytes. In a routine, that is known to hold.
   std::optional<int64_t> streams_from{};
 
+  bool for_each_term = false;  // of the stage's reductions, rather than for each result
+
   bool streams() const { return streams_from.has_value(); }
 };
 
@@ -61,15 +63,18 @@ struct Check {
 };
 
 /// A loop nest and what it writes. Levels are listed in the memory order of what is read, and say
-/// nothing of how the loops run. Stores and checks happen once for each iteration of the levels
-/// that are not reduced.
+/// nothing of how the loops run. Checks, and stores but those for each term, happen once for each
+/// iteration of the levels that are not reduced.
 struct Stage {
   std::vector<Level> levels{};
   std::vector<Store> stores{};
   std::vector<Check> checks{};
   std::set<CheckId> after{};    // these make its indices safe, so they must have passed everywhere
   std::vector<Origin> origins;  // first, that of the value it was made for
-  std::set<BufferId> cold{};    // no earlier stage of its kernel has brought these into the caches
+  // Hints, which a back end may ignore.
+  std::set<BufferId> cold{};  // no earlier stage of its kernel has brought these into the caches
+  std::vector<Expr>
+      upcoming{};  // loads that never run: the next block's, and perhaps out of bounds
 
   void credit(const Origin& origin);
   const Level* find(LevelKind kind) const;
@@ -82,7 +87,7 @@ struct Stage {
 
   /// The expressions of its stores and checks.
   std::vector<Expr> sinks() const;
-  /// Those, the bounds of its levels and all their operands, operands first.
+  /// Those, the bounds of its levels, its hints and all their operands, operands first.
   std::vector<Expr> expressions() const;
   std::set<BufferId> reads() const;
   /// That it reads or writes.

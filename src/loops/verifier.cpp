@@ -60,12 +60,16 @@ void verify_stage(const Program& program, const Stage& stage) {
     }
   }
   std::unordered_map<Expr, VariableSet> known;
-  for (const Expr sink : stage.sinks()) {
+  Stage results = stage;
+  std::erase_if(results.stores, std::mem_fn(&Store::for_each_term));
+  for (const Expr sink : results.sinks()) {
     invariant((free_variables(sink, known) & reduced) == 0, "a reduced variable escapes");
   }
   for (const Store& store : stage.stores) {
     const Buffer& buffer = program.buffers.at(store.buffer);
     verify_access(buffer, store.index, store.value->dtype);
+    invariant(!store.for_each_term || (reduced != 0 && !store.value->aggregates),
+              "a store for each term has no terms, or needs their total");
     invariant(buffer.home != Home::Given, "a kernel writes to a given tensor");
   }
 }
@@ -82,7 +86,9 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
               "a stage lacks its kernel's axis");
     invariant(stage.find(LevelKind::Ragged) == nullptr || kernel.partition.has_value(),
               "a ragged level has no partition");
-    for (const BufferId buffer : stage.reads()) {
+    Stage real = stage;
+    real.upcoming.clear();
+    for (const BufferId buffer : real.reads()) {
       invariant(written.contains(buffer), "a stage reads what nothing has written");
       read_here.insert(buffer);
     }

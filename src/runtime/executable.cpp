@@ -122,8 +122,8 @@ class Executable::Run {
         view.data = hosts.data;
         view.remote = hosts.remote;
       } else if (buffer.home == Home::Temporary && !remote_) {
-        temporaries_[id] =
-            allocate_bytes(checked_mul(element_count(view.shape), bytes_of(buffer.dtype)));
+        temporaries_[id] = allocate_bytes(
+            checked_mul(element_count(view.shape), bytes_of(buffer.held_dtype(symbols_))));
         view.data = temporaries_[id].get();
       }
     }

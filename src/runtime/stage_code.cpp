@@ -41,6 +41,7 @@ class StageVariants::Specialiser {
       for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
         strides_[id].push_back(buffer.home == Home::Given ? *next++ : kDense);
       }
+      held_[id] = buffer.is_order ? static_cast<DType>(*next++) : buffer.dtype;
     }
     routine.stage = code.stage_;
     routine.stage.rewrite(std::ref(rewrite_));
@@ -83,7 +84,9 @@ class StageVariants::Specialiser {
   Expr replacement(Expr old, const std::vector<Expr>& operands) {
     if (old->kind == ExprKind::Load) {
       const Expr offset = offset_of(old->id, first_n(operands, operands.size() - 1));
-      return routine.exprs.load(slot_of(old->id), old->dtype, {offset}, operands.back());
+      return routine.exprs.cast(
+          routine.exprs.load(slot_of(old->id), held_[old->id], {offset}, operands.back()),
+          old->dtype);
     }
     if (old->kind != ExprKind::Symbol) return nullptr;
     const auto fixed = fixed_.find(old->id);
@@ -95,6 +98,7 @@ class StageVariants::Specialiser {
   const StageVariants& code_;
   std::map<SymbolId, int64_t> fixed_;
   std::map<BufferId, Key> strides_;
+  std::map<BufferId, DType> held_;
   ExprPool sizes_;
   ExprRewriter rewrite_{routine.exprs, std::bind_front(&Specialiser::replacement, this)};
 };
@@ -121,6 +125,8 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
                                                                         : kVariable;
   });
   for (const BufferId buffer : buffers_) {
+    if (program_.buffers[buffer].is_order)
+      key.push_back(static_cast<int64_t>(program_.buffers[buffer].held_dtype(symbols)));
     if (program_.buffers[buffer].home != Home::Given) continue;
     const View& view = views[buffer];
     // One that has not arrived yet is expected to be dense.

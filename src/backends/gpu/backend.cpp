@@ -148,6 +148,8 @@ Backend backend_on(Device& device, std::string_view name) {
   return {.name = name,
           .capabilities = {.takes_split_reductions = false,
                            .runs_blocks = false,
+                           .stores_while_reducing = false,
+                           .takes_hints = false,
                            .takes_updates_in_turn = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,

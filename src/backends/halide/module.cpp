@@ -120,7 +120,10 @@ std::optional<std::string_view> declines(const Stage& stage) {
 
 extern "C" SERRIED_API const serried::Backend kSerriedBackend{
     .name = "halide",
-    .capabilities = {.takes_split_reductions = false, .repeats_math_to_the_bit = false},
+    .capabilities = {.takes_split_reductions = false,
+                     .repeats_math_to_the_bit = false,
+                     .stores_while_reducing = false,
+                     .takes_hints = false},
     .compile = serried::halide::compile,
     .declines = serried::halide::declines,
     // Halide counts in 32 bits. This leaves room for the last chunk.

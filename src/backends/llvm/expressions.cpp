@@ -24,7 +24,7 @@ bool can_trap(Expr expr) {
 }  // namespace
 
 Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile)
-    : builder_(builder), exprs_(exprs), tile_(tile), cold_(stage.cold) {
+    : builder_(builder), exprs_(exprs), tile_(tile), stage_(stage) {
   for (const Level& level : stage.levels)
     reduced_ |= level.role == Role::Reduced ? bit_of(level.variable) : 0;
   llvm::Function& function = *builder.GetInsertBlock()->getParent();
@@ -159,19 +159,31 @@ void Expressions::prefetch(const Prefetch& wanted) {
             ? from.base
             : builder_.CreateGEP(from.element, from.base,
                                  builder_.CreateExtractElement(from.irregular, lane));
-    emit_prefetch(builder_, start, 0, wanted.bytes);
+    emit_prefetch(builder_, start, 0, wanted.bytes, Cache::First);
   }
+}
+
+int64_t Expressions::bytes_spanned(const Access& access, DType dtype) const {
+  int64_t span = 1;
+  for (const auto& [variable, step] : access.steps) span += step * (tile_.axis(variable).lanes - 1);
+  const int64_t bytes = span * bytes_of(dtype);
+  const bool is_close =
+      access.irregular == nullptr && span <= int64_t{kMostSpread} * tile_.lanes(access.along);
+  return is_close && bytes >= kCacheLine / 4 ? bytes : 0;
 }
 
 // The processor's own prefetcher stops at the end of each page, and passes over masked loads.
 void Expressions::fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at) {
   const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
-  if (!cold_.contains(buffer) || !moves_on || offset->loads || at.irregular != nullptr) return;
-  int64_t span = 1;
-  for (const auto& [variable, step] : at.steps) span += step * (tile_.axis(variable).lanes - 1);
-  const int64_t bytes = span * bytes_of(dtype);
-  if (bytes >= kCacheLine / 4 && span <= int64_t{kMostSpread} * tile_.lanes(at.along))
-    emit_prefetch(builder_, at.base, kBytesAhead, bytes);
+  if (stage_.cold.contains(buffer) && moves_on && !offset->loads)
+    emit_prefetch(builder_, at.base, kBytesAhead, bytes_spanned(at, dtype), Cache::First);
+}
+
+void Expressions::fetch_upcoming() {
+  for (const Expr load : stage_.upcoming) {
+    const Access at = access(load->id, load->dtype, load->operands[0], along(load));
+    emit_prefetch(builder_, at.base, 0, bytes_spanned(at, load->dtype), Cache::Second);
+  }
 }
 
 }  // namespace serried::cpu

@@ -32,18 +32,22 @@ class Expressions {
 
   void store(const Store& store);
   void prefetch(const Prefetch& wanted);
+  /// Asks for the next block's data. All variables must have a value.
+  void fetch_upcoming();
 
  private:
   llvm::Value* compute(Expr expr);
   llvm::Value* branching_select(Expr select);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
   llvm::Value* load(const Access& access, DType dtype);
+  /// Zero unless the lanes lie close together, and fill a good part of a line.
+  int64_t bytes_spanned(const Access& access, DType dtype) const;
   void fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at);
 
   Builder& builder_;
   ExprPool& exprs_;
   Tile& tile_;
-  const std::set<BufferId>& cold_;
+  const Stage& stage_;
   VariableSet reduced_ = 0;
   std::map<BufferId, llvm::Value*> buffers_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;

@@ -32,6 +32,8 @@ class LoopNest {
       if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan)
         aggregates_.push_back(expr);
     }
+    std::ranges::partition_copy(stage_.stores, std::back_inserter(for_each_term_),
+                                std::back_inserter(for_each_result_), &Store::for_each_term);
     for (const Loop& loop : loops_) {
       const VariableId variable = loop.level.variable;
       if (loop.lanes > 1) tile_.axes.push_back({variable, loop.lanes});
@@ -242,14 +244,21 @@ class LoopNest {
     return b_.CreateLoad(totals_[aggregate]->getAllocatedType(), totals_[aggregate]);
   }
 
+  /// Such a sum is spared adding 0 to each lane, which LLVM must keep for the sake of -0.
+  bool is_one_step(Expr aggregate) const {
+    return sequential_.empty() && aggregate->kind == ExprKind::Reduce &&
+           aggregate->op == ScalarOp::Add && is_float(aggregate->dtype);
+  }
+
   void advance(Expr aggregate) {
     const VariableSet lanes = lanes_of(aggregate);
     llvm::Value* next = next_term(aggregate);
     llvm::Value* before = total(aggregate);
     if (aggregate->operands.size() > 1)
       before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
-    b_.CreateStore(emit_operation(b_, aggregate->op, aggregate->dtype, {before, next}),
-                   totals_[aggregate]);
+    if (!is_one_step(aggregate))
+      next = emit_operation(b_, aggregate->op, aggregate->dtype, {before, next});
+    b_.CreateStore(next, totals_[aggregate]);
   }
 
   void run_in_turn() {
@@ -291,8 +300,11 @@ class LoopNest {
     llvm::Value* terms = local(b_, b_.getInt8Ty());  // wraps to zero when it is time
     b_.CreateStore(b_.getInt8(0), terms);
 
-    nest(sequential_, aggregates_, [&] {
+    nest(sequential_, concatenated(aggregates_, map_each(for_each_term_, &Store::value)), [&] {
       for (const Expr aggregate : aggregates_) advance(aggregate);
+      for (const Store& store : for_each_term_) values_.value(store.value);
+      for (const Store& store : for_each_term_) values_.store(store);
+      if (!sequential_.empty()) values_.fetch_upcoming();
       if (banks.empty()) return;
       llvm::Value* counted = b_.CreateAdd(b_.CreateLoad(b_.getInt8Ty(), terms), b_.getInt8(1));
       b_.CreateStore(counted, terms);
@@ -336,7 +348,7 @@ class LoopNest {
 
   void reduce_and_write() {
     start_totals();
-    if (!aggregates_.empty()) accumulate();
+    if (!aggregates_.empty() || !for_each_term_.empty()) accumulate();
     for (const Expr reduce : aggregates_) {
       if (counts_truths(reduce)) {
         values_.define(reduce, total(reduce));
@@ -347,6 +359,8 @@ class LoopNest {
                        [&](llvm::Value* x, llvm::Value* y) {
                          return emit_operation(b_, reduce->op, reduce->dtype, {x, y});
                        });
+      if (is_one_step(reduce))
+        result = b_.CreateFAdd(result, llvm::Constant::getNullValue(result->getType()));
       const bool is_scalar = values_.along(reduce) == 0 && reduced_lanes_ != 0;
       values_.define(reduce, is_scalar ? b_.CreateExtractElement(result, uint64_t{0}) : result);
     }
@@ -360,10 +374,11 @@ class LoopNest {
       b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), failed_), fails), failed_);
     }
     // All values first: LLVM cannot move a load above a store that might overlap it.
-    for (const Store& store : stage_.stores) values_.value(store.value);
+    for (const Store& store : for_each_result_) values_.value(store.value);
+    if (sequential_.empty()) values_.fetch_upcoming();
     const auto store_all = [&] {
       const auto scope = values_.scope();
-      for (const Store& store : stage_.stores) values_.store(store);
+      for (const Store& store : for_each_result_) values_.store(store);
     };
     if (!may_overrun_row()) return store_all();
     Tile::Axis& axis = tile_.axis(kPosition);
@@ -401,6 +416,8 @@ class LoopNest {
   VariableSet bound_ = 0;
   VariableSet reduced_lanes_ = 0;
   std::vector<Expr> aggregates_;
+  std::vector<Store> for_each_term_;
+  std::vector<Store> for_each_result_;
   std::unordered_map<Expr, llvm::AllocaInst*> totals_;
   llvm::Value* failed_;
 };

@@ -204,12 +204,14 @@ void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::
   }
 }
 
-void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes) {
+void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes,
+                   Cache into) {
   for (int64_t line = 0; line < bytes; line += kCacheLine) {
-    // For reading, into every level, as data.
-    builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
-                            {builder.CreateConstGEP1_64(builder.getInt8Ty(), pointer, ahead + line),
-                             builder.getInt32(0), builder.getInt32(3), builder.getInt32(1)});
+    // For reading, as data.
+    builder.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+        {builder.CreateConstGEP1_64(builder.getInt8Ty(), pointer, ahead + line),
+         builder.getInt32(0), builder.getInt32(static_cast<int>(into)), builder.getInt32(1)});
   }
 }
 

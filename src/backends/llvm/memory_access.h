@@ -26,7 +26,11 @@ struct Access {
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
                 bool streams);
+
+/// Numbered as LLVM's degrees of locality.
+enum class Cache : uint8_t { Second = 2, First = 3 };
 /// Asks for `bytes` that start `ahead` of the pointer. They need not exist.
-void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes);
+void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes,
+                   Cache into);
 
 }  // namespace serried::cpu

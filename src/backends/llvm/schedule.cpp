@@ -5,11 +5,13 @@
 #include "backends/levels.h"
 #include "backends/llvm/address.h"
 #include "core/algorithm.h"
+#include "runtime/memory.h"
 
 namespace serried::cpu {
 namespace {
 
-constexpr int kNarrow = 4;              // lanes; with fewer, a ragged level is vectorised too
+constexpr int kNarrow = 4;  // lanes; with fewer, a ragged level is vectorised too
+constexpr int kLightCost = 10;
 constexpr int kHeavyCost = 48;          // above this, unrolling only spills registers
 constexpr double kScatteredCost = 2.5;  // of moving one lane between memory and a vector
 
@@ -73,8 +75,11 @@ class LaneChooser {
     const auto fitting = [&](int lanes) {
       return static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes / taken)));
     };
-    // Most rows are short, so they get one vector.
-    if (level.kind == LevelKind::Ragged) return taken < kNarrow ? fitting(vector_) : 1;
+    // Most rows are short, so they get one vector, or a cache line if idle lanes cost little.
+    if (level.kind == LevelKind::Ragged) {
+      const int line = vector_ * static_cast<int>(kCacheLine) / target_.vector_bytes;
+      return taken < kNarrow ? fitting(cost_ < kLightCost ? std::min(line, budget_) : vector_) : 1;
+    }
 
     const auto extent = level.end->as_integer();
     if (extent && *extent <= budget_ / taken) return static_cast<int>(*extent);

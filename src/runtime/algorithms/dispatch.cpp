@@ -19,7 +19,13 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
             static_cast<size_t>(element_count(views[*id].shape))};
   };
   switch (call.algorithm) {
-    case Algorithm::GroupBy: return group_by(first, dtype, result(0), result(1).data(), workers);
+    case Algorithm::GroupBy: {
+      const auto order = call.results[1];
+      if (order && program.buffers[*order].held_dtype(symbols) == DType::I32)
+        return group_by(first, dtype, result(0), reinterpret_cast<int32_t*>(views[*order].data),
+                        workers);
+      return group_by(first, dtype, result(0), result(1).data(), workers);
+    }
     case Algorithm::Compact:
     case Algorithm::Rank: {
       const CountedMask mask(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -39,8 +40,8 @@ struct Parts {
 
 /// Orders the items 0 .. count stably by their digits. Writes what is `kept` of each to `sorted`,
 /// if that is given, from `start` on, and to `ends` where the items of each digit end.
-template <class Item, class Digit, class Kept>
-void counting_sort(int64_t count, Item item, Digit digit, Kept kept, int64_t* sorted, int64_t start,
+template <class Item, class Digit, class Kept, class Sorted>
+void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sorted, int64_t start,
                    std::span<int64_t> ends, const Workers& workers) {
   // Each part has a counter for each digit, which must not outweigh its items by much.
   const Parts parts(count, std::max(kKeysPerPart, std::ssize(ends)), workers);
@@ -62,16 +63,16 @@ void counting_sort(int64_t count, Item item, Digit digit, Kept kept, int64_t* so
     [=, next = &counters[part * pitch]] {
       for (int64_t at = begin; at < end; ++at) {
         const int64_t value = item(at);
-        sorted[next[digit(value)]++] = kept(value, at);
+        sorted[next[digit(value)]++] = static_cast<Sorted>(kept(value, at));
       }
     }();
   });
 }
 
-template <class Key>
+template <class Key, class Position>
 class Sorter {
  public:
-  Sorter(const View& keys, std::span<int64_t> bounds, int64_t* order, const Workers& workers)
+  Sorter(const View& keys, std::span<int64_t> bounds, Position* order, const Workers& workers)
       : keys_(reinterpret_cast<const Key*>(keys.data)),
         stride_(keys.strides[0]),
         elements_(keys.shape[0]),
@@ -85,10 +86,14 @@ class Sorter {
 
   void sort() {
     if (is_sorted()) return take_as_sorted();
-    const int64_t buckets = std::min(elements_ / kKeysPerBucket, kMostBuckets);
     if (order_ != nullptr && elements_ * parts_.parts >= kWorthTwoRounds &&
-        std::ssize(ends_) > kMostBuckets)
-      return sort_in_buckets(std::bit_width(ends_.size() / buckets));
+        std::ssize(ends_) > kMostBuckets) {
+      const int low_bits =
+          std::bit_width(ends_.size() / std::min(elements_ / kKeysPerBucket, kMostBuckets));
+      const bool is_small =
+          checked_mul(elements_, int64_t{1} << low_bits) <= std::numeric_limits<uint32_t>::max();
+      return is_small ? sort_in_buckets<uint32_t>(low_bits) : sort_in_buckets<int64_t>(low_bits);
+    }
     counting_sort(
         elements_, key_reader(), std::identity(), [](int64_t, int64_t element) { return element; },
         order_, 0, ends_, workers_);
@@ -115,7 +120,7 @@ class Sorter {
   void take_as_sorted() const {
     std::ranges::fill(ends_, 0);
     parts_.for_each([this](int64_t /*part*/, int64_t begin, int64_t end) {
-      if (order_ != nullptr) std::iota(order_ + begin, order_ + end, begin);
+      if (order_ != nullptr) std::iota(order_ + begin, order_ + end, static_cast<Position>(begin));
       // A row that goes on into the next part is that part's to finish.
       const auto key = key_reader();
       const int64_t unfinished = end < elements_ ? key(end) : std::ssize(ends_);
@@ -130,27 +135,26 @@ class Sorter {
 
   // In one round, each write would miss the cache, and threads would share most lines. So the
   // first sorts by the high bits of the key, and leaves the low ones beside the element's number.
+  template <class Entry>
   void sort_in_buckets(int low_bits) const {
     const int64_t rows_each = int64_t{1} << low_bits;
-    checked_mul(elements_, rows_each);
     const auto low = [mask = rows_each - 1](int64_t value) { return value & mask; };
     const auto high = [low_bits](int64_t value) { return value >> low_bits; };
+    const Memory memory = allocate_bytes(elements_ * static_cast<int64_t>(sizeof(Entry)));
+    auto* const entries = reinterpret_cast<Entry*>(memory.get());
     std::vector<int64_t> starts(high(std::ssize(ends_) - 1) + 2);
     counting_sort(
         elements_, key_reader(), high,
-        [=](int64_t key, int64_t element) { return element << low_bits | low(key); }, order_, 0,
+        [=](int64_t key, int64_t element) { return element << low_bits | low(key); }, entries, 0,
         std::span(starts).subspan(1), workers_);
 
-    share_tasks(workers_, std::ssize(starts) - 1, [&](const TaskSource& next) {
-      std::vector<int64_t> entries;
-      while (const auto bucket = next()) {
-        entries.assign(order_ + starts[*bucket], order_ + starts[*bucket + 1]);
-        const auto ends = ends_.subspan(*bucket * rows_each);
-        counting_sort(
-            std::ssize(entries), [entry = entries.data()](int64_t at) { return entry[at]; }, low,
-            [=](int64_t entry, int64_t) { return high(entry); }, order_, starts[*bucket],
-            ends.first(std::min(rows_each, std::ssize(ends))), kAlone);
-      }
+    for_each_task(workers_, std::ssize(starts) - 1, [&](int64_t bucket) {
+      const auto ends = ends_.subspan(bucket * rows_each);
+      counting_sort(
+          starts[bucket + 1] - starts[bucket],
+          [own = entries + starts[bucket]](int64_t at) { return own[at]; }, low,
+          [=](int64_t entry, int64_t) { return high(entry); }, order_, starts[bucket],
+          ends.first(std::min(rows_each, std::ssize(ends))), kAlone);
     });
   }
 
@@ -158,17 +162,21 @@ class Sorter {
   int64_t stride_;
   int64_t elements_;
   std::span<int64_t> ends_;
-  int64_t* order_;
+  Position* order_;
   const Workers& workers_;
   Parts parts_;
 };
 
 }  // namespace
 
-void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, int64_t* order,
+template <class Position>
+void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, Position* order,
               const Workers& workers) {
-  dtype == DType::I32 ? Sorter<int32_t>(keys, bounds, order, workers).sort()
-                      : Sorter<int64_t>(keys, bounds, order, workers).sort();
+  dtype == DType::I32 ? Sorter<int32_t, Position>(keys, bounds, order, workers).sort()
+                      : Sorter<int64_t, Position>(keys, bounds, order, workers).sort();
 }
+
+template void group_by(const View&, DType, std::span<int64_t>, int32_t*, const Workers&);
+template void group_by(const View&, DType, std::span<int64_t>, int64_t*, const Workers&);
 
 }  // namespace serried

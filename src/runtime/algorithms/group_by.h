@@ -9,7 +9,8 @@ namespace serried {
 
 /// A stable counting sort of a vector of i32 or i64 keys, which lie in -rows .. rows. Fills the
 /// `bounds` of a partition, and its `order`, if given.
-void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, int64_t* order,
+template <class Position>  // int32_t or int64_t
+void group_by(const View& keys, DType dtype, std::span<int64_t> bounds, Position* order,
               const Workers& workers);
 
 }  // namespace serried
