@@ -76,7 +76,9 @@ std::optional<Value> Span::sample(Value x, int parts) const {
   if (std::ranges::any_of(symbols,
                           [&](SymbolId id) { return graph_.symbols[id].most.has_value(); }))
     return {};
-  return slice(x, 0, 0, floor_div(shape_[0] + (parts - 1), parts));
+  // The middle, which is near the mean even if the values are sorted or have a trend.
+  const Size length = floor_div(shape_[0] + (parts - 1), parts);
+  return slice(x, 0, floor_div(shape_[0] - length, 2), length);
 }
 
 Value Span::product_of_others(Value x) const {

@@ -33,7 +33,7 @@ class Span {
   /// For a scan, which takes one axis.
   Course course() const;
 
-  /// The leading one of so many `parts` of `x`, if that spares a pass over main memory.
+  /// One of so many `parts` of `x`, if that spares a pass over main memory.
   std::optional<Value> sample(Value x, int parts) const;
 
   Value product_of_others(Value x) const;

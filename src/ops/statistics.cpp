@@ -74,7 +74,10 @@ Moments moments_of(Value x, const Span& span) {
   const Value distance = x - span.spread(detached(centre));
   const Value excess = span.total(distance, Add);
   const Value squares = span.total(distance * distance, Add);
-  return {mean, where(squares < HUGE_VAL, maximum(squares - excess / count * excess, 0), squares)};
+  // Squares that overflow are infinite, but the distance from an infinite mean is NaN.
+  const Value unbounded = sample ? where(abs(mean) < HUGE_VAL, squares, std::nan("")) : squares;
+  return {mean,
+          where(squares < HUGE_VAL, maximum(squares - excess / count * excess, 0), unbounded)};
 }
 
 std::vector<Operator> statistics_operators() {

@@ -10,6 +10,12 @@ constexpr int64_t kBlockWork = 32768;
 constexpr int64_t kLeastWork = 2;    // of a row or an element, which keeps scratch small
 constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
 
+// Where only one stage reads wide elements, they need not stay, and blocks may grow. Each starts
+// by waiting for memory.
+constexpr int64_t kWide = 16;
+constexpr int64_t kMostGrowth = 4;
+constexpr int64_t kEnoughBlocks = 128;
+
 constexpr int64_t kLeastPieces = 16;    // of a row that threads share
 constexpr int64_t kShortestPiece = 64;  // which keeps partial results small
 
@@ -32,13 +38,17 @@ int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span<const View> views)
     : rows_(kernel.rows.evaluate(symbols)), row_work_(kLeastWork), element_work_(kLeastWork) {
   bool rows_are_innermost = false;
+  int wide_stages = 0;
   for (const Stage& stage : kernel.stages) {
     if (stage.find(LevelKind::Outer) == nullptr) {
       block_work_ = std::max(block_work_, dense_work(stage, symbols));
       continue;
     }
-    int64_t& work = stage.find(LevelKind::Ragged) != nullptr ? element_work_ : row_work_;
-    work = std::max(work, dense_work(stage, symbols));
+    const bool has_elements = stage.find(LevelKind::Ragged) != nullptr;
+    int64_t& work = has_elements ? element_work_ : row_work_;
+    const int64_t own = dense_work(stage, symbols);
+    work = std::max(work, own);
+    if (has_elements && own >= kWide) ++wide_stages;
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
   }
   const int64_t least = kernel.least_block.evaluate(symbols);
@@ -49,6 +59,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     margin_ = partition->covers ? 0 : 1;
     shares_long_rows_ = kernel.long_rows.has_value();
     count_ = std::max<int64_t>(divide_up(work_before(rows_), kBlockWork), 1);
+    if (wide_stages == 1) count_ /= std::clamp<int64_t>(count_ / kEnoughBlocks, 1, kMostGrowth);
     if (least > 0) count_ = std::clamp<int64_t>(start_of(rows_) / least, 1, count_);
     return;
   }

@@ -124,10 +124,12 @@ b1: f32[s0, 64] exported
 b2: f32[s0] row scratch
 kernel over s0 rows
   stage
+    cold b0
     for row in block.begin .. block.end:
      reduce i0 in 0 .. 64:
       b2[row] = reduce_add(b0:f32[row, i0])
   stage
+    cold b1
     for row in block.begin .. block.end:
      for i0 in 0 .. 64:
       stream b1[row, i0] = div(b0:f32[row, i0], b2:f32[row])

@@ -37,12 +37,15 @@ void expect_stable_sort(std::vector<int64_t> keys, int64_t rows) {
     group_by(view_of(keys), DType::I64, bounds, order.data(), threads(count));
     EXPECT_EQ(bounds, wanted_bounds);
     EXPECT_EQ(order, wanted_order);
+    std::vector<int32_t> narrow(keys.size(), -1);
+    group_by(view_of(keys), DType::I64, bounds, narrow.data(), threads(count));
+    EXPECT_TRUE(std::ranges::equal(narrow, wanted_order));
   }
 }
 
 TEST(GroupBy, IsAStableSort) {
   std::mt19937 random(0);
-  for (const int64_t rows : {1, 5, 3000, 500'000}) {
+  for (const int64_t rows : {1, 5, 513, 3000, 500'000, 1'100'000}) {
     std::vector<int64_t> keys(200'000);
     for (int64_t& key : keys) key = std::uniform_int_distribution(-rows, rows - 1)(random);
     expect_stable_sort(keys, rows);

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, compiled, floats
+from harness import agrees, agrees_on_each, compiled, floats
 from torch import tensor
 
 from serried.torch import explain
@@ -41,6 +41,48 @@ def test_variance_is_stable_on_a_large_mean():
     wide = x.double()
     wanted = wide.var(), wide.var(1), wide[:, :50].var(1)
     torch.testing.assert_close(got, wanted, rtol=1e-5, atol=0, check_dtype=False)
+
+
+def tall_tables():
+    rows = 300_001
+    middle = (torch.arange(rows)[:, None] - rows // 2).abs() <= rows // 16
+    middle_apart = torch.randn(rows, 2) + 1e4 * middle
+    infinite = torch.randn(rows, 2).index_put((tensor([-1]), tensor([0])), tensor(INF))
+    sorted_values = torch.randn(rows, 2).sort(0).values + 1e5
+    return [middle_apart, infinite, sorted_values, torch.randn(3, 2), torch.ones(0, 2)]
+
+
+@pytest.mark.filterwarnings("ignore:var")
+def test_variance_of_a_tall_table_whose_middle_misleads():
+    run = compiled(lambda x: (x.var(), x.var(0)), dynamic=True)
+    for x in tall_tables():
+        wanted = x.double().var(), x.double().var(0)
+        torch.testing.assert_close(
+            run(x), wanted, rtol=1e-5, atol=0, check_dtype=False, equal_nan=True
+        )
+
+
+@pytest.mark.parametrize("width", [0, 1, 5, 70, 1030])
+def test_values_that_are_stored_while_they_are_reduced(width):
+    def shares(x):
+        grown = x.exp()
+        return grown, grown.sum(), grown / grown.sum(1, keepdim=True), x * 2
+
+    agrees(shares, floats(67, width), floor=10)
+
+
+@pytest.mark.parametrize(("size", "step"), [(32, 4), (7, 3), (5, 1)])
+def test_windows_and_padding_near_edges_and_far_from_them(size, step):
+    def smoothed(x):
+        return F.pad(x, (size, 2)).unfold(1, size, step).square().sum(-1)
+
+    agrees_on_each(smoothed, [(floats(3, 200),), (floats(2, 9),)])
+
+
+def test_large_floats_become_int64_beside_small_ones():
+    x = torch.linspace(-300, 300, 101)
+    x[[3, 40, 41, 90]] = tensor([2.0**31, -(2.0**31), -3e15, 2.0**31 - 128])
+    agrees(lambda x: x.long(), x)
 
 
 def test_partial_results_stay_wide():

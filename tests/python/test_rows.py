@@ -7,6 +7,8 @@ from programs import PROGRAMS
 from samples import REDUCTIONS
 from torch import tensor
 
+from serried.torch import explain
+
 aten = torch.ops.aten
 INF, NAN = float("inf"), float("nan")
 
@@ -222,3 +224,26 @@ def test_a_changed_index_is_grouped_anew():
     assert_values(add(index, x)[:, 0], [1, 1, 0])
     index.numpy()[0] = 2  # which no version counter sees
     assert_values(add(index, x)[:, 0], [0, 1, 1])
+
+
+@pytest.mark.parametrize("how", ["sum", "amax"])
+def test_a_scatter_of_single_values_is_shared_among_blocks(how):
+    def binned(base, index, x):
+        return base.scatter_reduce(0, index, x, how)
+
+    def data(bins, count):
+        return floats(bins), torch.randint(bins, (count,)), floats(count)
+
+    calls = [data(5000, 70_000), data(70_000, 5000), data(2, 40_000), data(7, 0)]
+    agrees_on_each(binned, calls, dynamic=True, floor=100)
+    forward, _ = explain(binned, *calls[0]).programs
+    assert any(kernel.split_by for kernel in forward.kernels)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_a_short_row_leaves_its_neighbours_and_the_margins_alone(width):
+    def summed(x, offsets):
+        return torch.segment_reduce(x, "sum", offsets=offsets)
+
+    offsets = offsets_of(skewed_lengths(9000, 3)) + 5
+    agrees(summed, floats(int(offsets[-1]) + 3, width), offsets)

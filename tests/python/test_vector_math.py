@@ -29,7 +29,7 @@ def test_error_is_within_three_units_in_the_last_place(name):
 def test_a_result_does_not_depend_on_its_lane():
     run = compiled(lambda x: torch.stack([getattr(x, name)() for name in NAMES]), dynamic=True)
     x = torch.rand(999) * 5
-    x[::50] = 1e9  # these take another path through sin and cos
+    x[::50] = 1e9  # these take another path through exp, sin and cos
     whole = run(x)
     assert run(x[3:20]).equal(whole[:, 3:20])
     assert run(x[1::7]).equal(whole[:, 1::7])
