@@ -273,8 +273,11 @@ class LoopNest {
     });
   }
 
-  // Rows and blocks are cut short elsewhere, but a dense level may be of any length.
+  // Rows are cut short elsewhere, but a block of narrow ones is long, and a dense level may be.
   bool may_drift() const {
+    if (parallel_.empty() && sequential_.size() == 1 &&
+        sequential_[0]->level.kind == LevelKind::Outer)
+      return true;
     int64_t trips = 1;
     for (const Loop* loop : sequential_) {
       if (loop->level.begin->as_integer() != 0) continue;
