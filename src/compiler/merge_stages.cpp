@@ -39,8 +39,8 @@ bool loops_fit(const Stage& first, const Stage& second) {
          (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
 }
 
-/// Moves a stage that reduces nothing into the loops of one that does, if they touch the same data.
-bool ride_along(Stage& rider, const Stage& reducing) {
+/// Whether a stage that reduces nothing should run in the loops of one that does.
+bool can_ride_along(const Stage& rider, const Stage& reducing) {
   // Rows are short, and a stage of its own runs across them. An outer reduction runs in strips.
   if (reducing.find(LevelKind::Ragged) != nullptr || !reducing.has(Role::Reduced) ||
       !std::ranges::is_sorted(reducing.levels, {}, &Level::role) || !rider.checks.empty())
@@ -49,16 +49,18 @@ bool ride_along(Stage& rider, const Stage& reducing) {
   for (Level& level : levels) level.role = Role::Parallel;
   const std::set<BufferId> buffers = reducing.buffers();
   const auto is_shared = [&](BufferId buffer) { return buffers.contains(buffer); };
-  if (rider.levels != levels || std::ranges::none_of(rider.buffers(), is_shared)) return false;
-  rider.levels = reducing.levels;
-  for (Store& store : rider.stores) store.for_each_term = true;
-  return true;
+  return rider.levels == levels && std::ranges::any_of(rider.buffers(), is_shared);
 }
 
 std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
-  const auto either_rides = [&] { return ride_along(first, second) || ride_along(second, first); };
-  if (!loops_fit(first, second) && !(capabilities.stores_while_reducing && either_rides()))
-    return std::nullopt;
+  if (!loops_fit(first, second)) {
+    const auto [rider, reducing] =
+        first.has(Role::Reduced) ? std::tie(second, first) : std::tie(first, second);
+    if (!capabilities.stores_while_reducing || !can_ride_along(rider, reducing))
+      return std::nullopt;
+    rider.levels = reducing.levels;
+    for (Store& store : rider.stores) store.for_each_term = true;
+  }
   ExprRewriter forwarded(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
     if (old->kind != ExprKind::Load) return nullptr;
     for (const Store& store : first.stores) {

@@ -61,7 +61,7 @@ Program to_loops(const Graph& graph, Capabilities capabilities) {
   if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   if (capabilities.runs_blocks) run("spread_row_values", spread_row_values);
-  if (capabilities.runs_blocks) run("narrow_orders", narrow_orders);
+  if (capabilities.has_every_algorithm) run("narrow_orders", narrow_orders);
   if (capabilities.takes_hints) run("mark_streams", mark_streams);
   return program;
 }

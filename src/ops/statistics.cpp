@@ -15,7 +15,8 @@ namespace {
 using enum ScalarOp;
 
 // Distances from the mean of one part in n have squares that add up to at most n times those from
-// the true mean, whatever the data. So such a centre costs three bits at worst.
+// the true mean, whatever the data. So such a centre costs three bits of precision and of range, at
+// worst.
 constexpr int kSampledParts = 8;
 
 Value wide_float(Value x) {

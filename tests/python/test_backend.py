@@ -229,6 +229,14 @@ def test_a_graph_without_gradients_keeps_what_the_wrappers_of_pytorch_do():
         assert not torch.is_grad_enabled()
 
 
+def test_a_dual_tensor_keeps_its_tangent_after_a_plain_call():
+    dual, run = torch.autograd.forward_ad, torch.compile(lambda x: x * 3, backend="serried")
+    x = torch.ones(2)
+    run(x)
+    with dual.dual_level():
+        assert dual.unpack_dual(run(dual.make_dual(x, x * 2))).tangent.tolist() == [6, 6]
+
+
 def test_a_retained_graph_runs_again():
     x = floats(5, 5)
     y = compiled(lambda x: (x @ x).tanh().sum())(x)

@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.source import GlobalStateSource
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._guards import TracingContext
+from torch._guards import Guard, TracingContext
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.fx.experimental._backward_state import BackwardState
@@ -83,6 +85,8 @@ class Compiler:
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        # Or a dual tensor would reach a program for plain ones, and lose its tangent.
+        install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
         direct: list[Callable[..., Any]] = []
 
         def compile_inference(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:

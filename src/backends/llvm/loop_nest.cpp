@@ -379,22 +379,22 @@ class LoopNest {
     // All values first: LLVM cannot move a load above a store that might overlap it.
     for (const Store& store : for_each_result_) values_.value(store.value);
     if (sequential_.empty()) values_.fetch_upcoming();
-    const auto store_all = [&] {
+    const auto store_all = [&](bool may_stream) {
       const auto scope = values_.scope();
-      for (const Store& store : for_each_result_) values_.store(store);
+      for (Store store : for_each_result_) {
+        if (!may_stream) store.streams_from.reset();
+        values_.store(store);
+      }
     };
-    if (!may_overrun_row()) return store_all();
+    if (!may_overrun_row()) return store_all(true);
     Tile::Axis& axis = tile_.axis(kPosition);
     llvm::Value* stays_in_block =
         b_.CreateICmpSLE(b_.CreateAdd(axis.start, b_.getInt64(axis.lanes)),
                          values_.value(end_position_of_block(routine_)));
-    when(b_.CreateNot(stays_in_block), store_all);
+    // A line that is written again must not have been streamed.
+    when(b_.CreateNot(stays_in_block), [&] { store_all(false); });
     llvm::Value* remaining = std::exchange(axis.remaining, nullptr);
-    when(stays_in_block, [&] {
-      const auto scope = values_.scope();
-      for (const Store& store : stage_.stores)
-        values_.store({store.buffer, store.index, store.value});
-    });
+    when(stays_in_block, [&] { store_all(false); });
     axis.remaining = remaining;
   }
 

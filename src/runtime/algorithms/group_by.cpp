@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "loops/program.h"
+#include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
 
 namespace serried {
@@ -16,27 +17,6 @@ constexpr int64_t kKeysPerPart = 16384;
 constexpr int64_t kKeysPerBucket = 4096;  // which stay in the first-level cache
 constexpr int64_t kMostBuckets = 512;
 constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads
-
-/// The numbers 0 .. count, cut into one stretch for each thread.
-struct Parts {
-  Parts(int64_t count, int64_t least_each, const Workers& workers)
-      : count(count),
-        parts(std::clamp<int64_t>(count / least_each, 1, workers.count)),
-        workers(workers) {}
-
-  template <class Work>
-  void for_each(Work work) const {
-    if (parts == 1) return work(0, 0, count);
-    for_each_task(workers, parts, [&](int64_t part) {
-      const int64_t each = count / parts;
-      work(part, part * each, part + 1 == parts ? count : (part + 1) * each);
-    });
-  }
-
-  int64_t count;
-  int64_t parts;
-  const Workers& workers;
-};
 
 /// Orders the items 0 .. count stably by their digits. Writes what is `kept` of each to `sorted`,
 /// if that is given, from `start` on, and to `ends` where the items of each digit end.

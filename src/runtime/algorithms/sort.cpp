@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/polynomial.h"
 #include "loops/program.h"
+#include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
 
 namespace serried {
@@ -124,12 +125,11 @@ class StretchSorter {
 std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int64_t range,
                                    const Workers& workers) {
   const int64_t count = std::ssize(keys);
-  const int64_t parts = std::clamp<int64_t>(count / std::max(range, kRun), 1, workers.count);
-  const int64_t each = (count + parts - 1) / parts;
-  const Memory memory = allocate_bytes(parts * range * static_cast<int64_t>(sizeof(int64_t)));
+  const Parts parts(count, std::max(range, kRun), workers);
+  const Memory memory = allocate_bytes(parts.parts * range * static_cast<int64_t>(sizeof(int64_t)));
   auto* const tables = reinterpret_cast<int64_t*>(memory.get());
-  for_each_run(workers, count, each, [=](int64_t begin, int64_t end) {
-    int64_t* const own = tables + begin / each * range;
+  parts.for_each([=](int64_t part, int64_t begin, int64_t end) {
+    int64_t* const own = tables + part * range;
     std::fill_n(own, range, count);
     for (int64_t at = end - 1; at >= begin; --at) own[keys[at] - least] = at;
   });
@@ -137,7 +137,7 @@ std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int
   int64_t found = 0;
   for (int64_t key = 0; key < range; ++key) {
     int64_t first = count;
-    for (int64_t part = 0; part < parts; ++part)
+    for (int64_t part = 0; part < parts.parts; ++part)
       first = std::min(first, tables[part * range + key]);
     firsts[found] = first;
     tables[key] = found;
