@@ -33,10 +33,9 @@ Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(st
                 return source.captured && source.captured->device() == Device::Meta;
               });
   const std::set<SymbolId> given = trace_->given_set();
-  std::ranges::copy_if(traced.requirements, std::back_inserter(guards_),
-                       [&](const Requirement& requirement) {
-                         return std::ranges::includes(given, requirement.symbols());
-                       });
+  std::ranges::copy_if(
+      traced.requirements.in_order(), std::back_inserter(guards_),
+      [&](const Requirement& requirement) { return contains_all(given, requirement.symbols()); });
 
   graph_ = simplify(traced, given);
   input(*graph_, {.shape = map_each(given_, Size::symbol), .kind = Kind::Foreign});

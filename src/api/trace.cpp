@@ -127,6 +127,7 @@ void Trace::require_reachable(Device other) const {
 }
 
 Tensor Trace::tensor_of(Array array) {
+  graph.require_few_axes(array.rank());
   const DType dtype = array.dtype();
   return make_tensor({.dtype = dtype,
                       .device = device,
@@ -151,7 +152,8 @@ Dim Trace::dim_of(const Size& size) {
 bool Trace::is_given(const Size& size) const {
   std::set<SymbolId> used;
   size.collect_symbols(used);
-  return std::ranges::includes(given_set(), used);
+  return std::ranges::all_of(
+      used, [&](SymbolId symbol) { return std::ranges::binary_search(given, symbol); });
 }
 
 std::vector<std::string> Trace::names() const {

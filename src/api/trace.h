@@ -83,7 +83,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
   const Device device;
   const Backend* backend = nullptr;  // of the outermost compiled function that names one
 
-  std::vector<SymbolId> given;  // in the order of a call's sizes
+  std::vector<SymbolId> given;  // in the order of a call's sizes, which is ascending
   std::vector<Source> sources;
   std::vector<std::pair<Source, Source>> shared;  // offsets that each call must give as one
 

@@ -13,22 +13,69 @@ using Reason = std::optional<std::string_view>;
 
 // Kernels that only read the same tensor are tried with this many of their neighbours.
 constexpr int kSiblingsTried = 8;
+// These keep the time to compile linear in the size of a program, and a block's scratch small.
+constexpr int kMostStages = 128;
+constexpr int kFarthest = 1024;  // steps
 
 template <class Item>
 bool overlap(const std::set<Item>& a, const std::set<Item>& b) {
+  if (a.size() > b.size()) return overlap(b, a);
   return std::ranges::any_of(a, [&](const Item& item) { return b.contains(item); });
 }
 
 /// The kernels of a group, seen as one.
 struct Group {
-  Size rows;
-  std::optional<Partition> partition{};
-  std::vector<const Stage*> stages{};
-  Footprint footprint{};
-  bool has_large_blocks = false;
+  Group(const Kernel& kernel, Footprint touched)
+      : rows(kernel.rows),
+        partition(kernel.partition),
+        footprint(std::move(touched)),
+        accesses(accesses_of(kernel)),
+        stages(count_of(kernel.stages)),
+        has_axis(kernel.stages.back().find(LevelKind::Outer) != nullptr),
+        has_long_reduction(std::ranges::any_of(kernel.stages, &Stage::has_long_reduction)),
+        has_large_blocks(kernel.least_block != 0),
+        reads_other_blocks(std::ranges::any_of(footprint.writes, [&](BufferId buffer) {
+          return footprint.reads.contains(buffer) && !accesses.at(buffer).alignment();
+        })) {}
 
-  bool has_axis() const { return stages.back()->find(LevelKind::Outer) != nullptr; }
+  void absorb(Group other) {
+    if (!partition) partition = other.partition;
+    footprint.reads.merge(other.footprint.reads);
+    footprint.writes.merge(other.footprint.writes);
+    footprint.after.merge(other.footprint.after);
+    footprint.checks.merge(other.footprint.checks);
+    for (const auto& [buffer, more] : other.accesses) add_accesses(accesses, buffer, more);
+    stages += other.stages;
+  }
+
+  Size rows;
+  std::optional<Partition> partition;
+  Footprint footprint;
+  AccessesByBuffer accesses;
+  int stages;
+  bool has_axis;
+  bool has_long_reduction;
+  bool has_large_blocks;
+  bool reads_other_blocks;  // as updates in turn do
 };
+
+/// Whether each block keeps to its own part of all that these hand to one another.
+bool are_aligned(const Group& a, const Group& b) {
+  if (a.accesses.size() > b.accesses.size()) return are_aligned(b, a);
+  const auto either = [&](std::set<BufferId> Footprint::* kind, BufferId buffer) {
+    return (a.footprint.*kind).contains(buffer) || (b.footprint.*kind).contains(buffer);
+  };
+  for (const auto& [buffer, own] : a.accesses) {
+    const auto theirs = b.accesses.find(buffer);
+    if (theirs == b.accesses.end() || !either(&Footprint::writes, buffer) ||
+        !either(&Footprint::reads, buffer))
+      continue;
+    Accesses both = own;
+    both.add(theirs->second);
+    if (!both.alignment()) return false;
+  }
+  return !a.reads_other_blocks && !b.reads_other_blocks;
+}
 
 Reason why_illegal(const Group& a, const Group& b) {
   for (const auto& [first, second] : {std::pair(&a, &b), std::pair(&b, &a)}) {
@@ -42,23 +89,11 @@ Reason why_illegal(const Group& a, const Group& b) {
   if (a.partition && b.partition && a.partition != b.partition) {
     return "they walk the rows of different partitions";
   }
-  if (a.rows != b.rows || a.has_axis() != b.has_axis()) return "they run along different axes";
-  const auto is_long = [](const Group& group) {
-    return std::ranges::any_of(group.stages, &Stage::has_long_reduction);
-  };
-  if (is_long(a) != is_long(b)) return "the back end gets a long reduction by itself";
+  if (a.rows != b.rows || a.has_axis != b.has_axis) return "they run along different axes";
+  if (a.has_long_reduction != b.has_long_reduction)
+    return "the back end gets a long reduction by itself";
   if (a.has_large_blocks || b.has_large_blocks) return "a scatter into many bins has few blocks";
-  if (!a.has_axis()) return std::nullopt;
-
-  const auto stages = concatenated(a.stages, b.stages);
-  for (const Group* writer : {&a, &b}) {
-    for (const BufferId buffer : writer->footprint.writes) {
-      const bool is_read = a.footprint.reads.contains(buffer) || b.footprint.reads.contains(buffer);
-      if (is_read && !common_alignment(stages, buffer, a.partition ? a.partition : b.partition)) {
-        return "the reader needs more than its own row";
-      }
-    }
-  }
+  if (a.has_axis && !are_aligned(a, b)) return "the reader needs more than its own row";
   return std::nullopt;
 }
 
@@ -67,6 +102,7 @@ class Fuser {
   explicit Fuser(Program& program) : program_(program), steps_(program) {
     for (int step = 0; step < count_of(program.steps); ++step) {
       if (!std::holds_alternative<Kernel>(program.steps[step])) continue;
+      groups_.try_emplace(step, kernel(step), steps_.footprint(step));
       for (const BufferId buffer : steps_.footprint(step).reads) {
         for (const int writer : writers_[buffer]) handovers_.push_back({writer, step, buffer});
         users_[buffer].push_back(step);
@@ -106,23 +142,10 @@ class Fuser {
 
   const Kernel& kernel(int step) const { return std::get<Kernel>(program_.steps[step]); }
 
-  Group gathered(int group) const {
-    Group all{kernel(group).rows};
-    for (const int member : steps_.members(group)) {
-      if (kernel(member).partition) all.partition = kernel(member).partition;
-      all.has_large_blocks |= kernel(member).least_block != 0;
-      for (const Stage& stage : kernel(member).stages) all.stages.push_back(&stage);
-      Footprint footprint = steps_.footprint(member);
-      all.footprint.reads.merge(footprint.reads);
-      all.footprint.writes.merge(footprint.writes);
-      all.footprint.after.merge(footprint.after);
-      all.footprint.checks.merge(footprint.checks);
-    }
-    return all;
-  }
-
   Reason why_apart(int a, int b) const {
-    if (const Reason reason = why_illegal(gathered(a), gathered(b))) return reason;
+    if (const Reason reason = why_illegal(groups_.at(a), groups_.at(b))) return reason;
+    if (groups_.at(a).stages + groups_.at(b).stages > kMostStages) return "a kernel is full";
+    if (steps_.distance(a, b) > kFarthest) return "they lie too far apart in the program";
     if (steps_.are_held_apart(a, b)) return "another step must run between them";
     return std::nullopt;
   }
@@ -132,6 +155,7 @@ class Fuser {
     const int b = steps_.group_of(second_step);
     if (a == b || why_apart(a, b)) return false;
     steps_.unite(a, b);
+    groups_.at(std::min(a, b)).absorb(std::move(groups_.extract(std::max(a, b)).mapped()));
     return true;
   }
 
@@ -149,7 +173,7 @@ class Fuser {
   Step step_of(int group) const {
     if (!std::holds_alternative<Kernel>(program_.steps[group])) return program_.steps[group];
     Kernel fused{.rows = kernel(group).rows,
-                 .partition = gathered(group).partition,
+                 .partition = groups_.at(group).partition,
                  .least_block = kernel(group).least_block};
     for (const int member : steps_.members(group)) {
       fused.stages = concatenated(std::move(fused.stages), kernel(member).stages);
@@ -160,6 +184,7 @@ class Fuser {
 
   Program& program_;
   StepGraph steps_;
+  std::map<int, Group> groups_;
   std::map<BufferId, std::vector<int>> writers_;
   std::map<BufferId, std::vector<int>> users_;
   std::vector<Handover> handovers_;

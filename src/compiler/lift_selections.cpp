@@ -1,7 +1,6 @@
 #include "compiler/lift_selections.h"
 
 #include <map>
-#include <ranges>
 
 #include "graph/copier.h"
 #include "ops/arithmetic.h"
@@ -19,6 +18,8 @@ namespace serried {
 namespace {
 
 constexpr int kDeepest = 500;  // bounds the recursion
+constexpr int kMostRounds =
+    16;  // and so selections from selections, after which they are compacted
 // In values for each element. A selection that feeds much more work than it reads is compacted.
 constexpr double kMostGrowth = 8;
 constexpr double kWideRow = 16;  // values; from here on, a row that is not selected is not read
@@ -240,37 +241,71 @@ class Lifter {
   std::map<std::pair<int, int>, std::optional<Value>> lifted_;
 };
 
-std::optional<Value> use_of(const Graph& graph, const Size& count) {
+/// By the symbol of its count, the first value that compacts or ranks each selection.
+using Selections = std::map<SymbolId, Value>;
+
+Selections selections_in(const Graph& graph) {
+  Selections selections;
   for (const Value value : graph.live_values()) {
-    if (belongs_to(value, count)) return value;
+    if (!value.is(kCompact) && !value.is(kRank)) continue;
+    const auto count = value->get<Size>("count").as_symbol();
+    if (count && graph.symbols[*count].most) selections.try_emplace(*count, value);
   }
-  return std::nullopt;
+  return selections;
 }
 
-/// Null if lifting does not pay.
-std::unique_ptr<Graph> with_lifted(const Graph& graph, Value use) {
-  const auto& count = use->get<Size>("count");
-  std::optional<Lifter> lifter;
+/// Those that meet no later one in any operator, and so can be lifted together. The last go first,
+/// as they may select from what earlier ones did.
+Selections independent_ones(const Graph& graph, const Selections& selections) {
+  Selections independent = selections;
+  for (const Value value : graph.live_values()) {
+    std::set<SymbolId> met = symbols_of(value);
+    for (const Value operand : value->operands) met.merge(symbols_of(operand));
+    std::erase_if(met, [&](SymbolId symbol) { return !selections.contains(symbol); });
+    for (const SymbolId symbol : met) {
+      if (symbol != *met.rbegin()) independent.erase(symbol);
+    }
+  }
+  return independent;
+}
+
+/// Null if no lifting pays.
+std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections) {
+  std::map<SymbolId, Lifter> lifters;
   auto result = rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
-    if (old->id < use->id || !Lifter::may_end_a_use(old)) return std::nullopt;
-    if (!lifter) lifter.emplace(copy(use.operand(0)), count);
-    return lifter->replacement(
-        copy.target().add(*old->primitive, copy(old->operands), old->attributes));
+    if (!Lifter::may_end_a_use(old)) return std::nullopt;
+    for (const SymbolId count : symbols_of(old.operand(0))) {
+      const auto use = selections.find(count);
+      if (use == selections.end() || old->id < use->second->id) continue;
+      Lifter& lifter = lifters.try_emplace(count, copy(use->second.operand(0)), Size::symbol(count))
+                           .first->second;
+      return lifter.replacement(
+          copy.target().add(*old->primitive, copy(old->operands), old->attributes));
+    }
+    return std::nullopt;
   });
   // All or nothing: once the elements are compacted, that is the cheaper form to work on.
-  return lifter && lifter->pays() && !use_of(*result, count) ? std::move(result) : nullptr;
+  const Selections left = selections_in(*result);
+  const auto failures = std::erase_if(selections, [&](const auto& selection) {
+    const auto lifter = lifters.find(selection.first);
+    return lifter == lifters.end() || !lifter->second.pays() || left.contains(selection.first);
+  });
+  if (selections.empty()) return nullptr;
+  return failures == 0 ? std::move(result) : with_lifted(graph, selections);
 }
 
 }  // namespace
 
 std::unique_ptr<Graph> lift_selections(const Graph& graph) {
   std::unique_ptr<Graph> result = rewritten(graph, nullptr);
-  // The last first, as it may select from what an earlier one did.
-  for (SymbolId symbol = count_of(graph.symbols) - 1; symbol >= 0; --symbol) {
-    const Size count = Size::symbol(symbol);
-    const auto use = graph.symbols[symbol].most ? use_of(*result, count) : std::nullopt;
-    if (!use) continue;
-    if (auto lifted = with_lifted(*result, *use)) result = std::move(lifted);
+  std::set<SymbolId> tried;
+  for (int round = 0; round < kMostRounds; ++round) {
+    Selections untried = selections_in(*result);
+    for (const SymbolId count : tried) untried.erase(count);
+    if (untried.empty()) break;
+    const Selections chosen = independent_ones(*result, untried);
+    for (const auto& [count, use] : chosen) tried.insert(count);
+    if (auto lifted = with_lifted(*result, chosen)) result = std::move(lifted);
   }
   return result;
 }

@@ -62,7 +62,7 @@ void collect_summands(const Shape& shape, std::set<SymbolId>& symbols) {
 Program lower(const Graph& graph, Capabilities capabilities) {
   Program program;
   program.hints = graph.hints;
-  program.requirements = graph.requirements;
+  program.requirements = graph.requirements.in_order();
   program.output_sizes = graph.output_sizes;
 
   Lowering lowering(graph, choose_stored(graph, capabilities), capabilities, program);

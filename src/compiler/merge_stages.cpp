@@ -9,10 +9,9 @@ constexpr size_t kLargestStage = 400;  // expressions; compile time grows faster
 constexpr int kLightEpilogue = 8;
 constexpr int64_t kNarrow = 4;
 
-bool reads_from(const Stage& reader, const Stage& writer) {
-  const std::set<BufferId> reads = reader.reads();
+bool writes_any(const Stage& writer, const std::set<BufferId>& buffers) {
   return std::ranges::any_of(writer.stores,
-                             [&](const Store& store) { return reads.contains(store.buffer); });
+                             [&](const Store& store) { return buffers.contains(store.buffer); });
 }
 
 std::vector<Level> kept_levels(const Stage& stage) {
@@ -35,7 +34,7 @@ bool has_narrow_results(const Stage& stage) {
 bool loops_fit(const Stage& first, const Stage& second) {
   if (first.has(Role::Ordered) || second.has(Role::Ordered)) return false;
   if (first.levels == second.levels) return true;
-  return kept_levels(first) == second.levels && reads_from(second, first) &&
+  return kept_levels(first) == second.levels && writes_any(first, second.reads()) &&
          (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
 }
 
@@ -70,7 +69,7 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
     return nullptr;
   });
   second.rewrite(std::ref(forwarded));
-  if (reads_from(second, first)) return std::nullopt;
+  if (writes_any(first, second.reads())) return std::nullopt;
 
   Stage both = first;
   both.stores = concatenated(first.stores, second.stores);
@@ -89,25 +88,27 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
   return nested || needs_total_early || is_too_large ? std::nullopt : std::optional(both);
 }
 
-// Merges the last stage with an earlier one, if either can move past those between them.
-void merge_last(ExprPool& exprs, std::vector<Stage>& stages, Capabilities capabilities) {
+/// A stage, and what it reads.
+using Reader = std::pair<Stage, std::set<BufferId>>;
+
+// Merges a stage with an earlier one, if either can move past those between them.
+void append(ExprPool& exprs, std::vector<Reader>& stages, const Stage& last,
+            Capabilities capabilities) {
+  const std::set<BufferId> reads = last.reads();
+  std::set<BufferId> read_between;
   bool can_move_up = true;
-  for (auto earlier = stages.end() - 1; earlier != stages.begin();) {
-    --earlier;
-    const auto both = merged(exprs, *earlier, stages.back(), capabilities);
-    if (both && can_move_up) {
-      *earlier = *both;
-      stages.pop_back();
+  for (auto earlier = stages.end(); earlier != stages.begin();) {
+    const auto& [stage, its_reads] = *--earlier;
+    const bool can_meet = can_move_up || !writes_any(stage, read_between);
+    if (const auto both = can_meet ? merged(exprs, stage, last, capabilities) : std::nullopt) {
+      const auto place = stages.erase(earlier);
+      stages.emplace(can_move_up ? place : stages.end(), *both, both->reads());
       return;
     }
-    if (both && std::none_of(earlier + 1, stages.end() - 1,
-                             [&](const Stage& between) { return reads_from(between, *earlier); })) {
-      stages.back() = *both;
-      stages.erase(earlier);
-      return;
-    }
-    can_move_up = can_move_up && !reads_from(stages.back(), *earlier);
+    can_move_up = can_move_up && !writes_any(stage, reads);
+    read_between.insert(its_reads.begin(), its_reads.end());
   }
+  stages.emplace_back(last, reads);
 }
 
 }  // namespace
@@ -116,10 +117,9 @@ void merge_stages(Program& program, Capabilities capabilities) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
     if (kernel == nullptr) continue;
-    for (Stage& stage : std::exchange(kernel->stages, {})) {
-      kernel->stages.push_back(std::move(stage));
-      merge_last(program.exprs, kernel->stages, capabilities);
-    }
+    std::vector<Reader> stages;
+    for (const Stage& stage : kernel->stages) append(program.exprs, stages, stage, capabilities);
+    kernel->stages = map_each(stages, &Reader::first);
   }
 }
 

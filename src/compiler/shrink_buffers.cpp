@@ -9,18 +9,18 @@ namespace serried {
 namespace {
 
 // Scratch lists a block's elements by position, wherever they lie in the tensor.
-void index_by_position(Program& program, Kernel& kernel, BufferId buffer) {
+void index_by_position(Program& program, Kernel& kernel, const std::set<BufferId>& buffers) {
   ExprPool& exprs = program.exprs;
   const Expr position = exprs.variable(kPosition);
   ExprRewriter rewrite(exprs, [&](Expr old, std::vector<Expr> operands) -> Expr {
-    if (old->kind != ExprKind::Load || old->id != buffer) return nullptr;
+    if (old->kind != ExprKind::Load || !buffers.contains(old->id)) return nullptr;
     operands[0] = position;
     return exprs.rebuild(old, std::move(operands));
   });
   for (Stage& stage : kernel.stages) {
     stage.rewrite(std::ref(rewrite));
     for (Store& store : stage.stores) {
-      if (store.buffer == buffer) store.index[0] = position;
+      if (buffers.contains(store.buffer)) store.index[0] = position;
     }
   }
 }
@@ -28,22 +28,27 @@ void index_by_position(Program& program, Kernel& kernel, BufferId buffer) {
 }  // namespace
 
 void shrink_buffers(Program& program) {
-  std::map<BufferId, std::set<Step*>> users;
-  for (Step& step : program.steps) {
-    const Footprint footprint = footprint_of(program, step);
-    for (const BufferId buffer : footprint.reads) users[buffer].insert(&step);
-    for (const BufferId buffer : footprint.writes) users[buffer].insert(&step);
+  std::map<BufferId, int> users;
+  for (const Step& step : program.steps) {
+    Footprint footprint = footprint_of(program, step);
+    footprint.reads.merge(footprint.writes);
+    for (const BufferId buffer : footprint.reads) ++users[buffer];
   }
-  for (const auto& [id, steps] : users) {
-    Buffer& buffer = program.buffers[id];
-    auto* kernel = std::get_if<Kernel>(*steps.begin());
-    if (buffer.home != Home::Temporary || steps.size() != 1 || kernel == nullptr) continue;
-    const auto stages = map_each(kernel->stages, [](const Stage& stage) { return &stage; });
-    const auto alignment = common_alignment(stages, id, kernel->partition);
-    if (!alignment || alignment->axis != 0 || alignment->by == Alignment::By::Number) continue;
-    const bool by_element = alignment->by == Alignment::By::Element;
-    buffer.home = by_element ? Home::ElementScratch : Home::RowScratch;
-    if (by_element) index_by_position(program, *kernel, id);
+  for (Step& step : program.steps) {
+    auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) continue;
+    std::set<BufferId> by_element;
+    for (const auto& [id, accesses] : accesses_of(*kernel)) {
+      Buffer& buffer = program.buffers[id];
+      const auto alignment = accesses.alignment();
+      if (buffer.home != Home::Temporary || users[id] != 1 || !alignment || alignment->axis != 0)
+        continue;
+      if (alignment->by == Alignment::By::Row) buffer.home = Home::RowScratch;
+      if (alignment->by != Alignment::By::Element) continue;
+      buffer.home = Home::ElementScratch;
+      by_element.insert(id);
+    }
+    if (!by_element.empty()) index_by_position(program, *kernel, by_element);
   }
 }
 

@@ -69,8 +69,8 @@ class Simplifier {
   Simplifier(const Graph& graph, const std::set<SymbolId>& given) : graph_(graph) {
     Graph& target = copy_.target();
     for (Symbol& symbol : target.symbols) symbol.now.reset();
-    for (const Requirement& requirement : graph.requirements) {
-      if (!std::ranges::includes(given, requirement.symbols())) {
+    for (const Requirement& requirement : graph.requirements.in_order()) {
+      if (!contains_all(given, requirement.symbols())) {
         left_to_check_.push_back(requirement);
       } else if (requirement.relation == Requirement::Relation::Equal) {
         assume_equal(requirement.left, requirement.right);
@@ -98,11 +98,11 @@ class Simplifier {
         target.effects.push_back(effect);
     }
     // These have the user's wording. Others, from rebuilding a node, only repeat them.
-    target.requirements.clear();
+    target.requirements = {};
     for (Requirement& requirement : left_to_check_) {
       requirement.left = sizes_(requirement.left);
       requirement.right = sizes_(requirement.right);
-      if (requirement.left != requirement.right) target.requirements.push_back(requirement);
+      if (requirement.left != requirement.right) target.requirements.add(requirement);
     }
     return copy_.finish();
   }

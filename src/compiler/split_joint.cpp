@@ -132,8 +132,8 @@ class Splitter {
 
   void copy_phase(Copier& copy, Phase phase, const std::vector<bool>& included) const {
     Graph& target = copy.target();
-    for (const Requirement& requirement : joint_.requirements) {
-      if (requirement.origin.phase == phase) target.requirements.push_back(requirement);
+    for (const Requirement& requirement : joint_.requirements.in_order()) {
+      if (requirement.origin.phase == phase) target.requirements.add(requirement);
     }
     target.inputs = concatenated(target.inputs, copy(in_phase(joint_.inputs, phase)));
     for (const Value value : live_) {

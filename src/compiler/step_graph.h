@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <set>
 #include <vector>
 
@@ -17,19 +18,26 @@ class StepGraph {
   const std::vector<int>& members(int group) const { return members_[group]; }
   const Footprint& footprint(int step) const { return footprints_[step]; }
 
+  /// Roughly, how many steps would run between these groups. The next two take time in proportion.
+  int distance(int a, int b) const { return std::abs(turns_[a] - turns_[b]); }
   /// Whether a third group must run after one of these and before the other.
-  bool are_held_apart(int a, int b) const { return has_detour(a, b) || has_detour(b, a); }
+  bool are_held_apart(int a, int b) const;
   void unite(int a, int b);
 
   /// The groups in an order that can run, as near to the original one as may be.
   std::vector<int> schedule() const;
 
  private:
-  std::set<int> successors(int group) const;
-  bool has_detour(int from, int to) const;
+  using Edges = std::vector<std::set<int>>;  // of each group
+
+  /// The groups that `edges` lead to from `from`, of those with a turn between it and `to`.
+  std::vector<int> reached_between(int from, int to, const Edges& edges) const;
+  void make_adjacent(int first, int last);
 
   std::vector<Footprint> footprints_;
-  std::vector<std::set<int>> followers_;  // of each step
+  Edges successors_;
+  Edges predecessors_;
+  std::vector<int> turns_;  // of the groups, in some order that can run
   std::vector<int> groups_;
   std::vector<std::vector<int>> members_;
 };

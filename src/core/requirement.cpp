@@ -16,4 +16,14 @@ void Requirement::enforce(std::span<const int64_t> symbols) const {
   throw Error(message);
 }
 
+void Requirements::add(const Requirement& requirement) {
+  if (known_.emplace(requirement.left, requirement.relation, requirement.right).second)
+    in_order_.push_back(requirement);
+}
+
+void Requirements::keep_first(size_t count) {
+  for (; in_order_.size() > count; in_order_.pop_back())
+    known_.erase({in_order_.back().left, in_order_.back().relation, in_order_.back().right});
+}
+
 }  // namespace serried

@@ -4,6 +4,8 @@
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "core/origin.h"
 #include "core/size.h"
@@ -28,14 +30,28 @@ struct Requirement {
     return found;
   }
 
-  bool holds(std::span<const int64_t> symbols) const {
-    const int64_t a = left.evaluate(symbols);
-    const int64_t b = right.evaluate(symbols);
+  bool holds_between(int64_t a, int64_t b) const {
     return relation == Relation::Equal ? a == b : a <= b;
+  }
+  bool holds(std::span<const int64_t> symbols) const {
+    return holds_between(left.evaluate(symbols), right.evaluate(symbols));
   }
 
   /// Throws Error if it does not hold.
   void enforce(std::span<const int64_t> symbols) const;
+};
+
+/// Each relation once, in the order and with the wording that it first had.
+class Requirements {
+ public:
+  void add(const Requirement& requirement);
+  void keep_first(size_t count);
+
+  const std::vector<Requirement>& in_order() const { return in_order_; }
+
+ private:
+  std::vector<Requirement> in_order_;
+  std::set<std::tuple<Size, Requirement::Relation, Size>> known_;
 };
 
 }  // namespace serried

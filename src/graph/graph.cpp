@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include "core/limits.h"
 #include "graph/primitive.h"
 
 namespace serried {
@@ -41,6 +42,13 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
   }
   // Even for a node that exists: the meta rule may add requirements that were withdrawn.
   node.type = primitive.meta(node);
+  if (node.type.kind == Kind::Tensor) require_few_axes(count_of(node.type.shape));
+  if (size() == kMostNodes) {
+    reject(
+        "the function has grown to {} steps, which is Serried's limit. Tracing unrolls each loop; "
+        "compile the loop's body instead",
+        kMostNodes);
+  }
   if (!primitive.interned) return Value(nodes_.emplace_back(std::move(node)));
 
   const size_t hash = hash_of(node);
@@ -74,6 +82,11 @@ void Graph::require_equal(const Size& left, const Size& right, std::string_view 
 
 void Graph::require_at_most(const Size& left, const Size& right, std::string_view problem) {
   require({left, Requirement::Relation::AtMost, right, std::string(problem), origin});
+}
+
+void Graph::require_few_axes(int count) const {
+  if (count > kMostAxes)
+    reject("a tensor would have {} axes, and Serried's limit is {}", count, kMostAxes);
 }
 
 std::optional<int64_t> Graph::value_now(const Size& size) const {
@@ -116,17 +129,15 @@ void Graph::require(Requirement requirement) {
   }
   if (relation == Requirement::Relation::AtMost && is_never_negative(right - left)) return;
   sources = {source_of(left), source_of(right)};
-  if (value_now(left) && value_now(right)) requirement.enforce(values_now(symbols));
-  const bool known = std::ranges::any_of(requirements, [&](const Requirement& other) {
-    return other.left == requirement.left && other.relation == requirement.relation &&
-           other.right == requirement.right;
-  });
-  if (!known) requirements.push_back(requirement);
+  const auto a = value_now(left);
+  const auto b = value_now(right);
+  if (a && b && !requirement.holds_between(*a, *b)) requirement.enforce(values_now(symbols));
+  requirements.add(requirement);
 }
 
 void Graph::rewind(Mark mark) {
-  effects = first_n(effects, std::min(mark.first, effects.size()));
-  requirements = first_n(requirements, std::min(mark.second, requirements.size()));
+  while (effects.size() > mark.first) effects.pop_back();
+  requirements.keep_first(mark.second);
 }
 
 std::vector<bool> Graph::reachable_from(const Values& roots) const {

@@ -119,6 +119,7 @@ class Graph {
   /// `problem` has a {} for each side.
   void require_equal(const Size& left, const Size& right, std::string_view problem);
   void require_at_most(const Size& left, const Size& right, std::string_view problem);
+  void require_few_axes(int count) const;
 
   /// The value of a size in the call that is being traced, if that is known.
   std::optional<int64_t> value_now(const Size& size) const;
@@ -134,7 +135,7 @@ class Graph {
   /// Lets a caller try an operator and think better of it: `rewind` withdraws the effects and
   /// requirements that were added since `mark`.
   using Mark = std::pair<size_t, size_t>;
-  Mark mark() const { return {effects.size(), requirements.size()}; }
+  Mark mark() const { return {effects.size(), requirements.in_order().size()}; }
   void rewind(Mark mark);
 
   int size() const { return count_of(nodes_); }
@@ -149,7 +150,7 @@ class Graph {
   DType widest_float = DType::F64;  // that an operator may use inside, if the user does not
   std::vector<int64_t> hints;       // an example value for each symbol
   std::vector<Symbol> symbols;
-  std::vector<Requirement> requirements;
+  Requirements requirements;
   Values inputs;
   Values effects;
   Values outputs;

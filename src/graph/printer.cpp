@@ -36,7 +36,7 @@ std::string to_string(const Type& type) {
 
 std::string to_string(const Graph& graph) {
   std::string text = fmt::format("graph({})\n", join(graph.inputs, value_name));
-  for (const Requirement& requirement : graph.requirements) {
+  for (const Requirement& requirement : graph.requirements.in_order()) {
     text += fmt::format("  require {} {} {}\n", requirement.left.to_string(),
                         requirement.relation == Requirement::Relation::Equal ? "==" : "<=",
                         requirement.right.to_string());

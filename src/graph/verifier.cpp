@@ -30,8 +30,7 @@ void verify(const Graph& graph) {
     }
     invariant(retyped(value)->type == value->type, "a type is not what the meta rule gives");
     reveal(value, known);
-    invariant(std::ranges::includes(known, symbols_of(value)),
-              "a size is used before it is revealed");
+    invariant(contains_all(known, symbols_of(value)), "a size is used before it is revealed");
   }
 }
 

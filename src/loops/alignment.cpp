@@ -9,43 +9,57 @@ bool is_variable(Expr expr, VariableId variable) {
   return expr->kind == ExprKind::Variable && expr->id == variable;
 }
 
-bool is_element(Expr expr, const Partition& partition, const bool in_position_order) {
-  if (!partition.order || in_position_order) return is_variable(expr, kPosition);
-  return expr->kind == ExprKind::Load && expr->id == *partition.order && !expr->is_guarded() &&
+bool is_ordered_element(Expr expr, const Partition& partition) {
+  return expr->kind == ExprKind::Load && expr->id == partition.order && !expr->is_guarded() &&
          is_variable(expr->operands[0], kPosition);
+}
+
+// The kinds of index that no two blocks share.
+enum OwnIndex : uint8_t { kOfRow = 1, kOfBlock = 2, kOfPosition = 4, kOfOrderedElement = 8 };
+
+uint8_t own_index(Expr index, const std::optional<Partition>& partition) {
+  if (is_variable(index, kRow)) return kOfRow;
+  if (is_block_number(index)) return kOfBlock;
+  if (partition && is_variable(index, kPosition)) return kOfPosition;
+  return partition && is_ordered_element(index, *partition) ? kOfOrderedElement : 0;
 }
 
 }  // namespace
 
-std::optional<Alignment> common_alignment(const std::vector<const Stage*>& stages, BufferId buffer,
-                                          const std::optional<Partition>& partition) {
-  std::vector<Index> accesses;
-  for (const Stage* stage : stages) {
-    for (const Store& store : stage->stores) {
-      if (store.buffer == buffer) accesses.push_back(store.index);
-    }
-    for (const Expr expr : stage->expressions()) {
-      if (expr->kind == ExprKind::Load && expr->id == buffer && !contains(stage->upcoming, expr))
-        accesses.push_back(expr->indices());
-    }
-  }
-  for (int axis = 0; !accesses.empty() && axis < count_of(accesses[0]); ++axis) {
-    const auto everywhere = [&](const auto& holds) {
-      return std::ranges::all_of(accesses, [&](const Index& index) { return holds(index[axis]); });
-    };
-    if (everywhere([](Expr index) { return is_variable(index, kRow); })) {
-      return Alignment{axis, Alignment::By::Row};
-    }
-    if (everywhere(is_block_number)) return Alignment{axis, Alignment::By::Number};
-    for (const bool in_position_order : {false, true}) {
-      if (partition && everywhere([&](Expr index) {
-            return is_element(index, *partition, in_position_order);
-          })) {
-        return Alignment{axis, Alignment::By::Element};
-      }
+Accesses::Accesses(const Index& index, const std::optional<Partition>& partition)
+    : own_indices_(map_each(index, [&](Expr at) { return own_index(at, partition); })) {}
+
+void Accesses::add(const Accesses& more) {
+  std::ranges::transform(own_indices_, more.own_indices_, own_indices_.begin(), std::bit_and());
+}
+
+std::optional<Alignment> Accesses::alignment() const {
+  for (int axis = 0; axis < count_of(own_indices_); ++axis) {
+    switch (own_indices_[axis]) {
+      case 0: continue;
+      case kOfRow: return Alignment{axis, Alignment::By::Row};
+      case kOfBlock: return Alignment{axis, Alignment::By::Number};
+      default: return Alignment{axis, Alignment::By::Element};
     }
   }
   return std::nullopt;
+}
+
+void add_accesses(AccessesByBuffer& all, BufferId buffer, const Accesses& more) {
+  all.try_emplace(buffer, more).first->second.add(more);
+}
+
+AccessesByBuffer accesses_of(const Kernel& kernel) {
+  AccessesByBuffer all;
+  for (const Stage& stage : kernel.stages) {
+    for (const Store& store : stage.stores)
+      add_accesses(all, store.buffer, {store.index, kernel.partition});
+    for (const Expr expr : stage.expressions()) {
+      if (expr->kind == ExprKind::Load)
+        add_accesses(all, expr->id, {expr->indices(), kernel.partition});
+    }
+  }
+  return all;
 }
 
 }  // namespace serried

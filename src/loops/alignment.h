@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -22,8 +23,21 @@ inline bool is_block_number(Expr expr) {
   return expr->kind == ExprKind::Block && expr->id == static_cast<int>(BlockField::Number);
 }
 
-/// The alignment that all loads and stores of `buffer` in `stages` have in common, if there is one.
-std::optional<Alignment> common_alignment(const std::vector<const Stage*>& stages, BufferId buffer,
-                                          const std::optional<Partition>& partition);
+/// What some loads and stores of one buffer have in common.
+class Accesses {
+ public:
+  Accesses(const Index& index, const std::optional<Partition>& partition);
+
+  void add(const Accesses& more);
+  std::optional<Alignment> alignment() const;
+
+ private:
+  std::vector<uint8_t> own_indices_;  // for each axis, the kind that all have there, or 0
+};
+
+using AccessesByBuffer = std::map<BufferId, Accesses>;
+
+void add_accesses(AccessesByBuffer& all, BufferId buffer, const Accesses& more);
+AccessesByBuffer accesses_of(const Kernel& kernel);
 
 }  // namespace serried

@@ -45,9 +45,13 @@ std::vector<Expr> Stage::sinks() const {
 }
 
 std::vector<Expr> Stage::expressions() const {
-  std::vector<Expr> roots = concatenated(sinks(), upcoming);
+  std::vector<Expr> roots = sinks();
   for (const Level& level : levels) roots.insert(roots.end(), {level.begin, level.end});
   return post_order(roots);
+}
+
+std::vector<Expr> Stage::expressions_with_hints() const {
+  return post_order(concatenated(expressions(), upcoming));
 }
 
 std::set<BufferId> Stage::reads() const {

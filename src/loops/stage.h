@@ -87,8 +87,10 @@ struct Stage {
 
   /// The expressions of its stores and checks.
   std::vector<Expr> sinks() const;
-  /// Those, the bounds of its levels, its hints and all their operands, operands first.
+  /// Those, the bounds of its levels, and all their operands, operands first.
   std::vector<Expr> expressions() const;
+  /// The same, and those of its hints.
+  std::vector<Expr> expressions_with_hints() const;
   std::set<BufferId> reads() const;
   /// That it reads or writes.
   std::set<BufferId> buffers() const;

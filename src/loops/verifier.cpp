@@ -45,7 +45,7 @@ void verify_stage(const Program& program, const Stage& stage) {
   }
   invariant(reduced == 0 || !stage.has(Role::Ordered), "a stage both reduces and runs in turn");
 
-  for (const Expr expr : stage.expressions()) {
+  for (const Expr expr : stage.expressions_with_hints()) {
     invariant((expr->variables & ~bound) == 0, "a variable has no level");
     if (expr->kind == ExprKind::Operation) verify_operation(expr);
     if (expr->kind == ExprKind::Load) {
@@ -74,7 +74,8 @@ void verify_stage(const Program& program, const Stage& stage) {
   }
 }
 
-void verify_kernel(const Program& program, const Kernel& kernel, std::set<BufferId> written) {
+void verify_kernel(const Program& program, const Kernel& kernel,
+                   const std::set<BufferId>& written) {
   std::set<BufferId> written_here;
   std::set<BufferId> read_here;
   for (const Stage& stage : kernel.stages) {
@@ -86,16 +87,12 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
               "a stage lacks its kernel's axis");
     invariant(stage.find(LevelKind::Ragged) == nullptr || kernel.partition.has_value(),
               "a ragged level has no partition");
-    Stage real = stage;
-    real.upcoming.clear();
-    for (const BufferId buffer : real.reads()) {
-      invariant(written.contains(buffer), "a stage reads what nothing has written");
+    for (const BufferId buffer : stage.reads()) {
+      invariant(written.contains(buffer) || written_here.contains(buffer),
+                "a stage reads what nothing has written");
       read_here.insert(buffer);
     }
-    for (const Store& store : stage.stores) {
-      written.insert(store.buffer);
-      written_here.insert(store.buffer);
-    }
+    for (const Store& store : stage.stores) written_here.insert(store.buffer);
   }
   if (kernel.long_rows) {
     for (const auto& phase : kernel.long_rows->phases) verify_stage(program, phase.stage);
@@ -103,11 +100,9 @@ void verify_kernel(const Program& program, const Kernel& kernel, std::set<Buffer
   const Level* outer = kernel.stages[0].find(LevelKind::Outer);
   const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
   if (awaits_splitting || (kernel.rows == 1 && !kernel.partition)) return;
-  const auto stages = map_each(kernel.stages, [](const Stage& stage) { return &stage; });
-  for (const BufferId buffer : written_here) {
-    if (!read_here.contains(buffer)) continue;
-    invariant(common_alignment(stages, buffer, kernel.partition).has_value(),
-              "a block reads what another block writes");
+  for (const auto& [buffer, accesses] : accesses_of(kernel)) {
+    if (!written_here.contains(buffer) || !read_here.contains(buffer)) continue;
+    invariant(accesses.alignment().has_value(), "a block reads what another block writes");
   }
 }
 
@@ -123,7 +118,7 @@ void verify(const Program& program) {
       verify_kernel(program, *kernel, written);
       known.insert(kernel->block_counts.begin(), kernel->block_counts.end());
     } else {
-      invariant(std::ranges::includes(written, footprint.reads), "a step reads too early");
+      invariant(contains_all(written, footprint.reads), "a step reads too early");
     }
     if (const auto* measurement = std::get_if<Measurement>(&step))
       known.insert(measurement->symbol);
@@ -133,8 +128,8 @@ void verify(const Program& program) {
         invariant(program.buffers[operand].is_hosts(), "a host call takes an internal buffer");
       }
     }
-    invariant(std::ranges::includes(known, footprint.symbols), "a size is used before it is bound");
-    invariant(std::ranges::includes(passed, footprint.after), "a step runs before its checks");
+    invariant(contains_all(known, footprint.symbols), "a size is used before it is bound");
+    invariant(contains_all(passed, footprint.after), "a step runs before its checks");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {
       if (!program.buffers[buffer].is_scratch()) written.insert(buffer);

@@ -4,6 +4,7 @@
 #include <nanobind/stl/variant.h>
 
 #include "compiler/coinciding_sizes.h"
+#include "core/limits.h"
 #include "graph/printer.h"
 #include "ops/algorithms.h"
 #include "ops/boundary.h"
@@ -68,6 +69,7 @@ void bind_types(nb::module_& module) {
 void bind_graph(nb::module_& module) {
   bind_sizes(module);
   bind_types(module);
+  module.attr("MOST_AXES") = kMostAxes;
   module.def("operator_names", [] { return map_each(all_operators(), &Operator::name); });
 
   // Values point into their graph, which whoever builds it has to keep.

@@ -41,7 +41,7 @@ class ArrivalPlanner {
 
   Arrival with_due_requirements(Arrival arrival) {
     std::erase_if(waiting_, [&](const Requirement* requirement) {
-      const bool due = std::ranges::includes(bound_, requirement->symbols());
+      const bool due = contains_all(bound_, requirement->symbols());
       if (due) arrival.requirements.push_back(requirement);
       return due;
     });

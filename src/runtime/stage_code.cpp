@@ -105,7 +105,7 @@ class StageVariants::Specialiser {
 
 StageVariants::StageVariants(const Program& program, const Stage& stage)
     : program_(program), stage_(stage) {
-  for (const Expr expr : stage.expressions()) {
+  for (const Expr expr : stage.expressions_with_hints()) {
     if (expr->kind == ExprKind::Load) number_of(buffers_, expr->id);
   }
   for (const Store& store : stage.stores) number_of(buffers_, store.buffer);

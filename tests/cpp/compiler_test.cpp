@@ -104,7 +104,7 @@ TEST(Measurements, ACountIsKnownToLieWithinItsMask) {
   const Size count = Selection(input(graph, {DType::Bool, {length}})).count();
   graph.require_at_most(0, count, "{} {}");
   graph.require_at_most(count * 2, length * 2 + 1, "{} {}");
-  EXPECT_THAT(graph.requirements, ::testing::IsEmpty());
+  EXPECT_THAT(graph.requirements.in_order(), ::testing::IsEmpty());
   EXPECT_THAT(compile(graph).steps, ::testing::IsEmpty());
   graph.require_at_most(1, count, "{} {}");
   EXPECT_EQ(count_steps<Measurement>(compile(graph)), 1);

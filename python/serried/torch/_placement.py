@@ -72,6 +72,8 @@ class Placement:
             return f"a tensor has the dtype {tensor.dtype}, which {self.codegen} lacks"
         if tensor.layout != torch.strided or tensor.is_nested:
             return f"a tensor has the layout {'nested' if tensor.is_nested else tensor.layout}"
+        if tensor.dim() > _core.MOST_AXES:
+            return f"a tensor has more than {_core.MOST_AXES} axes"
         if is_lazy(tensor):
             return "a tensor's memory does not hold its values"
         return None

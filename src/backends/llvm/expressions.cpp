@@ -32,11 +32,15 @@ Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, 
     return builder.CreateLoad(type,
                               builder.CreateConstGEP1_64(type, function.getArg(list), position));
   };
-  std::set<BufferId> used = stage.reads();
+  const std::vector<Expr> expressions = stage.expressions_with_hints();
+  std::set<BufferId> used;
+  for (const Expr expr : expressions) {
+    if (expr->kind == ExprKind::Load) used.insert(expr->id);
+  }
   for (const Store& store : stage.stores) used.insert(store.buffer);
   for (const BufferId buffer : used)
     buffers_[buffer] = argument(kBuffers, builder.getPtrTy(), buffer);
-  for (const Expr expr : stage.expressions()) {
+  for (const Expr expr : expressions) {
     if (expr->kind == ExprKind::Symbol)
       define(expr, argument(kSymbols, builder.getInt64Ty(), expr->id));
   }

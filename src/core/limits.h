@@ -1,0 +1,13 @@
+#pragma once
+
+namespace serried {
+
+// What docs/limits.md promises.
+
+/// Of a tensor, ragged axes included. A loop nest has room for twice as many levels.
+constexpr int kMostAxes = 32;
+
+/// Of a graph. An operator and its gradient take about ten.
+constexpr int kMostNodes = 1'000'000;
+
+}  // namespace serried
