@@ -3,6 +3,8 @@ project(Serried VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SERRIED_BUILD_LIBRARY "Build and install the C++ library" ON)
 option(SERRIED_BUILD_TESTS "Build the C++ tests, benchmark and example" OFF)
+option(SERRIED_MANYLINUX "Link only to what manylinux_2_34 has" OFF)
+set(SERRIED_SANITIZE "" CACHE STRING "address, which includes undefined behaviour, or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -13,6 +15,18 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
+endif()
+
+if(SERRIED_SANITIZE STREQUAL address)
+  set(sanitizer -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-shared-libsan)
+elseif(SERRIED_SANITIZE)
+  set(sanitizer -fsanitize=${SERRIED_SANITIZE})
+endif()
+if(sanitizer)
+  # Generated code has none of the marks that `function` looks for before each entry.
+  add_compile_options(${sanitizer} -fno-sanitize=function -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizer})
 endif()
 
 find_package(fmt REQUIRED)
@@ -51,6 +65,12 @@ target_include_directories(serried_base PUBLIC include src)
 target_compile_options(serried_base PUBLIC -Wall -Wextra -ffp-contract=off
                                            -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
 target_link_libraries(serried_base PUBLIC fmt::fmt)
+if(SERRIED_MANYLINUX)
+  # See src/core/manylinux.cpp. The static libgcc has the conversions of float16.
+  set(wait _ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)
+  target_link_options(serried_base INTERFACE LINKER:--wrap=hypot,--wrap=arc4random,--wrap=${wait})
+  target_link_libraries(serried_base INTERFACE gcc)
+endif()
 
 add_library(serried_objects OBJECT ${sources})
 target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
@@ -130,7 +150,7 @@ if(SKBUILD)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
                                                ${SKBUILD_SABI_COMPONENT})
   find_package(nanobind CONFIG REQUIRED)
-  nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS ${binding_sources})
+  nanobind_add_module(_core STABLE_ABI NOSTRIP NB_SUPPRESS_WARNINGS ${binding_sources})
   target_link_libraries(_core PRIVATE serried_objects)
   install(TARGETS _core ${modules} LIBRARY DESTINATION serried COMPONENT python)
 endif()
@@ -140,6 +160,14 @@ if(SERRIED_BUILD_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(serried_tests ${test_sources})
   target_link_libraries(serried_tests PRIVATE serried_objects GTest::gtest_main GTest::gmock)
+  add_library(fuzz_parsers OBJECT tests/fuzz/parsers.cpp)
+  target_link_libraries(fuzz_parsers PRIVATE serried_base)
+  if(SERRIED_SANITIZE STREQUAL address)
+    set_source_files_properties(src/api/infer.cpp src/api/from_arrow.cpp src/backends/selection.cpp
+                                PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+    add_executable(serried_fuzz_parsers)
+    target_link_libraries(serried_fuzz_parsers PRIVATE fuzz_parsers serried_objects -fsanitize=fuzzer)
+  endif()
   # Back ends that run the CUDA and the Metal text on the CPU, and a stand-in for NVIDIA's driver.
   add_library(shim_machine OBJECT tests/shim/machine.cpp)
   target_compile_definitions(shim_machine PRIVATE COMPILER="${CMAKE_CXX_COMPILER}"

@@ -1,9 +1,12 @@
 # `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
 
-PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz libfmt-dev \
-            libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build \
-            ocl-icd-opencl-dev pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
+PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz \
+            libclang-rt-19-dev libfmt-dev libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev \
+            lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev pocl-opencl-icd python3-dev python3-venv \
+            wordnet-base zlib1g-dev
 PYTHON ?= python3
+# For the wheel of the stable ABI: a path, or a version for uv to find.
+NEWER_PYTHON ?= 3.12
 JOBS ?= $(shell nproc)
 
 # Without its bytecode, each import of PyTorch takes seconds longer.
@@ -20,8 +23,8 @@ TOOLCHAIN := PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fu
 CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo test test-cpp test-python test-full test-gpu wheel lint tidy format docs bench \
-        bench-library bench-models bench-sweep clean
+.PHONY: setup demo test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
+        bench-library bench-limits bench-models bench-sweep surface sanitize test-install clean
 
 setup: build/installed
 
@@ -39,6 +42,10 @@ bench-library: setup
 	$(BIN)/python bench/small_call.py
 	@build/cmake/serried_small_call
 
+bench-limits: setup
+	SERRIED_CACHE_DIR= $(BIN)/python bench/large_graphs.py
+	SERRIED_CACHE_DIR= $(BIN)/python bench/endurance.py
+
 bench-models: setup .venv/full
 	$(BIN)/python bench/geometric.py
 	$(BIN)/python bench/jagged_operators.py
@@ -46,6 +53,9 @@ bench-models: setup .venv/full
 
 docs: setup
 	$(BIN)/python tools/native_operators.py > docs/native-operators.md
+
+surface: setup
+	$(BIN)/python tools/public_surface.py > tests/python/public_surface.txt
 
 test: lint test-cpp test-python
 
@@ -60,26 +70,36 @@ test-full: setup .venv/full
 	$(BIN)/pytest --quiet --numprocesses=$(JOBS) -m full tests/full tests/python $(ARGS)
 
 # Neither the set-up nor a network is needed: $(PYTHON) has PyTorch and pytest, and gets the wheel.
-WHEEL ?= $(wildcard dist/serried-*.whl)
+WHEEL ?= $(wildcard dist/serried-*-abi3-*.whl)
 GPU ?= cuda
 CODEGEN ?= cuda
 ON_GPU := PYTHONPATH=build/site SERRIED_CODEGEN=$(CODEGEN) $(PYTHON)
 test-gpu:
-	@test -f "$(WHEEL)" || { echo "Run 'make wheel' first, or name one with WHEEL="; exit 1; }
+	@test -f "$(WHEEL)" || { echo "Run 'make dist' first, or name one with WHEEL="; exit 1; }
 	rm -rf build/site && $(PYTHON) -m zipfile --extract "$(WHEEL)" build/site
 	SERRIED_TEST_DEVICE=$(GPU) $(ON_GPU) -m pytest --quiet tests/gpu $(ARGS)
 	SERRIED_TEST_CODEGEN=$(CODEGEN) PYTHONPATH=build/site $(PYTHON) -m pytest --quiet \
 	    tests/library/test_gpu.py -m on_each_device $(ARGS)
 	$(ON_GPU) bench/run.py --device $(GPU) $(BENCH_ARGS)
 
-# For the stable ABI, which takes a $(PYTHON) of 3.12 or newer.
-wheel: .venv/ready
-	@$(PYTHON) -c 'import sys; sys.exit("Set PYTHON to 3.12 or newer" * (sys.hexversion < 0x30c0000) or 0)'
-	rm -rf build/wheel dist
-	$(TOOLCHAIN) $(BIN)/uv build --quiet --wheel --python $(PYTHON) --out-dir build/wheel \
-	    -Cbuild-dir=build/wheel/cmake
-	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist --exclude 'libHalide.so*' \
-	    --exclude 'libOpenCL.so*' build/wheel/*.whl
+# The sdist, a wheel for $(PYTHON), and one for the stable ABI.
+dist: .venv/ready
+	rm -rf build/unrepaired dist
+	$(BIN)/uv build --quiet --sdist
+	for python in $(PYTHON) $(NEWER_PYTHON); do \
+	    rm -rf build/wheel && \
+	    $(TOOLCHAIN) $(BIN)/uv build --quiet --wheel --python $$python --out-dir build/unrepaired \
+	        -Cbuild-dir=build/wheel -Ccmake.define.SERRIED_MANYLINUX=ON || exit; \
+	done
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --plat manylinux_2_34_x86_64 --wheel-dir dist \
+	    --exclude 'libHalide.so*' --exclude 'libOpenCL.so*' build/unrepaired/*.whl
+
+test-install: dist
+	tools/check_install.sh $(PYTHON) $(NEWER_PYTHON)
+
+sanitize: .venv/ready
+	$(TOOLCHAIN) tools/sanitize.sh address
+	$(TOOLCHAIN) tools/sanitize.sh thread
 
 lint: setup
 	clang-format-19 --dry-run --Werror $(CXX_FILES)

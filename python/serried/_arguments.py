@@ -25,11 +25,16 @@ Shape: TypeAlias = Size | Sequence[Size]
 _PACKAGE = str(PurePath(__file__).parent)
 
 
+def spelled_line(path: str | PurePath, line: object) -> str:
+    """The name of a file need not be valid Unicode, but a message must."""
+    return f"{PurePath(path).name}:{line}".encode(errors="backslashreplace").decode()
+
+
 def callers_line() -> str:
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    return "" if frame is None else f"{PurePath(frame.f_code.co_filename).name}:{frame.f_lineno}"
+    return "" if frame is None else spelled_line(frame.f_code.co_filename, frame.f_lineno)
 
 
 def operand(x: Operand) -> Tensor:

@@ -5,6 +5,17 @@ from typing import Any
 import serried
 from serried import _dim
 
+CACHE_PREFIX: str
+MOST_AXES: int
+
+class Target:
+    cpu: str
+    features: list[str]
+    vector_bytes: int
+
+def host_target() -> Target: ...
+def cache_folder() -> bytes: ...
+
 class DType(Enum):
     bool = 0
     u8 = 1

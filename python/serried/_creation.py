@@ -30,7 +30,11 @@ def from_dlpack(x: Any, /) -> Tensor:
     """A tensor on the memory of `x`."""
     # PyTorch's lazy negation is lost on the way.
     x = x.resolve_neg() if hasattr(x, "resolve_neg") else x
-    return _core.from_dlpack(x.__dlpack__(max_version=(1, 0)))
+    try:
+        capsule = x.__dlpack__(max_version=(1, 0))
+    except TypeError:  # the standard has consumers ask again, for producers from before 1.0
+        capsule = x.__dlpack__()
+    return _core.from_dlpack(capsule)
 
 
 def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
@@ -50,7 +54,9 @@ def _from_python(x: Any, dtype: DType | None) -> Tensor:
     except DataDependentError:  # the lists hold traced values
         return call_for_one("stack", [asarray(item, dtype=dtype) for item in x], 0)
     except ValueError as error:
-        raise Error("the lists differ in length; `Ragged.from_lists` takes those") from error
+        raise Error(
+            "the lists differ in length, or nest too deeply; `Ragged.from_lists` takes the former"
+        ) from error
     first = x
     while isinstance(first, list | tuple) and first:
         first = first[0]

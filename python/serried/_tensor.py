@@ -262,23 +262,7 @@ class Ragged(Tensor):
         """Each level of lists within the rows is a ragged axis, or the first `ragged_rank` are."""
         if ragged_rank is not None and ragged_rank < 1:
             raise Error(f"from_lists: the ragged rank must be at least 1, not {ragged_rank}")
-        if not all(hasattr(row, "__len__") and getattr(row, "ndim", 1) > 0 for row in rows):
-            raise Error(
-                "from_lists: numbers and lists are mixed on one level, or there are no rows"
-            )
-        lengths = [len(row) for row in rows]
-        if lengths and ragged_rank in (None, 1) and all(type(row) is np.ndarray for row in rows):
-            if len({row.shape[1:] for row in rows}) > 1:
-                raise Error("from_lists: the arrays differ in shape beyond their first axis")
-            return Ragged.from_lengths(sr.asarray(np.concatenate(rows), dtype=dtype), lengths)
-        items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
-        nests = any(isinstance(item, list | tuple) for item in items)
-        if nests if ragged_rank is None else ragged_rank > 1:
-            inner = None if ragged_rank is None else ragged_rank - 1
-            values: Tensor = Ragged.from_lists(items, dtype=dtype, ragged_rank=inner)
-        else:
-            values = sr.asarray(items, dtype=dtype)
-        return Ragged.from_lengths(values, lengths)
+        return _from_lists(rows, dtype, ragged_rank, axes=2)
 
     @property
     def ragged_rank(self) -> int:
@@ -327,6 +311,28 @@ class Ragged(Tensor):
 
 def _items_of(row: Any) -> Any:
     return np.asarray(row) if isinstance(row, Tensor) else row
+
+
+def _from_lists(
+    rows: Sequence[Any], dtype: DTypeLike | None, ragged_rank: int | None, axes: int
+) -> Ragged:
+    if axes > _core.MOST_AXES:
+        raise Error(f"from_lists: the lists nest beyond Serried's limit of {_core.MOST_AXES} axes")
+    if not all(hasattr(row, "__len__") and getattr(row, "ndim", 1) > 0 for row in rows):
+        raise Error("from_lists: numbers and lists are mixed on one level, or there are no rows")
+    lengths = [len(row) for row in rows]
+    if lengths and ragged_rank in (None, 1) and all(type(row) is np.ndarray for row in rows):
+        if len({row.shape[1:] for row in rows}) > 1:
+            raise Error("from_lists: the arrays differ in shape beyond their first axis")
+        return Ragged.from_lengths(sr.asarray(np.concatenate(rows), dtype=dtype), lengths)
+    items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
+    nests = any(isinstance(item, list | tuple) for item in items)
+    if nests if ragged_rank is None else ragged_rank > 1:
+        inner = None if ragged_rank is None else ragged_rank - 1
+        values: Tensor = _from_lists(items, dtype, inner, axes + 1)
+    else:
+        values = sr.asarray(items, dtype=dtype)
+    return Ragged.from_lengths(values, lengths)
 
 
 _core.connect(Tensor, Ragged, Dim, callers_line)

@@ -96,7 +96,7 @@ class Registry {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, std::weak_ptr<Definition>> definitions_;
 };
 

@@ -14,7 +14,7 @@ struct Definition {
   MetaRule meta{};
   Derivative derivative{};
 
-  mutable std::mutex mutex{};
+  mutable Mutex mutex{};
   std::map<Device, Function> kernels{};
   StageCache eager_calls{};
 };

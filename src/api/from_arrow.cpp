@@ -3,6 +3,7 @@
 #include "api/arrow_abi.h"
 #include "api/eager.h"
 #include "api/trace.h"
+#include "core/limits.h"
 #include "runtime/memory.h"
 #include "serried/arrow.h"
 
@@ -48,13 +49,16 @@ class Reader {
       : schema_(schema),
         array_(array),
         owner_(std::move(owner)),
-        first_(array != nullptr ? array->offset + start : 0),
+        first_(array != nullptr ? checked_add(array->offset, start) : 0),
         count_(count),
         axis_(axis) {
+    if (axis == kMostAxes)
+      reject(fmt::format("the lists nest deeper than Serried's limit of {} axes", kMostAxes));
     if (array == nullptr) return;
+    if (array->length < 0 || array->offset < 0) reject("the array has a negative length or offset");
     if (start < 0 || count < 0 || count > array->length - start) {
       reject(fmt::format("the offsets run from {} to {}, but axis {} has {} elements", start,
-                         start + count, axis, array->length));
+                         checked_add(start, count), axis, array->length));
     }
     const void* validity =
         array->n_buffers > 0 && array->null_count != 0 ? array->buffers[0] : nullptr;
@@ -77,20 +81,28 @@ class Reader {
     if (dtype != DType::Bool) return buffer(dtype, count_);
     Tensor unpacked = allocate_tensor(dtype, {count_});
     for (int64_t at = 0; at < count_; ++at)
-      unpacked.state().view.data[at] = std::byte{bit_at(array_->buffers[1], first_ + at)};
+      unpacked.state().view.data[at] = std::byte{bit_at(values(), first_ + at)};
     return unpacked;
   }
 
  private:
+  const std::byte* values() const {
+    if (array_->n_buffers != 2 || array_->buffers[1] == nullptr)
+      reject(
+          fmt::format("axis {} lacks the buffer that its format '{}' has", axis_, schema_.format));
+    return static_cast<const std::byte*>(array_->buffers[1]);
+  }
+
   Tensor buffer(DType dtype, int64_t count) const {
     // An empty array need have no buffer, not even for its one offset.
     static constexpr int64_t kZero = 0;
     if (count_ == 0) return from_memory(&kZero, dtype, {count});
-    return from_memory(static_cast<const std::byte*>(array_->buffers[1]) + first_ * bytes_of(dtype),
-                       dtype, {count}, owner_);
+    return from_memory(values() + checked_mul(first_, bytes_of(dtype)), dtype, {count}, owner_);
   }
 
   Tensor child(int64_t start, int64_t count) const {
+    if (schema_.n_children != 1 || (array_ != nullptr && array_->n_children != 1))
+      reject(fmt::format("the lists of axis {} must have one child", axis_));
     return Reader(*schema_.children[0], array_ != nullptr ? array_->children[0] : nullptr, owner_,
                   start, count, axis_ + 1)
         .read();
@@ -107,8 +119,9 @@ class Reader {
   }
 
   Tensor lists_of_one_size(std::string_view digits) const {
-    int64_t size = 0;
-    std::from_chars(digits.begin(), digits.end(), size);
+    int64_t size = -1;
+    if (std::from_chars(digits.begin(), digits.end(), size).ptr != digits.end() || size < 0)
+      reject_type(schema_);
     TensorState state = child(checked_mul(first_, size), checked_mul(count_, size)).state();
     if (!state.offsets.empty())
       reject(
@@ -132,6 +145,7 @@ class Reader {
 
 Tensor from_arrow(ArrowArray* array, const ArrowSchema* schema) {
   const auto own = taken_over(array);
+  if (schema == nullptr || schema->release == nullptr) reject("the schema has been released");
   return Reader(*schema, own.get(), own, 0, own->length, 0).read();
 }
 

@@ -35,7 +35,7 @@ class StageCache {
                       const Stager& stager);
 
   const int64_t id_;  // which no other cache has, even after this one has gone
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::vector<int64_t>, std::vector<std::unique_ptr<Staged>>> staged_;
 };
 

@@ -61,8 +61,8 @@ const Backend& Staged::backend() const {
 }
 
 Executable& Staged::executable() {
-  std::call_once(is_compiled_,
-                 [&] { executable_.emplace(compile(*graph_, backend().capabilities), backend()); });
+  const std::scoped_lock lock(compiling_);
+  if (!executable_) executable_.emplace(compile(*graph_, backend().capabilities), backend());
   return *executable_;
 }
 

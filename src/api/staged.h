@@ -1,11 +1,10 @@
 #pragma once
 
-#include <mutex>
-
 #include "api/devices.h"
 #include "api/shortcut.h"
 #include "api/signature.h"
 #include "runtime/executable.h"
+#include "runtime/mutex.h"
 
 namespace serried {
 
@@ -65,7 +64,7 @@ class Staged {
   std::vector<Type> types_;  // of the offsets and values of the results
   std::vector<Outlet> outlets_;
 
-  std::once_flag is_compiled_;
+  Mutex compiling_;
   std::optional<Executable> executable_;
 };
 

@@ -138,11 +138,7 @@ Arrays broadcast_levels(Arrays operands) {
 
 Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
              const std::optional<Size>& most) {
-  if (total) return Rows::from_lengths(lengths, *total, true);
-  // A negative length is for the partition's checks to name.
-  const Value sum =
-      reduce(cast(maximum(lengths, 0), DType::I64), ScalarOp::Add, axes_from(0, lengths.rank()));
-  return Rows::from_lengths(lengths, measured(sum, guess, most), true);
+  return Rows::from_lengths(lengths, total ? *total : total_length(lengths, guess, most), true);
 }
 
 Rows merged(const Rows& outer, const Rows& inner) {

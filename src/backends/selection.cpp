@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
-#include <mutex>
 
 #include "backends/gpu/backend.h"
 #include "backends/llvm/jit.h"
 #include "core/error.h"
+#include "runtime/mutex.h"
 
 namespace serried {
 namespace {
@@ -55,7 +55,7 @@ Backend loaded(std::string_view full_name, std::string_view name, int index) {
 }
 
 struct Known {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, std::optional<Backend>> backends;
 };
 

@@ -10,7 +10,8 @@ namespace {
 // A smaller result is likely to be in the last-level cache when its reader comes.
 constexpr int64_t kLargeIfReadSoon = 12 << 20;
 constexpr int64_t kLarge = 4 << 20;
-constexpr int kBusy = 14;  // instructions for each vector
+constexpr int kBusy = 14;            // instructions for each vector
+constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
 
 void mark_cold(const Program& program, Kernel& kernel) {
   std::set<BufferId> touched;
@@ -59,7 +60,9 @@ Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
 
 // Otherwise memory idles while a stage computes, and the next block starts by waiting for it.
 void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
-  const auto cost = [](const Stage* stage) { return cost_of(stage->sinks()); };
+  const auto costs =
+      map_each(kernel.stages, [](const Stage& stage) { return cost_of(stage.sinks()); });
+  const auto cost = [&](const Stage* stage) { return costs[stage - kernel.stages.data()]; };
   for (Stage& waiting : kernel.stages) {
     Stage* busiest = &waiting;
     for (Stage& other : kernel.stages) {
@@ -68,8 +71,10 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
         busiest = &other;
     }
     if (busiest == &waiting || cost(busiest) < kBusy) continue;
-    for (const Expr load : streams_of(exprs, waiting))
-      busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
+    for (const Expr load : streams_of(exprs, waiting)) {
+      if (busiest->upcoming.size() < kMostUpcoming)
+        busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
+    }
   }
 }
 

@@ -10,14 +10,25 @@ std::vector<int64_t> values_now(const std::vector<Symbol>& symbols) {
   return map_each(symbols, [](const Symbol& symbol) { return symbol.now.value_or(0); });
 }
 
+size_t mixed(size_t hash, const Size& size) {
+  if (const auto constant = size.as_constant()) return hash_mix(hash, *constant);
+  for (const auto& [factors, coefficient] : size.terms()) {
+    hash = hash_mix(hash, coefficient);
+    for (const Size::Atom& atom : factors)
+      hash = mixed(mixed(hash_mix(hash, atom.symbol), atom.left), atom.right);
+  }
+  return hash;
+}
+
+// One constant may be spread to thousands of shapes, and one tensor cut in as many places.
 size_t hash_of(const Node& node) {
   size_t hash = std::hash<const void*>()(node.primitive);
   for (const Value operand : node.operands) hash = hash_mix(hash, operand->id);
+  for (const Size& extent : node.type.shape) hash = mixed(hash, extent);
   for (const auto& [name, attribute] : node.attributes) {
     if (const auto* scalar = std::get_if<Scalar>(&attribute)) hash = hash_mix(hash, scalar->bits());
-    if (const auto* size = std::get_if<Size>(&attribute)) {
-      hash = hash_mix(hash, size->as_constant().value_or(-1));
-    }
+    if (const auto* number = std::get_if<int>(&attribute)) hash = hash_mix(hash, *number);
+    if (const auto* size = std::get_if<Size>(&attribute)) hash = mixed(hash, *size);
   }
   return hash;
 }

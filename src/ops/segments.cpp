@@ -199,13 +199,8 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
 
 Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
   constexpr double kTypicalLength = 8;
-  // A negative length is for the partition's checks to name.
-  const Value sum =
-      reduce(cast(maximum(lengths, 0), DType::I64), Add, axes_from(0, lengths.rank()));
-  const Size total =
-      given_total
-          ? *given_total
-          : measured(sum, kTypicalLength * estimate(lengths.shape(), lengths.graph().hints));
+  const double guess = kTypicalLength * estimate(lengths.shape(), lengths.graph().hints);
+  const Size total = given_total ? *given_total : total_length(lengths, guess);
   return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
 }
 
@@ -215,6 +210,13 @@ const Primitive kSegmentReduce{.name = "segment_reduce",
                                .meta = segment_reduce_meta,
                                .lower = lower_segment_reduce,
                                .derivative = segment_reduce_derivative};
+
+// A negative length, and a sum that overflows, are for the partition's checks to name.
+Size total_length(Value lengths, double guess, const std::optional<Size>& most) {
+  const Value sum =
+      reduce(cast(maximum(lengths, 0), DType::I64), Add, axes_from(0, lengths.rank()));
+  return measured(maximum(sum, 0), guess, most);
+}
 
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
   op = on_dtype(op, x.dtype());

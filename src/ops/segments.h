@@ -13,4 +13,7 @@ Value spread_rows(Value per_row, const Rows& rows);
 /// For each element, how many come before it in its row.
 Value places_in(const Rows& rows);
 
+/// Measures how many elements rows of these lengths have.
+Size total_length(Value lengths, double guess, const std::optional<Size>& most = std::nullopt);
+
 }  // namespace serried

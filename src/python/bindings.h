@@ -15,6 +15,7 @@ namespace nb = nanobind;
 
 void bind_exchange(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_machine(nb::module_& module);
 void bind_metal(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_tensor(nb::module_& module);

@@ -87,16 +87,13 @@ nb::object to_python(const Spec& spec) {
 
 std::shared_ptr<nb::object> shared(nb::object object) {
   return {new nb::object(std::move(object)), [](nb::object* held) {
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire locked;
-            delete held;
+            if (Py_IsInitialized() != 0) locked([&] { delete held; });
           }};
 }
 
 Function to_function(nb::object callable) {
   return [callable = shared(std::move(callable))](const Tensors& arguments) {
-    const nb::gil_scoped_acquire locked;
-    return to_tensors((*callable)(to_python(arguments)));
+    return locked([&] { return to_tensors((*callable)(to_python(arguments))); });
   };
 }
 

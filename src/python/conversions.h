@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/bindings.h"
+#include "python/interpreter_lock.h"
 #include "serried/custom.h"
 
 namespace serried::python {
@@ -33,11 +33,5 @@ nb::list to_python(const std::vector<T>& items) {
 std::shared_ptr<nb::object> shared(nb::object object);
 /// The same for a callable from a list of tensors to another.
 Function to_function(nb::object callable);
-
-template <class Work>
-auto unlocked(Work work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 }  // namespace serried::python

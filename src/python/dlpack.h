@@ -6,6 +6,13 @@
 
 namespace serried::python {
 
+/// Pinned memory is main memory too.
+inline bool is_in_main_memory(int device_type) {
+  return device_type == nanobind::device::cpu::value ||
+         device_type == nanobind::device::cuda_host::value ||
+         device_type == nanobind::device::rocm_host::value;
+}
+
 inline nanobind::dlpack::dtype dlpack_dtype(DType dtype) {
   using Code = nanobind::dlpack::dtype_code;
   Code code = is_float(dtype) ? Code::Float : Code::Int;

@@ -15,36 +15,38 @@ class MetalDriver final : public gpu::Device {
   explicit MetalDriver(nb::handle driver) : Device(gpu::kMetal), driver_(driver.inc_ref()) {}
 
   void upload(std::span<const std::byte> from, void* memory) override {
-    const nb::gil_scoped_acquire locked;
-    driver_.attr("upload")(nb::bytearray(from.data(), from.size()), object(memory));
+    locked(
+        [&] { driver_.attr("upload")(nb::bytearray(from.data(), from.size()), object(memory)); });
   }
 
   void download(void* memory, int64_t first_byte, std::span<std::byte> to) override {
-    const nb::gil_scoped_acquire locked;
-    const auto copy =
-        nb::cast<nb::bytearray>(driver_.attr("download")(object(memory), first_byte, to.size()));
-    std::memcpy(to.data(), copy.data(), std::min(to.size(), copy.size()));
+    locked([&] {
+      const auto copy =
+          nb::cast<nb::bytearray>(driver_.attr("download")(object(memory), first_byte, to.size()));
+      std::memcpy(to.data(), copy.data(), std::min(to.size(), copy.size()));
+    });
   }
 
   void* compile(const std::string& source) override {
-    const nb::gil_scoped_acquire locked;
-    return driver_.attr("compile")(source).release().ptr();
+    return locked([&] { return driver_.attr("compile")(source).release().ptr(); });
   }
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
               std::span<const int64_t> numbers) override {
-    const nb::gil_scoped_acquire locked;
-    driver_.attr("launch")(object(function), groups, threads, map_each(buffers, object),
-                           std::vector(numbers.begin(), numbers.end()));
+    locked([&] {
+      driver_.attr("launch")(object(function), groups, threads, map_each(buffers, object),
+                             std::vector(numbers.begin(), numbers.end()));
+    });
   }
 
  private:
   static nb::handle object(void* pointer) { return static_cast<PyObject*>(pointer); }
 
   Allocation allocate_some(int64_t bytes) override {
-    const nb::gil_scoped_acquire locked;
-    const std::shared_ptr<nb::object> tensor = shared(driver_.attr("allocate")(bytes));
-    return {tensor, tensor->ptr()};
+    return locked([&]() -> Allocation {
+      const std::shared_ptr<nb::object> tensor = shared(driver_.attr("allocate")(bytes));
+      return {tensor, tensor->ptr()};
+    });
   }
 
   nb::handle driver_;

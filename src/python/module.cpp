@@ -1,5 +1,5 @@
 #include "core/error.h"
-#include "python/bindings.h"
+#include "python/interpreter_lock.h"
 
 namespace {
 
@@ -28,6 +28,8 @@ NB_MODULE(_core, module) {
   // PyTorch keeps compiled functions until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
+  serried::python::wait_for_work_at_exit();
+  serried::python::bind_machine(module);
   serried::python::bind_graph(module);
   serried::python::bind_program(module);
   serried::python::bind_metal(module);

@@ -4,6 +4,7 @@
 #include "loops/printer.h"
 #include "loops/summary.h"
 #include "ops/boundary.h"
+#include "python/interpreter_lock.h"
 #include "python/python_host.h"
 #include "runtime/executable.h"
 
@@ -26,7 +27,8 @@ std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Fram
   std::optional<RemoteMemory::Borrowing> borrowing;
   if (auto loan = framework.loan())
     borrowing.emplace(*executable.backend().memory, std::move(*loan));
-  std::vector<int64_t> symbols = executable.run(host, framework.workers());
+  std::vector<int64_t> symbols =
+      unless_python_ends([&] { return executable.run(host, framework.workers()); });
   nb::list outputs;
   for (const BufferId output : program.outputs) outputs.append(host[output]);
   for (const Size& size : program.output_sizes) outputs.append(size.evaluate(symbols));

@@ -38,11 +38,12 @@ Workers Framework::workers() const {
 
 std::optional<RemoteMemory::Loan> Framework::loan() const {
   if (stream.is_none()) return std::nullopt;
-  const auto allocate = [this](int64_t bytes) -> RemoteMemory::Allocation {
-    const nb::gil_scoped_acquire locked;
-    const nb::object tensor =
-        empty(nb::make_tuple(bytes), nb::make_tuple(1), dtypes[static_cast<int>(DType::U8)]);
-    return {shared(tensor), to_pointer(memory_of(tensor))};
+  const auto allocate = [this](int64_t bytes) {
+    return locked([&]() -> RemoteMemory::Allocation {
+      const nb::object tensor =
+          empty(nb::make_tuple(bytes), nb::make_tuple(1), dtypes[static_cast<int>(DType::U8)]);
+      return {shared(tensor), to_pointer(memory_of(tensor))};
+    });
   };
   return RemoteMemory::Loan{to_pointer(stream()), allocate};
 }
@@ -57,9 +58,8 @@ View PythonHost::describe(BufferId buffer, DType dtype) {
   if (!framework_.memory_of.is_none())
     view.remote = {to_pointer(framework_.memory_of(objects_[buffer]))};
   if (view.is_remote()) view.data = nullptr;
-  const bool is_in_main_memory = array.device.device_type == nb::device::cpu::value ||
-                                 array.device.device_type == nb::device::cuda_host::value;
-  const bool has_data = view.is_remote() || (view.data != nullptr && is_in_main_memory) ||
+  const bool has_data = view.is_remote() ||
+                        (view.data != nullptr && is_in_main_memory(array.device.device_type)) ||
                         element_count(view.shape) == 0;
   if (array.dtype != dlpack_dtype(dtype) || !has_data) {
     throw Error(program_.buffers[buffer].origin.blame(
@@ -88,9 +88,6 @@ void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {
   objects_[call.result] = functions_[call.function](operands, to_list(sizes));
 }
 
-void PythonHost::run_alone(const std::function<void()>& work) {
-  const nb::gil_scoped_release unlocked;
-  work();
-}
+void PythonHost::run_alone(const std::function<void()>& work) { unlocked(std::cref(work)); }
 
 }  // namespace serried::python

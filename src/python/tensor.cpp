@@ -2,6 +2,7 @@
 
 #include "api/eager.h"
 #include "api/staged.h"
+#include "core/limits.h"
 #include "python/conversions.h"
 
 namespace serried::python {
@@ -10,8 +11,7 @@ namespace {
 nb::handle locator;
 
 std::string callers_line() {
-  const nb::gil_scoped_acquire locked;
-  return nb::cast<std::string>(locator());
+  return locked([&] { return nb::cast<std::string>(locator()); });
 }
 
 std::optional<Scalar> to_scalar(nb::handle object) {
@@ -21,15 +21,17 @@ std::optional<Scalar> to_scalar(nb::handle object) {
   return std::nullopt;
 }
 
-Given to_given(nb::handle object) {
+Given to_given(nb::handle object, int depth = 0) {
+  if (depth > kMostAxes) throw Error("an operator's option nests too deeply");
   if (object.is_none()) return {};
   if (const Tensor* tensor = tensor_in(object)) return {*tensor};
   if (nb::isinstance<Dim>(object)) return {nb::cast<Dim>(object)};
   if (nb::type<DType>().is(object.type())) return {nb::cast<DType>(object)};
   if (nb::isinstance<nb::str>(object)) return {nb::cast<std::string>(object)};
-  if (nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object)) {
+  if (nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object) ||
+      PyRange_Check(object.ptr())) {
     Given::List items;
-    for (const nb::handle item : object) items.push_back(to_given(item));
+    for (const nb::handle item : object) items.push_back(to_given(item, depth + 1));
     return {items};
   }
   if (const auto scalar = to_scalar(object)) return {*scalar};

@@ -11,10 +11,11 @@ std::unique_ptr<Staged> staged_with_nesting(nb::handle body, const Tensors& argu
   std::shared_ptr<nb::object> nesting;
   auto staged = stage(
       [&](const Tensors& traced) {
-        const nb::gil_scoped_acquire locked;
-        const nb::object returned = body(to_python(traced));
-        nesting = shared(returned[1]);
-        return to_tensors(returned[0]);
+        return locked([&] {
+          const nb::object returned = body(to_python(traced));
+          nesting = shared(returned[1]);
+          return to_tensors(returned[0]);
+        });
       },
       arguments);
   staged->note = nesting;
@@ -52,10 +53,11 @@ nb::list call_unlocked(const Function& f, nb::handle given) {
 MetaRule to_meta_rule(nb::object rule) {
   if (rule.is_none()) return {};
   return [rule = shared(std::move(rule))](const std::vector<Spec>& arguments) {
-    const nb::gil_scoped_acquire locked;
-    std::vector<Spec> results;
-    for (const nb::handle spec : (*rule)(to_python(arguments))) results.push_back(to_spec(spec));
-    return results;
+    return locked([&] {
+      std::vector<Spec> results;
+      for (const nb::handle spec : (*rule)(to_python(arguments))) results.push_back(to_spec(spec));
+      return results;
+    });
   };
 }
 
@@ -63,8 +65,9 @@ Derivative to_derivative(nb::object rule) {
   if (rule.is_none()) return {};
   return [rule = shared(std::move(rule))](const Tensors& arguments, const Tensors& results,
                                           const Tensors& cotangents) {
-    const nb::gil_scoped_acquire locked;
-    return to_tensors((*rule)(to_python(arguments), to_python(results), to_python(cotangents)));
+    return locked([&] {
+      return to_tensors((*rule)(to_python(arguments), to_python(results), to_python(cotangents)));
+    });
   };
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -25,12 +26,12 @@ struct Routine {
 struct StageFunction {
   bool (*entry)(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64_t end,
                 int64_t number, const void* closure, const Workers* workers);
-  const void* closure = nullptr;
+  std::shared_ptr<const void> closure{};  // which also keeps the code
 
   /// `workers` are the threads that this block has to itself.
   bool operator()(std::byte* const* buffers, const int64_t* symbols, const Block& block,
                   const Workers& workers) const {
-    return entry(buffers, symbols, block.begin, block.end, block.number, closure, &workers);
+    return entry(buffers, symbols, block.begin, block.end, block.number, closure.get(), &workers);
   }
 };
 
@@ -38,8 +39,8 @@ struct StageFunction {
 struct Backend {
   std::string_view name;
   Capabilities capabilities{};
-  /// Makes code that lives as long as the process. It may be called from any thread, and may take
-  /// the routine over. Without it, the interpreter runs the kernels.
+  /// It may be called from any thread, and may take the routine over. Without it, the interpreter
+  /// runs the kernels.
   StageFunction (*compile)(Routine& routine) = nullptr;
 
   // A kernel goes to the fallback if any stage is declined, or is too large in the call at hand.

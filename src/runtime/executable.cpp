@@ -24,6 +24,15 @@ std::string text_of(std::span<const int64_t> shape) {
   return to_string(Shape(shape.begin(), shape.end()));
 }
 
+template <class Work>
+void blaming_memory_on(const Origin& origin, Work work) try {
+  work();
+} catch (const OutOfMemory& error) {
+  throw OutOfMemory(origin.blame(error.what()));
+} catch (const std::bad_alloc&) {
+  throw OutOfMemory(origin.blame("out of memory"));
+}
+
 }  // namespace
 
 /// The state of one call.
@@ -111,22 +120,29 @@ class Executable::Run {
     return host_.allocate(id, buffer.dtype, shape, strides);
   }
 
-  void allocate(const std::vector<BufferId>& buffers) {
-    for (const BufferId id : buffers) {
-      const Buffer& buffer = program_.buffers[id];
-      View& view = views_[id];
-      view.shape = evaluated(buffer.shape);
-      view.strides = dense_strides(view.shape);
-      if (buffer.home == Home::Exported) {
-        const View hosts = allocate_exported(id);
-        view.data = hosts.data;
-        view.remote = hosts.remote;
-      } else if (buffer.home == Home::Temporary && !remote_) {
-        temporaries_[id] = allocate_bytes(
-            checked_mul(element_count(view.shape), bytes_of(buffer.held_dtype(symbols_))));
-        view.data = temporaries_[id].get();
-      }
+  void allocate(BufferId id) {
+    const Buffer& buffer = program_.buffers[id];
+    View& view = views_[id];
+    view.shape = evaluated(buffer.shape);
+    view.strides = dense_strides(view.shape);
+    if (buffer.home == Home::Exported) {
+      const View hosts = allocate_exported(id);
+      view.data = hosts.data;
+      view.remote = hosts.remote;
+    } else if (buffer.home == Home::Temporary && !remote_) {
+      temporaries_[id] = allocate_bytes(
+          checked_mul(element_count(view.shape), bytes_of(buffer.held_dtype(symbols_))));
+      view.data = temporaries_[id].get();
     }
+  }
+
+  void allocate(const std::vector<BufferId>& buffers) {
+    for (const BufferId id : buffers)
+      blaming_memory_on(program_.buffers[id].origin, [&] { allocate(id); });
+  }
+
+  void run_alone(const Origin& origin, const std::function<void()>& work) {
+    blaming_memory_on(origin, [&] { host_.run_alone(work); });
   }
 
   void fetch(const std::vector<BufferId>& buffers) {
@@ -149,20 +165,21 @@ class Executable::Run {
   }
 
   void perform(const Kernel& kernel, const StepPlan& plan) {
+    const Origin& origin = kernel.stages[0].origins[0];
     if (remote_) {
       allocate(plan.allocated);
-      return host_.run_alone([&] { remote_->run(kernel); });
+      return run_alone(origin, [&] { remote_->run(kernel); });
     }
     const Blocks blocks(kernel, symbols_, views_);
     for (const SymbolId symbol : kernel.block_counts) symbols_[symbol] = blocks.count();
     allocate(plan.allocated);
-    host_.run_alone(
-        [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
+    run_alone(origin,
+              [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
   }
 
   void perform(const AlgorithmCall& call, const StepPlan& plan) {
     allocate(plan.allocated);
-    host_.run_alone([&] {
+    run_alone(call.origin, [&] {
       remote_ ? remote_->run(call) : run_algorithm(program_, call, symbols_, views_, workers_);
     });
   }

@@ -14,7 +14,12 @@ namespace serried {
 class KernelRunner::Frame {
  public:
   Frame(const KernelRunner& runner, std::span<const View> views)
-      : runner_(runner), views_(views), addresses_(map_each(views, &View::data)) {}
+      : runner_(runner),
+        views_(views),
+        addresses_(std::make_unique_for_overwrite<std::byte*[]>(views.size())) {
+    // A large program has many buffers that this kernel never looks at.
+    for (const BufferId id : runner.buffers_) addresses_[id] = views[id].data;
+  }
 
   void place_scratch(const Block& rows, const Block& elements) {
     const auto span_of = [&](BufferId id) {
@@ -45,7 +50,7 @@ class KernelRunner::Frame {
   /// With no `call`, the interpreter runs the stage.
   void run(const Stage& stage, const CpuCode::Call* call, std::span<const int64_t> symbols,
            const Block& block, const Workers& workers = kAlone) const {
-    const Environment environment{symbols, views_, addresses_, block};
+    const Environment environment{symbols, views_, {addresses_.get(), views_.size()}, block};
     if (call == nullptr) {
       if (const auto failed = interpret(runner_.program_, stage, environment))
         report(runner_.program_, *failed);
@@ -61,19 +66,19 @@ class KernelRunner::Frame {
  private:
   const KernelRunner& runner_;
   std::span<const View> views_;
-  std::vector<std::byte*> addresses_;
+  std::unique_ptr<std::byte*[]> addresses_;
   Memory scratch_;
   int64_t capacity_ = 0;
 };
 
 KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend)
     : program_(program), kernel_(kernel), backend_(backend) {
-  if (backend.fallback != nullptr) {
+  if (backend.fallback != nullptr)
     fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);
-    Footprint footprint = footprint_of(program, kernel);
-    buffers_.merge(footprint.reads);
-    buffers_.merge(footprint.writes);
-  }
+  Footprint footprint = footprint_of(program, kernel);
+  footprint.reads.merge(footprint.writes);
+  buffers_.assign(footprint.reads.begin(), footprint.reads.end());
+  if (kernel.long_rows) buffers_ = concatenated(buffers_, kernel.long_rows->partials);
   for (const Stage& stage : kernel.stages) {
     if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);
     if (backend.compile != nullptr) code_.emplace_back(program, stage, backend.compile);

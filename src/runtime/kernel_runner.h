@@ -41,7 +41,7 @@ class KernelRunner {
   const Backend& backend_;
   std::unique_ptr<KernelRunner> fallback_;
   std::optional<std::string_view> declined_;
-  std::set<BufferId> buffers_;
+  std::vector<BufferId> buffers_;
   std::vector<BufferId> scratch_;
   std::deque<CpuCode> code_;           // for each stage
   std::deque<CpuCode> long_row_code_;  // for each phase

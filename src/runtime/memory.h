@@ -5,6 +5,9 @@
 #include <memory>
 #include <new>
 #include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/polynomial.h"
@@ -13,8 +16,22 @@ namespace serried {
 
 constexpr int64_t kCacheLine = 64;
 
+/// Says what could not be had.
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(const std::string& message) : message_(message) {}
+  const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // which can be copied without an allocation
+};
+
+/// Throws OutOfMemory unless so many bytes could be had now. This goes before a call into a library
+/// that cannot report their lack.
+void require_room(int64_t bytes, std::string_view purpose);
+
 struct FreeMemory {
-  void operator()(std::byte* data) const { operator delete(data, std::align_val_t{kCacheLine}); }
+  void operator()(std::byte* data) const;
 };
 using Memory = std::unique_ptr<std::byte, FreeMemory>;
 

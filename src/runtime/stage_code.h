@@ -1,10 +1,11 @@
 #pragma once
 
-#include <mutex>
+#include <deque>
 #include <vector>
 
 #include "loops/interpreter.h"
 #include "runtime/backend.h"
+#include "runtime/mutex.h"
 
 namespace serried {
 
@@ -58,8 +59,9 @@ class StageCode {
   StageCode(const Program& program, const Stage& stage, std::function<Function(Routine&)> compile)
       : variants_(program, stage), compile_(std::move(compile)) {}
 
+  /// It is valid for as long as the stage's code is.
   struct Call {
-    Function function;
+    const Function& function;
     std::span<const BufferId> buffers;
     std::vector<int64_t> arguments;
   };
@@ -72,10 +74,10 @@ class StageCode {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   StageVariants variants_;
   std::function<Function(Routine&)> compile_;
-  std::vector<Function> functions_;
+  std::deque<Function> functions_;
 };
 
 using CpuCode = StageCode<StageFunction>;

@@ -23,7 +23,7 @@ class Pool {
   void run(int parts, Workers::Body body, void* context) {
     if (getpid() != process_ || is_taken_.exchange(true)) return body(0, parts, context);
     std::unique_lock lock(mutex_);
-    for (; threads_ < parts - 1; ++threads_) std::thread([this] { serve(); }).detach();
+    grow_to(parts - 1);
     job_ = {body, context, parts, parts};
     has_work_.notify_all();
     work(lock);
@@ -38,6 +38,12 @@ class Pool {
     int unclaimed = 0;
     int unfinished = 0;
   };
+
+  void grow_to(int count) try {
+    for (; threads_ < count; ++threads_) std::thread([this] { serve(); }).detach();
+  } catch (const std::exception&) {
+    return;  // those that there are, or the caller alone, do all parts
+  }
 
   void work(std::unique_lock<std::mutex>& lock) {
     while (job_.unclaimed > 0) {

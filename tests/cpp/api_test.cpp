@@ -103,4 +103,19 @@ TEST(Api, ManyThreadsCallOneFunction) {
   for (auto& thread : threads) thread.get();
 }
 
+TEST(Api, ManyThreadsCompileAndDropFunctions) {
+  const sr::Tensor square = sr::ones({300, 300});
+  std::vector<std::future<void>> threads(4);
+  for (auto& thread : threads) {
+    thread = std::async(std::launch::async, [&] {
+      for (int factor = 0; factor < 300; ++factor) {
+        const sr::Function scaled = sr::compile([=](const sr::Tensor& x) { return x * factor; });
+        EXPECT_EQ(scaled(sr::arange(4))[0][3].item<int64_t>(), 3 * factor);
+      }
+      EXPECT_EQ(sum(matmul(square, square)).item<double>(), 27e6);
+    });
+  }
+  for (auto& thread : threads) thread.get();
+}
+
 }  // namespace

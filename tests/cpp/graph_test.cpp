@@ -22,6 +22,14 @@ TEST(Graph, MetaRulesWorkOnSymbolsAlone) {
   EXPECT_EQ(joined.extent(0), elements + rows - 1);
 }
 
+TEST(Graph, ALoopThatNeverEndsIsRefused) {
+  Graph graph;
+  const auto for_ever = [&] {
+    for (Value x = input(graph, {DType::F32, {}}); true;) x = x * x;
+  };
+  EXPECT_THAT(for_ever, throws<Error>("grown to 1000000 steps"));
+}
+
 TEST(Graph, SizesThatCannotFitAreRefusedAtOnce) {
   Graph graph;
   const Value three = input(graph, {DType::F32, {3}});

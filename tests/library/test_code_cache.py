@@ -88,6 +88,24 @@ def test_a_folder_that_others_can_write_to_is_not_loaded_from(tmp_path):
     assert (log.count("llvm\n"), "other users can write there" in log) == (count, True)
 
 
+def test_an_entry_that_others_can_write_to_is_not_loaded(tmp_path):
+    generated(tmp_path)
+    entries(tmp_path)[0].chmod(0o666)
+    assert [generated(tmp_path), generated(tmp_path)] == [1, 0]
+
+
+def test_a_folder_that_is_read_only(tmp_path):
+    generated(tmp_path)
+    entries(tmp_path)[0].unlink()
+    tmp_path.chmod(0o500)
+    # Root may write anywhere, unless it gives up its capabilities.
+    plain_user = (
+        "import ctypes as c; "
+        "c.CDLL(None).capset((c.c_uint32 * 2)(0x20080522, 0), (c.c_uint32 * 6)())"
+    )
+    assert [generated(tmp_path, plain_user), generated(tmp_path, plain_user)] == [1, 1]
+
+
 def test_eight_processes_at_once(tmp_path):
     for process in [start(tmp_path) for _ in range(8)]:
         log_of(process)

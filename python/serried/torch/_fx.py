@@ -12,6 +12,8 @@ from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
+from serried._arguments import spelled_line
+
 aten = torch.ops.aten
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
@@ -80,7 +82,7 @@ def users_line(stack: Sequence[tuple[str, object]]) -> str:
     frames = [(PurePath(file), line) for file, line in stack]
     others = [frame for frame in frames if not any(map(frame[0].is_relative_to, _OWN_FOLDERS))]
     users = [frame for frame in others if not _is_of_a_package(frame[0])]
-    return next((f"{file.name}:{line}" for file, line in reversed(users or others or frames)), "")
+    return next((spelled_line(*frame) for frame in reversed(users or others or frames)), "")
 
 
 def _is_of_a_package(file: PurePath) -> bool:

@@ -2,11 +2,11 @@
 
 #include <mutex>
 #include <ranges>
-#include <unordered_map>
 
 #include "backends/halide/arithmetic.h"
 #include "backends/halide/pipeline.h"
 #include "backends/levels.h"
+#include "backends/shared_code.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
 #include "core/error.h"
@@ -16,7 +16,17 @@
 namespace serried::halide {
 namespace {
 
+Pipeline pipeline_of(Routine& routine) {
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (debugging("halide")) fmt::print(stderr, "== routine\n{}", to_string(routine.stage));
+  simplify_levels(routine);
+  return timed("halide", [&] { return build_pipeline(routine); });
+}
+
 struct Compiled {
+  explicit Compiled(Routine& given) : routine(std::move(given)), pipeline(pipeline_of(routine)) {}
+
   Routine routine;
   Pipeline pipeline;
 };
@@ -92,17 +102,8 @@ bool run(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64
 
 StageFunction compile(Routine& routine) {
   // Never destroyed: other threads may still be in its code when the process exits.
-  static auto* const known = new std::unordered_map<std::string, Compiled>;
-  static std::mutex mutex;
-  const std::string text = to_string(routine.stage);
-  const std::scoped_lock lock(mutex);
-  if (!known->contains(text)) {
-    if (debugging("halide")) fmt::print(stderr, "== routine\n{}", text);
-    simplify_levels(routine);
-    Pipeline pipeline = timed("halide", [&] { return build_pipeline(routine); });
-    known->emplace(text, Compiled{std::move(routine), std::move(pipeline)});
-  }
-  return {run, &known->at(text)};
+  static auto* const known = new SharedCode<Compiled>;
+  return {run, known->get(to_string(routine.stage), routine)};
 }
 
 std::optional<std::string_view> declines(const Stage& stage) {

@@ -1,6 +1,7 @@
 #include "backends/llvm/code_cache.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/Support/BLAKE3.h>
@@ -29,10 +30,21 @@ std::string digest_of(std::string_view first, std::string_view second) {
 }
 
 // What is in the folder gets run.
-bool is_private(const std::string& folder) {
+template <class PathOrDescriptor>
+bool is_private(const PathOrDescriptor& file) {
   fs::file_status status;
-  return !fs::status(folder, status) && status.getUser() == geteuid() &&
+  return !fs::status(file, status) && status.getUser() == geteuid() &&
          (status.permissions() & (fs::group_write | fs::others_write)) == 0;
+}
+
+// The folder may have been open to others before, or have been swapped since it was looked at.
+std::unique_ptr<llvm::MemoryBuffer> private_contents(const std::string& path) {
+  int file = 0;
+  if (fs::openFileForRead(path, file)) return nullptr;
+  const auto closer = llvm::make_scope_exit([&] { close(file); });
+  if (!is_private(file)) return nullptr;
+  auto contents = llvm::MemoryBuffer::getOpenFile(file, path, -1, false, true);
+  return contents ? std::move(*contents) : nullptr;
 }
 
 }  // namespace
@@ -59,18 +71,17 @@ CodeCache::CodeCache(std::string folder) {
   llvm::pruneCache(folder_, {.Expiration = std::chrono::days(30), .MaxSizeBytes = kMostBytes});
 }
 
-// Only files with this prefix are pruned.
 std::string CodeCache::path_of(const std::string& key) const {
-  return fmt::format("{}/llvmcache-{}", folder_, key);
+  return fmt::format("{}/{}{}", folder_, kPrefix, key);
 }
 
 // A file holds the digest of its key and its code, and then the code.
 std::optional<std::string> CodeCache::load(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
-  const auto file = llvm::MemoryBuffer::getFile(path_of(key), false, false, true);
+  const auto file = private_contents(path_of(key));
   if (!file) return std::nullopt;
-  const llvm::StringRef code = (*file)->getBuffer().substr(2 * kDigestBytes);
-  if (!(*file)->getBuffer().starts_with(digest_of(key, code))) return std::nullopt;
+  const llvm::StringRef code = file->getBuffer().substr(2 * kDigestBytes);
+  if (!file->getBuffer().starts_with(digest_of(key, code))) return std::nullopt;
   return code.str();
 }
 

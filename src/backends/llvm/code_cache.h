@@ -13,6 +13,9 @@ std::string cache_key(std::string_view description);
 /// cannot be read, written or trusted is compiled again.
 class CodeCache {
  public:
+  /// Of the name of each entry. LLVM prunes only such files.
+  static constexpr std::string_view kPrefix = "llvmcache-";
+
   /// SERRIED_CACHE_DIR, or a folder in the user's cache. If it is empty, nothing is kept.
   static std::string default_folder();
 

@@ -4,19 +4,27 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
 
-#include <mutex>
+#include <atomic>
 #include <set>
 
 #include "backends/llvm/code_cache.h"
 #include "backends/llvm/expect.h"
 #include "backends/llvm/object_code.h"
 #include "backends/llvm/vector_math.h"
+#include "backends/shared_code.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
 #include "loops/printer.h"
+#include "runtime/memory.h"
+#include "runtime/mutex.h"
 
 namespace serried::cpu {
 namespace {
+
+// LLVM ends the process if an allocation fails. This is several times what a large stage takes.
+constexpr int64_t kRoomForLlvm = 64 << 20;
+
+std::atomic<int> routines = 0;
 
 std::string description_of(const Target& target) {
   const std::set features(target.features.begin(), target.features.end());
@@ -38,29 +46,40 @@ class Jit {
 
   StageFunction function_for(Routine& routine) {
     const std::string key = cache_key(machine_ + to_string(routine.stage));
-    Slot& slot = slot_of(key);
-    const std::scoped_lock lock(slot.mutex);
-    if (!slot.function) slot.function = linked(code_for(routine, key), key);
-    return *slot.function;
-  }
-
-  int count() {
-    const std::scoped_lock lock(mutex_);
-    return static_cast<int>(slots_.size());
+    const std::shared_ptr<const Linked> linked = linked_.get(key, *this, routine, key);
+    return {linked->entry, linked};
   }
 
  private:
-  struct Slot {
-    std::mutex mutex;
-    std::optional<StageFunction> function;
+  /// A routine in a library of its own, which can be removed whatever others are called.
+  struct Linked {
+    Linked(Jit& jit, Routine& routine, const std::string& key) : jit(jit) {
+      const std::string code = jit.code_for(routine, key);
+      llvm::orc::LLJIT& orc = *jit.jit_;
+      const std::scoped_lock lock(jit.mutex_);
+      library = &orc.getExecutionSession().createBareJITDylib(std::to_string(++routines));
+      library->addToLinkOrder(orc.getMainJITDylib());
+      library->addToLinkOrder(orc.defaultLinkOrder());
+      expect(orc.addObjectFile(*library, llvm::MemoryBuffer::getMemBufferCopy(code)));
+      entry = expect(orc.lookup(*library, name_of(key))).toPtr<decltype(entry)>();
+    }
+    Linked(const Linked&) = delete;
+    Linked(Linked&&) = delete;
+    Linked& operator=(const Linked&) = delete;
+    Linked& operator=(Linked&&) = delete;
+    ~Linked() {
+      const std::scoped_lock lock(jit.mutex_);
+      llvm::orc::ExecutionSession& session = jit.jit_->getExecutionSession();
+      llvm::consumeError(session.removeJITDylib(*library));
+      session.getSymbolStringPool()->clearDeadEntries();
+    }
+
+    Jit& jit;
+    llvm::orc::JITDylib* library = nullptr;
+    decltype(StageFunction::entry) entry = nullptr;
   };
 
   static std::string name_of(const std::string& key) { return "serried_stage_" + key; }
-
-  Slot& slot_of(const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    return slots_[key];
-  }
 
   std::string code_for(Routine& routine, const std::string& key) const {
     const bool is_watched = debugging("llvm") || debugging("asm");
@@ -70,18 +89,12 @@ class Jit {
     return code;
   }
 
-  StageFunction linked(const std::string& code, const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    expect(jit_->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(code)));
-    return {expect(jit_->lookup(name_of(key))).toPtr<decltype(StageFunction::entry)>()};
-  }
-
   const Target target_ = host_target();
   const std::string machine_ = description_of(target_);
   const CodeCache cache_{CodeCache::default_folder()};
   std::unique_ptr<llvm::orc::LLJIT> jit_;
-  std::mutex mutex_;
-  std::unordered_map<std::string, Slot> slots_;
+  Mutex mutex_;
+  SharedCode<Linked> linked_;
 };
 
 Jit& the_jit() {
@@ -92,8 +105,11 @@ Jit& the_jit() {
 
 }  // namespace
 
-StageFunction compile_routine(Routine& routine) { return the_jit().function_for(routine); }
+StageFunction compile_routine(Routine& routine) {
+  require_room(kRoomForLlvm, "making machine code");
+  return the_jit().function_for(routine);
+}
 
-int compiled_routines() { return the_jit().count(); }
+int compiled_routines() { return routines; }
 
 }  // namespace serried::cpu

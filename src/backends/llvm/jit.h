@@ -9,7 +9,9 @@ namespace serried::cpu {
 /// Code is kept on disk for later processes.
 StageFunction compile_routine(Routine& routine);
 
-inline const Backend kBackend{.name = "llvm", .compile = compile_routine};
+// The time that LLVM takes to order the loads and stores of a loop grows with their square.
+inline const Backend kBackend{
+    .name = "llvm", .capabilities = {.most_buffers = 32}, .compile = compile_routine};
 
 /// How many routines have been compiled or loaded in this process.
 int compiled_routines();

@@ -1,0 +1,22 @@
+// What `python -m serried` reports.
+
+#include "backends/llvm/code_cache.h"
+#include "backends/llvm/target.h"
+#include "python/bindings.h"
+
+namespace serried::python {
+
+void bind_machine(nb::module_& module) {
+  nb::class_<cpu::Target>(module, "Target")
+      .def_ro("cpu", &cpu::Target::cpu)
+      .def_ro("features", &cpu::Target::features)
+      .def_ro("vector_bytes", &cpu::Target::vector_bytes);
+  module.def("host_target", cpu::host_target);
+  module.def("cache_folder", [] {
+    const std::string folder = cpu::CodeCache::default_folder();
+    return nb::bytes(folder.data(), folder.size());
+  });
+  module.attr("CACHE_PREFIX") = cpu::CodeCache::kPrefix;
+}
+
+}  // namespace serried::python
