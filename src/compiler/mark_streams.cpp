@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/algorithm.h"
+#include "loops/alignment.h"
 
 namespace serried {
 namespace {
@@ -12,6 +13,57 @@ constexpr int64_t kLargeIfReadSoon = 12 << 20;
 constexpr int64_t kLarge = 4 << 20;
 constexpr int kBusy = 14;            // instructions for each vector
 constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
+
+int64_t least_streamed(BufferId result, const std::set<BufferId>& read_later) {
+  return read_later.contains(result) ? kLargeIfReadSoon : kLarge;
+}
+
+/// Has the kernel write `result` to scratch as well, and read it there.
+void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
+  const Buffer like = program.buffers[result];
+  const BufferId copy = program.add_buffer({Home::RowScratch, like.dtype, like.shape, like.origin});
+  ExprRewriter redirected(program.exprs, [&](Expr old, const std::vector<Expr>& operands) -> Expr {
+    if (old->kind != ExprKind::Load || old->id != result) return nullptr;
+    return program.exprs.load(copy, old->dtype, first_n(operands, operands.size() - 1),
+                              operands.back());
+  });
+  for (Stage& stage : kernel.stages) {
+    stage.rewrite(std::ref(redirected));
+    for (Store store : std::vector(stage.stores)) {
+      if (std::exchange(store.buffer, copy) == result) stage.stores.push_back(store);
+    }
+  }
+}
+
+// A result that its own kernel reads back could not bypass the caches, and each of its lines would
+// be fetched from memory only to be overwritten.
+void copy_what_is_read_back(Program& program, Kernel& kernel,
+                            const std::set<BufferId>& read_later) {
+  const std::set<BufferId> read = footprint_of(program, kernel).reads;
+  const AccessesByBuffer accesses = accesses_of(kernel);
+  std::set<BufferId> results;
+  for (const Stage& stage : kernel.stages) {
+    if (stage.has(Role::Ordered)) continue;
+    for (const Store& store : stage.stores) {
+      const BufferId id = store.buffer;
+      if (program.buffers[id].home == Home::Exported && read.contains(id) &&
+          accesses.at(id).alignment() == Alignment{0, Alignment::By::Row} &&
+          program.estimated_bytes(id) >= static_cast<double>(least_streamed(id, read_later)))
+        results.insert(id);
+    }
+  }
+  for (const BufferId result : results) read_from_a_copy(program, kernel, result);
+}
+
+void mark_results(const Program& program, Kernel& kernel, const std::set<BufferId>& read_later) {
+  const std::set<BufferId> read = footprint_of(program, kernel).reads;
+  for (Stage& stage : kernel.stages) {
+    for (Store& store : stage.stores) {
+      if (program.buffers[store.buffer].home == Home::Exported && !read.contains(store.buffer))
+        store.streams_from = least_streamed(store.buffer, read_later);
+    }
+  }
+}
 
 void mark_cold(const Program& program, Kernel& kernel) {
   std::set<BufferId> touched;
@@ -83,19 +135,13 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
 void mark_streams(Program& program) {
   std::set<BufferId> read_later;
   for (Step& step : std::views::reverse(program.steps)) {
-    std::set<BufferId> read = footprint_of(program, step).reads;
     if (auto* kernel = std::get_if<Kernel>(&step)) {
+      copy_what_is_read_back(program, *kernel, read_later);
+      mark_results(program, *kernel, read_later);
       mark_cold(program, *kernel);
-      for (Stage& stage : kernel->stages) {
-        for (Store& store : stage.stores) {
-          if (program.buffers[store.buffer].home == Home::Exported && !store.combine &&
-              !read.contains(store.buffer))
-            store.streams_from = read_later.contains(store.buffer) ? kLargeIfReadSoon : kLarge;
-        }
-      }
       overlap_with_arithmetic(program.exprs, *kernel);
     }
-    read_later.merge(read);
+    read_later.merge(footprint_of(program, step).reads);
   }
 }
 

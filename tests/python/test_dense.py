@@ -210,3 +210,15 @@ def test_large_results_whose_rows_start_on_a_cache_line_or_not(width):
     for rows in (70_001, 9):
         arguments = torch.randn(rows, width), torch.randn(rows)
         torch.testing.assert_close(run(*arguments), scale(*arguments), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("width", [512, 500])
+def test_a_large_result_that_its_own_kernel_reads_back(width):
+    def centre(x):
+        centred = x - x.amax(1, keepdim=True)
+        return centred, centred / centred.amin(1, keepdim=True)
+
+    run = compiled(centre, dynamic=True)
+    for rows in (5001, 9):
+        x = torch.randn(rows, width)
+        torch.testing.assert_close(run(x), centre(x), rtol=0, atol=0)
