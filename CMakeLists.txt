@@ -77,7 +77,11 @@ target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(serried_objects PUBLIC serried_base
                       PRIVATE BLAS::BLAS Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
-target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+# A sanitizer's interceptors must be.
+if(NOT SERRIED_SANITIZE)
+  target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL)
+endif()
+target_link_options(serried_objects INTERFACE LINKER:--gc-sections)
 # See src/api/blas.cpp.
 target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 

@@ -185,7 +185,11 @@ class Tensor:
         args, kwargs = sr._trees.mapped(np.asarray, (args, kwargs))
         return function(*args, **kwargs)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if copy and self.dtype is DType.bf16:
+            return self.astype(DType.f32).astype(DType.bf16).__dlpack__(**options)
+        if copy:
+            return np.asarray(self).__dlpack__(copy=True, **options)
         return _core.to_dlpack(self._handle).__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:

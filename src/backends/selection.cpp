@@ -33,7 +33,9 @@ std::filesystem::path module_of(std::string_view name) {
 bool has_module(std::string_view name) {
   const bool is_word =
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string_view::npos;
-  return kHowToInstall.contains(name) || (is_word && std::filesystem::exists(module_of(name)));
+  std::error_code no_such_path;
+  return kHowToInstall.contains(name) ||
+         (is_word && std::filesystem::exists(module_of(name), no_such_path));
 }
 
 /// A module holds the driver of a GPU, or else a back end for the CPU, which falls back on llvm.

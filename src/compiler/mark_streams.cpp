@@ -35,24 +35,37 @@ void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
   }
 }
 
-// A result that its own kernel reads back could not bypass the caches, and each of its lines would
-// be fetched from memory only to be overwritten.
-void copy_what_is_read_back(Program& program, Kernel& kernel,
-                            const std::set<BufferId>& read_later) {
-  const std::set<BufferId> read = footprint_of(program, kernel).reads;
-  const AccessesByBuffer accesses = accesses_of(kernel);
-  std::set<BufferId> results;
-  for (const Stage& stage : kernel.stages) {
-    if (stage.has(Role::Ordered)) continue;
-    for (const Store& store : stage.stores) {
-      const BufferId id = store.buffer;
-      if (program.buffers[id].home == Home::Exported && read.contains(id) &&
-          accesses.at(id).alignment() == Alignment{0, Alignment::By::Row} &&
-          program.estimated_bytes(id) >= static_cast<double>(least_streamed(id, read_later)))
-        results.insert(id);
+/// The buffers that two steps write, or that a stage updates rather than fills.
+std::set<BufferId> revised_buffers(const Program& program) {
+  std::set<BufferId> written;
+  std::set<BufferId> revised;
+  for (const Step& step : program.steps) {
+    for (const BufferId id : footprint_of(program, step).writes) {
+      if (!written.insert(id).second) revised.insert(id);
+    }
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) continue;
+    for (const Stage& stage : kernel->stages) {
+      for (const Store& store : stage.stores) {
+        if (store.combine || stage.has(Role::Ordered)) revised.insert(store.buffer);
+      }
     }
   }
-  for (const BufferId result : results) read_from_a_copy(program, kernel, result);
+  return revised;
+}
+
+// A result that its own kernel reads back could not bypass the caches, and each of its lines would
+// be fetched from memory only to be overwritten.
+void copy_what_is_read_back(Program& program, Kernel& kernel, const std::set<BufferId>& revised,
+                            const std::set<BufferId>& read_later) {
+  const Footprint footprint = footprint_of(program, kernel);
+  const AccessesByBuffer accesses = accesses_of(kernel);
+  for (const BufferId id : footprint.writes) {
+    if (program.buffers[id].home == Home::Exported && footprint.reads.contains(id) &&
+        !revised.contains(id) && accesses.at(id).alignment() == Alignment{0, Alignment::By::Row} &&
+        program.estimated_bytes(id) >= static_cast<double>(least_streamed(id, read_later)))
+      read_from_a_copy(program, kernel, id);
+  }
 }
 
 void mark_results(const Program& program, Kernel& kernel, const std::set<BufferId>& read_later) {
@@ -133,10 +146,11 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
 }  // namespace
 
 void mark_streams(Program& program) {
+  const std::set<BufferId> revised = revised_buffers(program);
   std::set<BufferId> read_later;
   for (Step& step : std::views::reverse(program.steps)) {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
-      copy_what_is_read_back(program, *kernel, read_later);
+      copy_what_is_read_back(program, *kernel, revised, read_later);
       mark_results(program, *kernel, read_later);
       mark_cold(program, *kernel);
       overlap_with_arithmetic(program.exprs, *kernel);

@@ -9,6 +9,8 @@ bool debugging(std::string_view topic);
 
 /// SERRIED_DEBUG=profile prints the time of each step and stage, in each call.
 inline const bool kProfiling = debugging("profile");
+/// SERRIED_DEBUG=guards ends each of Serried's buffers at a page that cannot be touched.
+inline const bool kGuarding = debugging("guards");
 
 /// Milliseconds since some fixed moment.
 double milliseconds_now();

@@ -85,12 +85,6 @@ nb::object to_python(const Spec& spec) {
   return nb::make_tuple(spec.dtype, nb::tuple(to_python(spec.shape)));
 }
 
-std::shared_ptr<nb::object> shared(nb::object object) {
-  return {new nb::object(std::move(object)), [](nb::object* held) {
-            if (Py_IsInitialized() != 0) locked([&] { delete held; });
-          }};
-}
-
 Function to_function(nb::object callable) {
   return [callable = shared(std::move(callable))](const Tensors& arguments) {
     return locked([&] { return to_tensors((*callable)(to_python(arguments))); });

@@ -30,7 +30,12 @@ nb::list to_python(const std::vector<T>& items) {
 }
 
 /// A Python object that may be copied and dropped on any thread, without the interpreter's lock.
-std::shared_ptr<nb::object> shared(nb::object object);
+template <class Object>
+std::shared_ptr<Object> shared(Object object) {
+  return {new Object(std::move(object)), [](Object* held) {
+            if (Py_IsInitialized() != 0) locked([&] { delete held; });
+          }};
+}
 /// The same for a callable from a list of tensors to another.
 Function to_function(nb::object callable);
 

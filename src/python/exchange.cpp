@@ -18,8 +18,7 @@ DType dtype_from(nb::dlpack::dtype given) {
 }
 
 nb::object from_dlpack(nb::handle capsule) {
-  const auto array =
-      std::make_shared<nb::ndarray<nb::ro>>(nb::cast<nb::ndarray<nb::ro>>(capsule, false));
+  const auto array = shared(nb::cast<nb::ndarray<nb::ro>>(capsule, false));
   if (!is_in_main_memory(array->device_type()))
     throw Error("Serried takes tensors in main memory; move this one to the CPU first");
   return to_python(from_memory(array->data(), dtype_from(array->dtype()),

@@ -13,7 +13,7 @@ std::unique_ptr<Staged> staged_with_nesting(nb::handle body, const Tensors& argu
       [&](const Tensors& traced) {
         return locked([&] {
           const nb::object returned = body(to_python(traced));
-          nesting = shared(returned[1]);
+          nesting = shared<nb::object>(returned[1]);
           return to_tensors(returned[0]);
         });
       },

@@ -48,7 +48,7 @@ class Executable::Run {
         views_(program_.buffers.size()),
         temporaries_(program_.buffers.size()),
         remote_(executable.remote_ ? executable.remote_(symbols_, views_) : nullptr) {
-    if (remote_ && replay != nullptr) replay->give_up();
+    if ((remote_ || kGuarding) && replay != nullptr) replay->give_up();
   }
 
   std::vector<int64_t> finish() && {

@@ -24,7 +24,10 @@ std::byte* allocate_at_guard_page(int64_t bytes) {
       usable + page};
   if (mapping.start == MAP_FAILED) return nullptr;
   std::byte* const end = static_cast<std::byte*>(mapping.start) + usable;
-  mprotect(end, page, PROT_NONE);
+  if (mprotect(end, page, PROT_NONE) != 0) {
+    munmap(mapping.start, mapping.bytes);
+    return nullptr;
+  }
   std::memcpy(end - bytes - sizeof mapping, &mapping, sizeof mapping);
   return end - bytes;
 }

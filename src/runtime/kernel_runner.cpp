@@ -29,6 +29,14 @@ class KernelRunner::Frame {
                  ? std::pair(rows.begin * each, rows.end * each)
                  : std::pair(elements.first_position * each, elements.end_position * each);
     };
+    if (kGuarding) {
+      guarded_.clear();
+      for (const BufferId id : runner_.scratch_) {
+        const auto [first, end] = span_of(id);
+        place(id, guarded_.emplace_back(allocate_bytes(end - first)).get(), first);
+      }
+      return;
+    }
     const auto room_for = [](std::pair<int64_t, int64_t> span) {
       return ((span.second - span.first) / kCacheLine + 1) * kCacheLine;
     };
@@ -39,10 +47,10 @@ class KernelRunner::Frame {
       capacity_ = needed + needed / 2;
       scratch_ = allocate_bytes(capacity_);
     }
-    auto next = std::bit_cast<intptr_t>(scratch_.get());
+    std::byte* next = scratch_.get();
     for (const BufferId id : runner_.scratch_) {
       const auto span = span_of(id);
-      addresses_[id] = std::bit_cast<std::byte*>(next - span.first);
+      place(id, next, span.first);
       next += room_for(span);
     }
   }
@@ -64,11 +72,17 @@ class KernelRunner::Frame {
   }
 
  private:
+  /// Stages index scratch as if all of the buffer were there.
+  void place(BufferId id, std::byte* memory, int64_t first_byte) {
+    addresses_[id] = std::bit_cast<std::byte*>(std::bit_cast<intptr_t>(memory) - first_byte);
+  }
+
   const KernelRunner& runner_;
   std::span<const View> views_;
   std::unique_ptr<std::byte*[]> addresses_;
   Memory scratch_;
   int64_t capacity_ = 0;
+  std::vector<Memory> guarded_;
 };
 
 KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend)

@@ -10,8 +10,6 @@
 namespace serried {
 namespace {
 
-const bool kGuards = debugging("guards");
-
 [[noreturn]] void reject(int64_t bytes, std::string_view purpose = "a tensor") {
   throw OutOfMemory(fmt::format("out of memory, as {} needs {} bytes", purpose, bytes));
 }
@@ -26,7 +24,7 @@ void require_room(int64_t bytes, std::string_view purpose) {
 }
 
 void FreeMemory::operator()(std::byte* data) const {
-  kGuards ? free_at_guard_page(data) : operator delete(data, std::align_val_t{kCacheLine});
+  kGuarding ? free_at_guard_page(data) : operator delete(data, std::align_val_t{kCacheLine});
 }
 
 void prefer_large_pages(std::byte* data, int64_t bytes) {
@@ -37,16 +35,16 @@ void prefer_large_pages(std::byte* data, int64_t bytes) {
 }
 
 Memory allocate_bytes(int64_t bytes) {
-  Memory memory(kGuards ? allocate_at_guard_page(bytes)
-                        : static_cast<std::byte*>(operator new(bytes, std::align_val_t{kCacheLine},
-                                                               std::nothrow)));
+  Memory memory(kGuarding ? allocate_at_guard_page(bytes)
+                          : static_cast<std::byte*>(operator new(
+                                bytes, std::align_val_t{kCacheLine}, std::nothrow)));
   if (!memory) reject(bytes);
   prefer_large_pages(memory.get(), bytes);
   return memory;
 }
 
 std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& owner) try {
-  if (kGuards) {
+  if (kGuarding) {
     const std::shared_ptr<std::byte> guarded = allocate_bytes(bytes);
     owner = guarded;
     return guarded.get();

@@ -5,8 +5,9 @@
 namespace serried {
 namespace {
 
-// Holders of a Mutex share this, and `fork` takes it alone.
-pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+// Holders of a Mutex share this, and `fork` takes it alone. Busy threads must not starve it.
+constexpr pthread_rwlock_t kOpen = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+pthread_rwlock_t gate = kOpen;
 // A driver may fork to run its compiler, and must not wait for itself.
 thread_local int held = 0;
 
@@ -20,7 +21,7 @@ void in_parent() {
 
 // Its thread has another id, and so cannot unlock the gate.
 void in_child() {
-  pthread_rwlock_init(&gate, nullptr);
+  gate = kOpen;
   if (held > 0) pthread_rwlock_rdlock(&gate);
 }
 

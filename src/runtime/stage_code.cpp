@@ -155,8 +155,10 @@ size_t StageVariants::variant_for(Key key, const Compile& compile) {
   }
   if (found != variants_.end()) return found - variants_.begin();
   Specialiser specialised(*this, key);
+  // Nothing may fail after `compile`, whose results are numbered as the variants are.
+  variants_.reserve(variants_.size() + 1);
   compile(specialised.routine);
-  variants_.push_back({key, specialised.parameters});
+  variants_.push_back({std::move(key), std::move(specialised.parameters)});
   return variants_.size() - 1;
 }
 

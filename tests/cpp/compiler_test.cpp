@@ -6,6 +6,7 @@
 #include "ops/arithmetic.h"
 #include "ops/checks.h"
 #include "ops/gathers.h"
+#include "ops/normalisations.h"
 #include "ops/reductions.h"
 #include "ops/scatters.h"
 #include "ops/selection.h"
@@ -61,6 +62,19 @@ TEST_F(MessagePassing, ScattersByOneIndexShareASortAndWriteNothingForEachEdge) {
 TEST_F(MessagePassing, TheIndexIsGatheredOnceForEachBlock) {
   returns(passed(x, Add));
   EXPECT_THAT(shapes_at(compile(graph), Home::ElementScratch), ElementsAre(Shape{edges}));
+}
+
+TEST(LargeResult, IsStreamedAlthoughItsKernelReadsItBack) {
+  Graph graph;
+  const Value x = input(graph, {DType::F32, {graph.add_symbol(100'000), 512}});
+  const Value shares = softmax(x, {Axes{1}}, false);
+  returns(shares);
+  returns(softmax(shares, {Axes{1}}, false));
+  const Program program = compile(graph);
+  int streamed = 0;
+  for (const Stage& stage : std::get<Kernel>(program.steps.at(0)).stages)
+    streamed += static_cast<int>(std::ranges::count_if(stage.stores, &Store::streams));
+  EXPECT_EQ(streamed, 2);
 }
 
 TEST_F(MessagePassing, ASecondHopWaitsForTheFirstAndSaysWhy) {

@@ -2,6 +2,7 @@
 #include <random>
 #include <thread>
 
+#include "backends/shared_code.h"
 #include "harness.h"
 #include "runtime/algorithms/group_by.h"
 #include "runtime/blocks.h"
@@ -20,6 +21,16 @@ Workers threads(int count) {
 
 View view_of(std::vector<int64_t>& values) {
   return {reinterpret_cast<std::byte*>(values.data()), {std::ssize(values)}, {1}};
+}
+
+TEST(SharedCode, IsFreedOnceNobodyHoldsItAndOthersHaveBeenMade) {
+  SharedCode<int> code;
+  const auto held = code.get("held", 1);
+  const std::weak_ptr<const int> dropped = code.get("dropped", 2);
+  EXPECT_EQ(*code.get("dropped", 3), 2);
+  for (int other = 0; other < 256; ++other) code.get(std::to_string(other), other);
+  EXPECT_TRUE(dropped.expired());
+  EXPECT_EQ(code.get("held", 4), held);
 }
 
 void expect_stable_sort(std::vector<int64_t> keys, int64_t rows) {

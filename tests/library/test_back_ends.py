@@ -109,9 +109,10 @@ def test_the_environment_gives_the_default(monkeypatch):
     monkeypatch.setenv("SERRIED_CODEGEN", "halide")
     assert "by halide" in sr.explain(sr.exp, ROWS).text
     assert "by llvm" in sr.explain(on("llvm", sr.exp), ROWS).text
-    monkeypatch.setenv("SERRIED_CODEGEN", "gcc")
-    with pytest.raises(sr.Error, match=r"SERRIED_CODEGEN must be .*, not 'gcc'"):
-        sr.compile(sr.exp)(ROWS)
+    for name in ("gcc", "g" * 5000):
+        monkeypatch.setenv("SERRIED_CODEGEN", name)
+        with pytest.raises(sr.Error, match=rf"SERRIED_CODEGEN must be .*, not '{name}'"):
+            sr.compile(sr.exp)(ROWS)
 
 
 def test_a_back_end_that_is_missing_says_what_to_install(tmp_path):

@@ -48,6 +48,21 @@ def test_layouts_that_dlpack_lacks_are_copied():
     assert (sr.asarray(np.array([1, 2], ">i4")) + 1).tolist() == [2, 3]
 
 
+def test_memory_that_is_not_aligned():
+    raw = memoryview(b"." + np.arange(100.0)[::-1].tobytes())[1:]
+    arrow = pa.Array.from_buffers(pa.float64(), 100, [None, pa.py_buffer(raw)])
+    for x in (np.frombuffer(raw), arrow):
+        assert sr.sort(sr.asarray(x)).tolist() == list(range(100))
+        assert sr.asarray(x).sum().item() == 4950
+
+
+def test_a_copy_on_request():
+    x = sr.ones(3)
+    np.from_dlpack(x, copy=True).fill(0)
+    assert x.tolist() == np.from_dlpack(x, copy=True).tolist() == [1, 1, 1]
+    assert x.astype(sr.bfloat16).__dlpack__(copy=True) is not None
+
+
 def test_what_was_lent_cannot_be_written_through_a_tensor():
     assert not np.from_dlpack(sr.asarray(read_only(GRID))[1:]).flags.writeable
 

@@ -222,3 +222,20 @@ def test_a_large_result_that_its_own_kernel_reads_back(width):
     for rows in (5001, 9):
         x = torch.randn(rows, width)
         torch.testing.assert_close(run(x), centre(x), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("pieces", [2, 200])
+def test_a_large_result_that_is_written_in_pieces_and_read_back(pieces):
+    def joined(x):
+        wide = torch.cat([x.amax(1, keepdim=True) * x + i for i in range(pieces)], 1)
+        return wide, wide.amax(1)
+
+    agrees(joined, torch.randn(140_000 // pieces, 8))
+
+
+def test_a_large_result_that_is_updated_and_read_back():
+    def updated(x, index, rows):
+        total = (x * 2).index_add(0, index, rows)
+        return total, total.amax(1)
+
+    agrees(updated, torch.randn(20_000, 64), torch.randint(20_000, (99,)), torch.randn(99, 64))

@@ -20,8 +20,6 @@ namespace {
 // Of freed memory, as the driver is slow to give any.
 constexpr cuuint64_t kMostKeptBytes = cuuint64_t{1} << 30;
 
-constexpr size_t kSmallCopy = 4096;
-
 thread_local const RemoteMemory::Loan* current_loan = nullptr;
 
 CUstream current_stream() {
@@ -62,14 +60,11 @@ class Driver final : public gpu::Device {
   void upload(std::span<const std::byte> from, void* memory) override {
     const Entered entered(*this);
     require_no_capture();
-    // Pageable memory is read at once, so a small copy need not wait. The host's may be pinned.
-    const bool is_small = from.size() <= kSmallCopy;
-    const std::vector<std::byte> pageable(from.begin(), is_small ? from.end() : from.begin());
-    require(api_.cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(memory),
-                                   is_small ? pageable.data() : from.data(), from.size(),
+    require(api_.cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(memory), from.data(), from.size(),
                                    current_stream()),
             "copy to its device");
-    if (!is_small) require(api_.cuStreamSynchronize(current_stream()), "finish its work");
+    // The driver need not have read `from` yet, even if it is pageable.
+    require(api_.cuStreamSynchronize(current_stream()), "finish its work");
   }
 
   void download(void* memory, int64_t first_byte, std::span<std::byte> to) override {
