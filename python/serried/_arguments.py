@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
@@ -22,7 +23,7 @@ Operand: TypeAlias = Any  # a Tensor, a number, a Dim, or whatever `asarray` tak
 Axis: TypeAlias = int | Sequence[int] | None
 Shape: TypeAlias = Size | Sequence[Size]
 
-_PACKAGE = str(PurePath(__file__).parent)
+_PACKAGE = f"{PurePath(__file__).parent}{os.sep}"
 
 
 def spelled_line(path: str | PurePath, line: object) -> str:

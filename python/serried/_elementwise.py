@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from serried import _core
 from serried._arguments import Operand, call, call_for_one, operand, operands, optional
 from serried._tensor import Tensor
 
@@ -96,8 +97,7 @@ subtract = _binary("subtract")
 
 
 def pow(x: Operand, y: Operand, /) -> Tensor:
-    # A power with a known exponent is a few products.
-    return call_for_one("pow", operand(x), y if isinstance(y, int | float) else operand(y))
+    return _core.pow(operands([x, y]))
 
 
 def where(condition: Operand, x: Operand, y: Operand, /) -> Tensor:

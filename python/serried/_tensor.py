@@ -29,12 +29,18 @@ def _reflected(name: str) -> Any:
     return lambda self, other: getattr(sr, name)(other, self)
 
 
+def _bound(bound: Any) -> object:
+    if isinstance(bound, int | np.integer):
+        bound = max(-_core.FARTHEST_BOUND, min(int(bound), _core.FARTHEST_BOUND))
+    return _size(bound)
+
+
 def _subscript(item: Any) -> object:
     if item is None or item is Ellipsis:
         return "newaxis" if item is None else "ellipsis"
     if isinstance(item, slice):
         step = 1 if item.step is None else operator.index(item.step)
-        return [_size(item.start), _size(item.stop), step]
+        return [_bound(item.start), _bound(item.stop), step]
     if isinstance(item, int | Dim | np.integer) and not isinstance(item, bool):
         return _size(cast(Size, item))
     return integers(item)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import types
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -31,7 +32,9 @@ def split(tree: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Ne
     if isinstance(tree, tuple | list):
         return type(tree), tuple(split(item, is_leaf, leaves) for item in tree)
     if isinstance(tree, dict):
-        return dict, tuple(split(item, is_leaf, leaves) for item in tree.values()), tuple(tree)
+        items = tuple(split(item, is_leaf, leaves) for item in tree.values())
+        settings = (tree.default_factory,) if isinstance(tree, defaultdict) else ()
+        return dict, items, tuple(tree), type(tree), settings
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         names = tuple(field.name for field in dataclasses.fields(tree))
         return type(tree), tuple(split(getattr(tree, x), is_leaf, leaves) for x in names), names
@@ -85,7 +88,7 @@ def _rebuilt(nesting: Nesting, leaves: Iterator[Any]) -> Any:
         return nesting[2]
     items = [_rebuilt(item, leaves) for item in nesting[1]]
     if kind is dict:
-        return dict(zip(nesting[2], items, strict=True))
+        return nesting[3](*nesting[4], dict(zip(nesting[2], items, strict=True)))
     if len(nesting) == 3:
         record = object.__new__(kind)
         for name, item in zip(nesting[2], items, strict=True):

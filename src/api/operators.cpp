@@ -1,5 +1,7 @@
 #include "serried/operators.h"
 
+#include <cmath>
+
 #include "api/eager.h"
 
 namespace serried {
@@ -9,11 +11,14 @@ DType natural_dtype(const Tensor& x) {
   return x.state().is_number && is_float(x.dtype()) ? DType::F32 : x.dtype();
 }
 
-// A power with a known exponent is a few products.
-Given as_literal(const Tensor& x) {
-  const TensorState& state = x.state();
-  return state.is_number && !state.traced ? Given{Scalar::load(state.dtype, state.view.data)}
-                                          : given(x);
+// A power with a known exponent is a few products. Any other number may change without new code.
+Given as_exponent(const Tensor& y, const Tensor& base) {
+  const TensorState& state = y.state();
+  if (!state.is_number || state.traced) return given(y);
+  const Scalar number = Scalar::load(state.dtype, state.view.data);
+  const bool is_simple = std::abs(number.real()) <= 3 && std::fmod(number.real(), 0.5) == 0;
+  const bool on_integers = !is_float(base.dtype()) && !is_float(state.dtype);
+  return is_simple || on_integers ? Given{number} : given(y);
 }
 
 }  // namespace
@@ -80,7 +85,7 @@ Tensor arange(const Dim& stop, DType dtype, Device device, Location where) {
 Tensor astype(const TensorArg& x, DType dtype) { return call_for_one("astype", x.where, x, dtype); }
 
 Tensor pow(const TensorArg& x, const TensorArg& y) {
-  return apply("pow", {given(x), as_literal(y.tensor)}, x.where)[0];
+  return apply("pow", {given(x), as_exponent(y.tensor, x.tensor)}, x.where)[0];
 }
 
 Tensor where(const TensorArg& condition, const TensorArg& x, const TensorArg& y) {

@@ -3,6 +3,7 @@
 #include "api/devices.h"
 #include "api/eager.h"
 #include "api/trace.h"
+#include "core/limits.h"
 #include "ops/creation.h"
 #include "runtime/memory.h"
 #include "runtime/thread_pool.h"
@@ -12,15 +13,21 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
+Given given_bound(const std::optional<Dim>& bound) {
+  if (!bound || bound->is_symbolic()) return given(bound);
+  return given(Dim(std::clamp(bound->value(), -kFarthestBound, kFarthestBound)));
+}
+
 Given given_subscript(const Subscript& subscript) {
-  return std::visit(Overloaded{[](const Slice& slice) {
-                                 return Given{Given::List{given(slice.start), given(slice.stop),
-                                                          given(slice.step)}};
-                               },
-                               [](NewAxis) { return given(std::string("newaxis")); },
-                               [](Ellipsis) { return given(std::string("ellipsis")); },
-                               [](const auto& item) { return given(item); }},
-                    subscript.item);
+  return std::visit(
+      Overloaded{[](const Slice& slice) {
+                   return Given{Given::List{given_bound(slice.start), given_bound(slice.stop),
+                                            given(slice.step)}};
+                 },
+                 [](NewAxis) { return given(std::string("newaxis")); },
+                 [](Ellipsis) { return given(std::string("ellipsis")); },
+                 [](const auto& item) { return given(item); }},
+      subscript.item);
 }
 
 const View& dense_view(const Tensor& x, std::string_view what, Location where) {

@@ -38,6 +38,9 @@ Arrays sorted(const Array& x, int axis, bool descending) {
 
 Array searchsorted(Value table, const Array& sought, bool right) {
   if (table.rank() != 1) table.graph().reject("the sorted sequence must be a vector");
+  // Integers are compared by value, whatever their dtypes.
+  if (!is_float(table.dtype()) && !is_float(sought.dtype()))
+    table = cast(table, promote(table.dtype(), sought.dtype()));
   return sought.with(dense(table.graph(), "searchsorted", table,
                            Array{sought.values, {}, sought.is_number}, right, std::nullopt));
 }

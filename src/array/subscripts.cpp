@@ -4,6 +4,7 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
+#include "core/limits.h"
 #include "ops/creation.h"
 #include "ops/views.h"
 
@@ -48,7 +49,7 @@ Value sliced(Value x, int axis, const SubscriptItem& item) {
     return is_plainly_a_count(graph, size) ? size : max(0, size);
   };
   const Size first = not_negative(placed(item.start.value_or(0)));
-  const bool runs_to_end = !item.stop || *item.stop == std::numeric_limits<int64_t>::max();
+  const bool runs_to_end = !item.stop || *item.stop == kFarthestBound;
   const Size last = runs_to_end ? extent : min(placed(*item.stop), extent);
   const Graph::Mark mark = graph.mark();
   const Value part = slice(

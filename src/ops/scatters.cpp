@@ -144,17 +144,17 @@ Value index_update(Value base, int axis, Value index, const Operand& source,
   return updated(base, source, placement, how, include_base);
 }
 
-Value index_reduce(Value base, int axis, Value index, Value source, const std::string& how,
+Value index_reduce(Value base, int axis, Value index, const Operand& source, const std::string& how,
                    bool include_base) {
   return index_update(base, axis, index, source, how, include_base, Negative::Refused);
 }
 
-Value index_add(Value base, int axis, Value index, Value source, const Operand& alpha) {
+Value index_add(Value base, int axis, Value index, Operand source, const Operand& alpha) {
   if (!alpha.equals(1)) source = source * alpha.as(base.graph(), source.dtype());
   return index_reduce(base, axis, index, source, "sum", true);
 }
 
-Value index_copy(Value base, int axis, Value index, Value source) {
+Value index_copy(Value base, int axis, Value index, const Operand& source) {
   return index_update(base, axis, index, source, std::nullopt, true, Negative::Refused);
 }
 

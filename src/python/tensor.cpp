@@ -4,6 +4,7 @@
 #include "api/staged.h"
 #include "core/limits.h"
 #include "python/conversions.h"
+#include "serried/operators.h"
 
 namespace serried::python {
 namespace {
@@ -109,7 +110,12 @@ void bind_tensor(nb::module_& module) {
     const auto list = std::get<Given::List>(to_given(arguments).held);
     return to_python(unlocked([&] { return apply(name, list, kCallersLine, device); }));
   });
+  module.def("pow", [](nb::handle operands) {
+    const Tensors both = to_tensors(operands);
+    return to_python(unlocked([&] { return pow({both[0], kCallersLine}, both[1]); }));
+  });
   module.def("api_operator_names", [] { return map_each(api_operators(), &Operator::name); });
+  module.attr("FARTHEST_BOUND") = kFarthestBound;
   module.def("thread_count", thread_count);
   module.def("set_thread_count", set_thread_count);
 }

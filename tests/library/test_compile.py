@@ -3,7 +3,8 @@
 import itertools
 import math
 import pickle
-from collections import namedtuple
+import sys
+from collections import OrderedDict, defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -287,6 +288,7 @@ def test_a_dataclass_is_looked_into_and_another_object_refused():
         lambda x, s: sr.asarray(s),
         lambda x, s: x * sr.asarray([s, 2 * s, 3]),
         lambda x, s: sr.var(x, correction=s),
+        lambda x, s: x.astype(sr.int32) ** np.int64(5),
     ],
 )
 def test_floats_and_sizes_act_alike_eagerly_and_traced(function):
@@ -299,7 +301,12 @@ def test_an_integer_does_not_wrap_to_a_narrow_dtype(wrap):
     x = sr.asarray([1, 200], dtype=sr.uint8)
     results = wrap(lambda x: [x < 256, x > -1, x != 257, x < x.sum() + 56])(x)
     assert [y.tolist() for y in results] == [[True, True]] * 4
+    places = wrap(lambda x: [sr.searchsorted(x, sought) for sought in (-1, 256, x.sum() + 55)])(x)
+    assert [place.item() for place in places] == [0, 2, 2]
     for function in (
+        lambda x: sr.index_add(x, [0], 300),
+        lambda x: sr.index_copy(x, [0], 300),
+        lambda x: sr.index_reduce(x, [0], 300, "max"),
         lambda x: sr.clip(x, 0, 256),
         lambda x: x + -1,
         lambda x: sr.where(x > 1, x, 300),
@@ -307,6 +314,39 @@ def test_an_integer_does_not_wrap_to_a_narrow_dtype(wrap):
     ):
         with pytest.raises(sr.Error, match="does not fit in u8"):
             wrap(function)(x)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("far", [sys.maxsize, 10**30])
+@pytest.mark.parametrize("step", [1, -2])
+def test_slices_with_far_bounds(wrap, far, step):
+    parts = [slice(a, b, step) for a, b in itertools.product((-far, far, 1), repeat=2)]
+    cut = wrap(lambda x, rows: [(x[part], rows[:, part]) for part in parts])
+    results = cut(sr.arange(5), sr.Ragged.from_lists([[0, 1, 2, 3, 4]]))
+    for part, (x, rows) in zip(parts, results, strict=True):
+        assert x.tolist() == rows.tolist()[0] == list(range(5))[part]
+
+
+def test_a_new_exponent_needs_no_new_code():
+    x = sr.asarray([0.5, 0.9])
+    first = x**10, x**1.25
+    before = _core.compiled_routines()
+    for exponent in (11, 12, 1.3, 1.7):
+        np.testing.assert_allclose(x**exponent, np.asarray(x) ** exponent, rtol=1e-6)
+    assert _core.compiled_routines() == before
+    assert [y.dtype for y in first] == [sr.float32] * 2
+
+
+def test_a_kind_of_dict_stays_that_kind():
+    x = sr.ones(2)
+    assert sr.compile(lambda d: d["a"] + d["b"])(defaultdict(int, a=x)).tolist() == [1, 1]
+    assert type(sr.grad(lambda d: d["a"].sum())(OrderedDict(a=x))) is OrderedDict
+
+
+def test_an_error_blames_a_package_whose_name_starts_like_serrieds():
+    beside = compile("sr.ones(2).sum(5)", f"{sr.__path__[0]}_extras/layers.py", "eval")
+    with pytest.raises(sr.Error, match=r"layers\.py:1"):
+        eval(beside)
 
 
 def test_a_traced_tensor_cannot_leave_its_function():

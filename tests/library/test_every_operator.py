@@ -34,7 +34,8 @@ def test_every_operator_has_samples():
 
 @pytest.mark.parametrize("name", sorted(set(TABLE) - USERS))
 def test_samples_call_their_operator(name, monkeypatch):
-    called, apply = [], _core.apply
+    called, apply, power = [], _core.apply, _core.pow
+    monkeypatch.setattr(_core, "pow", lambda operands: called.append("pow") or power(operands))
     monkeypatch.setattr(_core, "apply", lambda op, *rest: called.append(op) or apply(op, *rest))
     for sample in TABLE[name]:
         called.clear()
