@@ -1,9 +1,9 @@
 # `make test` and `make demo` each work on a fresh machine. Both are incremental afterwards.
 
 PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz \
-            libclang-rt-19-dev libfmt-dev libgmock-dev libgtest-dev libopenblas-serial-dev libzstd-dev \
-            lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev pocl-opencl-icd python3-dev python3-venv \
-            wordnet-base zlib1g-dev
+            libclang-rt-19-dev libclang-rt-22-dev libfmt-dev libgmock-dev libgtest-dev \
+            libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev \
+            pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
 # For the wheel of the stable ABI: a path, or a version for uv to find.
 NEWER_PYTHON ?= 3.12
@@ -102,14 +102,14 @@ sanitize: .venv/ready
 	$(TOOLCHAIN) tools/sanitize.sh thread
 
 lint: setup
-	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check --quiet
 	$(BIN)/ruff check --quiet
 	$(BIN)/mypy
 	$(MAKE) --no-print-directory --keep-going --jobs=$(JOBS) tidy
 
 format: .venv/ready
-	clang-format-19 -i $(CXX_FILES)
+	@clang-format-19 -i $(CXX_FILES)
 	$(BIN)/ruff check --quiet --fix --exit-zero
 	$(BIN)/ruff format --quiet
 

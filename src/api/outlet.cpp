@@ -12,10 +12,6 @@
 namespace serried {
 namespace {
 
-bool is_view(Value value) {
-  return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
-}
-
 bool is_row_major(const View& view) {
   const std::vector<int64_t> dense = dense_strides(view.shape);
   return contains(view.shape, 0) ||

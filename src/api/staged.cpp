@@ -8,13 +8,6 @@
 #include "runtime/thread_pool.h"
 
 namespace serried {
-namespace {
-
-std::vector<int64_t> evaluated(const Shape& shape, std::span<const int64_t> symbols) {
-  return map_each(shape, [&](const Size& size) { return size.evaluate(symbols); });
-}
-
-}  // namespace
 
 Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(std::move(trace)) {
   Graph& traced = trace_->graph;
@@ -130,7 +123,7 @@ Tensors Staged::on_meta(std::span<const int64_t> sizes) const {
     for (const Size& extent : shape) {
       if (!trace_->is_given(extent)) reject_unknown(part, place_of(extent, shape), symbols);
     }
-    const std::vector<int64_t> extents = evaluated(shape, symbols);
+    const std::vector<int64_t> extents = evaluate(shape, symbols);
     return make_tensor({dtype, Device::Meta, {nullptr, extents, dense_strides(extents)}});
   });
 }
@@ -159,7 +152,7 @@ Staged::Run Staged::run(std::span<const Tensor> arguments, std::span<const int64
   Replay replay;
   std::vector<int64_t> symbols = executable_->run(host, own_workers(), &replay);
 
-  const std::vector<int64_t> output_sizes = evaluated(program.output_sizes, symbols);
+  const std::vector<int64_t> output_sizes = evaluate(program.output_sizes, symbols);
   std::span<const int64_t> unread = output_sizes;
   Tensors results = assembled([&](size_t part) {
     return moved_to(outlets_[part].viewed(host[program.outputs[part]][0], unread), trace_->device);

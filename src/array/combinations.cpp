@@ -14,8 +14,6 @@ namespace {
 
 using OptionalSize = std::optional<Size>;
 
-constexpr double kTypicalLength = 8;
-
 Value choose(Value n, int k) {
   Value count = n;
   for (int i = 1; i < k; ++i) count = binary(ScalarOp::Div, count * maximum(n - i, 0), i + 1);

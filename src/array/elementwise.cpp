@@ -79,11 +79,6 @@ Operator composed(const Operator& dense_form) {
   });
 }
 
-Value logaddexp(const Operand& a, const Operand& b) {
-  return computed_in(
-      float_dtype({a, b}), [](Value x, Value y) { return map(ScalarOp::LogAddExp, {x, y}); }, a, b);
-}
-
 Arrays broadcast_arrays(Graph& graph, Arrays operands) {
   if (operands.empty()) graph.reject("needs at least one tensor");
   operands = broadcast_levels(std::move(operands));
@@ -119,7 +114,7 @@ std::vector<Operator> array_elementwise_operators() {
       composed(define(
           "sign",
           [](Value x) { return where(ne(x, x), detached(x), dense(x.graph(), "sign", x)); })),
-      composed(define("logaddexp", logaddexp)),
+      renamed("logaddexp", "logaddexp"),
       composed(define("stop_gradient", detached)),
       define("astype", [](const Array& x, DType dtype) { return x.with(cast(x.values, dtype)); }),
       define("broadcast_arrays", broadcast_arrays),

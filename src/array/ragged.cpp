@@ -13,8 +13,6 @@ namespace {
 
 using OptionalSize = std::optional<Size>;
 
-constexpr double kTypicalLength = 8;
-
 Array with_an_axis(const Array& values) {
   if (values.rank() == 0) values.graph().reject("the values need an axis of elements");
   return values;

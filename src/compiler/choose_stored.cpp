@@ -9,7 +9,6 @@
 #include "ops/scatters.h"
 #include "ops/segments.h"
 #include "ops/views.h"
-#include "ops/windows.h"
 
 namespace serried {
 namespace {
@@ -32,10 +31,6 @@ constexpr int kDeepest = 64;
 constexpr size_t kMostUses = 8;
 constexpr size_t kSpareBuffers =
     6;  // of a stage: for its results, and the partition that it runs over
-
-bool is_view(Value value) {
-  return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
-}
 
 bool jumps_about(Value value) {
   return value.is(kGather) && contains(value->get<Axes>("follows"), kNoAxis) &&

@@ -208,9 +208,9 @@ class Lifter {
     if (x.is(kReduce)) operands[0] = computed_if_selected(operands[0], axis);
     if (x.is(kReshape)) return reshape(operands[0], shape);
     if (!x.is(kMap)) return x.graph().add(*x->primitive, operands, x->attributes);
-    const auto op = x->get<ScalarOp>("op");
-    const Value result = op == ScalarOp::Cast ? cast(operands[0], x.dtype()) : map(op, operands);
-    return info_of(op).cost < kHeavyCost ? result : computed_if_selected(result, axis);
+    const Value result = remapped(x, operands);
+    return info_of(x->get<ScalarOp>("op")).cost < kHeavyCost ? result
+                                                             : computed_if_selected(result, axis);
   }
 
   std::optional<Value> lift_gather(Value gather, int axis, const Shape& shape) {

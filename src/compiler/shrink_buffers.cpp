@@ -30,9 +30,7 @@ void index_by_position(Program& program, Kernel& kernel, const std::set<BufferId
 void shrink_buffers(Program& program) {
   std::map<BufferId, int> users;
   for (const Step& step : program.steps) {
-    Footprint footprint = footprint_of(program, step);
-    footprint.reads.merge(footprint.writes);
-    for (const BufferId buffer : footprint.reads) ++users[buffer];
+    for (const BufferId buffer : footprint_of(program, step).buffers()) ++users[buffer];
   }
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);

@@ -126,10 +126,7 @@ class Simplifier {
     if (old.is(kMeasure)) return measurement(old, operands[0]);
     if (old.is(kArrange)) return arrange(operands[0], old->get<Axes>("axes"), sizes_(old.shape()));
     if (old.is(kReshape)) return reshape(operands[0], sizes_(old.shape()));
-    if (old.is(kMap)) {
-      const auto op = old->get<ScalarOp>("op");
-      return op == ScalarOp::Cast ? cast(operands[0], old.dtype()) : map(op, operands);
-    }
+    if (old.is(kMap)) return remapped(old, operands);
     return copy_.target().add(*old->primitive, operands, sizes_(old->attributes));
   }
 

@@ -121,11 +121,7 @@ class Unpadder {
       elements.push_back(parts->elements);
       padding.push_back(parts->padding);
     }
-    const auto op = x->get<ScalarOp>("op");
-    const auto apply = [&](const Values& operands) {
-      return op == Cast ? cast(operands[0], x.dtype()) : map(op, operands);
-    };
-    return Parts{apply(elements), apply(padding)};
+    return Parts{remapped(x, elements), remapped(x, padding)};
   }
 
   Rows rows_;

@@ -139,12 +139,6 @@ int64_t on_integers(ScalarOp op, int64_t a, int64_t b, int bits) {
 
 const ScalarOpInfo& info_of(ScalarOp op) { return kInfos[static_cast<size_t>(op)]; }
 
-ScalarOp scalar_op_named(std::string_view name) {
-  const auto* found = std::ranges::find(kInfos, name, &ScalarOpInfo::name);
-  if (found == kInfos.end()) throw Error(fmt::format("no scalar operation is named '{}'", name));
-  return static_cast<ScalarOp>(found - kInfos.begin());
-}
-
 bool takes(ScalarOp op, DType dtype) {
   if (op == Cast || op == Select) return true;
   if (is_narrow_float(dtype)) return false;

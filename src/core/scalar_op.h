@@ -34,7 +34,6 @@ struct ScalarOpInfo {
 };
 
 const ScalarOpInfo& info_of(ScalarOp op);
-ScalarOp scalar_op_named(std::string_view name);
 
 constexpr bool is_comparison(ScalarOp op) { return op >= ScalarOp::Eq && op <= ScalarOp::Le; }
 

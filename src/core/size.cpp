@@ -174,6 +174,10 @@ bool operator<(const Size& a, const Size& b) {
   return a.formula_->polynomial < b.formula_->polynomial;
 }
 
+std::vector<int64_t> evaluate(const Shape& shape, std::span<const int64_t> symbols) {
+  return map_each(shape, [&](const Size& size) { return size.evaluate(symbols); });
+}
+
 Size product(const Shape& shape) {
   Size total = 1;
   for (const Size& extent : shape) total = total * extent;

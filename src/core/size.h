@@ -75,6 +75,7 @@ inline Size min(const Size& a, const Size& b) { return a + b - max(a, b); }
 using Shape = std::vector<Size>;
 
 Size product(const Shape& shape);
+std::vector<int64_t> evaluate(const Shape& shape, std::span<const int64_t> symbols);
 std::string to_string(const Shape& shape);
 
 /// A size in a typical call, from an example value of each symbol. Only heuristics may use it.

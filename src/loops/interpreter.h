@@ -7,27 +7,9 @@
 #include <vector>
 
 #include "loops/program.h"
+#include "loops/view.h"
 
 namespace serried {
-
-/// A place in the memory of a device. Not every driver has pointers into its allocations.
-struct RemoteAddress {
-  void* memory = nullptr;
-  int64_t offset = 0;  // in elements
-
-  bool operator==(const RemoteAddress&) const = default;
-};
-
-/// A buffer in main memory, or else in a device's. Strides count elements.
-struct View {
-  std::byte* data = nullptr;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-  RemoteAddress remote{};
-
-  bool is_remote() const { return remote.memory != nullptr; }
-  bool operator==(const View&) const = default;
-};
 
 /// A run of a kernel's rows, and the positions that they hold.
 struct Block {

@@ -79,6 +79,12 @@ double Program::estimated_bytes(BufferId buffer) const {
   return estimate(buffers[buffer].shape, hints) * bytes_of(buffers[buffer].dtype);
 }
 
+std::set<BufferId> Footprint::buffers() const {
+  std::set<BufferId> all = reads;
+  all.insert(writes.begin(), writes.end());
+  return all;
+}
+
 Footprint footprint_of(const Program& program, const Step& step) {
   Footprint footprint = std::visit([](const auto& kind) { return footprint_of(kind); }, step);
   for (const auto* buffers : {&footprint.reads, &footprint.writes}) {

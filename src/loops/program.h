@@ -184,6 +184,9 @@ struct Footprint {
   std::set<CheckId> after{};
   std::set<CheckId> checks{};
   std::set<SymbolId> symbols{};
+
+  /// Read or written.
+  std::set<BufferId> buffers() const;
 };
 
 Footprint footprint_of(const Program& program, const Step& step);

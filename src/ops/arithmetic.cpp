@@ -154,6 +154,11 @@ Value map(ScalarOp op, const Values& operands) {
   return add_map(on_dtype(op, operands.back().dtype()), operands, {});
 }
 
+Value remapped(Value like, const Values& operands) {
+  const auto op = like->get<ScalarOp>("op");
+  return op == ScalarOp::Cast ? cast(operands[0], like.dtype()) : map(op, operands);
+}
+
 Value binary(ScalarOp op, const Operand& a, const Operand& b) {
   const DType dtype = result_dtype({a, b});
   if (!is_comparison(op)) {

@@ -70,6 +70,8 @@ Value cast(Value x, DType dtype);
 inline Value widen(Value x) { return cast(x, widened(x.dtype())); }
 /// Broadcasts, but does not promote.
 Value map(ScalarOp op, const Values& operands);
+/// What the map `like` does, to other operands.
+Value remapped(Value like, const Values& operands);
 /// Broadcasts and promotes.
 Value binary(ScalarOp op, const Operand& a, const Operand& b);
 Value where(Value condition, const Operand& a, const Operand& b);

@@ -241,6 +241,7 @@ std::vector<Operator> elementwise_operators() {
       define("erf", real<Erf>),
       define("erfc", real<Erfc>),
       define("atan2", real_pair<Atan2>),
+      define("logaddexp", real_pair<LogAddExp>),
       define("hypot", real_pair<Hypot>),
       define("copysign", real_pair<CopySign>),
   };

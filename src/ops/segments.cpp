@@ -39,8 +39,6 @@ Value segment_reduce_derivative(Value result, int /*operand*/, Value cotangent) 
       .derivative(result->get<ScalarOp>("op"), x, result, cotangent);
 }
 
-/// A vector, repeated along the other axes of `like`.
-
 /// The segments of `data` along `axis`, as one partition. Leading axes are laid end to end, and
 /// after the segments of each comes a filler row, which takes the elements that they leave.
 class Segments {
@@ -198,7 +196,6 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
 }
 
 Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
-  constexpr double kTypicalLength = 8;
   const double guess = kTypicalLength * estimate(lengths.shape(), lengths.graph().hints);
   const Size total = given_total ? *given_total : total_length(lengths, guess);
   return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());

@@ -6,6 +6,9 @@ namespace serried {
 
 extern const Primitive kSegmentReduce;
 
+/// The guess at the length of a row, where there is no example.
+constexpr double kTypicalLength = 8;
+
 /// Combines the elements of each row, along axis 0. The dtype must not be a narrow float.
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op);
 /// For each element the value of its row, or zero if it is in none.

@@ -8,6 +8,7 @@
 #include "ops/lowering.h"
 #include "ops/reductions.h"
 #include "ops/registry.h"
+#include "ops/windows.h"
 
 namespace serried {
 namespace {
@@ -268,6 +269,10 @@ Value slice(Value x, int axis, const Size& start, const Size& length, const Size
   const Arranged arranged = as_arranged(x);
   if (arranged.varies_along(axis)) return sliced;
   return arrange(arranged.core, arranged.axes, sliced.shape());
+}
+
+bool is_view(Value value) {
+  return value.is(kArrange) || value.is(kReshape) || value.is(kSlice) || value.is(kUnfold);
 }
 
 bool keeps_element_order(Value view) {

@@ -34,6 +34,7 @@ Value reshape(Value x, const Shape& shape);
 inline Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
 Value slice(Value x, int axis, const Size& start, const Size& length, const Size& step = 1);
 
+bool is_view(Value value);
 /// Whether `view` lists its operand's elements in the same order.
 bool keeps_element_order(Value view);
 

@@ -70,9 +70,7 @@ class Executable::Run {
   }
 
  private:
-  std::vector<int64_t> evaluated(const Shape& shape) const {
-    return map_each(shape, [&](const Size& size) { return size.evaluate(symbols_); });
-  }
+  std::vector<int64_t> evaluated(const Shape& shape) const { return evaluate(shape, symbols_); }
 
   // On all threads. Sizes that are not known yet have their example values; if a stage turns out
   // to need another variant, that is compiled when it runs.
@@ -233,11 +231,8 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
     const auto* kernel = std::get_if<Kernel>(&step);
     if (remote_ && !own.function) own.codegen = backend_.name;
     if (kernel == nullptr) continue;
-    Footprint footprint = footprint_of(program_, step);
-    footprint.reads.merge(footprint.writes);
-    for (const BufferId id : footprint.reads) {
-      views[id].shape = map_each(program_.buffers[id].shape,
-                                 [&](const Size& size) { return size.evaluate(symbols); });
+    for (const BufferId id : footprint_of(program_, step).buffers()) {
+      views[id].shape = evaluate(program_.buffers[id].shape, symbols);
       views[id].strides = dense_strides(views[id].shape);
     }
     const auto declined = remote_ ? std::nullopt : runners_.at(kernel).why_declined(symbols, views);

@@ -89,9 +89,7 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
     : program_(program), kernel_(kernel), backend_(backend) {
   if (backend.fallback != nullptr)
     fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);
-  Footprint footprint = footprint_of(program, kernel);
-  footprint.reads.merge(footprint.writes);
-  buffers_.assign(footprint.reads.begin(), footprint.reads.end());
+  std::ranges::copy(footprint_of(program, kernel).buffers(), std::back_inserter(buffers_));
   if (kernel.long_rows) buffers_ = concatenated(buffers_, kernel.long_rows->partials);
   for (const Stage& stage : kernel.stages) {
     if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);
@@ -135,8 +133,7 @@ void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
   std::vector<Memory> partials;
   for (const BufferId id : plan.partials) {
     const Buffer& buffer = program_.buffers[id];
-    const auto shape =
-        map_each(buffer.shape, [&](const Size& size) { return size.evaluate(row_symbols); });
+    const auto shape = evaluate(buffer.shape, row_symbols);
     partials.push_back(allocate_bytes(element_count(shape) * bytes_of(buffer.dtype)));
     views[id] = {partials.back().get(), shape, dense_strides(shape)};
   }

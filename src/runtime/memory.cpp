@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "core/debug.h"
+#include "core/polynomial.h"
 #include "runtime/guard_pages.h"
 
 namespace serried {

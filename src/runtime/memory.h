@@ -4,13 +4,9 @@
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "core/polynomial.h"
 
 namespace serried {
 
@@ -43,18 +39,5 @@ void prefer_large_pages(std::byte* data, int64_t bytes);
 Memory allocate_bytes(int64_t bytes);
 /// The same, for as long as `owner` or a copy of it lives.
 std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& owner);
-
-inline int64_t element_count(std::span<const int64_t> shape) {
-  int64_t count = 1;
-  for (const int64_t extent : shape) count = checked_mul(count, extent);
-  return count;
-}
-
-inline std::vector<int64_t> dense_strides(std::span<const int64_t> shape) {
-  std::vector<int64_t> strides(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    strides[axis] = element_count(shape.subspan(axis + 1));
-  return strides;
-}
 
 }  // namespace serried
