@@ -239,3 +239,18 @@ def test_a_large_result_that_is_updated_and_read_back():
         return total, total.amax(1)
 
     agrees(updated, torch.randn(20_000, 64), torch.randint(20_000, (99,)), torch.randn(99, 64))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("columns", [(0, 1, 2), (3, 1), (6, 0, 4, 5, 2)], ids=str)
+def test_columns_of_gathered_rows(columns, dtype):
+    def waves(points, index):
+        chosen = points[index]
+        return sum(chosen[:, column].sin() * column for column in columns)
+
+    points = torch.randn(50, max(columns) + 1, dtype=dtype)
+    run = compiled(waves, dynamic=True)
+    for count in (1003, 1):
+        index = torch.randint(-50, 50, (count,))
+        for table in (points, points.T.contiguous().T):
+            torch.testing.assert_close(run(table, index), waves(points, index))

@@ -13,6 +13,7 @@ namespace {
 constexpr int kCostWorthSkipping = 256;
 
 constexpr int64_t kBytesAhead = 2048;
+constexpr int64_t kMostFields = 4;  // of a record
 
 enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
 
@@ -36,6 +37,9 @@ Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, 
   std::set<BufferId> used;
   for (const Expr expr : expressions) {
     if (expr->kind == ExprKind::Load) used.insert(expr->id);
+  }
+  for (const Expr expr : post_order(stage.sinks())) {
+    if (expr->kind == ExprKind::Load) loads_[expr->id].push_back(expr);
   }
   for (const Store& store : stage.stores) used.insert(store.buffer);
   for (const BufferId buffer : used)
@@ -78,10 +82,11 @@ llvm::Value* Expressions::compute(Expr expr) {
   const auto& operands = expr->operands;
   if (expr->kind == ExprKind::Constant) return emit_constant(builder_, expr->value);
   if (expr->kind == ExprKind::Load) {
-    Access from = access(expr->id, expr->dtype, operands[0], along(expr));
-    if (expr->is_guarded())
-      std::tie(from.guard, from.guard_along) =
-          std::tuple(value(expr->guard()), along(expr->guard()));
+    if (const auto fields = record_around(expr); fields.size() > 1) {
+      load_record(fields);
+      return value(expr);
+    }
+    const Access from = access(expr);
     fetch_ahead(expr->id, expr->dtype, operands[0], from);
     return load(from, expr->dtype);
   }
@@ -137,6 +142,44 @@ Access Expressions::access(BufferId buffer, DType dtype, Expr offset, VariableSe
       address.steps, irregular_along != 0 ? value(address.irregular) : nullptr, irregular_along};
 }
 
+Access Expressions::access(Expr load) {
+  Access from = access(load->id, load->dtype, load->operands[0], along(load));
+  if (load->is_guarded())
+    std::tie(from.guard, from.guard_along) = std::tuple(value(load->guard()), along(load->guard()));
+  return from;
+}
+
+std::map<int64_t, Expr> Expressions::record_around(Expr load) {
+  const auto address_of = [&](Expr each) {
+    return analyse_address(exprs_, each->operands[0], along(each));
+  };
+  const Address own = address_of(load);
+  if (along(load) == 0 || along(own.irregular) != along(load) || bytes_of(load->dtype) < 4 ||
+      std::ranges::count(stage_.stores, load->id, &Store::buffer) > 0)
+    return {};
+  std::map<int64_t, Expr> fields;
+  for (const Expr other : loads_[load->id]) {
+    if (other->guard() != load->guard()) continue;
+    const Address address = address_of(other);
+    const auto gap = exprs_.sub(address.uniform, own.uniform)->as_integer();
+    if (gap && address.irregular == own.irregular && address.steps == own.steps)
+      fields[*gap] = other;
+  }
+  fields[0] = load;
+  const int64_t first = -(-fields.begin()->first % kMostFields);
+  std::erase_if(fields, [&](const auto& field) {
+    return field.first < first || field.first >= first + kMostFields;
+  });
+  return fields;
+}
+
+void Expressions::load_record(const std::map<int64_t, Expr>& fields) {
+  const auto& [first, load] = *fields.begin();
+  const auto loaded = emit_record_load(builder_, tile_, access(load),
+                                       static_cast<int>(fields.rbegin()->first - first + 1));
+  for (const auto& [place, field] : fields) define(field, loaded[place - first]);
+}
+
 llvm::Value* Expressions::load(const Access& access, DType dtype) {
   llvm::Value* loaded = emit_load(builder_, tile_, access);
   return dtype == DType::Bool ? emit_cast(builder_, loaded, DType::U8, dtype) : loaded;
@@ -163,7 +206,8 @@ void Expressions::prefetch(const Prefetch& wanted) {
             ? from.base
             : builder_.CreateGEP(from.element, from.base,
                                  builder_.CreateExtractElement(from.irregular, lane));
-    emit_prefetch(builder_, start, 0, wanted.bytes, Cache::First);
+    // The second cache can wait for several times as many lines as the first.
+    emit_prefetch(builder_, start, 0, wanted.bytes, Cache::Second);
   }
 }
 

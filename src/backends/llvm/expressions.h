@@ -39,6 +39,11 @@ class Expressions {
   llvm::Value* compute(Expr expr);
   llvm::Value* branching_select(Expr select);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
+  Access access(Expr load);
+  /// The loads that gather the neighbours of what this one gathers, such as the coordinates of a
+  /// point, by their distance from it.
+  std::map<int64_t, Expr> record_around(Expr load);
+  void load_record(const std::map<int64_t, Expr>& fields);
   llvm::Value* load(const Access& access, DType dtype);
   /// Zero unless the lanes lie close together, and fill a good part of a line.
   int64_t bytes_spanned(const Access& access, DType dtype) const;
@@ -50,6 +55,7 @@ class Expressions {
   const Stage& stage_;
   VariableSet reduced_ = 0;
   std::map<BufferId, llvm::Value*> buffers_;
+  std::map<BufferId, std::vector<Expr>> loads_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;
   Scope outermost_{known_};
 };

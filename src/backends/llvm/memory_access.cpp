@@ -3,6 +3,9 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <bit>
+#include <numeric>
+
 #include "backends/llvm/schedule.h"
 #include "core/algorithm.h"
 #include "runtime/memory.h"
@@ -135,6 +138,10 @@ llvm::Value* zeros(Builder& builder) {
   return global;
 }
 
+llvm::Value* end_to_end(Builder& builder, const std::vector<llvm::Value*>& vectors) {
+  return vectors.size() == 1 ? vectors[0] : llvm::concatenateVectors(builder, vectors);
+}
+
 // Whole lines that go straight to memory need not be read first.
 void stream(Builder& builder, llvm::Value* lines, llvm::Value* pointer) {
   const auto block = [&](const char* name) {
@@ -184,8 +191,28 @@ llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access)
   }
   std::vector<int> picks(tile.lanes(access.along));
   for (int lane = 0; lane < count_of(picks); ++lane) picks[lane] = pieces.place_of(lane);
-  return tile.shuffled(loaded.size() == 1 ? loaded[0] : llvm::concatenateVectors(builder, loaded),
-                       nullptr, picks);
+  return tile.shuffled(end_to_end(builder, loaded), nullptr, picks);
+}
+
+std::vector<llvm::Value*> emit_record_load(Builder& builder, const Tile& tile, const Access& access,
+                                           int fields) {
+  const Pieces pieces(builder, tile, access, false);
+  auto* const type = llvm::FixedVectorType::get(access.element, fields);
+  std::vector<int> whole(fields);
+  std::iota(whole.begin(), whole.end(), 0);
+  std::vector<llvm::Value*> records;
+  for (int lane = 0; lane < pieces.count(); ++lane) {
+    llvm::Value* pointer = pieces.pointer(lane, [&] { return zeros(builder); });
+    records.push_back(
+        tile.shuffled(builder.CreateAlignedLoad(type, pointer, kAnyAlignment), nullptr, whole));
+  }
+  llvm::Value* all = end_to_end(builder, records);
+  const auto padded = static_cast<int>(std::bit_ceil(whole.size()));
+  return map_each(whole, [&](int field) {
+    std::vector<int> picks(records.size());
+    for (int lane = 0; lane < count_of(picks); ++lane) picks[lane] = lane * padded + field;
+    return tile.shuffled(all, nullptr, picks);
+  });
 }
 
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,

@@ -24,6 +24,9 @@ struct Access {
 /// Moves a tile to or from memory in as few pieces as it lies in. No lane that is out of range, or
 /// whose guard is false, touches its address; a load gives zero there.
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
+/// Each lane lies apart, and is the start of a record: loads it in one piece, and gives its fields.
+std::vector<llvm::Value*> emit_record_load(Builder& builder, const Tile& tile, const Access& access,
+                                           int fields);
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
                 bool streams);
 

@@ -9,7 +9,7 @@ namespace serried::cpu {
 namespace {
 
 constexpr int64_t kLeastAhead = 8;  // elements
-constexpr int64_t kLinesAhead = 64;
+constexpr int64_t kLinesAhead = 128;
 constexpr int64_t kMostBytes = 8 * kCacheLine;
 constexpr int kCheapAddress = 16;  // instructions; a costlier one is not worth finding twice
 

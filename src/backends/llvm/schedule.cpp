@@ -49,6 +49,10 @@ class LaneChooser {
     const int registers = target.vector_bytes * target.vector_registers / 2;
     budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
                         cost_ > kHeavyCost ? 2 * vector_ : kMostLanes});
+    // Each lane of a gather takes a register for its address.
+    const auto gathers = [](const auto& access) { return access.first->loads; };
+    if (routine.stage.levels.size() == 1 && std::ranges::any_of(accesses_, gathers))
+      budget_ = vector_;
     budget_ = std::max(vector_, static_cast<int>(std::bit_floor(static_cast<unsigned>(budget_))));
   }
 
