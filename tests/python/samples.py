@@ -183,6 +183,7 @@ BINARY = [
     "gt",
     "hypot",
     "le",
+    "logaddexp",
     "logical_and",
     "logical_or",
     "logical_xor",

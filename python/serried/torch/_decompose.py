@@ -30,7 +30,7 @@ _BY_PYTORCH = """
     block_diag celu channel_shuffle col2im deg2rad diag_embed dist expand_copy eye fmax fmin glu
     glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward heaviside
     huber_loss huber_loss_backward im2col isin isneginf isposinf ldexp linalg_cross
-    log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward mish
+    log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward mish
     mish_backward mse_loss mse_loss_backward multi_margin_loss nansum narrow_copy
     native_batch_norm_backward native_dropout_backward native_group_norm_backward norm permute_copy
     pixel_shuffle pixel_unshuffle rad2deg reflection_pad1d reflection_pad2d reflection_pad3d renorm

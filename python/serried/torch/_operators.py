@@ -106,10 +106,10 @@ _SAME_NAME_AND_ARGUMENTS = """
     copysign cos cosh cummax cummin cumprod cumsum elu elu_backward eq erf erfc exp exp2 expm1 flip
     floor fmod frac ge gelu gelu_backward gt hardtanh hardtanh_backward hypot index index_add
     index_copy index_fill index_put index_reduce index_select isinf isnan le leaky_relu
-    leaky_relu_backward lerp log log10 log1p log2 logical_and logical_not logical_or logical_xor
-    logcumsumexp logsumexp lt masked_fill masked_scatter masked_scatter_backward masked_select
-    maximum minimum mul ne neg nonzero permute pow reciprocal relu remainder repeat rsqrt select
-    select_scatter sigmoid sigmoid_backward sign silu silu_backward sin sinh softplus
+    leaky_relu_backward lerp log log10 log1p log2 logaddexp logcumsumexp logical_and logical_not
+    logical_or logical_xor logsumexp lt masked_fill masked_scatter masked_scatter_backward
+    masked_select maximum minimum mul ne neg nonzero permute pow reciprocal relu remainder repeat
+    rsqrt select select_scatter sigmoid sigmoid_backward sign silu silu_backward sin sinh softplus
     softplus_backward sqrt stack sub tan tanh tanh_backward threshold threshold_backward transpose
     trunc unfold where
 """
