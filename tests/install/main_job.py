@@ -20,7 +20,7 @@ def attend(items, query, lengths):
 
 def masked_loss(items, query, lengths):
     kept = items[items[:, 0] > 0]
-    return (kept @ query.T).logsumexp(1).sum() + lengths.unique().sum()
+    return (kept @ query.T).tanh().sum() + lengths.unique().sum()
 
 
 fast = {
