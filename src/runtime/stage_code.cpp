@@ -16,8 +16,8 @@ constexpr int64_t kVariable = -1;
 constexpr int64_t kDense = -2;  // or kVariable, or the stride itself
 
 int64_t stride_key(const View& view, size_t axis, bool is_empty) {
-  const int64_t stride = view.strides[axis];
   if (is_empty || view.shape[axis] == 1) return kDense;
+  const int64_t stride = view.strides[axis];
   if (stride == element_count(std::span(view.shape).subspan(axis + 1))) return kDense;
   return stride >= 0 && stride <= 4 ? stride : kVariable;
 }
