@@ -211,24 +211,6 @@ def test_an_input_that_eager_does_not_save_may_be_changed_before_the_backward_pa
         )
 
 
-def test_a_graph_without_gradients_keeps_what_the_wrappers_of_pytorch_do():
-    x, y = torch.ones(3), torch.ones(3)
-    assert compiled(lambda x: (x, x + 1))(x)[0] is x
-    first, second = compiled(lambda x: (z := x + 1, z))(x)
-    assert first is second
-    assert compiled(lambda x, y: x + y * 2)(x, x).tolist() == [3, 3, 3]
-    assert compiled(lambda x, y: x.add_(y) * 2)(x, y).tolist() == [4, 4, 4]
-    assert x.tolist() == [2, 2, 2]
-
-    def turns_gradients_off(x):
-        torch.set_grad_enabled(False)
-        return x + 1
-
-    with torch.enable_grad():
-        compiled(turns_gradients_off)(x)
-        assert not torch.is_grad_enabled()
-
-
 def test_a_dual_tensor_keeps_its_tangent_after_a_plain_call():
     dual, run = torch.autograd.forward_ad, torch.compile(lambda x: x * 3, backend="serried")
     x = torch.ones(2)

@@ -5,12 +5,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.fx import Node
 
 from serried._core import Size, Value
 
 # Takes the values and the sizes that the runtime passes.
 Function = Callable[[list[Any], list[int]], Any]
+
+aten = torch.ops.aten
+
+# The commonest calls, through bindings that cost a fraction of those of `torch.ops`.
+_METHODS: dict[object, Callable[..., Any]] = {
+    aten.addmm.default: torch.Tensor.addmm,
+    aten.expand.default: torch.Tensor.expand,
+    aten.mm.default: torch.Tensor.mm,
+    aten.squeeze.dim: torch.Tensor.squeeze,
+    aten.t.default: torch.Tensor.t,
+    aten.view.default: torch.Tensor.view,
+}
 
 
 class Role(enum.Enum):
@@ -36,6 +49,7 @@ class Binder:
         self.sizes: list[Size] = []
 
     def call(self, target: Callable[..., Any], node: Node) -> Function:
+        target = _METHODS.get(target, target)
         arguments, keywords = self.builder(list(node.args)), self.builder(node.kwargs)
         return lambda values, sizes: target(*arguments(values, sizes), **keywords(values, sizes))
 

@@ -18,7 +18,7 @@ from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._corrections import bound_masked_select_by_its_broadcast_size
-from serried.torch._direct import wrappers_do_nothing
+from serried.torch._direct import Passes, direct_inference, direct_training
 from serried.torch._metal import require_metal
 from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
@@ -82,29 +82,34 @@ class Compiler:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._passes: Passes | None = None  # of the graph that was last cut in two
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         # Or a dual tensor would reach a program for plain ones, and lose its tangent.
         install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
-        direct: list[Callable[..., Any]] = []
+        direct: Callable[..., Any] | None = None
+        records = torch.is_grad_enabled()  # if not, the graph may turn gradients on for itself
 
         def compile_inference(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
-            run = self._compile_inference(traced, examples)
-            # ATen's operators also need the modes that the wrappers set.
-            result = self.results[-1]
-            if (
-                isinstance(result, Compiled)
-                and not result.calls
-                and wrappers_do_nothing(inputs, traced)
-            ):
-                direct.append(lambda *arguments: run([*arguments]))
-            return run
+            nonlocal direct
+            program = self._compile_inference(traced)
+            if program is None:
+                return boxed(traced, examples)
+            outputs = _fx.outputs_of(traced.graph)
+            direct = direct_inference(inputs, program, len(examples), outputs)
+            return program.as_boxed(outputs)
+
+        def compile_forward(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
+            nonlocal direct
+            direct = direct_training(inputs, self._passes) if records and self._passes else None
+            return boxed(traced, examples)
 
         compile_graph = aot_autograd(
             inference_compiler=compile_inference,
             partition_fn=self._compile_training,
-            fw_compiler=boxed,
+            fw_compiler=compile_forward,
+            bw_compiler=boxed,
             decompositions=WIDENED,
             keep_inference_input_mutations=False,
         )
@@ -115,7 +120,7 @@ class Compiler:
             guess_tangent_strides_as_outputs=False,
         ):
             wrapped = compile_graph(module, inputs)
-        return direct[0] if direct else wrapped
+        return direct or wrapped
 
     def _placement_of(self, module: GraphModule) -> Placement:
         return Placement.of(map(_fx.example_of, module.graph.nodes), self._options.codegen)
@@ -147,21 +152,20 @@ class Compiler:
         self.results.append(compiled)
         return compiled
 
-    def _compile_inference(self, module: GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+    def _compile_inference(self, module: GraphModule) -> Compiled | None:
         placement = self._placement_of(module)
         if reason := _why_left_whole(module, placement):
             self._leave_whole(module, reason)
-            return boxed(module, inputs)
-        outputs = _fx.outputs_of(module.graph)
-        translation = translate(module, placement, outputs)
+            return None
+        translation = translate(module, placement, _fx.outputs_of(module.graph))
         self._refuse_if_strict(translation.fallbacks)
         executable = _core.compile(translation.graph, placement.codegen)
-
-        return self._keep("forward", executable, translation).as_boxed(outputs)
+        return self._keep("forward", executable, translation)
 
     def _compile_training(
         self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
     ) -> tuple[GraphModule, GraphModule]:
+        self._passes = None
         # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
         if inputs:
             placement = self._placement_of(joint)
@@ -193,9 +197,17 @@ class Compiler:
             return str(error)
 
         placeholders = joint.graph.find_nodes(op="placeholder")
+        passes = self._passes = Passes(
+            forward=self._keep("forward", training.forward, translation),
+            backward=self._keep("backward", training.backward, translation),
+            outputs=computed_outputs,
+            saved=len(training.saved),
+            tangents=sum(node in backward for node in placeholders),
+            has_gradient=[isinstance(gradient, Node) for gradient in gradients],
+        )
         first = Wrapper()
         primals = [first.placeholder_like(node) for node in placeholders if node not in backward]
-        results = first.run(self._keep("forward", training.forward, translation), primals)
+        results = first.run(passes.forward, primals)
         returned = outputs_like(outputs, results)
         saved = []
         for (position, function), node in zip(training.saved, results, strict=False):
@@ -215,10 +227,7 @@ class Compiler:
             n: second.placeholder(f"saved_{n.name}", _fx.example_of(n)) for n in numbers + tensors
         }
         tangents = [second.placeholder_like(node) for node in placeholders if node in backward]
-        results = second.run(
-            self._keep("backward", training.backward, translation),
-            [*(restored[node] for node in kept), *tangents],
-        )
+        results = second.run(passes.backward, [*(restored[node] for node in kept), *tangents])
         return first.finish(returned + tensors + numbers), second.finish(
             outputs_like(gradients, results)
         )

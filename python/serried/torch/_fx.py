@@ -11,6 +11,7 @@ import torch
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from serried._arguments import spelled_line
 
@@ -106,6 +107,14 @@ def base_of(node: Node) -> Node | None:
         return base if base_of(base) else None
     is_view = isinstance(node.target, OpOverload) and node.target.is_view
     return base if is_view or node.target is aten._unsafe_view.default else None
+
+
+def changes_nothing(view: Node) -> bool:
+    """Whether it asks for the shape that its base has anyway."""
+    if view.target not in (aten.expand.default, aten.view.default):
+        return False
+    own, base = (example_of(node).shape for node in (view, view.all_input_nodes[0]))
+    return statically_known_true(sym_eq(own, base))
 
 
 def root_of(node: Node) -> Node:

@@ -281,8 +281,10 @@ class Translation:
         if node in self._hosted:
             return self._hosted[node]
         if base := _fx.base_of(node):
-            self._held(base)
-            self._hosted[node] = self._call(node)
+            held = self._held(base)
+            # Nobody can tell a gradient from a view of all of it.
+            is_same = node in self.backward and _fx.changes_nothing(node)
+            self._hosted[node] = held if is_same else self._call(node)
         elif node not in self._native:
             self._hold(node, self._call(node))
         elif isinstance(self._native[node], Number):

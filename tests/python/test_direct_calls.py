@@ -1,0 +1,144 @@
+"""Plain graphs run without AOTAutograd's wrappers, and must keep all that those would do."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+from harness import agrees, compiled, floats
+from torch._dynamo.testing import CompileCounter
+from torch.utils.checkpoint import checkpoint
+
+import serried
+
+
+def is_direct(result):
+    return "Serried" in type(result.grad_fn).__name__
+
+
+def test_a_graph_without_gradients():
+    x, y = torch.ones(3), torch.ones(3)
+    assert compiled(lambda x: (x, x + 1))(x)[0] is x
+    first, second = compiled(lambda x: (z := x + 1, z))(x)
+    assert first is second
+    assert compiled(lambda x, y: x + y * 2)(x, x).tolist() == [3, 3, 3]
+    assert compiled(lambda x, y: x.add_(y) * 2)(x, y).tolist() == [4, 4, 4]
+    assert x.tolist() == [2, 2, 2]
+
+    def turns_gradients_off(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    with torch.enable_grad():
+        compiled(turns_gradients_off)(x)
+        assert not torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_plain_training_step_is_direct(dynamic):
+    def scatter_sum(x, row):
+        return x.new_zeros(4, 3).index_add(0, row, x)
+
+    x, row = floats(6, 3), torch.tensor([0, 3, 3, 1, 0, 3])
+    assert is_direct(compiled(scatter_sum, dynamic=dynamic)(x, row))
+    agrees(scatter_sum, x, row, dynamic=dynamic)
+
+
+def test_what_needs_no_gradient_gets_none():
+    x, unused = floats(3), floats(3)
+    upstream = unused * 2
+    upstream.register_hook(lambda _: pytest.fail("the backward pass came this way"))
+    compiled(lambda x, y: x * y.detach())(x, upstream).sum().backward()
+    assert unused.grad is None
+    _, constant = compiled(lambda x: (x.sin(), x.detach().cos()))(x)
+    assert not constant.requires_grad
+
+
+def test_an_output_that_is_left_out_of_the_loss():
+    x = floats(3)
+    first, _ = compiled(lambda x: (x.sin(), x.exp()))(x)
+    assert is_direct(first)
+    torch.testing.assert_close(torch.autograd.grad(first.sum(), x)[0], x.cos())
+
+
+def test_gradients_that_are_equal_do_not_share_memory():
+    x, y = floats(3), floats(3)
+    compiled(lambda x, y: (x.expand(3) + y.view(3)).exp())(x, y).sum().backward()
+    assert x.grad.data_ptr() != y.grad.data_ptr()
+    torch.testing.assert_close(x.grad, (x + y).exp())
+
+
+def test_a_graph_that_turns_gradients_on():
+    def inside(x):
+        with torch.enable_grad():
+            return x.sin()
+
+    x = floats(3)
+    with torch.no_grad():
+        y = compiled(inside)(x)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], x.cos())
+
+
+def test_a_saved_tensor_is_watched_and_freed():
+    run, x = compiled(lambda x: x.sin()), floats(3)
+    changed = x * 1
+    y = run(changed)
+    changed.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+    y = run(x)
+    twice = [torch.autograd.grad(y.sum(), x, retain_graph=keep)[0] for keep in (True, False)]
+    torch.testing.assert_close(twice, [x.cos()] * 2)
+    with pytest.raises(RuntimeError, match="a second time"):
+        y.sum().backward()
+
+
+def test_a_saved_output_makes_no_cycle():
+    run = compiled(lambda x: x.exp())
+    run(floats(3))
+    gc.disable()
+    try:
+        output = weakref.ref(run(floats(3)))
+        assert output() is None
+    finally:
+        gc.enable()
+
+
+def test_hooks_see_what_is_saved():
+    run, x, packed = compiled(lambda x: x.sin()), floats(3), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: packed.append(t), lambda _: packed[0]):
+        y = run(x)
+    assert is_direct(y)
+    assert len(packed) == 1
+    for result in (y, checkpoint(run, x, use_reentrant=False)):
+        torch.testing.assert_close(torch.autograd.grad(result.sum(), x)[0], x.cos())
+
+
+def test_a_gradient_with_a_graph_fails_only_if_it_is_differentiated():
+    x = floats(3)
+    y = compiled(lambda x: (x * 2).sin())(x)
+    (gradient,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    torch.testing.assert_close(gradient, 2 * (2 * x).cos())
+    with pytest.raises(serried.Error, match=r"double backward.*torch\.func\.grad"):
+        (gradient.sum() + x.sum()).backward()
+
+
+def test_compiled_autograd_takes_a_step_that_was_recorded_before():
+    x = floats(5)
+    y = compiled(lambda x: x.sin())(x)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        step = torch.compile(lambda y, keep: y.sum().backward(retain_graph=keep), backend="serried")
+        step(y, True)
+        step(y, False)
+    torch.testing.assert_close(x.grad, 2 * x.cos())
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_next_graph_learns_which_sizes_change(trains):
+    counter = CompileCounter()
+    first = compiled(lambda x: x.sin(), dynamic=True)
+    second = torch.compile(lambda x: x.cos(), backend=counter)
+    for rows in (4, 5, 6):
+        second(first(floats(rows).requires_grad_(trains)))
+    assert counter.frame_count == 1
