@@ -9,6 +9,7 @@
 #include "ops/scatters.h"
 #include "ops/segments.h"
 #include "ops/views.h"
+#include "ops/windows.h"
 
 namespace serried {
 namespace {
@@ -45,12 +46,14 @@ class Chooser {
         live_(graph.live_values()),
         stored_(graph.size()),
         uses_(graph.size()),
-        of_positions_(graph.size()) {
+        of_positions_(graph.size()),
+        of_windows_(graph.size()) {
     std::vector<int> depths(graph.size());
     for (const Value value : live_) {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
       if (value.is(kExport)) stored_[value.operand(0)->id] = true;
       of_positions_[value->id] = is_light_on_positions(value);
+      of_windows_[value->id] = is_light_on_windows(value);
       int& depth = depths[value->id];
       for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
       if (value->primitive->formula == nullptr || depth > kDeepest) {
@@ -86,6 +89,14 @@ class Chooser {
     return is_light && std::ranges::all_of(value->operands, [&](Value operand) {
              return of_positions_[operand->id];
            });
+  }
+
+  /// Whether it takes only light arithmetic on windows that overlap, and so outnumber their source.
+  bool is_light_on_windows(Value value) const {
+    if (value.is(kUnfold)) return elements_of(value) > elements_of(value.operand(0));
+    return value.is(kMap) && info_of(value->get<ScalarOp>("op")).cost == 1 &&
+           std::ranges::any_of(value->operands,
+                               [&](Value operand) { return of_windows_[operand->id]; });
   }
 
   /// Stores more, until no value is computed from too many stored ones.
@@ -146,7 +157,8 @@ class Chooser {
     // Features for each edge are the largest tensors of a ragged program.
     const bool is_edge_feature =
         element_counts_.contains(value.extent(0)) && width_of(value) >= kWide;
-    if (is_edge_feature && computed <= kMostUses * elements) return false;
+    if ((is_edge_feature || of_windows_[value->id]) && computed <= kMostUses * elements)
+      return false;
     return computed * cost > elements * (cost + kStoreCost) + computed * kLoadCost + kStageCost;
   }
 
@@ -180,6 +192,7 @@ class Chooser {
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
   std::vector<bool> of_positions_;
+  std::vector<bool> of_windows_;
   std::set<Size> element_counts_;
   std::unordered_set<int> read_in_few_lanes_;
 };

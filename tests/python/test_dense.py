@@ -79,6 +79,16 @@ def test_windows_and_padding_near_edges_and_far_from_them(size, step):
     agrees_on_each(smoothed, [(floats(3, 200),), (floats(2, 9),)])
 
 
+@pytest.mark.parametrize(("size", "step"), [(9, 1), (8, 2), (12, 3), (35, 7), (64, 8), (300, 1)])
+@pytest.mark.parametrize("shape", [(3, 701), (40_003,)], ids=str)
+def test_reductions_of_windows_that_overlap(shape, size, step):
+    def features(x, taper):
+        windows = x.unfold(-1, size, step)
+        return (windows * taper).var(-1), windows.amax(-1), (windows > 0).sum(-1)
+
+    agrees(features, floats(*shape), torch.rand(size), floor=10)
+
+
 def test_large_floats_become_int64_beside_small_ones():
     x = torch.linspace(-300, 300, 101)
     x[[3, 40, 41, 90]] = tensor([2.0**31, -(2.0**31), -3e15, 2.0**31 - 128])

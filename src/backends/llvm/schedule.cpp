@@ -10,7 +10,10 @@
 namespace serried::cpu {
 namespace {
 
-constexpr int kNarrow = 4;  // lanes; with fewer, a ragged level is vectorised too
+constexpr int kNarrow = 4;          // lanes; with fewer, a ragged level is vectorised too
+constexpr int64_t kLongestHop = 8;  // from one window to the next, if they are to share a vector
+constexpr int64_t kLongestWindow = 256;  // beyond this, the fold is no longer what costs
+constexpr int64_t kLeastWindows = 16;
 constexpr int kLightCost = 10;
 constexpr int kHeavyCost = 48;          // above this, unrolling only spills registers
 constexpr double kScatteredCost = 2.5;  // of moving one lane between memory and a vector
@@ -26,6 +29,58 @@ void flatten_rows(Routine& routine) {
   };
   *ragged = {LevelKind::Dense, ragged->role, kPosition, start_of(outer.begin), start_of(outer.end)};
   stage.levels.erase(ragged - 1);
+}
+
+/// The distance between the windows that the last level reduces, if they overlap, and if nothing
+/// else moves with both that level and the one before it.
+std::optional<int64_t> hop_of_windows(Routine& routine) {
+  const Stage& stage = routine.stage;
+  if (stage.levels.size() < 2 || std::ranges::any_of(stage.stores, &Store::for_each_term))
+    return std::nullopt;
+  const Level& windows = stage.levels.end()[-2];
+  const Level& within = stage.levels.back();
+  if (windows.role != Role::Parallel || windows.kind == LevelKind::Ragged ||
+      windows.end->as_integer().value_or(kLeastWindows) < kLeastWindows ||
+      within.role != Role::Reduced || within.kind != LevelKind::Dense ||
+      within.variable == kPosition)
+    return std::nullopt;
+
+  const VariableSet both = bit_of(windows.variable) | bit_of(within.variable);
+  std::optional<int64_t> hop;
+  for (const Expr load : post_order(stage.sinks())) {
+    if (load->kind != ExprKind::Load || (load->operands[0]->variables & both) != both) continue;
+    const Address address = analyse_address(routine.exprs, load->operands[0], both);
+    const int64_t step = address.step(windows.variable);
+    if (address.irregular->variables != 0 || address.step(within.variable) != 1 ||
+        hop.value_or(step) != step)
+      return std::nullopt;
+    hop = step;
+  }
+  const int64_t size = within.end->as_integer().value_or(0);
+  if (size > kLongestWindow) return std::nullopt;
+  const bool fits = hop == 1 || (hop > 1 && hop <= kLongestHop && size > hop && size % *hop == 0);
+  return fits ? hop : std::nullopt;
+}
+
+// One hop of each of several windows makes a whole vector, whereas a window to a vector would have
+// its lanes folded for each result. So the loop over the hops goes outside.
+void reduce_windows_side_by_side(Routine& routine) {
+  const auto hop = hop_of_windows(routine);
+  std::vector<Level>& levels = routine.stage.levels;
+  if (!hop) return;
+  if (hop == 1) return std::swap(levels.end()[-2], levels.back());
+  const VariableId fresh = std::ranges::max(levels, {}, &Level::variable).variable + 1;
+  if (fresh == kMostVariables) return;
+
+  ExprPool& exprs = routine.exprs;
+  Level hops = levels.back();
+  hops.variable = fresh;
+  hops.end = exprs.integer(hops.end->as_integer().value_or(0) / *hop);
+  const Expr within = exprs.variable(levels.back().variable);
+  const Expr both = exprs.add(exprs.mul(exprs.variable(fresh), exprs.integer(*hop)), within);
+  routine.stage.rewrite([&](Expr expr) { return substitute(exprs, expr, within, both); });
+  levels.back().end = exprs.integer(*hop);
+  levels.insert(levels.end() - 2, hops);
 }
 
 class LaneChooser {
@@ -130,6 +185,7 @@ Expr end_position_of_block(Routine& routine) {
 std::vector<Loop> schedule(Routine& routine, const Target& target) {
   flatten_rows(routine);
   simplify_levels(routine);
+  reduce_windows_side_by_side(routine);
   return LaneChooser(routine, target).choose();
 }
 
