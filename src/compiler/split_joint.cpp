@@ -69,6 +69,8 @@ class Splitter {
   }
 
   bool is_recomputable(Value value) const {
+    // The host would need it written to memory a second time.
+    if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
     return value->primitive->recomputable &&
            (capabilities_.repeats_math_to_the_bit || !is_inexact(value));
   }
