@@ -88,11 +88,17 @@ class Hoister {
       }
       return program_.exprs.rebuild(old, std::move(operands));
     });
-    const Expr value = with_tables(table.source);
-    kernel_.stages.push_back({.levels = table.levels,
-                              .stores = {{table.buffer, index_of(table), value}},
-                              .after = reader.after,
-                              .origins = {reader.origins[0]}});
+    Stage filler{.levels = table.levels,
+                 .stores = {{table.buffer, index_of(table), with_tables(table.source)}},
+                 .after = reader.after,
+                 .origins = {reader.origins[0]}};
+    const std::set<BufferId> reads = filler.reads();
+    const auto is_read = [&](const Store& store) { return reads.contains(store.buffer); };
+    // The tables of one reader often share a gather, and what is computed from it.
+    if (!fillers_.empty() && fillers_.back().levels == filler.levels &&
+        std::ranges::none_of(fillers_.back().stores, is_read))
+      return fillers_.back().stores.push_back(filler.stores[0]);
+    fillers_.push_back(std::move(filler));
   }
 
   void hoist_from(Stage& stage) {
@@ -109,12 +115,14 @@ class Hoister {
     Stage rewritten = stage;
     rewritten.rewrite(hoisted);
     stage = std::move(rewritten);
+    std::ranges::move(std::exchange(fillers_, {}), std::back_inserter(kernel_.stages));
   }
 
   Program& program_;
   Kernel& kernel_;
   std::set<BufferId> written_;
   std::vector<Table> tables_;
+  std::vector<Stage> fillers_;  // of the tables that the stage at hand has added
 };
 
 }  // namespace

@@ -3,7 +3,7 @@ import inspect
 
 import pytest
 import torch
-from harness import floats, offsets_of, skewed_lengths
+from harness import agrees, floats, offsets_of, skewed_lengths
 from programs import PROGRAMS
 
 import serried
@@ -26,6 +26,17 @@ def sorts(program):
 def pool(x, lengths):
     squashed = x.tanh()
     return torch.segment_reduce(squashed, "sum", lengths=lengths)
+
+
+def test_values_from_one_gather_are_fetched_in_one_stage():
+    def pooled(table, ids, scale, lengths):
+        picked, each = table[ids], scale.repeat_interleave(lengths, output_size=len(ids))
+        return torch.segment_reduce((picked.abs() + each) * -picked, "sum", lengths=lengths)
+
+    arguments = torch.randn(9), torch.randint(9, (10,)), torch.randn(3), torch.tensor([3, 0, 7])
+    (kernel,) = row_loops(*explain(pooled, *arguments).programs)
+    assert kernel.description.endswith("2 stages")
+    agrees(pooled, *arguments)
 
 
 def test_kernels_name_their_operators_lines_and_bytes():
