@@ -61,7 +61,8 @@ Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* x = operands.front();
   Value* y = operands.back();
   const auto extreme = [&](Value* prefers_y) {
-    Value* ordered = b.CreateSelect(prefers_y, y, x);
+    // The fence keeps LLVM from joining the two selects: by itself, the first is one instruction.
+    Value* ordered = b.CreateArithmeticFence(b.CreateSelect(prefers_y, y, x), x->getType());
     return b.CreateSelect(b.CreateFCmpUNO(y, y), y, ordered);
   };
   switch (op) {
