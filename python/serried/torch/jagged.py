@@ -116,9 +116,8 @@ def invert_permute(permute: Tensor) -> Tensor:
     """The permutation that undoes this one."""
     _require_rank("permute", permute, 1)
     positions = torch.arange(permute.shape[0], dtype=permute.dtype, device=permute.device)
-    inverse = torch.zeros_like(permute).index_add(0, permute, positions)
-    is_undone = inverse.index_select(0, permute) == positions
-    torch._assert_async(is_undone.all(), "a permutation must not repeat a value")
+    inverse = torch.full_like(permute, -1).scatter_reduce(0, permute, positions, "amax")
+    torch._assert_async((inverse >= 0).all(), "a permutation must not repeat a value")
     return inverse
 
 
