@@ -24,7 +24,8 @@ CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -nam
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
-        bench-library bench-limits bench-models bench-sweep surface sanitize test-install clean
+        bench-library bench-limits bench-models bench-sweep bench-threads surface sanitize \
+        test-install clean
 
 setup: build/installed
 
@@ -36,6 +37,9 @@ bench: setup
 
 bench-sweep: setup
 	$(BIN)/python bench/sweep.py $(ARGS)
+
+bench-threads: setup
+	$(BIN)/python bench/threads.py $(ARGS)
 
 bench-library: setup
 	$(BIN)/python bench/events.py
