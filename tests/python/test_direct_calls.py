@@ -61,6 +61,20 @@ def test_an_output_that_is_left_out_of_the_loss():
     torch.testing.assert_close(torch.autograd.grad(first.sum(), x)[0], x.cos())
 
 
+def test_a_sparse_gradient_comes_in():
+    table = floats(3, 2)
+    doubled = compiled(lambda x: x * 2)(table)
+    torch.nn.functional.embedding(torch.tensor([2, 2, 0]), doubled, sparse=True).sum().backward()
+    assert table.grad.tolist() == [[2, 2], [0, 0], [4, 4]]
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sin(), lambda x: (x @ x).sin()])
+def test_a_batch_of_gradients_is_refused_by_name(function):
+    with pytest.raises(serried.Error, match=r"is_grads_batched.*jacrev"):
+        torch.autograd.functional.jacobian(compiled(function), torch.ones(2, 2), vectorize=True)
+    agrees(torch.func.jacrev(function), torch.rand(2, 2))
+
+
 def test_gradients_that_are_equal_do_not_share_memory():
     x, y = floats(3), floats(3)
     compiled(lambda x, y: (x.expand(3) + y.view(3)).exp())(x, y).sum().backward()

@@ -71,6 +71,14 @@ def test_what_a_matrix_product_needs_again_is_not_written_again():
     assert products.bytes_written == 2 * x.nbytes  # the sines, and the gradient of x
 
 
+def test_a_backward_pass_under_autocast_keeps_the_dtypes_of_its_forward_pass():
+    x, weight = floats(3, 4), floats(4, 4)
+    y = compiled(lambda x, weight: x.sin() @ weight)(x, weight)
+    with torch.autocast("cpu"):
+        y.sum().backward()
+    torch.testing.assert_close(x.grad, x.cos() * weight.sum(1))
+
+
 def saved_bytes(function, *arguments):
     saved = {}
     with torch.autograd.graph.saved_tensors_hooks(

@@ -46,7 +46,8 @@ class _SerriedStep(Function):
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
-        inputs = [*ctx.sizes, *ctx.saved_tensors, *map(materialised, tangents)]
+        dense = [materialised(x.to_dense() if x.is_sparse else x) for x in tangents]
+        inputs = [*ctx.sizes, *ctx.saved_tensors, *dense]
         ctx.maybe_clear_saved_tensors()  # so that each is freed after its last use
         if torch.is_grad_enabled():
             # What was saved may need no gradient, although the gradients depend on the inputs.
@@ -73,6 +74,7 @@ class _LastDerivative(Function):
 
 
 def _facts() -> Any:
+    """About the graph that AOTAutograd has just traced."""
     return TracingContext.get().fw_metadata
 
 
@@ -103,9 +105,6 @@ def _marking_sizes(run: Callable[..., Any]) -> Callable[..., Any]:
         return outputs
 
     return marking if marks else run
-
-
-# Each is for the graph that AOTAutograd has just traced from the `given` inputs.
 
 
 def direct_inference(

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from serried._core import DType, Framework
+from serried._errors import Error
 
 DTYPES = {
     torch.bool: DType.bool,
@@ -28,8 +29,15 @@ def is_lazy(tensor: torch.Tensor) -> bool:
 
 
 def materialised(value: Any) -> Any:
-    """The same value, with its elements really in its memory."""
-    return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
+    """What a backward pass is given, with its elements really in its memory."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    if torch._C._functorch.is_legacy_batchedtensor(value):
+        raise Error(
+            "a compiled backward pass takes no batch of gradients, as `is_grads_batched` and "
+            "`vectorize` make; call torch.func.jacrev inside the compiled function instead"
+        )
+    return value.clone() if is_lazy(value) else value
 
 
 def _sizes_of(value: torch.Tensor | int) -> list[int]:

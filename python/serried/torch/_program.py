@@ -73,7 +73,9 @@ class Wrapper:
         def serried_backward(inputs: list[Any]) -> list[Any]:
             # Dynamo's guards vouch for the forward pass's inputs, but not for incoming gradients.
             inputs[:] = map(materialised, inputs)
-            return compiled.run(inputs)
+            # The casts are in the graph already, whatever mode `backward` is called in.
+            with torch._C._DisableAutocast():
+                return compiled.run(inputs)
 
         # Compiled autograd has Dynamo trace the backward module again.
         is_backward = compiled.name == "backward"
