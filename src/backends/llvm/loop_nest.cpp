@@ -118,13 +118,27 @@ class LoopNest {
       }
     }
     bind(loop, start);
-    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) {
-      for (const Prefetch& prefetch : plan_prefetches(routine_, loops_, bound_))
-        values_.prefetch(prefetch);
-    }
+    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) prefetch_gathered_rows();
     body();
     tile_.axes = axes;
     bound_ = outside;
+  }
+
+  // The indices that this follows need not be in range if an inner level is empty.
+  void prefetch_gathered_rows() {
+    const auto prefetches = plan_prefetches(routine_, loops_, bound_);
+    if (prefetches.empty()) return;
+    llvm::Value* all_run = b_.getTrue();
+    for (const Loop& loop : loops_) {
+      if ((bound_ & bit_of(loop.level.variable)) != 0) continue;
+      all_run = b_.CreateAnd(
+          b_.CreateICmpSLT(values_.value(loop.level.begin), values_.value(loop.level.end)),
+          all_run);
+    }
+    when(all_run, [&] {
+      const auto scope = values_.scope();
+      for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
+    });
   }
 
   void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
