@@ -15,8 +15,12 @@ constexpr int64_t kVariable = -1;
 // What a key holds for the stride of an axis.
 constexpr int64_t kDense = -2;  // or kVariable, or the stride itself
 
-int64_t stride_key(const View& view, size_t axis, bool is_empty) {
-  if (is_empty || view.shape[axis] == 1) return kDense;
+int64_t stride_key(const View& view, size_t axis) {
+  // One that has not arrived yet is expected to be dense.
+  if (view.shape.empty()) return kDense;
+  // A single value that is broadcast, as a sum's gradient is, has one key at every size.
+  if (std::ranges::all_of(view.strides, [](int64_t stride) { return stride == 0; })) return 0;
+  if (view.shape[axis] == 1 || contains(view.shape, 0)) return kDense;
   const int64_t stride = view.strides[axis];
   if (stride == element_count(std::span(view.shape).subspan(axis + 1))) return kDense;
   return stride >= 0 && stride <= 4 ? stride : kVariable;
@@ -128,11 +132,8 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
     if (program_.buffers[buffer].is_order)
       key.push_back(static_cast<int64_t>(program_.buffers[buffer].held_dtype(symbols)));
     if (program_.buffers[buffer].home != Home::Given) continue;
-    const View& view = views[buffer];
-    // One that has not arrived yet is expected to be dense.
-    const bool is_empty = view.shape.empty() || contains(view.shape, 0);
     for (size_t axis = 0; axis < program_.buffers[buffer].shape.size(); ++axis)
-      key.push_back(stride_key(view, axis, is_empty));
+      key.push_back(stride_key(views[buffer], axis));
   }
   for (const Store& store : stage_.stores) {
     const Buffer& buffer = program_.buffers[store.buffer];

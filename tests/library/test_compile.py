@@ -61,6 +61,13 @@ def test_one_compilation_serves_a_hundred_batches(first):
     assert (counted.traces, _core.compiled_routines()) == (1, routines)
 
 
+def test_an_empty_array_runs_the_code_of_a_full_one():
+    total = sr.compile(lambda x: (x * 7).sum())
+    assert total(np.ones(9)).item() == 63
+    routines = _core.compiled_routines()
+    assert (total(np.ones(0)).item(), _core.compiled_routines()) == (0, routines)
+
+
 def test_an_axis_of_one_broadcasts_whenever_it_comes():
     add = sr.compile(lambda x, y: x + y)
     for left, right in [(3, 3), (1, 4), (1, 1), (5, 1), (0, 1), (2, 2)]:
