@@ -29,7 +29,7 @@ def is_lazy(tensor: torch.Tensor) -> bool:
 
 
 def materialised(value: Any) -> Any:
-    """What a backward pass is given, with its elements really in its memory."""
+    """The same value, with its elements really in its memory."""
     if not isinstance(value, torch.Tensor):
         return value
     if torch._C._functorch.is_legacy_batchedtensor(value):
