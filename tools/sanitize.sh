@@ -27,8 +27,9 @@ export UBSAN_OPTIONS=print_stacktrace=1
 
 "$build/serried_tests" --gtest_brief=1 --gtest_filter='-*halide*:*opencl*'
 # libFuzzer puts libstdc++ before the runtime, which must be loaded first.
-LD_PRELOAD=$runtime "$build/serried_fuzz_parsers" -dict=tests/fuzz/parsers.dict -artifact_prefix="$build/" \
-    -max_total_time="${SECONDS_FOR_PARSERS:-60}" -verbosity=0 -print_final_stats=1 -print_funcs=0
+LD_PRELOAD=$runtime "$build/serried_fuzz_parsers" -dict=tests/fuzz/parsers.dict \
+    -artifact_prefix="$build/" -max_total_time="${SECONDS_FOR_PARSERS:-60}" \
+    -verbosity=0 -print_final_stats=1 -print_funcs=0
 
 # Python leaks by design. Without -S it would find the ordinary build first.
 export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 SERRIED_DEBUG=guards

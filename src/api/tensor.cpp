@@ -243,9 +243,11 @@ Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& sh
   }
   if (data == nullptr && element_count(shape) > 0) throw Error("from_memory: the data is null");
   auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
+  // NumPy gives an empty array strides of zero, which would ask for a broadcast value's code.
+  const bool is_dense = strides.empty() || element_count(shape) == 0;
   return make_tensor({dtype,
                       Device::Cpu,
-                      {bytes, shape, strides.empty() ? dense_strides(shape) : strides},
+                      {bytes, shape, is_dense ? dense_strides(shape) : strides},
                       std::move(owner),
                       true});
 }

@@ -21,11 +21,9 @@ nb::object from_dlpack(nb::handle capsule) {
   const auto array = shared(nb::cast<nb::ndarray<nb::ro>>(capsule, false));
   if (!is_in_main_memory(array->device_type()))
     throw Error("Serried takes tensors in main memory; move this one to the CPU first");
-  // NumPy gives an empty array strides of zero, which would ask for a broadcast value's code.
-  const size_t strides = array->size() == 0 ? 0 : array->ndim();
   return to_python(from_memory(array->data(), dtype_from(array->dtype()),
                                {array->shape_ptr(), array->shape_ptr() + array->ndim()}, array,
-                               {array->stride_ptr(), array->stride_ptr() + strides}));
+                               {array->stride_ptr(), array->stride_ptr() + array->ndim()}));
 }
 
 template <class... Traits>

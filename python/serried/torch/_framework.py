@@ -30,6 +30,11 @@ def is_lazy(tensor: torch.Tensor) -> bool:
 
 def materialised(value: Any) -> Any:
     """The same value, with its elements really in its memory."""
+    return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
+
+
+def plain_gradient(value: Any) -> Any:
+    """Dynamo's guards vouch for the inputs of a forward pass, but not for incoming gradients."""
     if not isinstance(value, torch.Tensor):
         return value
     if torch._C._functorch.is_legacy_batchedtensor(value):
@@ -37,7 +42,7 @@ def materialised(value: Any) -> Any:
             "a compiled backward pass takes no batch of gradients, as `is_grads_batched` and "
             "`vectorize` make; call torch.func.jacrev inside the compiled function instead"
         )
-    return value.clone() if is_lazy(value) else value
+    return value.to_dense() if value.is_sparse else materialised(value)
 
 
 def _sizes_of(value: torch.Tensor | int) -> list[int]:

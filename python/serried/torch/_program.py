@@ -12,7 +12,7 @@ from torch.fx.graph import _BoxedCodeGen
 
 from serried._core import Executable
 from serried.torch import _fx
-from serried.torch._framework import materialised
+from serried.torch._framework import plain_gradient
 from serried.torch._translate import Translation
 
 
@@ -71,8 +71,7 @@ class Wrapper:
             return compiled.run(inputs)
 
         def serried_backward(inputs: list[Any]) -> list[Any]:
-            # Dynamo's guards vouch for the forward pass's inputs, but not for incoming gradients.
-            inputs[:] = map(materialised, inputs)
+            inputs[:] = map(plain_gradient, inputs)
             # The casts are in the graph already, whatever mode `backward` is called in.
             with torch._C._DisableAutocast():
                 return compiled.run(inputs)
