@@ -4,10 +4,9 @@ import os
 
 import pytest
 import torch
-from harness import assert_close, outcome
+from harness import assert_close, outcome, outcome_on
 from programs import PROGRAMS
 from samples import SAMPLES
-from torch.utils._pytree import tree_map_only
 
 DEVICE = os.environ.get("SERRIED_TEST_DEVICE", "cuda")
 
@@ -23,18 +22,11 @@ def compiled(function):
 
 
 def agrees_with_the_cpu(function, arguments, floor=1):
-    def moved(x):
-        return x.detach().to(DEVICE).requires_grad_(x.requires_grad)
-
-    there = tree_map_only(torch.Tensor, moved, arguments)
-    with torch.device(DEVICE):
-        got = outcome(compiled(function), there)
-    assert all(x.device.type == DEVICE for x in got if torch.is_tensor(x))
+    got = outcome_on(DEVICE, compiled(function), arguments)
     try:
         precise = outcome(function, arguments, widen=True)
     except RuntimeError:  # the function names a dtype itself
         precise = None
-    got = tree_map_only(torch.Tensor, torch.Tensor.cpu, got)
     assert_close(got, outcome(function, arguments), precise, floor=floor)
 
 

@@ -6,6 +6,7 @@ A failing program is shrunk, and printed as a script.
 """
 
 import argparse
+import gc
 import random
 import sys
 import traceback
@@ -13,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from fuzz_steps import STEPS, Pool
-from harness import assert_close, compiled, outcome
+from harness import assert_close, outcome, outcome_on
 
 PRELUDE = """\
 import torch
@@ -49,6 +50,8 @@ class Case:
     lines: dict[str, str]
     outputs: list[str]
     dynamic: bool
+    device: str = "cpu"
+    interprets: bool = True
 
     def script(self):
         making = "".join(f"{name} = {code}\n" for name, code in self.inputs.items())
@@ -60,6 +63,11 @@ class Case:
             f"arguments = ({names})\n"
         )
 
+    def outcome_under(self, scope, **compiler):
+        torch._dynamo.reset()
+        function = torch.compile(scope["f"], **compiler, fullgraph=True, dynamic=self.dynamic)
+        return outcome_on(self.device, function, scope["arguments"])
+
     def check(self):
         ours, theirs = {}, {}
         exec(self.script(), ours)
@@ -68,11 +76,11 @@ class Case:
         arguments = ours["arguments"]
         wanted = outcome(theirs["f"], arguments)
         precise = outcome(theirs["f"], arguments, widen=True)
-        torch._dynamo.reset()
-        codegens = [None, "interpreter"] if sum(x.numel() for x in wanted) < 1e5 else [None]
-        for codegen in codegens:
-            function = compiled(ours["f"], dynamic=self.dynamic, codegen=codegen)
-            for a, b, c in zip(outcome(function, arguments), wanted, precise, strict=True):
+        is_small = sum(x.numel() for x in wanted) < 1e5
+        for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:
+            options = {"strict": True, "codegen": codegen}
+            got = self.outcome_under(ours, backend="serried", options=options)
+            for a, b, c in zip(got, wanted, precise, strict=True):
                 # Rounding is relative to the largest terms of a sum.
                 size = c.detach().double().nan_to_num(0, 0, 0).abs().max() if c.numel() else 0
                 assert_close([a], [b], [c], floor=10 * max(1, float(size)))
@@ -84,11 +92,7 @@ class Case:
         try:
             # The second drops some of the assertions on sizes that the first keeps.
             for backend in ("eager", "aot_eager"):
-                torch._dynamo.reset()
-                plain = torch.compile(
-                    scope["f"], backend=backend, fullgraph=True, dynamic=self.dynamic
-                )
-                outcome(plain, scope["arguments"])
+                self.outcome_under(scope, backend=backend)
         except Exception:
             return False
         return True
@@ -132,9 +136,9 @@ def random_case(seed):
     return Case(seed, pool.inputs, pool.lines, outputs, dynamic=chance.random() < 0.4)
 
 
-def report_failure(seed):
+def report_failure(seed, **settings):
     """The text of a failure, or None."""
-    case = random_case(seed)
+    case = replace(random_case(seed), **settings)
     if case.error() is None:
         return None
     if not case.is_traceable():
@@ -152,10 +156,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--device", default="cpu", help="of the tensors; see SERRIED_CODEGEN too")
+    parser.add_argument("--no-interpreter", action="store_true", help="trace each program once")
     options = parser.parse_args()
+    interprets = options.device == "cpu" and not options.no_interpreter
+    gc.freeze()  # or each collection walks all of PyTorch
     failures = 0
     for seed in range(options.first, options.first + options.count):
-        if text := report_failure(seed):
+        if text := report_failure(seed, device=options.device, interprets=interprets):
             failures += 1
             print(text, flush=True)
     print(f"{failures} of {options.count} programs failed")

@@ -1,5 +1,7 @@
 """Runs a function eagerly, as generated code and in the interpreter, and compares the three."""
 
+from contextlib import nullcontext
+
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -18,9 +20,9 @@ def compiled(function, *, dynamic=None, strict=True, codegen=None):
     )
 
 
-def twin(tensor, *, widen=False):
+def twin(tensor, *, widen=False, device=None):
     """A copy with the same strides and offset, which `clone` would not keep."""
-    storage = tensor.new_empty(0).set_(tensor.untyped_storage()).clone()
+    storage = tensor.new_empty(0).set_(tensor.untyped_storage()).to(device, copy=True)
     if widen and tensor.is_floating_point():
         storage = storage.double()
     copy = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
@@ -43,6 +45,16 @@ def outcome(function, arguments, *, widen=False):
         ]
         results += torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)
     return results + tensors
+
+
+def outcome_on(device, function, arguments):
+    """With the arguments, and the tensors that it makes, on a device. The outcome is on the CPU."""
+    arguments = tree_map_only(torch.Tensor, lambda x: twin(x, device=device), arguments)
+    # A default device slows every operator, and is one more thing for Dynamo to trace.
+    with nullcontext() if device == "cpu" else torch.device(device):
+        results = outcome(function, arguments)
+    assert all(x.device.type == device for x in results if torch.is_tensor(x))
+    return tree_map_only(torch.Tensor, torch.Tensor.cpu, results)
 
 
 def assert_close(got, wanted, precise=None, *, floor=1):
