@@ -13,7 +13,16 @@ import serried.torch
 from serried.torch._backend import Options
 
 ROOT = Path(__file__).parents[1]
-_OF_EVERY_CLASS = {*vars(object), "__post_init__"}
+_OF_EVERY_CLASS = {*vars(object), "__post_init__"} - {
+    f"__{x}__" for x in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+# The headers' templates call these, so they are exported although they are private.
+_PRIVATE = (
+    "Function::require_count",
+    "Tensor::materialised",
+    "Tensor::single",
+    "TensorArg::TensorArg(long, bool",
+)
 _LONG_NAMES = {
     r"std::(__cxx11::)?basic_(\w+)<char, std::char_traits<char>(, std::allocator<char> )?>": r"\2",
     r"std::vector<([\w:]+) ?, std::allocator<\1 ?> >": r"vector<\1>",
@@ -60,7 +69,8 @@ def _cpp() -> list[str]:
     text = subprocess.check_output(["nm", "-DC", "--defined-only", library], text=True)
     for long, short in _LONG_NAMES.items():
         text = re.sub(long, short, text)
-    return sorted({f"C++ {name}" for name in re.findall(r"^\w+ T (.*)", text, re.M)})
+    names = re.findall(r"^\w+ T (.*)", text, re.M)
+    return sorted({f"C++ {name}" for name in names if not name.startswith(_PRIVATE)})
 
 
 def _settings() -> list[str]:

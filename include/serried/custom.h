@@ -10,8 +10,8 @@ struct Definition;
 /// if those do not suit the kernel.
 using MetaRule = std::function<std::vector<Spec>(const std::vector<Spec>& arguments)>;
 /// A cotangent for each argument, made of operators. That of an integer argument is not used.
-using Derivative = std::function<Tensors(const Tensors& arguments, const Tensors& results,
-                                         const Tensors& cotangents)>;
+using Derivative = std::function<Tensors(const Tensors& cotangents, const Tensors& results,
+                                         const Tensors& arguments)>;
 
 /// In a meta rule, a size that only the kernel can tell.
 SERRIED_API Dim data_dependent_size(const std::optional<Dim>& at_most = {});

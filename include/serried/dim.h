@@ -50,6 +50,7 @@ using Dims = std::vector<Dim>;
 
 SERRIED_API Dim operator+(const Dim& a, const Dim& b);
 SERRIED_API Dim operator-(const Dim& a, const Dim& b);
+inline Dim operator-(const Dim& a) { return 0 - a; }
 SERRIED_API Dim operator*(const Dim& a, const Dim& b);
 /// Rounds down.
 SERRIED_API Dim operator/(const Dim& a, const Dim& b);

@@ -202,8 +202,9 @@ SERRIED_API Tensor index_reduce(const TensorArg& x, const TensorArg& indices,
 
 SERRIED_API Tensor sort(const TensorArg& x, int axis = -1, bool descending = false);
 SERRIED_API Tensor argsort(const TensorArg& x, int axis = -1, bool descending = false);
+/// `side` is "left" or "right".
 SERRIED_API Tensor searchsorted(const TensorArg& sorted, const TensorArg& values,
-                                bool right = false);
+                                const std::string& side = "left");
 /// A vector of positions for each axis.
 SERRIED_API Tensors nonzero(const TensorArg& x, const std::optional<Dim>& size = {},
                             const TensorArg& fill_value = 0);

@@ -160,6 +160,7 @@ class TensorHandle:
     device: Device
     rank: int
     ragged_rank: int
+    is_read_only: bool
     is_number: bool
     shape: tuple[_dim.Size | None, ...]
     def sizes(self) -> list[int]: ...

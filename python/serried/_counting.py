@@ -8,7 +8,6 @@ from typing import NamedTuple, cast
 from serried._arguments import Operand, call, call_for_one, integers, operand, operands, optional
 from serried._arguments import size as _size
 from serried._dim import Size
-from serried._errors import Error
 from serried._tensor import Ragged, Tensor
 
 
@@ -35,9 +34,7 @@ def argsort(
 
 def searchsorted(table: Operand, values: Operand, /, *, side: str = "left") -> Tensor:
     """Where each value would go in a sorted vector."""
-    if side not in ("left", "right"):
-        raise Error(f"searchsorted: the side must be 'left' or 'right', not {side!r}")
-    return call_for_one("searchsorted", operand(table), operand(values), side == "right")
+    return call_for_one("searchsorted", operand(table), operand(values), side)
 
 
 def nonzero(x: Operand, /, *, size: Size | None = None, fill_value: int = 0) -> tuple[Tensor, ...]:

@@ -48,6 +48,21 @@ def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
     return from_dlpack(array)
 
 
+def _holds_float64(x: Any) -> bool:
+    """Whether an item has that dtype of its own, as a Python float has not."""
+    if isinstance(x, list | tuple):
+        return any(map(_holds_float64, x))
+    return type(x) not in (float, int, bool) and np.asarray(x).dtype == np.float64
+
+
+def _require_fit(least: float, greatest: float, dtype: DType) -> None:
+    if dtype in FLOATS or dtype is DType.bool:
+        return
+    limits = np.iinfo(NAMES[dtype])
+    if not limits.min <= least <= greatest <= limits.max:
+        raise Error(f"a value does not fit in {dtype.name}")
+
+
 def _from_python(x: Any, dtype: DType | None) -> Tensor:
     try:
         array = np.asarray(x)
@@ -57,16 +72,10 @@ def _from_python(x: Any, dtype: DType | None) -> Tensor:
         raise Error(
             "the lists differ in length, or nest too deeply; `Ragged.from_lists` takes the former"
         ) from error
-    first = x
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    has_own_dtype = hasattr(first, "dtype")
-    if dtype is None and array.dtype == np.float64 and not has_own_dtype:
+    if dtype is None and array.dtype == np.float64 and not _holds_float64(x):
         array = array.astype(np.float32)
-    if dtype is not None and dtype not in FLOATS and dtype is not DType.bool and array.size:
-        limits = np.iinfo(NAMES[dtype])
-        if array.dtype.kind in "iuf" and not limits.min <= array.min() <= array.max() <= limits.max:
-            raise Error(f"a value does not fit in {dtype.name}")
+    if dtype is not None and array.size and array.dtype.kind in "iuf":
+        _require_fit(array.min().item(), array.max().item(), dtype)
     return _from_numpy(array, dtype)
 
 
@@ -156,10 +165,14 @@ def arange(
 ) -> Tensor:
     first: Any = 0 if stop is None else start
     last: Any = start if stop is None else stop
+    first, last, step = (x.item() if isinstance(x, np.generic) else x for x in (first, last, step))
     if step == 0:
         raise Error("arange: the step must not be zero")
     is_real = any(isinstance(number, float) for number in (first, last, step))
     length = math.ceil((last - first) / step) if is_real else -((first - last) // step)
     wanted = optional_dtype(dtype) or (DType.f32 if is_real else DType.i64)
+    if not isinstance(length, Dim) and not isinstance(first, Dim) and length > 0:
+        ends = first, first + (length - 1) * step
+        _require_fit(min(ends), max(ends), wanted)
     arguments = operand(first), operand(step), size(length), wanted
     return call_for_one("arange", *arguments, device=as_device(device))

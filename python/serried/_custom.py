@@ -39,7 +39,7 @@ def _meta_rule(name: str, meta: Callback) -> Callback:
 
 def _derivative_rule(derivative: Callback) -> Callback:
     def rule(
-        arguments: list[Tensor], results: list[Tensor], cotangents: list[Tensor]
+        cotangents: list[Tensor], results: list[Tensor], arguments: list[Tensor]
     ) -> list[Tensor]:
         pulled = _as_list(derivative(_one_or_tuple(cotangents), _one_or_tuple(results), *arguments))
         if len(pulled) != len(arguments):
@@ -61,8 +61,16 @@ class CustomOperator:
     operators. It gives a cotangent for each argument, or None for a zero.
     """
 
-    def __init__(self, handle: _core.OperatorHandle) -> None:
-        self._handle = handle
+    _handle: _core.OperatorHandle
+
+    def __init__(self) -> None:
+        raise TypeError("make an operator with from_composition or from_kernel")
+
+    @staticmethod
+    def _of(handle: _core.OperatorHandle) -> "CustomOperator":
+        made = object.__new__(CustomOperator)
+        made._handle = handle
+        return made
 
     @staticmethod
     def from_composition(
@@ -70,7 +78,7 @@ class CustomOperator:
     ) -> "CustomOperator":
         """It has its meta rule, its code and, by default, its derivative from its operators."""
         rule = None if derivative is None else _derivative_rule(derivative)
-        return CustomOperator(
+        return CustomOperator._of(
             _core.OperatorHandle.from_composition(name, _on_lists(composition), rule)
         )
 
@@ -86,7 +94,7 @@ class CustomOperator:
 
         `meta`, which is required, gets a `Spec` for each argument and gives one for each result.
         """
-        return CustomOperator(
+        return CustomOperator._of(
             _core.OperatorHandle.from_kernel(
                 name,
                 _on_lists(kernel),

@@ -18,5 +18,9 @@ class NotCompiledError(Error):
     """An operator would have run in ATen, under ``options={"strict": True}``."""
 
 
+class ExportError(Error, BufferError):
+    """A tensor that DLPack cannot describe. Its standard names the second class."""
+
+
 for _public in (Error, DataError, IndexRangeError, DataDependentError, NotCompiledError):
     _public.__module__ = "serried"

@@ -1,5 +1,6 @@
 """What a function gives and needs, and what it is compiled into."""
 
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,7 +74,8 @@ def infer(function: Callable[..., Any], /, *specs: Any, **kwargs: Any) -> Infere
     """The dtypes and shapes that a function gives, and the memory that it takes, without data.
 
     A spec reads ``"f32[users, ragged, 64]"``; ``ragged(n)`` names the number of elements. A
-    tensor stands for its own spec. Specs may nest. Other arguments are passed as they are.
+    tensor stands for its own spec. Specs may nest. Other arguments are passed as they are;
+    pass a string that is no spec by keyword.
     """
     leaves: list[Any] = []
     nesting = split((specs, {}), lambda x: isinstance(x, str | Spec) or is_array(x), leaves)
@@ -104,8 +106,8 @@ class Explanation:
     def save_svg(self, path: str | PathLike[str]) -> None:
         Path(path).write_text(self.to_svg(), encoding="utf-8")
 
-    def _repr_svg_(self) -> str:
-        return self.to_svg()
+    def _repr_svg_(self) -> str | None:
+        return self.to_svg() if shutil.which("dot") else None
 
     def __repr__(self) -> str:
         return self.text

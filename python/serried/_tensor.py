@@ -18,7 +18,7 @@ from serried._arguments import size as _size
 from serried._core import DType, TensorHandle
 from serried._dim import Dim, Size
 from serried._dtypes import FLOATS, DTypeLike
-from serried._errors import Error
+from serried._errors import DataDependentError, Error, ExportError
 
 
 def _forward(name: str) -> Any:
@@ -69,6 +69,11 @@ class Tensor:
         return self._handle.rank
 
     @property
+    def ragged_rank(self) -> int:
+        """How many axes are ragged."""
+        return self._handle.ragged_rank
+
+    @property
     def shape(self) -> tuple[Any, ...]:
         """Integers, or `Dim`s while a function is traced. A ragged axis has None."""
         return self._handle.shape
@@ -98,11 +103,15 @@ class Tensor:
     def reshape(self, shape: Shape, *more: Size) -> Tensor:
         return sr.reshape(self, (cast(Size, shape), *more) if more else shape)
 
-    def sum(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
-        return sr.sum(self, axis, keepdims=keepdims)
+    def sum(
+        self, axis: Axis = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+    ) -> Tensor:
+        return sr.sum(self, axis, dtype=dtype, keepdims=keepdims)
 
-    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
-        return sr.prod(self, axis, keepdims=keepdims)
+    def prod(
+        self, axis: Axis = None, *, dtype: DTypeLike | None = None, keepdims: bool = False
+    ) -> Tensor:
+        return sr.prod(self, axis, dtype=dtype, keepdims=keepdims)
 
     def mean(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
         return sr.mean(self, axis, keepdims=keepdims)
@@ -192,14 +201,26 @@ class Tensor:
         return function(*args, **kwargs)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if self._handle.is_read_only and (options.get("max_version") or (0, 0))[0] < 1:
+            if copy is False:
+                raise ExportError("the tensor is read-only, which DLPack before 1.0 cannot say")
+            copy = True
         if copy and self.dtype is DType.bf16:
             return self.astype(DType.f32).astype(DType.bf16).__dlpack__(**options)
         if copy:
             return np.asarray(self).__dlpack__(copy=True, **options)
-        return _core.to_dlpack(self._handle).__dlpack__(**options)
+        return self._lent().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
-        return _core.to_dlpack(self._handle).__dlpack_device__()
+        return self._lent().__dlpack_device__()
+
+    def _lent(self) -> Any:
+        try:
+            return _core.to_dlpack(self._handle)
+        except DataDependentError:
+            raise
+        except Error as error:
+            raise ExportError(*error.args) from None
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         return _core.to_arrow(self._handle)
@@ -275,11 +296,6 @@ class Ragged(Tensor):
         return _from_lists(rows, dtype, ragged_rank, axes=2)
 
     @property
-    def ragged_rank(self) -> int:
-        """How many axes are ragged."""
-        return self._handle.ragged_rank
-
-    @property
     def values(self) -> Tensor:
         """All rows, end to end."""
         return call_for_one("values", self)
@@ -320,7 +336,7 @@ class Ragged(Tensor):
 
 
 def _items_of(row: Any) -> Any:
-    return np.asarray(row) if isinstance(row, Tensor) else row
+    return np.asarray(sr.asarray(row)) if isinstance(row, Tensor | np.ma.MaskedArray) else row
 
 
 def _from_lists(
@@ -334,7 +350,9 @@ def _from_lists(
     if lengths and ragged_rank in (None, 1) and all(type(row) is np.ndarray for row in rows):
         if len({row.shape[1:] for row in rows}) > 1:
             raise Error("from_lists: the arrays differ in shape beyond their first axis")
-        return Ragged.from_lengths(sr.asarray(np.concatenate(rows), dtype=dtype), lengths)
+        # The dtype of an empty row is often an accident, and must not promote the others.
+        joined = np.concatenate([row for row in rows if len(row)] or rows)
+        return Ragged.from_lengths(sr.asarray(joined, dtype=dtype), lengths)
     items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
     nests = any(isinstance(item, list | tuple) for item in items)
     if nests if ragged_rank is None else ragged_rank > 1:

@@ -61,8 +61,9 @@ Arrays differentiable(Trace& trace, const Derivative& derivative, const Arrays& 
         Arrays cotangents = map_each(
             *results, [](const Array& result) { return result.with(zeros_like(result.values)); });
         cotangents[number].values = cotangent;
-        const Tensors pulled = derivative(tensors_of(trace, arguments), tensors_of(trace, *results),
-                                          tensors_of(trace, cotangents));
+        const Tensors pulled =
+            derivative(tensors_of(trace, cotangents), tensors_of(trace, *results),
+                       tensors_of(trace, arguments));
         known->emplace(cotangent->id, arrays_of(trace, pulled));
       }
       graph.origin = origin;

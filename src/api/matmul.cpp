@@ -148,7 +148,7 @@ const Definition& matmul_definition() {
                        return tensor_of(composed(value_of(a), value_of(b)));
                      }),
                      .derivative =
-                         [](const Tensors& operands, const Tensors&, const Tensors& cotangents) {
+                         [](const Tensors& cotangents, const Tensors&, const Tensors& operands) {
                            const Value g = value_of(cotangents[0]);
                            return Tensors{tensor_of(batched(g, transposed(value_of(operands[1])))),
                                           tensor_of(batched(transposed(value_of(operands[0])), g))};

@@ -267,8 +267,8 @@ Tensor argsort(const TensorArg& x, int axis, bool descending) {
   return call_for_one("argsort", x.where, x, axis, descending);
 }
 
-Tensor searchsorted(const TensorArg& sorted, const TensorArg& values, bool right) {
-  return call_for_one("searchsorted", sorted.where, sorted, values, right);
+Tensor searchsorted(const TensorArg& sorted, const TensorArg& values, const std::string& side) {
+  return call_for_one("searchsorted", sorted.where, sorted, values, side);
 }
 
 Tensors nonzero(const TensorArg& x, const std::optional<Dim>& size, const TensorArg& fill_value) {

@@ -1,11 +1,14 @@
 #include "serried/tensor.h"
 
+#include <bit>
+
 #include "api/devices.h"
 #include "api/eager.h"
 #include "api/trace.h"
 #include "core/limits.h"
 #include "ops/creation.h"
 #include "runtime/memory.h"
+#include "runtime/reach.h"
 #include "runtime/thread_pool.h"
 
 namespace serried {
@@ -38,6 +41,19 @@ const View& dense_view(const Tensor& x, std::string_view what, Location where) {
   return x.state().view;
 }
 
+/// Halide, and those who are lent the memory, may assume that each element is aligned.
+TensorState aligned(TensorState state) {
+  const int64_t size = bytes_of(state.dtype);
+  if (std::bit_cast<uintptr_t>(state.view.data) % size == 0) return state;
+  const Reach reach(state.view);
+  std::shared_ptr<const void> owner;
+  std::byte* const copy = allocate_shared_bytes(checked_mul(reach.count, size), owner);
+  std::copy_n(state.view.data + reach.first * size, reach.count * size, copy);
+  state.view.data = copy - reach.first * size;
+  state.owner = std::move(owner);
+  return state;
+}
+
 Tensor number_of(const Dim& size) {
   if (!size.is_symbolic()) return number_tensor(Scalar::of_integer(size.value()));
   const auto& [trace, formula] = *size.symbolic();
@@ -47,70 +63,6 @@ Tensor number_of(const Dim& size) {
 }
 
 }  // namespace
-
-Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape, Device device) {
-  const int64_t bytes = checked_mul(element_count(shape), bytes_of(dtype));
-  std::vector<int64_t> strides = dense_strides(shape);
-  TensorState state{dtype, device, {nullptr, std::move(shape), std::move(strides)}};
-  if (is_remote(device)) {
-    RemoteMemory::Allocation memory = backend_of(device).memory->allocate(bytes);
-    state.view.remote = {memory.get()};
-    state.owner = std::move(memory);
-  } else {
-    state.view.data = allocate_shared_bytes(bytes, state.owner);
-  }
-  return make_tensor(std::move(state));
-}
-
-Tensor with_offsets(const Tensor& values, Tensors offsets) {
-  TensorState state = values.state();
-  state.offsets = concatenated(std::move(offsets), state.offsets);
-  return make_tensor(std::move(state));
-}
-
-Tensor innermost_values(const Tensor& x) {
-  TensorState state = x.state();
-  state.offsets.clear();
-  state.is_number = false;
-  return make_tensor(std::move(state));
-}
-
-Tensor number_tensor(Scalar number) {
-  const auto owner = std::make_shared<int64_t>();
-  number.store(owner.get());
-  return make_tensor({.dtype = number.dtype(),
-                      .view = {reinterpret_cast<std::byte*>(owner.get()), {}, {}},
-                      .owner = owner,
-                      .is_number = true});
-}
-
-void require_data(const Tensor& x, std::string_view what, Location where) {
-  const TensorState& state = x.state();
-  const Origin origin{std::string(what),
-                      state.traced || state.device == Device::Meta ? locate(where) : ""};
-  if (state.traced) {
-    throw DataDependentError(origin.blame(fmt::format(
-        "needs the values of a tensor, but the function is being traced, and the result of {} has "
-        "none yet.\n"
-        "  To choose between tensors, use `where`. To use the values, return the tensor and read "
-        "it outside.\n"
-        "  A flag or a count that is known beforehand can be passed as a plain bool or integer.",
-        state.traced->values->origin.to_string())));
-  }
-  if (state.device == Device::Meta) {
-    throw DataDependentError(origin.blame(
-        "needs the values of a tensor, but the meta device has only its dtype and shape"));
-  }
-}
-
-void require_main_memory(const Tensor& x, std::string_view what, Location where) {
-  require_data(x, what, where);
-  if (x.device() == Device::Cpu) return;
-  throw Error(Origin{std::string(what), locate(where)}.blame(
-      fmt::format("needs a tensor in main memory, but this one is on {}; `to_device` copies it to "
-                  "the cpu",
-                  name_of(x.device()))));
-}
 
 Tensor Tensor::to_device(Device device, Location where) const {
   if (device == state_->device) return *this;
@@ -245,11 +197,12 @@ Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& sh
   auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
   // NumPy gives an empty array strides of zero, which would ask for a broadcast value's code.
   const bool is_dense = strides.empty() || element_count(shape) == 0;
-  return make_tensor({dtype,
-                      Device::Cpu,
-                      {bytes, shape, is_dense ? dense_strides(shape) : strides},
-                      std::move(owner),
-                      true});
+  TensorState state{dtype,
+                    Device::Cpu,
+                    {bytes, shape, is_dense ? dense_strides(shape) : strides},
+                    std::move(owner),
+                    true};
+  return make_tensor(aligned(std::move(state)));
 }
 
 int thread_count() { return own_thread_count(); }

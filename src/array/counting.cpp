@@ -36,13 +36,16 @@ Arrays sorted(const Array& x, int axis, bool descending) {
       x.with(order - arrange(spread_rows(rows.starts(), rows), {0}, shape))};
 }
 
-Array searchsorted(Value table, const Array& sought, bool right) {
+Array searchsorted(Value table, const Array& sought, const std::string& side) {
+  if (side != "left" && side != "right")
+    table.graph().reject("the side must be 'left' or 'right', not '{}'", side);
   if (table.rank() != 1) table.graph().reject("the sorted sequence must be a vector");
   // Integers are compared by value, whatever their dtypes.
   if (!is_float(table.dtype()) && !is_float(sought.dtype()))
     table = cast(table, promote(table.dtype(), sought.dtype()));
   return sought.with(dense(table.graph(), "searchsorted", table,
-                           Array{sought.values, {}, sought.is_number}, right, std::nullopt));
+                           Array{sought.values, {}, sought.is_number}, side == "right",
+                           std::nullopt));
 }
 
 /// A vector, cut or padded to a static size, if one is given.

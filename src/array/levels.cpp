@@ -56,6 +56,19 @@ Array rows_at_positions(const Array& x, Value positions, bool keeps_total) {
   return rows_at_positions(x.inner(1), elements, keeps_total).under({rows});
 }
 
+void require_same_rows(const Rows& a, const Rows& b) {
+  if (a.value() == b.value()) return;
+  Graph& graph = a.value().graph();
+  graph.require_equal(a.count(), b.count(), "one tensor has {} rows, and the other {}");
+  graph.require_equal(a.elements(), b.elements(),
+                      "the rows of one tensor hold {} elements, and those of the other {}");
+  const Value first = given_lengths(a);
+  const Value second = given_lengths(b);
+  check(eq(first, second), {"row {} has {} elements in one tensor, and {} in the other",
+                            {iota(graph, first.shape(), 0), first, second}});
+  graph.equal_partitions.emplace_back(a.value(), b.value());
+}
+
 }  // namespace
 
 bool is_plainly_a_count(const Graph& graph, const Size& size) {
@@ -86,19 +99,6 @@ int ragged_axis(const Array& x, int axis) {
   if (axis == 0 || axis > x.depth())
     x.graph().reject("needs a ragged axis, but axis {} is dense", axis);
   return axis;
-}
-
-void require_same_rows(const Rows& a, const Rows& b) {
-  if (a.value() == b.value()) return;
-  Graph& graph = a.value().graph();
-  graph.require_equal(a.count(), b.count(), "one tensor has {} rows, and the other {}");
-  graph.require_equal(a.elements(), b.elements(),
-                      "the rows of one tensor hold {} elements, and those of the other {}");
-  const Value first = given_lengths(a);
-  const Value second = given_lengths(b);
-  check(eq(first, second), {"row {} has {} elements in one tensor, and {} in the other",
-                            {iota(graph, first.shape(), 0), first, second}});
-  graph.equal_partitions.emplace_back(a.value(), b.value());
 }
 
 void require_same_levels(const Array& a, const Array& b, int depth) {

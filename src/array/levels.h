@@ -16,9 +16,7 @@ int dense_axis(const Array& x, int axis);
 /// The same for an axis that must be ragged, which keeps its number.
 int ragged_axis(const Array& x, int axis);
 
-/// Checks that two partitions have the same lengths, unless they are one.
-void require_same_rows(const Rows& a, const Rows& b);
-/// The same for the first `depth` levels.
+/// Checks that the first `depth` levels have the same lengths, unless they are one.
 void require_same_levels(const Array& a, const Array& b, int depth);
 /// The values of `x`, which must have the shape of `like`.
 Value conformed(const Array& x, const Array& like);

@@ -63,10 +63,10 @@ MetaRule to_meta_rule(nb::object rule) {
 
 Derivative to_derivative(nb::object rule) {
   if (rule.is_none()) return {};
-  return [rule = shared(std::move(rule))](const Tensors& arguments, const Tensors& results,
-                                          const Tensors& cotangents) {
+  return [rule = shared(std::move(rule))](const Tensors& cotangents, const Tensors& results,
+                                          const Tensors& arguments) {
     return locked([&] {
-      return to_tensors((*rule)(to_python(arguments), to_python(results), to_python(cotangents)));
+      return to_tensors((*rule)(to_python(cotangents), to_python(results), to_python(arguments)));
     });
   };
 }

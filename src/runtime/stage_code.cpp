@@ -42,10 +42,10 @@ class StageVariants::Specialiser {
     for (const SymbolId symbol : code.inner_sizes_) fixed_[symbol] = *next++;
     for (const BufferId id : code.buffers_) {
       const Buffer& buffer = code.program_.buffers[id];
+      held_[id] = buffer.is_order ? static_cast<DType>(*next++) : buffer.dtype;
       for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
         strides_[id].push_back(buffer.home == Home::Given ? *next++ : kDense);
       }
-      held_[id] = buffer.is_order ? static_cast<DType>(*next++) : buffer.dtype;
     }
     routine.stage = code.stage_;
     routine.stage.rewrite(std::ref(rewrite_));

@@ -89,6 +89,23 @@ TEST(Api, InferBoundsTheSizeOfAUsersKernel) {
   EXPECT_THAT(sr::dispatch_table(), HasSubstr("evens"));
 }
 
+TEST(Api, ADerivativeTakesItsArgumentsAsInPython) {
+  const auto cube = sr::CustomOperator::from_composition(
+      "cube", [](const sr::Tensor& x) { return x * x * x; },
+      [](const sr::Tensors& cotangents, const sr::Tensors& results, const sr::Tensors& arguments) {
+        return sr::Tensors{3 * cotangents[0] * results[0] / arguments[0]};
+      });
+  const sr::Function slope = sr::grad([&](const sr::Tensor& x) { return sum(cube({x})[0]) * 5; });
+  EXPECT_EQ(slope(sr::asarray({2.0}))[0].item<double>(), 60);
+}
+
+TEST(Api, SidesAndNegativeSizesReadAsInPython) {
+  const sr::Tensor x = sr::arange(4);
+  EXPECT_EQ(searchsorted(x, 2, "left").item<int>(), 2);
+  EXPECT_EQ(searchsorted(x, 2, "right").item<int>(), 3);
+  EXPECT_THAT(x[sr::Slice{.start = -(x.shape()[0] / 2)}].to_vector<int>(), ElementsAre(2, 3));
+}
+
 TEST(Api, ManyThreadsCallOneFunction) {
   const sr::Function total = sr::compile([](const sr::Tensor& x) { return sum(x * 2); });
   std::vector<std::future<void>> threads(8);

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from operator_table import TABLE
 from plain_data import assert_same, in_rows
+from processes import run_apart
 
 import serried as sr
 from serried import _core
@@ -136,3 +137,14 @@ def test_a_value_that_is_used_twice_is_translated_once(dtype):
 
     x = np.arange(100, dtype=dtype)
     assert_same(on("halide", function)(x), on("llvm", function)(x), 0)
+
+
+def _convert_every_float16():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    for wide in (np.float32, np.float64):
+        np.testing.assert_array_equal(sr.asarray(halves).astype(wide), halves.astype(wide))
+        np.testing.assert_array_equal(sr.asarray(halves.astype(wide)).astype(sr.float16), halves)
+
+
+def test_float16_on_a_cpu_that_cannot_convert_it():
+    run_apart(_convert_every_float16, SERRIED_ISA="sse2")

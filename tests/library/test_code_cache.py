@@ -38,6 +38,11 @@ def entries(folder):
     return sorted(folder.glob("llvmcache-*"))
 
 
+def test_a_folder_may_have_any_name(tmp_path):
+    folder = tmp_path / "100% 'odd'\nXXXXXX"
+    assert generated(folder) == len(entries(folder)) > 0
+
+
 def test_a_warm_start_generates_no_code(tmp_path):
     assert generated(tmp_path) == len(entries(tmp_path)) > 0
     assert generated(tmp_path) == 0

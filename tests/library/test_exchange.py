@@ -54,6 +54,8 @@ def test_memory_that_is_not_aligned():
     for x in (np.frombuffer(raw), arrow):
         assert sr.sort(sr.asarray(x)).tolist() == list(range(100))
         assert sr.asarray(x).sum().item() == 4950
+        assert pa.array(sr.asarray(x)).buffers()[1].address % 8 == 0
+    assert sr.asarray(np.frombuffer(raw)[::-3]).tolist() == list(range(0, 100, 3))
 
 
 def test_a_copy_on_request():
@@ -65,6 +67,52 @@ def test_a_copy_on_request():
 
 def test_what_was_lent_cannot_be_written_through_a_tensor():
     assert not np.from_dlpack(sr.asarray(read_only(GRID))[1:]).flags.writeable
+
+
+def test_a_reader_that_knows_no_read_only_flag_gets_a_copy():
+    x = sr.asarray(read_only(GRID))
+
+    class Old:
+        def __dlpack__(self, **_):
+            return x.__dlpack__()
+
+    assert np.array_equal(np.from_dlpack(Old()), GRID)
+    assert not np.shares_memory(np.from_dlpack(Old()), np.asarray(x))
+    with pytest.raises(BufferError, match="read-only"):
+        x.__dlpack__(copy=False)
+
+
+def test_dlpack_refuses_rows_as_its_standard_asks():
+    with pytest.raises(BufferError, match="no ragged axes"):
+        np.from_dlpack(sr.Ragged.from_lists(LISTS))
+
+
+def test_an_empty_row_does_not_promote_the_others():
+    rows = sr.Ragged.from_lists([np.array([2**53 + 1]), np.array([])])
+    assert (rows.dtype, rows.tolist()) == (sr.int64, [[2**53 + 1], []])
+
+
+def test_a_masked_row_is_refused():
+    with pytest.raises(sr.Error, match="masked elements"):
+        sr.Ragged.from_lists([np.ma.array([1, 2], mask=[0, 1])])
+
+
+def test_the_dtype_of_a_list_does_not_depend_on_its_order():
+    for other, wanted in [
+        (np.float64(2), sr.float64),
+        (np.float32(2), sr.float32),
+        (2, sr.float32),
+    ]:
+        assert sr.asarray([1.5, other]).dtype == sr.asarray([other, 1.5]).dtype == wanted
+
+
+def test_new_integers_never_wrap():
+    with pytest.raises(sr.Error, match="does not fit in i8"):
+        sr.arange(0, 300, 100, dtype="i8")
+    with pytest.raises(sr.Error, match="does not fit in i64"):
+        sr.asarray([2.0**63], dtype="i64")
+    assert sr.arange(127, -129, -255, dtype="i8").tolist() == [127, -128]
+    assert sr.arange(0, np.float32(2.5)).tolist() == [0, 1, 2]
 
 
 def test_numpy_reads_a_result_but_cannot_change_it():

@@ -43,3 +43,4 @@ def test_a_picture_says_what_it_needs(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(sr.Error, match="needs Graphviz"):
         sr.explain(sr.exp, WEIGHTS).to_svg()
+    assert sr.explain(sr.exp, WEIGHTS)._repr_svg_() is None

@@ -75,6 +75,30 @@ def test_a_batch_of_gradients_is_refused_by_name(function):
     agrees(torch.func.jacrev(function), torch.rand(2, 2))
 
 
+def test_vmap_over_a_backward_pass_is_refused_by_name():
+    x = floats(3)
+    y = compiled(torch.sin)(x)
+    with pytest.raises(serried.Error, match="`vmap`"):
+        torch.vmap(lambda seed: torch.autograd.grad(y, x, seed))(torch.eye(3))
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sin(), lambda x: (x @ x).sin()])
+def test_a_dual_gradient_is_refused_by_name(function):
+    x = floats(2, 2)
+    y = compiled(function)(x)
+    with torch.autograd.forward_ad.dual_level():
+        seed = torch.autograd.forward_ad.make_dual(torch.ones(2, 2), torch.ones(2, 2))
+        with pytest.raises(serried.Error, match="no dual tensor"):
+            torch.autograd.grad(y, x, seed)
+
+
+def test_a_hook_restores_a_saved_tensor_lazily():
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().neg(), torch._neg_view):
+        y = compiled(lambda x: x * x)(x)
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [2, 4]
+
+
 def test_gradients_that_are_equal_do_not_share_memory():
     x, y = floats(3), floats(3)
     compiled(lambda x, y: (x.expand(3) + y.view(3)).exp())(x, y).sum().backward()

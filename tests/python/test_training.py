@@ -191,3 +191,30 @@ def test_an_ordinary_network(make):
     got = results(twin, serried.torch.compile(twin))
     torch.testing.assert_close(got, results(model, model), rtol=1e-4, atol=1e-4)
     assert all("pool" in call.source.operator for call in explain(model.train(), x).fallbacks)
+
+
+def test_a_graph_is_retained_after_an_ordinary_backward_pass():
+    function, x = compiled(lambda x: (x.sin(), x > 0)), floats(3)
+    for retain_graph in (False, True):
+        (gradient,) = torch.autograd.grad(function(x)[0].sum(), x, retain_graph=retain_graph)
+        torch.testing.assert_close(gradient, x.cos())
+
+
+@pytest.mark.parametrize("changed", [0, 1])
+def test_a_change_to_what_a_function_of_the_users_kept_is_caught(changed):
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(context, a, b):
+            context.a = a
+            context.save_for_backward(b)
+            return a * b
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * context.saved_tensors[0], gradient * context.a
+
+    factors = floats(3), floats(3)
+    product, _ = compiled(lambda a, b: (Product.apply(a, b), a > 0))(*factors)
+    factors[changed].detach().add_(10)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()

@@ -77,6 +77,12 @@ def _own_example() -> torch.Tensor | None:
         return torch.empty(0) if context.fakify_first_call else None
 
 
+def _declare_nothing_donated() -> None:
+    """The backward pass reads this when it runs, where the setting `donated_buffer` is on again."""
+    context: Any = TracingContext.get()
+    context.fw_metadata.bw_donated_idxs = []
+
+
 class Compiler:
     """Compiles what Dynamo hands over, and keeps the results for `explain`."""
 
@@ -102,6 +108,7 @@ class Compiler:
 
         def compile_forward(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
             nonlocal direct
+            _declare_nothing_donated()
             direct = direct_training(inputs, self._passes) if records and self._passes else None
             return boxed(traced, examples)
 

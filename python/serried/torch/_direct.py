@@ -13,7 +13,7 @@ from torch._guards import TracingContext
 from torch.autograd import Function
 
 from serried._errors import Error
-from serried.torch._framework import plain_gradient
+from serried.torch._framework import plain_for_backward
 from serried.torch._program import Compiled
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
@@ -46,7 +46,7 @@ class _SerriedStep(Function):
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
-        inputs = [*ctx.sizes, *ctx.saved_tensors, *map(plain_gradient, tangents)]
+        inputs = [*ctx.sizes, *map(plain_for_backward, (*ctx.saved_tensors, *tangents))]
         ctx.maybe_clear_saved_tensors()  # so that each is freed after its last use
         if torch.is_grad_enabled():
             # What was saved may need no gradient, although the gradients depend on the inputs.

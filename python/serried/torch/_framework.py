@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._C import _functorch
+from torch.autograd import forward_ad
 
 from serried._core import DType, Framework
 from serried._errors import Error
@@ -33,15 +35,17 @@ def materialised(value: Any) -> Any:
     return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
 
 
-def plain_gradient(value: Any) -> Any:
-    """Dynamo's guards vouch for the inputs of a forward pass, but not for incoming gradients."""
+def plain_for_backward(value: Any) -> Any:
+    """Dynamo's guards vouch for a forward pass's inputs, but not for gradients or what is saved."""
     if not isinstance(value, torch.Tensor):
         return value
-    if torch._C._functorch.is_legacy_batchedtensor(value):
+    if _functorch.is_legacy_batchedtensor(value) or _functorch.is_functorch_wrapped_tensor(value):
         raise Error(
-            "a compiled backward pass takes no batch of gradients, as `is_grads_batched` and "
-            "`vectorize` make; call torch.func.jacrev inside the compiled function instead"
+            "a compiled backward pass takes no batch of gradients, as `is_grads_batched`, `vmap` "
+            "and `vectorize` make; call torch.func.jacrev inside the compiled function instead"
         )
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
+        raise Error("a compiled backward pass takes no dual tensor, whose tangent it would lose")
     return value.to_dense() if value.is_sparse else materialised(value)
 
 

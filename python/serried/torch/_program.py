@@ -12,7 +12,7 @@ from torch.fx.graph import _BoxedCodeGen
 
 from serried._core import Executable
 from serried.torch import _fx
-from serried.torch._framework import plain_gradient
+from serried.torch._framework import plain_for_backward
 from serried.torch._translate import Translation
 
 
@@ -62,7 +62,10 @@ class Wrapper:
         return node
 
     def placeholder_like(self, original: Node) -> Node:
-        return self.graph.node_copy(original)
+        node = self.graph.node_copy(original)
+        # AOTAutograd would only count this mark, and skip the checks of the last saved tensors.
+        node.meta.pop("saved_tensor_with_no_vc_check", None)
+        return node
 
     def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
         """Gives a node for each output in turn."""
@@ -71,7 +74,7 @@ class Wrapper:
             return compiled.run(inputs)
 
         def serried_backward(inputs: list[Any]) -> list[Any]:
-            inputs[:] = map(plain_gradient, inputs)
+            inputs[:] = map(plain_for_backward, inputs)
             # The casts are in the graph already, whatever mode `backward` is called in.
             with torch._C._DisableAutocast():
                 return compiled.run(inputs)

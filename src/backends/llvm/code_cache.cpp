@@ -1,5 +1,6 @@
 #include "backends/llvm/code_cache.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
@@ -87,11 +88,11 @@ std::optional<std::string> CodeCache::load(const std::string& key) const {
 
 void CodeCache::store(const std::string& key, std::string_view code) const {
   const std::string contents = digest_of(key, code).append(code);
-  int file = 0;
-  llvm::SmallString<0> draft;
-  if (folder_.empty() || fs::createUniqueFile(path_of("draft-%%%%%%%%%%%%"), file, draft,
-                                              fs::OF_None, fs::owner_read | fs::owner_write))
-    return;
+  if (folder_.empty()) return;
+  // LLVM's createUniqueFile would replace a % in the name of the folder, too.
+  std::string draft = path_of("draft-XXXXXX");
+  const int file = mkostemp(draft.data(), O_CLOEXEC);
+  if (file < 0) return;
   // LLVM's own streams end the process when the disk is full.
   const llvm::FileRemover unless_published(draft);
   const bool is_whole = write(file, contents.data(), contents.size()) == std::ssize(contents);

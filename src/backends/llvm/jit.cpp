@@ -38,10 +38,10 @@ class Jit {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     jit_ = expect(llvm::orc::LLJITBuilder().create());
-    const llvm::orc::ExecutorSymbolDef library{llvm::orc::ExecutorAddr::fromPtr(&apply_library),
-                                               llvm::JITSymbolFlags::Exported};
-    expect(jit_->getMainJITDylib().define(
-        llvm::orc::absoluteSymbols({{jit_->mangleAndIntern(kLibraryFunction), library}})));
+    provide(kLibraryFunction, apply_library);
+    // LLVM calls these on a CPU without F16C, and Python loads libgcc where ORC does not look.
+    provide("__truncsfhf2", +[](float x) { return static_cast<_Float16>(x); });
+    provide("__extendhfsf2", +[](_Float16 x) { return static_cast<float>(x); });
   }
 
   StageFunction function_for(Routine& routine) {
@@ -78,6 +78,14 @@ class Jit {
     llvm::orc::JITDylib* library = nullptr;
     decltype(StageFunction::entry) entry = nullptr;
   };
+
+  template <class Function>
+  void provide(llvm::StringRef name, Function* function) {
+    const llvm::orc::ExecutorSymbolDef symbol{llvm::orc::ExecutorAddr::fromPtr(function),
+                                              llvm::JITSymbolFlags::Exported};
+    expect(jit_->getMainJITDylib().define(
+        llvm::orc::absoluteSymbols({{jit_->mangleAndIntern(name), symbol}})));
+  }
 
   static std::string name_of(const std::string& key) { return "serried_stage_" + key; }
 

@@ -19,9 +19,11 @@ void require(cl_int status, std::string_view what) {
   if (status == CL_SUCCESS) return;
   const bool lacks_memory = status == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
                             status == CL_INVALID_BUFFER_SIZE || status == CL_OUT_OF_HOST_MEMORY;
-  throw Error(
-      fmt::format("OpenCL could not {}: {}", what,
-                  lacks_memory ? "the device is out of memory" : fmt::format("error {}", status)));
+  const std::string cause = lacks_memory ? "the device is out of memory"
+                            : status == CL_INVALID_WORK_GROUP_SIZE
+                                ? "the kernel is too large for a whole group of threads"
+                                : fmt::format("error {}", status);
+  throw Error(fmt::format("OpenCL could not {}: {}", what, cause));
 }
 
 /// Calls a function whose last argument takes the status.
@@ -38,6 +40,12 @@ T property(cl_device_id device, cl_device_info name) {
   T value{};
   require(clGetDeviceInfo(device, name, sizeof value, &value, nullptr), "describe its device");
   return value;
+}
+
+int most_threads_of(cl_device_id device) {
+  const auto along = property<std::array<size_t, 16>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES);
+  return static_cast<int>(
+      std::min(along[0], property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
 /// The first GPU, or else the first device of any kind.
@@ -62,7 +70,7 @@ class Driver final : public gpu::Device {
   explicit Driver(cl_device_id device)
       : Device({gpu::Dialect::OpenCl,
                 property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-                static_cast<int>(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
+                most_threads_of(device),
                 gpu::buffers_within(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE))}),
         device_(device),
         context_(made("start", clCreateContext, nullptr, 1, &device, nullptr, nullptr)),
