@@ -166,7 +166,7 @@ def main() -> None:
     rounds = [{name: seconds(step) for name, step in steps.items()} for _ in range(8)][1:]
     times = {name: statistics.median(each[name] for each in rounds) for name in steps}
     for name, taken in times.items():
-        print(f"  {name:9}{taken * 1e3:7.0f} ms  {taken / times['Serried']:5.1f}x")
+        print(f"  {name:9}{taken * 1e3:7.0f} ms  {taken / times['Serried']:5.1f}x as long")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,11 @@ def _state_of(codegen: str) -> str:
     return "ready"
 
 
+def _default_codegen() -> str:
+    state = _state_of("")
+    return _core.codegen_named("") if state == "ready" else state
+
+
 def _cache_entries(folder: str) -> list[Path]:
     return list(Path(folder).glob(f"{_core.CACHE_PREFIX}*")) if folder else []
 
@@ -27,6 +32,8 @@ def _cache_entries(folder: str) -> list[Path]:
 def _cache_state(folder: str) -> str:
     if not folder:
         return "off"
+    if reason := _core.why_cache_is_unusable():
+        return f"{folder} (keeps no new code: {reason})"
     sizes = [entry.stat().st_size for entry in _cache_entries(folder)]
     return f"{folder} ({len(sizes)} entries, {sum(sizes) / 1e6:.1f} MB)"
 
@@ -39,6 +46,7 @@ def _report(folder: str) -> None:
         "cpu": f"{target.cpu}, {8 * target.vector_bytes}-bit vectors",
         "features": " ".join(features) or "the baseline",
         "threads": serried.thread_count(),
+        "default": _default_codegen(),
         **{codegen: _state_of(codegen) for codegen in _CODEGENS},
         "metal": "needs PyTorch, and a device that it calls mps",
         "cache": _cache_state(folder),

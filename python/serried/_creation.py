@@ -72,6 +72,8 @@ def _from_python(x: Any, dtype: DType | None) -> Tensor:
         raise Error(
             "the lists differ in length, or nest too deeply; `Ragged.from_lists` takes the former"
         ) from error
+    if array.dtype == object and any(item is None for item in array.flat):
+        raise Error("an element is None, and Serried has no nulls; fill or drop them first")
     if dtype is None and array.dtype == np.float64 and not _holds_float64(x):
         array = array.astype(np.float32)
     if dtype is not None and array.size and array.dtype.kind in "iuf":

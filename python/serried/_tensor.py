@@ -53,7 +53,7 @@ class Tensor:
     __array_priority__ = 100  # so that NumPy leaves mixed arithmetic to this class
     _handle: TensorHandle
 
-    def __init__(self) -> None:
+    def __init__(self, *_: Any) -> None:
         raise TypeError("make a tensor with serried.asarray, or with one of Ragged's from_ methods")
 
     @property
@@ -191,7 +191,11 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.dtype is DType.bf16:
             raise Error("NumPy has no bfloat16; cast to float32 first")
-        view = np.from_dlpack(self)
+        try:
+            view = np.from_dlpack(self)
+        except DataDependentError as error:
+            error.add_note("NumPy's functions cannot be traced; use Serried's of the same names.")
+            raise
         view.flags.writeable = False
         return np.asarray(view, dtype=dtype, copy=copy)
 

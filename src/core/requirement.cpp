@@ -6,13 +6,17 @@ namespace serried {
 
 void Requirement::enforce(std::span<const int64_t> symbols) const {
   if (holds(symbols)) return;
-  const int64_t a = left.evaluate(symbols);
-  const int64_t b = right.evaluate(symbols);
-  std::string message = origin.blame(fmt::format(fmt::runtime(problem), a, b));
+  fail(std::to_string(left.evaluate(symbols)), std::to_string(right.evaluate(symbols)));
+}
+
+void Requirement::fail(const std::string& left_value, const std::string& right_value) const {
+  std::string message = origin.blame(fmt::format(fmt::runtime(problem), left_value, right_value));
   for (const int side : {0, 1}) {
     if (sources[side].empty()) continue;
-    message += fmt::format("\n  the {} comes from {}", side == 0 ? a : b, sources[side]);
+    message += fmt::format("\n  the {} comes from {}", side == 0 ? left_value : right_value,
+                           sources[side]);
   }
+  if (is_of_index) throw IndexRangeError(message);
   throw Error(message);
 }
 

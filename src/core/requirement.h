@@ -21,6 +21,7 @@ struct Requirement {
   Size right;
   std::string problem;  // with one {} for each side
   Origin origin;
+  bool is_of_index = false;
   std::array<std::string, 2> sources{};  // where each side comes from; empty for a constant
 
   std::set<SymbolId> symbols() const {
@@ -39,6 +40,7 @@ struct Requirement {
 
   /// Throws Error if it does not hold.
   void enforce(std::span<const int64_t> symbols) const;
+  [[noreturn]] void fail(const std::string& left_value, const std::string& right_value) const;
 };
 
 /// Each relation once, in the order and with the wording that it first had.

@@ -95,6 +95,12 @@ void Graph::require_at_most(const Size& left, const Size& right, std::string_vie
   require({left, Requirement::Relation::AtMost, right, std::string(problem), origin});
 }
 
+void Graph::require_index(const Size& index, const Size& extent) {
+  constexpr auto kAtMost = Requirement::Relation::AtMost;
+  require({0 - extent, kAtMost, index, "the index must be at least {}, but is {}", origin, true});
+  require({index, kAtMost, extent - 1, "the index is {}, but may be at most {}", origin, true});
+}
+
 void Graph::require_few_axes(int count) const {
   if (count > kMostAxes)
     reject("a tensor would have {} axes, and Serried's limit is {}", count, kMostAxes);
@@ -129,17 +135,20 @@ std::string Graph::source_of(const Size& size) const {
   size.collect_symbols(used);
   std::set<std::string> sources;
   for (const SymbolId symbol : used) sources.insert(symbols[symbol].origin.to_string());
+  sources.erase(origin.op);  // as an operator that is called alone names its own arguments
   return join(sources, std::identity(), " and ");
 }
 
 void Graph::require(Requirement requirement) {
-  auto& [left, relation, right, problem, _, sources] = requirement;
+  const Size& left = requirement.left;
+  const Size& right = requirement.right;
+  const Requirement::Relation relation = requirement.relation;
   if (const auto slack = (right - left).as_constant()) {
     if (relation == Requirement::Relation::Equal ? *slack == 0 : *slack >= 0) return;
-    reject("{}", fmt::format(fmt::runtime(problem), left.to_string(), right.to_string()));
+    requirement.fail(left.to_string(), right.to_string());
   }
   if (relation == Requirement::Relation::AtMost && is_never_negative(right - left)) return;
-  sources = {source_of(left), source_of(right)};
+  requirement.sources = {source_of(left), source_of(right)};
   const auto a = value_now(left);
   const auto b = value_now(right);
   if (a && b && !requirement.holds_between(*a, *b)) requirement.enforce(values_now(symbols));

@@ -119,6 +119,8 @@ class Graph {
   /// `problem` has a {} for each side.
   void require_equal(const Size& left, const Size& right, std::string_view problem);
   void require_at_most(const Size& left, const Size& right, std::string_view problem);
+  /// It may count from the end. The error is an IndexRangeError.
+  void require_index(const Size& index, const Size& extent);
   void require_few_axes(int count) const;
 
   /// The value of a size in the call that is being traced, if that is known.

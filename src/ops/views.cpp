@@ -297,8 +297,7 @@ Shape broadcast_shape(const Values& values) {
 
 Size checked_place(Value x, int axis, const Size& position) {
   const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
-  x.graph().require_at_most(0 - extent, position, "the index must be at least {}, but is {}");
-  x.graph().require_at_most(position, extent - 1, "the index is {}, but may be at most {}");
+  x.graph().require_index(position, extent);
   return wrapped(position, extent);
 }
 

@@ -16,6 +16,8 @@ void bind_machine(nb::module_& module) {
     const std::string folder = cpu::CodeCache::default_folder();
     return nb::bytes(folder.data(), folder.size());
   });
+  module.def("why_cache_is_unusable",
+             [] { return cpu::CodeCache::why_unusable(cpu::CodeCache::default_folder()); });
   module.attr("CACHE_PREFIX") = cpu::CodeCache::kPrefix;
 }
 

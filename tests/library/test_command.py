@@ -37,3 +37,12 @@ def test_it_follows_the_settings(tmp_path):
     failed = run("-m", "serried", SERRIED_ISA="mmx")
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
     assert "SERRIED_ISA" in failed.stderr
+
+
+def test_it_says_what_will_not_work(tmp_path):
+    (tmp_path / "file").touch()
+    lines = report(SERRIED_CACHE_DIR=str(tmp_path / "file"), SERRIED_CODEGEN="bad")
+    assert "keeps no new code: it is no folder" in lines["cache"]
+    assert "SERRIED_CODEGEN must be" in lines["default"]
+    tmp_path.chmod(0o777)
+    assert "other users can write" in report(SERRIED_CACHE_DIR=str(tmp_path))["cache"]

@@ -371,3 +371,22 @@ def test_values_print_and_pickle():
     for value in (x, x.astype(sr.bfloat16), sr.Spec(sr.int8, [2, None])):
         assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
         assert b"serried._" not in pickle.dumps(value)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.compile])
+@pytest.mark.parametrize("index", [5, -5, (slice(None), 5)])
+def test_an_integer_index_out_of_range_is_an_index_error(wrap, index):
+    function = wrap(lambda x: x[index])
+    function(sr.ones((9, 9)))
+    with pytest.raises(sr.IndexRangeError, match="getitem: the index") as caught:
+        function(sr.ones((2, 3)))
+    assert "comes from getitem" not in str(caught.value)
+
+
+def test_mistakes_of_newcomers_are_named():
+    with pytest.raises(TypeError, match="from_ methods"):
+        sr.Ragged([[1, 2], [3]])
+    with pytest.raises(sr.Error, match="no nulls"):
+        sr.Ragged.from_lists([[1, None]])
+    with pytest.raises(sr.DataDependentError, match="NumPy's functions cannot be traced"):
+        sr.compile(lambda x: np.exp(x))(sr.ones(3))

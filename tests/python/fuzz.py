@@ -160,7 +160,9 @@ def main():
     parser.add_argument("--no-interpreter", action="store_true", help="trace each program once")
     options = parser.parse_args()
     interprets = options.device == "cpu" and not options.no_interpreter
-    gc.freeze()  # or each collection walks all of PyTorch
+    # Tracing makes so many objects that collections would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     failures = 0
     for seed in range(options.first, options.first + options.count):
         if text := report_failure(seed, device=options.device, interprets=interprets):

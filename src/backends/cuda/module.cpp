@@ -128,8 +128,10 @@ class Driver final : public gpu::Device {
     const DriverApi& api_;
   };
 
-  void start() {
-    require(api_.cuDevicePrimaryCtxRetain(&context_, device_), "make a context");
+  void start() { require(api_.cuDevicePrimaryCtxRetain(&context_, device_), "make a context"); }
+
+  // Not every device has pools, and a host that lends its memory needs none.
+  void make_pool() {
     CUmemPoolProps properties{};
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_};
@@ -142,6 +144,7 @@ class Driver final : public gpu::Device {
   Allocation allocate_some(int64_t bytes) override {
     if (current_loan != nullptr) return current_loan->allocate(bytes);
     const Entered entered(*this);
+    std::call_once(has_pool_, &Driver::make_pool, this);
     CUdeviceptr memory = 0;
     const CUresult status = api_.cuMemAllocFromPoolAsync(&memory, bytes, pool_, nullptr);
     if (status != CUDA_SUCCESS) require(status, fmt::format("allocate {} bytes", bytes));
@@ -180,6 +183,7 @@ class Driver final : public gpu::Device {
   CUdevice device_ = 0;
   std::once_flag is_started_;
   CUcontext context_ = nullptr;
+  std::once_flag has_pool_;
   CUmemoryPool pool_ = nullptr;
 };
 

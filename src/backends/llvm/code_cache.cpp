@@ -60,6 +60,15 @@ std::string CodeCache::default_folder() {
   return llvm::sys::path::cache_directory(folder) ? std::string(folder) + "/serried" : "";
 }
 
+std::optional<std::string> CodeCache::why_unusable(const std::string& folder) {
+  if (const std::error_code error = fs::create_directories(folder, true, fs::owner_all))
+    return error.message();
+  if (!fs::is_directory(folder)) return "it is no folder";
+  if (!is_private(folder)) return "other users can write there";
+  if (!fs::can_write(folder)) return "it is read-only";
+  return std::nullopt;
+}
+
 CodeCache::CodeCache(std::string folder) {
   if (folder.empty() || fs::create_directories(folder, true, fs::owner_all)) return;
   if (!is_private(folder)) {

@@ -19,6 +19,9 @@ class CodeCache {
   /// SERRIED_CACHE_DIR, or a folder in the user's cache. If it is empty, nothing is kept.
   static std::string default_folder();
 
+  /// Why new code would not be kept in a folder, if it would not. A missing one is made.
+  static std::optional<std::string> why_unusable(const std::string& folder);
+
   explicit CodeCache(std::string folder);
 
   std::optional<std::string> load(const std::string& key) const;
