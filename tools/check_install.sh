@@ -10,6 +10,7 @@ trap 'rm -rf "$away"' EXIT
 
 check() {
   local python=$1 package=$2 torch=$3
+  rm -rf "$away/.cache" # so that each install makes its own machine code
   "$uv" venv --quiet --clear --python "$python" "$away/venv"
   "$uv" pip install --quiet --python "$away/venv" "$package" "torch==$torch"
   (cd "$away" && env -i PATH="$away/venv/bin" HOME="$away" \
