@@ -24,6 +24,10 @@ aten = torch.ops.aten
 """
 
 
+class WrongResultError(Exception):
+    """Unlike a failure to compile, this is never put down to PyTorch."""
+
+
 class SignedTies(torch.autograd.Function):
     """Eager shares only a positive gradient among tied extremes, so this takes each sign apart."""
 
@@ -83,7 +87,10 @@ class Case:
             for a, b, c in zip(got, wanted, precise, strict=True):
                 # Rounding is relative to the largest terms of a sum.
                 size = c.detach().double().nan_to_num(0, 0, 0).abs().max() if c.numel() else 0
-                assert_close([a], [b], [c], floor=10 * max(1, float(size)))
+                try:
+                    assert_close([a], [b], [c], floor=10 * max(1, float(size)))
+                except AssertionError as difference:
+                    raise WrongResultError(difference) from None
 
     def is_traceable(self):
         """Whether PyTorch can compile and run it at all, with no part of Serried."""
@@ -139,10 +146,12 @@ def random_case(seed):
 def report_failure(seed, **settings):
     """The text of a failure, or None."""
     case = replace(random_case(seed), **settings)
-    if case.error() is None:
+    if (error := case.error()) is None:
         return None
-    if not case.is_traceable():
-        print(f"seed {seed} is skipped: it fails under PyTorch's own back ends too", flush=True)
+    if not isinstance(error, WrongResultError) and not case.is_traceable():
+        print(
+            f"seed {seed} is skipped: PyTorch's own back ends fail too: {error!r:.100}", flush=True
+        )
         return None
     case = case.shrunk()
     error = "".join(traceback.format_exception_only(case.error()))
