@@ -11,7 +11,6 @@ namespace {
 constexpr int64_t kLeastAhead = 8;  // elements
 constexpr int64_t kLinesAhead = 128;
 constexpr int64_t kMostBytes = 8 * kCacheLine;
-constexpr int kCheapAddress = 16;  // instructions; a costlier one is not worth finding twice
 
 // Finding a later address runs its loads for real. That is safe for the block's own elements,
 // provided that it takes nothing but the position.

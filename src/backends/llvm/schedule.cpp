@@ -104,9 +104,13 @@ class LaneChooser {
     const int registers = target.vector_bytes * target.vector_registers / 2;
     budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
                         cost_ > kHeavyCost ? 2 * vector_ : kMostLanes});
-    // Each lane of a gather takes a register for its address.
-    const auto gathers = [](const auto& access) { return access.first->loads; };
-    if (routine.stage.levels.size() == 1 && std::ranges::any_of(accesses_, gathers))
+    // Each lane of a gather takes a register for its address. But a long formula for an address
+    // holds up all else, unless a second vector's runs beside it.
+    std::vector<Expr> gathered;
+    for (const auto& [offset, dtype] : accesses_) {
+      if (offset->loads) gathered.push_back(offset);
+    }
+    if (routine.stage.levels.size() == 1 && !gathered.empty() && cost_of(gathered) <= kCheapAddress)
       budget_ = vector_;
     budget_ = std::max(vector_, static_cast<int>(std::bit_floor(static_cast<unsigned>(budget_))));
   }

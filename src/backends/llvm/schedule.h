@@ -26,6 +26,8 @@ struct Loop {
 
 /// The most lanes that a value has, over all levels.
 constexpr int kMostLanes = 64;
+/// In instructions. A costlier address is neither found twice to prefetch it, nor waited for alone.
+constexpr int kCheapAddress = 16;
 
 /// Of a routine with a ragged level.
 Expr end_position_of_block(Routine& routine);
