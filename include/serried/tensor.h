@@ -135,7 +135,8 @@ struct Subscript {
 };
 
 /// A tensor on memory of the caller's, which `owner` keeps alive, and which Serried never writes
-/// to. Strides count elements, and by default are those of row-major order.
+/// to. Strides count elements, and by default are those of row-major order. Elements that are not
+/// aligned are copied.
 SERRIED_API Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& shape,
                                std::shared_ptr<const void> owner = nullptr,
                                const std::vector<int64_t>& strides = {});

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from array import array as TypedList
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,9 +39,13 @@ def from_dlpack(x: Any, /) -> Tensor:
     return _core.from_dlpack(capsule)
 
 
-def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
-    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+def _require_unmasked(x: object) -> None:
+    if isinstance(x, np.ma.MaskedArray) and x.mask.any():
         raise Error("the array has masked elements, and Serried has no nulls; fill them first")
+
+
+def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
+    _require_unmasked(array)
     if dtype is not None and array.dtype.kind == "u" and array.itemsize > 1:
         array = array.astype(np.float64 if dtype in FLOATS else np.int64)
     as_dtype(array.dtype)
@@ -48,11 +54,21 @@ def _from_numpy(array: NDArray[Any], dtype: DType | None) -> Tensor:
     return from_dlpack(array)
 
 
-def _holds_float64(x: Any) -> bool:
-    """Whether an item has that dtype of its own, as a Python float has not."""
-    if isinstance(x, list | tuple):
-        return any(map(_holds_float64, x))
-    return type(x) not in (float, int, bool) and np.asarray(x).dtype == np.float64
+def _samples(x: Any) -> Iterator[Any]:
+    """The arrays in nested sequences, and at least one number of each type."""
+    if not isinstance(x, Sequence) or isinstance(x, str | TypedList | memoryview):
+        yield x
+        return
+    by_type = dict(zip(map(type, x), x, strict=True))
+    for item in by_type.values() if all(map(np.isscalar, by_type.values())) else x:
+        yield from _samples(item)
+
+
+def _is_float64(item: Any) -> bool:
+    """By a dtype of its own, as a Python float has none."""
+    if isinstance(item, Tensor):
+        return _natural_dtype(item) is DType.f64
+    return type(item) is not float and np.asarray(item).dtype == np.float64
 
 
 def _require_fit(least: float, greatest: float, dtype: DType) -> None:
@@ -63,19 +79,36 @@ def _require_fit(least: float, greatest: float, dtype: DType) -> None:
         raise Error(f"a value does not fit in {dtype.name}")
 
 
+def _stacked(x: Any, dtype: DType | None) -> Tensor:
+    """Of lists that hold traced values or sizes."""
+    if dtype is None and any(map(_is_float64, _samples(x))):
+        dtype = DType.f64
+    return call_for_one("stack", [asarray(item, dtype=dtype) for item in x], 0)
+
+
 def _from_python(x: Any, dtype: DType | None) -> Tensor:
     try:
         array = np.asarray(x)
-    except DataDependentError:  # the lists hold traced values
-        return call_for_one("stack", [asarray(item, dtype=dtype) for item in x], 0)
+    except DataDependentError:
+        return _stacked(x, dtype)
     except ValueError as error:
         raise Error(
             "the lists differ in length, or nest too deeply; `Ragged.from_lists` takes the former"
         ) from error
-    if array.dtype == object and any(item is None for item in array.flat):
-        raise Error("an element is None, and Serried has no nulls; fill or drop them first")
-    if dtype is None and array.dtype == np.float64 and not _holds_float64(x):
-        array = array.astype(np.float32)
+    samples = list(_samples(x))
+    for item in samples:
+        if item is None:
+            raise Error("an element is None, and Serried has no nulls; fill or drop them first")
+        _require_unmasked(item)
+        if is_array(item) and not isinstance(item, np.ndarray):
+            asarray(item)  # refuses the nulls that NumPy has turned into NaN
+    if any(isinstance(item, Dim) for item in samples):
+        return _stacked(x, dtype)
+    if array.dtype == np.float64 and dtype not in FLOATS:
+        if samples and all(np.asarray(item).dtype.kind != "f" for item in samples):
+            raise Error("some of the integers need uint64, which Serried lacks")
+        if dtype is None and not any(map(_is_float64, samples)):
+            array = array.astype(np.float32)
     if dtype is not None and array.size and array.dtype.kind in "iuf":
         _require_fit(array.min().item(), array.max().item(), dtype)
     return _from_numpy(array, dtype)

@@ -63,7 +63,7 @@ class CustomOperator:
 
     _handle: _core.OperatorHandle
 
-    def __init__(self) -> None:
+    def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("make an operator with from_composition or from_kernel")
 
     @staticmethod

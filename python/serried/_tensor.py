@@ -53,7 +53,7 @@ class Tensor:
     __array_priority__ = 100  # so that NumPy leaves mixed arithmetic to this class
     _handle: TensorHandle
 
-    def __init__(self, *_: Any) -> None:
+    def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("make a tensor with serried.asarray, or with one of Ragged's from_ methods")
 
     @property
@@ -194,7 +194,8 @@ class Tensor:
         try:
             view = np.from_dlpack(self)
         except DataDependentError as error:
-            error.add_note("NumPy's functions cannot be traced; use Serried's of the same names.")
+            if self.device != "meta":
+                error.add_note("NumPy's functions cannot be traced; Serried has the same names.")
             raise
         view.flags.writeable = False
         return np.asarray(view, dtype=dtype, copy=copy)
@@ -340,7 +341,8 @@ class Ragged(Tensor):
 
 
 def _items_of(row: Any) -> Any:
-    return np.asarray(sr.asarray(row)) if isinstance(row, Tensor | np.ma.MaskedArray) else row
+    is_foreign = isinstance(row, Tensor | np.ma.MaskedArray) or hasattr(row, "__arrow_c_array__")
+    return np.asarray(sr.asarray(row)) if is_foreign else row
 
 
 def _from_lists(

@@ -1,5 +1,6 @@
 #include "array/levels.h"
 #include "array/operators.h"
+#include "ops/checks.h"
 #include "ops/creation.h"
 #include "ops/joining.h"
 #include "ops/segments.h"
@@ -20,8 +21,13 @@ Value full(Graph& graph, const Shape& shape, const Operand& value, DType dtype) 
 
 Value arange(Graph& graph, const Argument& start, const Argument& step, const Size& length,
              DType dtype) {
-  return dense(graph, "arange", start, step,
-               is_plainly_a_count(graph, length) ? length : max(0, length), dtype);
+  const Size count = is_plainly_a_count(graph, length) ? length : max(0, length);
+  if (!is_integer(dtype) || dtype == DType::I64)
+    return dense(graph, "arange", start, step, count, dtype);
+  const Value wide = dense(graph, "arange", start, step, count, DType::I64);
+  const Value narrow = cast(wide, dtype);
+  check(eq(narrow, wide), {fmt::format("{{}} does not fit in {}", name_of(dtype)), {wide}});
+  return narrow;
 }
 
 /// One size may be -1, for whatever is left.

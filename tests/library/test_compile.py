@@ -386,6 +386,8 @@ def test_an_integer_index_out_of_range_is_an_index_error(wrap, index):
 def test_mistakes_of_newcomers_are_named():
     with pytest.raises(TypeError, match="from_ methods"):
         sr.Ragged([[1, 2], [3]])
+    with pytest.raises(TypeError, match="from_composition"):
+        sr.CustomOperator("double", function=lambda x: x * 2)
     with pytest.raises(sr.Error, match="no nulls"):
         sr.Ragged.from_lists([[1, None]])
     with pytest.raises(sr.DataDependentError, match="NumPy's functions cannot be traced"):

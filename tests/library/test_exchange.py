@@ -1,5 +1,7 @@
 """Memory is shared with NumPy, DLPack and Arrow, in whatever form users hold it."""
 
+import array
+import collections
 import gc
 
 import awkward as ak
@@ -104,6 +106,43 @@ def test_the_dtype_of_a_list_does_not_depend_on_its_order():
         (2, sr.float32),
     ]:
         assert sr.asarray([1.5, other]).dtype == sr.asarray([other, 1.5]).dtype == wanted
+
+
+def test_python_floats_become_float32_in_any_sequence():
+    assert sr.asarray(collections.deque([0.1])).dtype == sr.float32
+    assert sr.asarray([array.array("d", [0.1])]).dtype == sr.float64
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.compile])
+def test_a_list_may_hold_traced_values_and_sizes(wrap):
+    values = wrap(lambda x: sr.asarray([[0.1, 0.2], [x.sum(), 0.3]]))(sr.ones(2, dtype="f64"))
+    assert values.tolist() == [[0.1, 0.2], [2, 0.3]]
+    sizes = wrap(lambda x: sr.asarray([x.shape[0], 1]))(sr.ones(7))
+    assert (sizes.dtype, sizes.tolist()) == (sr.int64, [7, 1])
+
+
+@pytest.mark.parametrize("item", [np.ma.array([1, 2], mask=[0, 1]), pa.array([1, None])])
+def test_a_list_hides_no_null(item):
+    for make in (sr.asarray, sr.Ragged.from_lists, lambda rows: sr.Ragged.from_lists([rows])):
+        with pytest.raises(sr.Error, match="null"):
+            make([item])
+
+
+def test_rows_may_be_arrow_arrays():
+    assert sr.Ragged.from_lists([pa.array([1, 2]), pa.array([3])]).tolist() == [[1, 2], [3]]
+
+
+def test_large_integers_never_become_floats_unasked():
+    with pytest.raises(sr.Error, match="uint64"):
+        sr.asarray([5, 2**63 + 1])
+    assert sr.asarray([5, 2**63], dtype="f64").tolist() == [5, 2.0**63]
+
+
+def test_a_traced_range_never_wraps():
+    count = sr.compile(lambda x: sr.arange(x.shape[0], dtype="u8"))
+    assert count(sr.ones(256)).tolist() == list(range(256))
+    with pytest.raises(sr.Error, match="256 does not fit in u8"):
+        count(sr.ones(258))
 
 
 def test_new_integers_never_wrap():
