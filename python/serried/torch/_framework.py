@@ -41,9 +41,9 @@ def plain_for_backward(value: Any) -> Any:
         return value
     if _functorch.is_legacy_batchedtensor(value) or _functorch.is_functorch_wrapped_tensor(value):
         raise Error(
-            "a compiled backward pass takes no batch of gradients, as `is_grads_batched` and "
-            "`vectorize` make, nor a tensor of torch.func's; call torch.func.jacrev inside the "
-            "compiled function instead"
+            "a compiled backward pass takes no batch of gradients, as `is_grads_batched`, `vmap` "
+            "and `vectorize` make, nor any tensor of torch.func's; call torch.func.jacrev inside "
+            "the compiled function instead"
         )
     if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
         raise Error("a compiled backward pass takes no dual tensor, whose tangent it would lose")
