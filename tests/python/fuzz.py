@@ -10,6 +10,7 @@ import gc
 import random
 import sys
 import traceback
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -47,6 +48,16 @@ def right_segment_reduce(x, how, **rows):
     return SignedTies.apply(x, lambda x: torch.segment_reduce(x, how, **rows))
 
 
+@contextmanager
+def set_default_dtype(dtype):
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
 @dataclass(frozen=True)
 class Case:
     seed: int
@@ -79,7 +90,9 @@ class Case:
         theirs["segment_reduce"] = right_segment_reduce
         arguments = ours["arguments"]
         wanted = outcome(theirs["f"], arguments)
-        precise = outcome(theirs["f"], arguments, widen=True)
+        # The floats that come of integers must be wide too.
+        with set_default_dtype(torch.float64):
+            precise = outcome(theirs["f"], arguments, widen=True)
         is_small = sum(x.numel() for x in wanted) < 1e5
         for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:
             options = {"strict": True, "codegen": codegen}

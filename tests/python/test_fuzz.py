@@ -6,7 +6,7 @@ import fuzz
 import pytest
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 6019, 7484])
 def test_random_program(seed):
     failure = fuzz.report_failure(seed)
     assert failure is None, failure
