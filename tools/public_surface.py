@@ -10,7 +10,7 @@ from typing import Any
 
 import serried
 import serried.torch
-from serried.torch._backend import Options
+from serried.torch._options import Options
 
 ROOT = Path(__file__).parents[1]
 _OF_EVERY_CLASS = {*vars(object), "__post_init__"} - {

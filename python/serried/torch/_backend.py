@@ -4,240 +4,29 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
-from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import GlobalStateSource
-from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._guards import Guard, TracingContext
-from torch._ops import OpOverload
-from torch.fx import GraphModule, Node
-from torch.fx.experimental._backward_state import BackwardState
+from torch._guards import Guard
+from torch.fx import GraphModule
 
-from serried import _core
-from serried._errors import Error, NotCompiledError
-from serried.torch import _fx
+from serried.torch._aot import AotCompiler
 from serried.torch._corrections import bound_masked_select_by_its_broadcast_size
-from serried.torch._direct import Passes, direct_inference, direct_training
-from serried.torch._metal import require_metal
-from serried.torch._mixed_precision import WIDENED
-from serried.torch._operators import stays_with_aten
-from serried.torch._placement import Placement
-from serried.torch._program import Compiled, Wrapper, boxed, outputs_like, with_example
-from serried.torch._report import AtenCall, Source
-from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
+from serried.torch._options import Options
 
 bound_masked_select_by_its_broadcast_size()
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    strict: bool = False
-    codegen: str = ""
-
-    @staticmethod
-    def parse(given: Mapping[str, Any] | None) -> "Options":
-        known = [field.name for field in dataclasses.fields(Options)]
-        if unknown := set(given or ()) - set(known):
-            raise Error(f"Serried has the options {known}, but was given {sorted(unknown)}")
-        options = Options(**(given or {}))
-        if not isinstance(options.strict, bool):
-            raise Error(f"strict must be True or False, not {options.strict!r}")
-        name = _core.codegen_named(str(options.codegen or ""))
-        if name == "metal":
-            require_metal()
-        return dataclasses.replace(options, codegen=name)
-
-
-def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
-    examples = [_fx.example_of(node) for node in module.graph.nodes]
-    tensors = [example for example in examples if isinstance(example, torch.Tensor)]
-    reasons = [placement.why_foreign(tensor) for tensor in tensors]
-    if reasons and all(reasons):
-        return reasons[0]
-    if any(isinstance(example, BackwardState) for example in examples):
-        return "the graph has hooks that run in the backward pass"
-    for node in module.graph.nodes:
-        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
-            return f"the graph changes a tensor in place with {_fx.name_of(node)}"
-        if getattr(node.target, "namespace", None) == "streams":
-            return "the graph uses several streams"
-        if _fx.is_unique_along_last_axis(node):
-            return "PyTorch traces a wrong shape for unique with dim=-1; count from the front"
-    return None
-
-
-def _own_example() -> torch.Tensor | None:
-    """For a saved tensor that PyTorch never traced.
-
-    To cut a graph for DistributedDataParallel, Dynamo calls each part once on examples alone.
-    """
-    context: Any = TracingContext.get()
-    with context.fake_mode:
-        return torch.empty(0) if context.fakify_first_call else None
-
-
-def _declare_nothing_donated() -> None:
-    """The backward pass reads this when it runs, where the setting `donated_buffer` is on again."""
-    context: Any = TracingContext.get()
-    context.fw_metadata.bw_donated_idxs = []
 
 
 class Compiler:
     """Compiles what Dynamo hands over, and keeps the results for `explain`."""
 
     def __init__(self, options: Options) -> None:
-        self._options = options
-        self._passes: Passes | None = None  # of the graph that was last cut in two
-        self.results: list[Compiled | list[AtenCall]] = []
+        self._aot = AotCompiler(options)
+        self.results = self._aot.results
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         # Or a dual tensor would reach a program for plain ones, and lose its tangent.
         install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
-        direct: Callable[..., Any] | None = None
-        records = torch.is_grad_enabled()  # if not, the graph may turn gradients on for itself
-
-        def compile_inference(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
-            nonlocal direct
-            program = self._compile_inference(traced)
-            if program is None:
-                return boxed(traced, examples)
-            outputs = _fx.outputs_of(traced.graph)
-            direct = direct_inference(inputs, program, len(examples), outputs)
-            return program.as_boxed(outputs)
-
-        def compile_forward(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
-            nonlocal direct
-            _declare_nothing_donated()
-            direct = direct_training(inputs, self._passes) if records and self._passes else None
-            return boxed(traced, examples)
-
-        compile_graph = aot_autograd(
-            inference_compiler=compile_inference,
-            partition_fn=self._compile_training,
-            fw_compiler=compile_forward,
-            bw_compiler=boxed,
-            decompositions=WIDENED,
-            keep_inference_input_mutations=False,
-        )
-        with torch._functorch.config.patch(
-            # A program never writes to what it saved, so a graph can always be retained.
-            donated_buffer=False,
-            # Or the gradient of returned windows is copied into overlapping memory, and is wrong.
-            guess_tangent_strides_as_outputs=False,
-        ):
-            wrapped = compile_graph(module, inputs)
-        return direct or wrapped
-
-    def _placement_of(self, module: GraphModule) -> Placement:
-        return Placement.of(map(_fx.example_of, module.graph.nodes), self._options.codegen)
-
-    def _refuse_if_strict(self, fallbacks: Sequence[tuple[Node, str]]) -> None:
-        if self._options.strict and fallbacks:
-            lines = [
-                f"{_fx.name_of(node)} is not compiled: {reason}"
-                + (f"\n  at {location}" if (location := _fx.location_of(node)) else "")
-                for node, reason in fallbacks
-            ]
-            raise NotCompiledError("\n".join(dict.fromkeys(lines)))
-
-    def _leave_whole(self, module: GraphModule, reason: str) -> None:
-        nodes = [n for n in module.graph.nodes if isinstance(n.target, torch._ops.OperatorBase)]
-        lacking = [n for n in nodes if not stays_with_aten(n.target)]
-        self._refuse_if_strict([(node, reason) for node in lacking])
-        self.results.append(
-            [
-                AtenCall(
-                    Source(_fx.name_of(n), _fx.location_of(n)), reason if n in lacking else None
-                )
-                for n in nodes
-            ]
-        )
-
-    def _keep(self, name: str, executable: _core.Executable, translation: Translation) -> Compiled:
-        compiled = Compiled(name, executable, translation)
-        self.results.append(compiled)
-        return compiled
-
-    def _compile_inference(self, module: GraphModule) -> Compiled | None:
-        placement = self._placement_of(module)
-        if reason := _why_left_whole(module, placement):
-            self._leave_whole(module, reason)
-            return None
-        translation = translate(module, placement, _fx.outputs_of(module.graph))
-        self._refuse_if_strict(translation.fallbacks)
-        executable = _core.compile(translation.graph, placement.codegen)
-        return self._keep("forward", executable, translation)
-
-    def _compile_training(
-        self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
-    ) -> tuple[GraphModule, GraphModule]:
-        self._passes = None
-        # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
-        if inputs:
-            placement = self._placement_of(joint)
-            result = _why_left_whole(joint, placement) or self._split(
-                joint, placement, num_fwd_outputs
-            )
-            if not isinstance(result, str):
-                return result
-            self._leave_whole(joint, result)
-        return min_cut_rematerialization_partition(
-            joint, inputs, num_fwd_outputs=num_fwd_outputs, **settings
-        )
-
-    def _split(
-        self, joint: GraphModule, placement: Placement, forward_count: int
-    ) -> tuple[GraphModule, GraphModule] | str:
-        """The two passes, or why there is no way to part them."""
-        all_outputs = _fx.outputs_of(joint.graph)
-        outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        translation = translate_joint(joint, placement, outputs, gradients)
-        backward = translation.backward
-        computed_outputs = sum(isinstance(output, Node) for output in outputs)
-        self._refuse_if_strict(translation.fallbacks)
-        try:
-            training = _core.compile_training(
-                translation.graph, computed_outputs, placement.codegen
-            )
-        except Error as error:
-            return str(error)
-
-        placeholders = joint.graph.find_nodes(op="placeholder")
-        passes = self._passes = Passes(
-            forward=self._keep("forward", training.forward, translation),
-            backward=self._keep("backward", training.backward, translation),
-            outputs=computed_outputs,
-            saved=len(training.saved),
-            tangents=sum(node in backward for node in placeholders),
-            has_gradient=[isinstance(gradient, Node) for gradient in gradients],
-        )
-        first = Wrapper()
-        primals = [first.placeholder_like(node) for node in placeholders if node not in backward]
-        results = first.run(passes.forward, primals)
-        returned = outputs_like(outputs, results)
-        saved = []
-        for (position, function), node in zip(training.saved, results, strict=False):
-            example = _own_example() if function is None else translation.calls[function].example
-            saved.append(with_example(node, example) if position is None else primals[position])
-        sizes = [
-            with_example(next(results), translation.sizes.example_of(s))
-            for s in training.saved_symbols
-        ]
-
-        # Autograd takes the tensors and then the numbers, and gives them back the other way round.
-        kept = [*sizes, *saved]
-        numbers = [node for node in kept if isinstance(_fx.example_of(node), NUMBERS)]
-        tensors = [node for node in kept if node not in numbers]
-        second = Wrapper()
-        restored = {
-            n: second.placeholder(f"saved_{n.name}", _fx.example_of(n)) for n in numbers + tensors
-        }
-        tangents = [second.placeholder_like(node) for node in placeholders if node in backward]
-        results = second.run(passes.backward, [*(restored[node] for node in kept), *tangents])
-        return first.finish(returned + tensors + numbers), second.finish(
-            outputs_like(gradients, results)
-        )
+        return self._aot(module, inputs)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, overload
 
 import torch
 
-from serried.torch._backend import Backend, Options
+from serried.torch._backend import Backend
 from serried.torch._capture import Capturing
+from serried.torch._options import Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -12,9 +12,10 @@ from torch.utils._pytree import tree_leaves
 from serried._core import Origin
 from serried.torch import _fx
 from serried.torch._aten_calls import Role
-from serried.torch._backend import Compiler, Options
+from serried.torch._backend import Compiler
 from serried.torch._capture import Capturing, is_avoided_by_capturing
 from serried.torch._compile import options_of
+from serried.torch._options import Options
 from serried.torch._program import Compiled
 from serried.torch._report import (
     AtenCall,
