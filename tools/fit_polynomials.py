@@ -33,7 +33,8 @@ def main() -> None:
     sqrt, erfc = math.sqrt, math.erfc
     fit("kExp", lambda r: (math.expm1(r) - r) / r**2, lambda r: r / (1 + r / 2), -0.35, 0.35, 5)
     fit("kLog", lambda f: (math.log1p(f) - f) / f**2, lambda f: f / (1 - f / 2), -0.293, 0.415, 9)
-    fit("kSin", lambda s: (math.sin(sqrt(s)) / sqrt(s) - 1) / s, lambda s: s, 1e-4, 1.58**2, 5)
+    fit("kSin", lambda s: (math.sin(sqrt(s)) / sqrt(s) - 1) / s, lambda s: s, 1e-4, 0.8**2, 3)
+    fit("kCos", lambda s: ((math.cos(sqrt(s)) - 1) / s + 0.5) / s, lambda s: s * s, 1e-2, 0.8**2, 3)
     fit("kErf", lambda x: math.log(erfc(x)) / x + 1, lambda x: x * erfc(x) / math.erf(x), 0, 4, 8)
     fit("erfc", scaled_erfc, lambda _: 1, 2 / 13, 1, 10)
 

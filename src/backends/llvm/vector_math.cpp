@@ -14,7 +14,8 @@ namespace {
 constexpr std::array kExp{0.49999997, 0.16666538, 0.04166723, 0.0083672255, 0.0013881946};
 constexpr std::array kLog{-0.49999988, 0.33333328,  -0.25001606, 0.20001882,  -0.16608389,
                           0.14183292,  -0.13250506, 0.128976,    -0.075941406};
-constexpr std::array kSin{-0.16666667, 0.008333331, -0.00019840882, 2.7525925e-06, -2.389647e-08};
+constexpr std::array kSin{-0.16666654, 0.00833209, -0.0001950524};
+constexpr std::array kCos{0.041666646, -0.0013887251, 2.4424924e-05};
 constexpr std::array kErf{-0.12837921,    -0.63661647,   -0.102814406, 0.019321704,
                           -0.00020570029, -0.0012517576, 0.0003810044, -4.0708426e-05};
 
@@ -134,23 +135,26 @@ class Expander {
     return with_sign_of(x, fma(fraction, power, sub(power, of(1))));
   }
 
-  // |x| = (k + shift) * pi + r, where shift is 0 for the sine and -1/2 for the cosine.
+  // |x| = k * pi / 2 + r. Near its peaks the result is 1 less a small term, so it never passes 1.
   V sin_or_cos(ScalarOp op, V x) {
     const bool is_sine = op == ScalarOp::Sin;
+    // The cosine is the sine a quadrant later.
+    const double rounder = kRounder + (is_sine ? 0 : 1);
     V size = abs(x);
-    V rounded = is_sine ? fma(size, of(std::numbers::inv_pi), of(kRounder))
-                        : add(fma(size, of(std::numbers::inv_pi), of(0.5)), of(kRounder));
-    V turns = sub(sub(rounded, of(kRounder)), of(is_sine ? 0 : 0.5));
+    V rounded = fma(size, of(2 * std::numbers::inv_pi), of(rounder));
+    V quadrants = sub(rounded, of(rounder));
     V r = size;
     constexpr double kPi = std::numbers::pi;
     for (const double part : {kPi, rest(kPi), rest(rest(kPi)) + kPiBeyondDouble})
-      r = fma(turns, of(-part), r);
+      r = fma(quadrants, of(-part / 2), r);
     V square = mul(r, r);
     V sine = fma(mul(r, square), polynomial(square, kSin), r);
-    V flips = b_.CreateShl(bits_of(rounded), 31);
+    V cosine = fma(square, fma(square, polynomial(square, kCos), of(-0.5)), of(1));
+    V is_odd = b_.CreateIsNeg(b_.CreateShl(bits_of(rounded), 31));
+    V flips = b_.CreateShl(b_.CreateLShr(bits_of(rounded), 1), 31);
     if (is_sine) flips = b_.CreateXor(flips, b_.CreateXor(bits_of(x), bits_of(size)));
     return unless(less(of(kLargestReducedAngle), size), op, x,
-                  float_of(b_.CreateXor(bits_of(sine), flips)));
+                  float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips)));
   }
 
   V hypot(V x, V y) {
