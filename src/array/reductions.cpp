@@ -94,7 +94,7 @@ Array count_nonzero(const Array& x, const GivenAxes& axes, bool keep_axes) {
 
 template <bool Root>
 Array variance(const Array& x, const GivenAxes& axes, bool keep_axes, const Argument& correction) {
-  const Reduction along(x.with(cast(x.values, float_dtype({x.values}))), axes);
+  const Reduction along(x, axes);
   return along.finished(along.apply<Values>("variance", correction, keep_axes, Root)[0], keep_axes);
 }
 

@@ -34,7 +34,8 @@ class Unpadder {
     const auto op = reduction->get<ScalarOp>("op");
     const auto& axes = reduction->get<Axes>("axes");
     // For these, many equal terms would not come to one sum or one choice.
-    if (op == Mul || op == LogAddExp || x.extent(0) != rows_.count()) return std::nullopt;
+    if (op == Mul || op == MulSignificands || op == LogAddExp) return std::nullopt;
+    if (x.extent(0) != rows_.count()) return std::nullopt;
     for (const int axis : axes) {
       if (axis == 0 || x.extent(axis) != width_ || !as_arranged(x).varies_along(axis)) continue;
       if (const auto parts = parts_of(x, axis)) return reduce(row_totals(*parts, op), op, axes);

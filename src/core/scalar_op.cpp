@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "core/error.h"
 
@@ -52,6 +53,8 @@ const auto kInfos = std::to_array<ScalarOpInfo>({
     {"round", 1, 1},
     {"sqrt", 1, 6},
     {"copysign", 2, 1},
+    {"bitcast", 1, 1},
+    {"mul_significands", 2, 6},
     {"exp", 1, kInline, unary<std::exp>},
     {"expm1", 1, kInline, unary<std::expm1>},
     {"log", 1, kInline, unary<std::log>},
@@ -108,6 +111,19 @@ double on_reals(ScalarOp op, double a, double b) {
   }
 }
 
+Scalar same_bits(Scalar value, DType dtype) {
+  int64_t bits = 0;
+  value.store(&bits);
+  return Scalar::load(dtype, &bits);
+}
+
+Scalar significand_of(Scalar product) {
+  const double root = Scalar::of_real(std::numbers::sqrt2, product.dtype()).real();
+  const double size = std::abs(product.real());
+  const double factor = size < root / 2 ? 2 : (size < root ? 1 : 0.5);
+  return Scalar::of_real(product.real() * factor, product.dtype());
+}
+
 int64_t on_integers(ScalarOp op, int64_t a, int64_t b, int bits) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
@@ -143,10 +159,17 @@ bool takes(ScalarOp op, DType dtype) {
   if (op == Cast || op == Select) return true;
   if (is_narrow_float(dtype)) return false;
   if (is_comparison(op)) return true;
+  if (op == Bitcast) return bytes_of(dtype) >= 4;
   if (op >= Floor) return is_float(dtype);
   if (op == And || op == Or || op == Xor) return !is_float(dtype);
   if (op == FloorDiv || op == ShiftLeft || op == ShiftRight) return is_integer(dtype);
   return dtype != DType::Bool;
+}
+
+DType dtype_after(ScalarOp op, DType operands) {
+  if (op != Bitcast) return is_comparison(op) ? DType::Bool : operands;
+  if (bytes_of(operands) == 4) return is_float(operands) ? DType::I32 : DType::F32;
+  return is_float(operands) ? DType::I64 : DType::F64;
 }
 
 ScalarOp on_dtype(ScalarOp op, DType dtype) {
@@ -159,7 +182,8 @@ Scalar identity_of(ScalarOp op, DType dtype) {
   switch (op) {
     case Add:
     case Or: return Scalar::of_integer(0, dtype);
-    case Mul: return Scalar::of_integer(1, dtype);
+    case Mul:
+    case MulSignificands: return Scalar::of_integer(1, dtype);
     case And: return Scalar::of_integer(-1, dtype);
     case Min: return Scalar::highest(dtype);
     case Max:
@@ -172,6 +196,8 @@ Scalar evaluate(ScalarOp op, DType dtype, std::span<const Scalar> operands) {
   const Scalar& a = operands.front();
   const Scalar& b = operands.back();
   if (op == Cast) return a.cast(dtype);
+  if (op == Bitcast) return same_bits(a, dtype);
+  if (op == MulSignificands) return significand_of(evaluate(Mul, dtype, operands));
   if (op == Select) return operands[a.integer() != 0 ? 1 : 2];
   if (is_comparison(op)) {
     return Scalar::of_bool(is_float(a.dtype()) ? compare(op, a.real(), b.real())

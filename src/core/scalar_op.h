@@ -19,6 +19,8 @@ enum class ScalarOp : uint8_t {
   And, Or, Xor, ShiftLeft, ShiftRight,
   Eq, Ne, Lt, Le,
   Floor, Ceil, Trunc, Round, Sqrt, CopySign,
+  Bitcast,          // between f32 and i32, or f64 and i64
+  MulSignificands,  // the product, halved or doubled into the range from sqrt(1/2) to sqrt(2)
   Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf,
   Exp2, Log2, Log10, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh, Atanh, Erfc,
   Atan2, Pow, LogAddExp, Hypot,
@@ -40,10 +42,14 @@ constexpr bool is_comparison(ScalarOp op) { return op >= ScalarOp::Eq && op <= S
 /// Whether `op` is defined on operands of `dtype`.
 bool takes(ScalarOp op, DType dtype);
 
+/// The dtype of the result, for any operation but Cast.
+DType dtype_after(ScalarOp op, DType operands);
+
 /// Arithmetic on bools is logic: Add and Max become Or, Mul and Min become And.
 ScalarOp on_dtype(ScalarOp op, DType dtype);
 
-/// What a reduction by Add, Mul, Min, Max, And, Or or LogAddExp gives for no elements.
+/// What a reduction by Add, Mul, MulSignificands, Min, Max, And, Or or LogAddExp gives for no
+/// elements.
 Scalar identity_of(ScalarOp op, DType dtype);
 
 /// The reference meaning of each operation. `dtype` is that of the result.

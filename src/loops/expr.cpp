@@ -88,7 +88,7 @@ Expr ExprPool::cast(Expr operand, DType dtype) {
 
 Expr ExprPool::apply(ScalarOp op, std::vector<Expr> operands) {
   op = on_dtype(op, operands.back()->dtype);
-  const DType dtype = is_comparison(op) ? DType::Bool : operands.back()->dtype;
+  const DType dtype = dtype_after(op, operands.back()->dtype);
   if (const auto kept = surviving_operand(op, map_each(operands, as_scalar)))
     return operands[*kept];
   // A library function is never folded: the back end's may differ in the last bit.

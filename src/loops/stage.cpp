@@ -19,6 +19,12 @@ bool Stage::has(Role role) const {
 
 bool Stage::has_long_reduction() const { return std::ranges::any_of(levels, &Level::is_long); }
 
+bool Stage::aggregates_by(ScalarOp op) const {
+  return std::ranges::any_of(post_order(sinks()), [&](Expr expr) {
+    return (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan) && expr->op == op;
+  });
+}
+
 bool Stage::is_per_element() const {
   const Level* ragged = find(LevelKind::Ragged);
   return ragged != nullptr && ragged->role != Role::Reduced;

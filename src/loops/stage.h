@@ -80,6 +80,8 @@ struct Stage {
   const Level* find(LevelKind kind) const;
   bool has(Role role) const;
   bool has_long_reduction() const;
+  /// Whether it has a reduction or a scan by that operation.
+  bool aggregates_by(ScalarOp op) const;
   /// Whether it writes for each element of the partition, rather than for each row.
   bool is_per_element() const;
   /// Whether it has a ragged level, and it matters which row an element is in.

@@ -17,9 +17,16 @@ Value on_floats(Formula formula, const Ts&... tensors) {
 // Those with an exponential declare their derivative: the formula's own is NaN where that
 // overflows.
 
-Value logistic(Value x) {
-  return with_derivative(1 / (1 + real<Exp>(-x)), {x},
-                         [](Value y, int, Value g) { return g * (1 - y) * y; });
+Value as_logistic_of(Value x, Value result) {
+  return with_derivative(result, {x}, [](Value y, int, Value g) { return g * (1 - y) * y; });
+}
+
+Value logistic(Value x) { return as_logistic_of(x, 1 / (1 + real<Exp>(-x))); }
+
+/// The same, but goes on to subnormal results, where exp(-x) overflows.
+Value gradual_logistic(Value x) {
+  const Value small = real<Exp>(-abs(x));
+  return as_logistic_of(x, where(x < 0, small, 1) / (1 + small));
 }
 
 Value threshold(Value x, const Operand& limit, const Operand& value) {
@@ -66,7 +73,7 @@ Value elu_backward(Value gradient, double alpha, double scale, double input_scal
 
 Value softplus_backward(Value gradient, Value input, double beta, double limit) {
   return on_floats(
-      [&](Value g, Value x) { return where(x * beta > limit, g, g * logistic(x * beta)); },
+      [&](Value g, Value x) { return where(x * beta > limit, g, g * gradual_logistic(x * beta)); },
       gradient, input);
 }
 

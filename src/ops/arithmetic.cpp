@@ -24,7 +24,7 @@ Type map_meta(const Node& node) {
     invariant(node.operands[i]->type == Type{wanted, last.shape()}, "a map's operands differ");
   }
   if (op == ScalarOp::Cast) return {node.get<Type>("type").dtype, last.shape()};
-  return {is_comparison(op) ? DType::Bool : last.dtype(), last.shape()};
+  return {dtype_after(op, last.dtype()), last.shape()};
 }
 
 Expr map_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
@@ -188,6 +188,16 @@ Value operator-(Value x) {
 }
 
 Value operator~(Value x) { return x ^ Scalar::of_integer(-1, x.dtype()); }
+
+Value difference(Value a, Value b) {
+  if (is_float(a.dtype())) return widen(a) - widen(b);
+  const DType dtype = a.graph().widest_float;
+  const auto apart = [&](ScalarOp op) {
+    return cast(binary(op, cast(a, DType::I64), 1) - binary(op, cast(b, DType::I64), 1), dtype);
+  };
+  // The halves of two integers have a difference that fits.
+  return apart(ScalarOp::ShiftRight) * 2 + apart(ScalarOp::And);
+}
 
 Value abs(Value x) {
   if (is_unsigned(x.dtype())) return x;

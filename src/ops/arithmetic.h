@@ -95,6 +95,8 @@ Value operator/(const Operand& a, const Operand& b);
 Value operator-(Value x);
 Value operator~(Value x);
 Value abs(Value x);
+/// a - b as a wide float. Integers are subtracted first, so large ones keep their last digits.
+Value difference(Value a, Value b);
 
 /// A function on the reals, such as Exp: integers become the default float.
 template <ScalarOp Op>

@@ -58,6 +58,10 @@ Value with_derivative(Value result, const Values& operands, Pullback pullback) {
                    {{"pullback", count_of(graph.pullbacks) - 1}});
 }
 
+Value differentiated_as(Value formula, Value exact) {
+  return with_derivative(exact, {formula}, [](Value, int, Value cotangent) { return cotangent; });
+}
+
 Value undecorated(Value x) {
   while (x.is(kVariable) || x.is(kDetached) || x.is(kDeclared)) x = x.operand(0);
   return x;

@@ -14,6 +14,9 @@ Value detached(Value x);
 /// `result`, with the derivative by `operands` that `pullback` gives, in place of its own.
 Value with_derivative(Value result, const Values& operands, Pullback pullback);
 
+/// `exact`, with the derivative of `formula`, which is a plainer way to the same value.
+Value differentiated_as(Value formula, Value exact);
+
 /// The value that such nodes stand for.
 Value undecorated(Value x);
 

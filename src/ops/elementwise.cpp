@@ -4,6 +4,7 @@
 
 #include "ops/checks.h"
 #include "ops/creation.h"
+#include "ops/exponents.h"
 #include "ops/registry.h"
 #include "ops/views.h"
 
@@ -119,6 +120,16 @@ Value power(const Operand& base, const Operand& exponent) {
   return computed_in(result_dtype({base, exponent}), formula, base, exponent);
 }
 
+Value times_power_of_two(Value x, Value exponent, DType dtype) {
+  x = cast(x, widened(dtype));
+  if (!is_float(exponent.dtype())) return cast(ldexp(x, cast(exponent, DType::I64)), dtype);
+  const Value n = cast(exponent, promote(x.dtype(), exponent.dtype()));
+  const Value whole = real<Trunc>(minimum(maximum(n, -1e4), 1e4));
+  // The fraction has the sign of the whole part, so the first step never goes too far.
+  const Value rest = where(abs(n) < kInfinity, n - real<Trunc>(n), n);
+  return cast(ldexp(x, cast(whole, DType::I64)) * cast(real<Exp2>(rest), x.dtype()), dtype);
+}
+
 Value clamp(Value x, const OptionalOperand& low, const OptionalOperand& high) {
   if (!low && !high) x.graph().reject("needs a lower or an upper bound");
   const DType dtype = result_dtype({x, low.value_or(x), high.value_or(x)});
@@ -179,6 +190,7 @@ std::vector<Operator> elementwise_operators() {
       define("fmod", remainder<false>),
       define("remainder", remainder<true>),
       define("pow", power),
+      define("ldexp", times_power_of_two),
       define("addcmul", add_scaled_pair<Mul>),
       define("addcdiv", add_scaled_pair<Div>),
       define("lerp", lerp),

@@ -23,6 +23,8 @@ Value total_along(Value x, ScalarOp op, const Over& over) {
   return span.spread(span.total(x, op));
 }
 
+Value below(Value top, Value x) { return cast(difference(x, top), wide(x).dtype()); }
+
 Value softmax_backward(Value gradient, Value result, const Over& over) {
   const Value g = wide(gradient);
   return cast((g - total_along(g * wide(result), Add, over)) * wide(result), result.dtype());
@@ -30,7 +32,7 @@ Value softmax_backward(Value gradient, Value result, const Over& over) {
 
 Value log_softmax(Value x, const Over& over) {
   const Span span(x, over);
-  const Value shifted = wide(x) - detached(total_along(wide(x), Max, over));
+  const Value shifted = below(detached(total_along(x, Max, over)), x);
   return cast(shifted - span.spread(real<Log>(span.total(real<Exp>(shifted), Add))),
               float_dtype({x}));
 }
@@ -54,8 +56,9 @@ Axes last_axes(Value x, const Shape& shape) {
 /// Also gives the mean and the inverse of the deviation. All three are wide.
 Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const OptionalValue& bias,
                   const Operand& epsilon) {
-  const auto [mean, squares] = moments_of(wide(x), Span(x, {last_axes(x, shape)}));
-  const Value scale = 1 / real<Sqrt>(squares / product(shape) + epsilon);
+  const Moments moments = Moments::of(x, Span(x, {last_axes(x, shape)}));
+  const Value mean = cast(moments.mean(), wide(x).dtype());
+  const Value scale = cast(moments.inverse_deviation(epsilon), mean.dtype());
   Value y = (wide(x) - mean) * scale;
   if (gain) y = y * wide(*gain);
   return {bias ? y + wide(*bias) : y, mean, scale};
@@ -80,8 +83,8 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 
 Value softmax(Value x, const Over& over, bool masks_rows) {
   const Span span(x, over);
-  const Value top = detached(total_along(wide(x), Max, over));
-  const Value weight = real<Exp>(wide(x) - top);
+  const Value top = detached(total_along(x, Max, over));
+  const Value weight = real<Exp>(below(top, x));
   const Value share = weight * span.spread(1 / span.total(weight, Add));
   return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
 }

@@ -1,5 +1,6 @@
 #include "ops/padding.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "ops/algorithms.h"
@@ -41,6 +42,16 @@ Places places_along(Value starts, Value lengths, const Size& width) {
   return {column < unsqueeze(lengths, -1), unsqueeze(starts, -1) + column};
 }
 
+/// Among integers, an infinity stands for the end of their range, so that it pads a minimum or a
+/// maximum.
+Value padding_as(Graph& graph, const Operand& padding, DType dtype) {
+  const Value plain = padding.as(graph, dtype);
+  if (!is_integer(dtype) || !is_float(padding.dtype())) return plain;
+  const Value real = padding.as(graph, graph.widest_float);
+  return where(eq(real, HUGE_VAL), constant(graph, Scalar::highest(dtype)),
+               where(eq(real, -HUGE_VAL), constant(graph, Scalar::lowest(dtype)), plain));
+}
+
 Value jagged_to_padded(Value values, const Values& offsets, const Shape& widths,
                        const Operand& padding) {
   Graph& graph = values.graph();
@@ -61,7 +72,7 @@ Value jagged_to_padded(Value values, const Values& offsets, const Shape& widths,
   if (padding.number() != nullptr && *padding.number() == Scalar::of_integer(0, padding.dtype()))
     return padded;
   return where(arrange(places.filled, axes_from(0, places.filled.rank()), padded.shape()), padded,
-               padding.as(graph, values.dtype()));
+               padding_as(graph, padding, values.dtype()));
 }
 
 void require_exact_fit(const Rows& rows, const Size& width) {

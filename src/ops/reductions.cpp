@@ -57,8 +57,8 @@ Value mean(Value x, const Over& over, bool keep_axes, std::optional<DType> dtype
   const DType result = dtype.value_or(x.dtype());
   if (!is_float(result)) x.graph().reject("needs a float dtype, not {}", name_of(result));
   const Span span(x, over);
-  return cast(span.finished(span.total(cast(x, widened(result)), Add) / span.count(), keep_axes),
-              result);
+  const Value terms = is_float(x.dtype()) ? cast(x, widened(result)) : averageable(x);
+  return cast(span.finished(span.total(terms, Add) / span.count(), keep_axes), result);
 }
 
 template <ScalarOp Op>
@@ -106,6 +106,10 @@ Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   return keep_axes ? reshape(reduced, shape) : reduced;
+}
+
+Value averageable(Value x) {
+  return is_float(x.dtype()) ? widen(x) : cast(x, x.graph().widest_float);
 }
 
 std::vector<Operator> reduction_operators() {

@@ -14,6 +14,9 @@ constexpr double kSlopeOfErf = 2 * std::numbers::inv_sqrtpi;
 
 Value with_sign_of(Value x, Value g) { return where(x > 0, g, where(x < 0, -g, 0)); }
 
+/// x / y^2, though that square may be out of range.
+Value over_squared(Value x, Value y) { return x / y / y; }
+
 Value of_one_operand(ScalarOp op, Value x, Value result, Value g) {
   // clang-format off
   switch (op) {
@@ -38,8 +41,8 @@ Value of_one_operand(ScalarOp op, Value x, Value result, Value g) {
     case Sinh: return g * real<Cosh>(x);
     case Cosh: return g * real<Sinh>(x);
     case Tanh: return g * (1 - result * result);
-    case Asinh: return g / real<Sqrt>(x * x + 1);
-    case Acosh: return g / real<Sqrt>((x - 1) * (x + 1));
+    case Asinh: return g / map(Hypot, {x, Operand(1).as(x.graph(), x.dtype())});
+    case Acosh: return g / real<Sqrt>(x - 1) / real<Sqrt>(x + 1);
     case Atanh: return g / ((1 - x) * (1 + x));
     case Erf: return g * kSlopeOfErf * real<Exp>(-(x * x));
     case Erfc: return g * -kSlopeOfErf * real<Exp>(-(x * x));
@@ -59,9 +62,9 @@ Value of_two_operands(ScalarOp op, Value own, Value other, bool is_first, Value 
     case Min: return where(own > other, 0, where(eq(own, other), g / 2, g));
     case Max: return where(own < other, 0, where(eq(own, other), g / 2, g));
     case CopySign: return is_first ? with_sign_of(own, with_sign_of(result, g)) : zeros_like(own);
-    case Atan2: return (is_first ? g : -g) * other / (own * own + other * other);
-    case Hypot: return g * own / result;
-    case LogAddExp: return g * real<Exp>(own - result);
+    case Atan2: return (is_first ? g : -g) * over_squared(other, map(Hypot, {own, other}));
+    case Hypot: return g * (own / result);
+    case LogAddExp: return g / (1 + real<Exp>(other - own));
     case Pow:
       if (is_first) return where(eq(other, 0), 0, g * other * map(Pow, {own, other - 1}));
       return where(eq(other, 0) & (own >= 0), 0, g * result * real<Log>(other));

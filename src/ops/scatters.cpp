@@ -3,6 +3,8 @@
 #include "ops/algorithms.h"
 #include "ops/checks.h"
 #include "ops/creation.h"
+#include "ops/derivatives.h"
+#include "ops/exponents.h"
 #include "ops/gathers.h"
 #include "ops/lowering.h"
 #include "ops/reduction_kind.h"
@@ -44,12 +46,14 @@ void lower_scatter(Lowering& lowering, Value value) {
                  lowering.read(source, index), op);
 }
 
-/// For each element, the product of the others that go to its target.
-Value product_of_rivals(Value source, const Placement& placement, const Shape& shape) {
+/// For each element, its `factor` times the product of the others that go to its target.
+Value product_of_rivals(Value source, Value factor, const Placement& placement,
+                        const Shape& shape) {
   const Value numbers = reshape(iota(source.graph(), {product(shape)}, 0), shape);
   const Rows rows = Rows::grouped_by(flattened(gather(numbers, placement)), product(shape));
   const Value flat = flattened(source);
-  return reshape(Span(flat, {Axes{}, rows}).product_of_others(flat), source.shape());
+  return reshape(Span(flat, {Axes{}, rows}).product_of_others(flat, flattened(factor)),
+                 source.shape());
 }
 
 Value scatter_derivative(Value result, int /*operand*/, Value cotangent) {
@@ -57,8 +61,6 @@ Value scatter_derivative(Value result, int /*operand*/, Value cotangent) {
   const Placement placement = placement_of(result);
   const auto op = result->get<ScalarOp>("op");
   if (op == Add) return gather(cotangent, placement);
-  if (op == Mul)
-    return gather(cotangent, placement) * product_of_rivals(source, placement, result.shape());
   const Value wins = attains(source, gather(result, placement));
   const Value winners = scatter(cast(wins, DType::I32), placement, result.shape(), Add);
   return where(wins, gather(cotangent / maximum(winners, 1), placement), 0);
@@ -100,13 +102,34 @@ Value added(Value base, Value sum) {
   return is_float(base.dtype()) ? base - (0 - sum) : base + sum;
 }
 
+/// `base` times the floats that go to each of its elements.
+Value multiplied_into(Value base, Value source, const Placement& placement) {
+  const Product factors = Product::of(source).aggregated(
+      [&](Value member, ScalarOp op) { return scatter(member, placement, base.shape(), op); });
+  return with_derivative((Product::of(base) * factors).rounded_to(base.dtype()), {base, source},
+                         [=](Value, int operand, Value cotangent) {
+                           if (operand == 0) return multiplied_into(cotangent, source, placement);
+                           return product_of_rivals(source, gather(cotangent * base, placement),
+                                                    placement, base.shape());
+                         });
+}
+
+Value combined(Value base, Value source, const Placement& placement, ScalarOp op,
+               bool include_base) {
+  if (op == Mul && is_float(base.dtype())) {
+    const Value one = constant(base.graph(), identity_of(op, base.dtype()));
+    return multiplied_into(include_base ? base : expand(one, base.shape()), source, placement);
+  }
+  const Value total = scatter(source, placement, base.shape(), op);
+  if (!include_base) return total;
+  return op == Add ? added(base, total) : map(op, {base, total});
+}
+
 Value reduced_into(Value base, Value source, const Placement& placement, ReductionKind kind,
                    bool include_base) {
   const DType dtype = base.dtype();
-  const ScalarOp op = on_dtype(kind.op, dtype);
-  const Value wide_base = cast(base, widened(dtype));
-  Value result = scatter(cast(source, widened(dtype)), placement, base.shape(), op);
-  if (include_base) result = op == Add ? added(wide_base, result) : map(op, {wide_base, result});
+  Value result =
+      combined(widen(base), widen(source), placement, on_dtype(kind.op, dtype), include_base);
 
   const Value ones = expand(size_value(base.graph(), 1), placement.domain);
   const Value count = scatter(ones, placement, base.shape(), Add);

@@ -151,9 +151,11 @@ class Segments {
   Rows rows_;
 };
 
-// In a tie, `initial` takes no share of the gradient.
-Value seeded(Value total, Value initial, ScalarOp op) {
+Value seeded_total(Value x, const Span& span, Value initial, ScalarOp op) {
+  if (op == Mul && is_float(x.dtype())) return span.product(x, initial);
+  const Value total = span.total(x, op);
   const Value result = map(op, {total, initial});
+  // In a tie, `initial` takes no share of the gradient.
   return op == Min || op == Max ? where(eq(result, total), total, result) : result;
 }
 
@@ -164,10 +166,11 @@ Value segment_reduce(Value data, const std::string& how, const OptionalValue& le
   const ReductionKind kind = reduction_named(graph, how);
   const Segments segments(data, lengths, offsets, axis, !may_fall_short);
   const DType dtype = kind.averages ? float_dtype({data}) : data.dtype();
+  const Value x = segments.flat_elements(kind.averages ? averageable(data) : widen(data));
+  const Span span(x, {Axes{}, segments.rows()});
   Value result =
-      reduce_rows(segments.flat_elements(cast(data, widened(dtype))), segments.rows(), kind.op);
-  if (initial)
-    result = seeded(result, cast(initial->fitted_to(graph, dtype), widened(dtype)), kind.op);
+      initial ? seeded_total(x, span, cast(initial->fitted_to(graph, dtype), x.dtype()), kind.op)
+              : span.total(x, kind.op);
   if (kind.averages) {
     const Value count = down_axis_0(segments.rows().lengths(), result);
     result = result / (initial ? maximum(count, 1) : count);

@@ -1,6 +1,9 @@
 #include "ops/span.h"
 
 #include "ops/creation.h"
+#include "ops/derivatives.h"
+#include "ops/exponents.h"
+#include "ops/joining.h"
 #include "ops/reductions.h"
 #include "ops/segments.h"
 #include "ops/views.h"
@@ -10,7 +13,8 @@ namespace {
 
 using enum ScalarOp;
 
-constexpr double kBeyondCache = 1 << 18;  // values
+// No product of so many float32 values leaves the range of float64.
+constexpr int64_t kFewFactors = 6;
 
 Axes checked_axes(Value x, const Over& over) {
   if (!over.axes) return axes_from(0, x.rank());
@@ -20,11 +24,36 @@ Axes checked_axes(Value x, const Over& over) {
   return (axes.empty() && !over.rows) || x.rank() == 0 ? axes_from(0, x.rank()) : axes;
 }
 
-Value others_along(Value x, Course course) {
-  course.exclusive = true;
-  const Value before = scan(x, Mul, course);
-  course.reverse = true;
-  return before * scan(x, Mul, course);
+/// Floats as they are, with the members of a `Product`. Its formulas have derivatives.
+struct PlainProduct {
+  Value value;
+
+  static PlainProduct of(Value x) { return {widen(x)}; }
+  PlainProduct aggregated(const Product::Aggregate& aggregate) const {
+    return {aggregate(value, Mul)};
+  }
+  PlainProduct operator*(const PlainProduct& other) const { return {value * other.value}; }
+};
+
+// The others are those before an element and those after it, so a zero needs no special case.
+template <class Factors>
+Factors others_times(Value factor, Value x, const Axes& axes, const std::optional<Rows>& rows) {
+  Factors others = Factors::of(factor);
+  Factors terms = Factors::of(x);
+  const auto take_others_along = [&](int axis, const std::optional<Rows>& within) {
+    for (const bool reverse : {false, true}) {
+      others = others * terms.aggregated([&](Value member, ScalarOp op) {
+        return scan(member, op, {axis, within, reverse, true});
+      });
+    }
+  };
+  for (const int axis : axes) {
+    take_others_along(axis, std::nullopt);
+    terms = terms.aggregated(
+        [&](Value member, ScalarOp op) { return wide_reduce(member, op, {axis}, true); });
+  }
+  if (rows) take_others_along(0, rows);
+  return others;
 }
 
 }  // namespace
@@ -32,9 +61,44 @@ Value others_along(Value x, Course course) {
 Span::Span(Value x, const Over& over)
     : graph_(x.graph()), shape_(x.shape()), axes_(checked_axes(x, over)), rows_(over.rows) {}
 
-Value Span::total(Value x, ScalarOp op) const {
+Value Span::plain_total(Value x, ScalarOp op) const {
   const Value dense = wide_reduce(x, op, axes_, true);
   return rows_ ? reduce_rows(dense, *rows_, op) : dense;
+}
+
+Value Span::total(Value x, ScalarOp op) const {
+  if (op != Mul || !is_float(x.dtype())) return plain_total(x, op);
+  return product(x, constant(graph_, Scalar::of_real(1, widened(x.dtype()))));
+}
+
+Value Span::product(Value x, Value factor) const {
+  x = widen(x);
+  const auto count = serried::product(picked(shape_, axes_)).as_constant();
+  if (!rows_ && count && *count < kFewFactors && x.dtype() != graph_.widest_float)
+    return cast(plain_total(cast(x, DType::F64), Mul) * cast(factor, DType::F64), x.dtype());
+  const Product terms =
+      Product::of(x).aggregated([&](Value member, ScalarOp op) { return plain_total(member, op); });
+  return with_derivative((terms * Product::of(factor)).rounded_to(x.dtype()), {x, factor},
+                         [*this, x, factor](Value result, int operand, Value cotangent) {
+                           if (operand == 0) return derivative(Mul, x, result, cotangent * factor);
+                           const Value each = product(x, cotangent);
+                           return reduce(each, Add, axes_from(0, each.rank() - factor.rank()));
+                         });
+}
+
+bool Span::runs_over_selection() const {
+  std::set<SymbolId> symbols;
+  for (const int axis : axes_) shape_[axis].collect_symbols(symbols);
+  return std::ranges::any_of(symbols,
+                             [&](SymbolId id) { return graph_.symbols[id].most.has_value(); });
+}
+
+Value Span::any_element(Value x) const {
+  // The first along dense axes takes no pass over the data.
+  if (rows_ || runs_over_selection()) return total(x, Max);
+  for (const int axis : axes_)
+    x = embed(zeros(graph_, with_replaced(x.shape(), axis, 1), x.dtype()), x, axis, 0);
+  return widen(x);
 }
 
 Value Span::spread(Value total) const { return rows_ ? spread_rows(total, *rows_) : total; }
@@ -44,7 +108,7 @@ Value Span::finished(Value total, bool keep_axes) const {
 }
 
 Operand Span::count() const {
-  const Size dense = product(picked(shape_, axes_));
+  const Size dense = serried::product(picked(shape_, axes_));
   if (!rows_) return dense;
   return arrange(rows_->lengths(), {0}, with_replaced(Shape(shape_.size(), 1), 0, rows_->count())) *
          dense;
@@ -67,33 +131,16 @@ Course Span::course() const {
   return {axes_.empty() ? 0 : axes_[0], rows_};
 }
 
-std::optional<Value> Span::sample(Value x, int parts) const {
-  // Along a later axis, a block is read again while it is in cache.
-  if (rows_ || !contains(axes_, 0) || estimate(shape_, graph_.hints) < kBeyondCache) return {};
-  // A slice of a selection would need it compacted.
-  std::set<SymbolId> symbols;
-  shape_[0].collect_symbols(symbols);
-  if (std::ranges::any_of(symbols,
-                          [&](SymbolId id) { return graph_.symbols[id].most.has_value(); }))
-    return {};
-  // The middle, which is near the mean even if the values are sorted or have a trend.
-  const Size length = floor_div(shape_[0] + (parts - 1), parts);
-  return slice(x, 0, floor_div(shape_[0] - length, 2), length);
-}
-
-Value Span::product_of_others(Value x) const {
-  Value others = constant(graph_, Scalar::of_integer(1, x.dtype()));
-  for (const int axis : axes_) {
-    others = others * others_along(x, {axis});
-    x = wide_reduce(x, Mul, {axis}, true);
-  }
-  return rows_ ? others * others_along(x, {0, rows_}) : others;
+Value Span::product_of_others(Value x, Value factor) const {
+  return differentiated_as(
+      others_times<PlainProduct>(factor, x, axes_, rows_).value,
+      others_times<Product>(factor, x, axes_, rows_).rounded_to(widened(x.dtype())));
 }
 
 Value Span::derivative(ScalarOp op, Value x, Value total, Value cotangent) const {
   if (op == Add) return spread(cotangent);
   if (op == Mul) {
-    const Value each = spread(cotangent) * product_of_others(x);
+    const Value each = product_of_others(x, spread(cotangent));
     return rows_ ? where(arrange(rows_->covered(), {0}, shape_), each, 0) : each;
   }
   const Value wins = attains(x, spread(total));

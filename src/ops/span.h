@@ -21,6 +21,11 @@ class Span {
 
   /// Widens a narrow float. Each dense axis is kept, with an extent of 1.
   Value total(Value x, ScalarOp op) const;
+  /// Such a total by Mul, times a `factor`, which can bring it back into range. That is a number or
+  /// has the shape of the total.
+  Value product(Value x, Value factor) const;
+  /// In the same form, one of the elements of each total. It is arbitrary if there is none.
+  Value any_element(Value x) const;
   /// Such a total, in a form that broadcasts against the elements.
   Value spread(Value total) const;
   Value finished(Value total, bool keep_axes) const;
@@ -33,14 +38,16 @@ class Span {
   /// For a scan, which takes one axis.
   Course course() const;
 
-  /// One of so many `parts` of `x`, if that spares a pass over main memory.
-  std::optional<Value> sample(Value x, int parts) const;
-
-  Value product_of_others(Value x) const;
+  /// For each element, its `factor` times the product of the other elements of its total.
+  Value product_of_others(Value x, Value factor) const;
   /// The cotangent of `x`, from that of its total.
   Value derivative(ScalarOp op, Value x, Value total, Value cotangent) const;
 
  private:
+  Value plain_total(Value x, ScalarOp op) const;
+  /// Whether its length is that of a selection, of which a single element is costly to find.
+  bool runs_over_selection() const;
+
   Graph& graph_;
   Shape shape_;
   Axes axes_;

@@ -5,6 +5,7 @@
 #include "ops/arithmetic.h"
 #include "ops/creation.h"
 #include "ops/derivatives.h"
+#include "ops/exponents.h"
 #include "ops/reductions.h"
 #include "ops/registry.h"
 #include "ops/views.h"
@@ -14,24 +15,22 @@ namespace {
 
 using enum ScalarOp;
 
-// Distances from the mean of one part in n have squares that add up to at most n times those from
-// the true mean, whatever the data. So such a centre costs three bits of precision and of range, at
-// worst.
-constexpr int kSampledParts = 8;
-
 Value wide_float(Value x) {
   if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
   return widen(x);
 }
 
+Value finite_or_zero(Value x) { return where(abs(x) < HUGE_VAL, x, 0); }
+
 /// The variance or its root, and the mean.
 Values variance(Value x, const Over& over, const Operand& correction, bool keep_axes, bool root) {
   const Span span(x, over);
-  const auto [mean, squares] = moments_of(wide_float(x), span);
-  const Value count = span.count().as(x.graph(), x.graph().widest_float);
-  const Value spread = squares / cast(maximum(count - correction, 0), squares.dtype());
-  return {cast(span.finished(root ? real<Sqrt>(spread) : spread, keep_axes), x.dtype()),
-          cast(span.finished(mean, keep_axes), x.dtype())};
+  const Moments moments = Moments::of(x, span);
+  const auto finished = [&](Value total) {
+    return cast(span.finished(total, keep_axes), float_dtype({x}));
+  };
+  return {finished(root ? moments.deviation(correction) : moments.variance(correction)),
+          finished(moments.mean())};
 }
 
 Value logsumexp(Value x, const Over& over, bool keep_axes) {
@@ -64,21 +63,62 @@ Value vector_norm(Value x, double order, const Over& over, bool keep_axes,
 
 }  // namespace
 
-// Two passes, so that a large mean costs no digits. The second also makes up for its rounding.
-Moments moments_of(Value x, const Span& span) {
-  const Operand count = span.count();
-  const Value mean = span.total(x, Add) / count;
-  // With that correction, the result does not depend on where distances are measured from.
-  const auto sample = span.sample(x, kSampledParts);
-  const Value centre =
-      sample ? span.total(*sample, Add) / (product(picked(sample->shape(), span.axes()))) : mean;
-  const Value distance = x - span.spread(detached(centre));
-  const Value excess = span.total(distance, Add);
-  const Value squares = span.total(distance * distance, Add);
-  // Squares that overflow are infinite, but the distance from an infinite mean is NaN.
-  const Value unbounded = sample ? where(abs(mean) < HUGE_VAL, squares, std::nan("")) : squares;
-  return {mean,
-          where(squares < HUGE_VAL, maximum(squares - excess / count * excess, 0), unbounded)};
+Moments Moments::of(Value x, const Span& span) {
+  Graph& graph = x.graph();
+  const DType dtype = graph.widest_float;
+  if (widened(x.dtype()) != dtype) {
+    // Float64 has the range for any square, and the digits to measure from any of the elements.
+    const Value element = detached(span.any_element(x));
+    const Value one = Operand(1).as(graph, dtype);
+    if (!is_float(x.dtype()))
+      return {x, difference(x, span.spread(element)), cast(element, dtype), one, span};
+    const Value centre = cast(finite_or_zero(element), dtype);
+    return {x, cast(x, dtype) - span.spread(centre), centre, one, span};
+  }
+  // With no wider float, a first pass finds a centre near the mean, and a scale for the distances.
+  x = widen(x);
+  const Value low = detached(span.total(x, Min));
+  const Value high = detached(span.total(x, Max));
+  const Value guess = detached(span.total(x, Add) / span.count());
+  const Value centre = finite_or_zero(where(guess < high, maximum(guess, low), high));
+  const Value scale = where(low < high, power_of_two(-decomposed(high - low).exponent, dtype), 1);
+  return {x, x * span.spread(scale) - span.spread(centre * scale), centre, scale, span};
+}
+
+Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span& span)
+    : span_(span),
+      x_(x),
+      count_(span.count().as(distances.graph(), distances.dtype())),
+      scale_(scale),
+      mean_(centre),
+      squares_(span.total(distances * distances, Add)) {
+  const Value excess = span.total(distances, Add);
+  mean_ = (centre * scale + excess / count_) / scale;
+  squares_ = squares_ - excess / count_ * excess;
+  squares_ = where(squares_ < 0, 0, squares_);
+}
+
+Value Moments::variance(const Operand& correction) const {
+  const Value count = freedom(correction);
+  // The formula's own derivative would overflow with the square of the scale.
+  return with_derivative(
+      squares_ / count / scale_ / scale_, {x_}, [*this, count](Value, int, Value g) {
+        return span_.spread(2 * g / count) * (cast(x_, mean_.dtype()) - span_.spread(mean_));
+      });
+}
+
+Value Moments::deviation(const Operand& correction) const {
+  const Value squared = squares_ / freedom(correction);
+  // Like that of `abs`, its slope at zero counts as zero.
+  const Value root = real<Sqrt>(squared);
+  return differentiated_as(real<Sqrt>(where(eq(squared, 0), 1, squared)), root) / scale_;
+}
+
+Value Moments::inverse_deviation(const Operand& epsilon) const {
+  // Epsilon is only ever scaled down, as it might overflow.
+  const Value unit = minimum(scale_, 1);
+  const Value rest = unit / scale_;
+  return unit / real<Sqrt>(squares_ / count_ * rest * rest + unit * epsilon * unit);
 }
 
 std::vector<Operator> statistics_operators() {

@@ -11,6 +11,7 @@ UNARY(expm1) UNARY(log1p) UNARY(erf) UNARY(erfc) BINARY(hypot)
 #define __shared__ static
 #define __float_as_uint(x) __builtin_bit_cast(unsigned, float(x))
 #define __uint_as_float(x) __builtin_bit_cast(float, unsigned(x))
+#define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __double_as_longlong(x) __builtin_bit_cast(long long, double(x))
 
 static struct { unsigned x; } blockIdx, threadIdx;

@@ -165,6 +165,7 @@ RULES: dict[object, Rule] = {
     # Elementwise
     aten.rsub: lambda c, a, b, alpha: c.sub(b, a, alpha),
     aten.div: lambda c, a, b, rounding=None: c.div(a, b, rounding),
+    aten.ldexp: lambda c, x, exponent: c.ldexp(x, exponent, c.dtype),
     aten.floor_divide: lambda c, a, b: c.div(a, b, "floor"),
     aten.clamp_min: lambda c, x, low: c.clamp(x, low, None),
     aten.clamp_max: lambda c, x, high: c.clamp(x, None, high),

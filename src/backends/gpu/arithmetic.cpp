@@ -24,6 +24,9 @@ std::string on_floats(ScalarOp op) {
     case Neg: return "-{a}";
     case Abs: return "fabs({a})";
     case Round: return "rint({a})";
+    case MulSignificands:
+      return "{a} * {b} * (fabs({a} * {b}) < sqrt(({T})0.5f) ? 2 : fabs({a} * {b}) < sqrt(({T})2) "
+             "? 1 : 0.5f)";
     // Some drivers stop short of 1, and then `x * (1 + tanh(x))` does not vanish.
     case Tanh:
       return "fabs({a}) > (sizeof({T}) == 4 ? 10 : 20) ? copysign(({T})1, {a}) : tanh({a})";
@@ -66,6 +69,9 @@ std::string formula_of(ScalarOp op, DType dtype) {
     case Ne: return "{a} != {b}";
     case Lt: return "{a} < {b}";
     case Le: return "{a} <= {b}";
+    case Bitcast:
+      return is_float(dtype) ? fmt::format("(i{})bits_of_{{T}}({{a}})", 8 * bytes_of(dtype))
+                             : fmt::format("f{}_of_bits(({{U}}){{a}})", 8 * bytes_of(dtype));
     default: return is_float(dtype) ? on_floats(op) : on_integers(op);
   }
 }

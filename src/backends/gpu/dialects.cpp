@@ -30,6 +30,7 @@ typedef double f64;
 #define bits_of_f32 __float_as_uint
 #define bits_of_f64 __double_as_longlong
 #define f32_of_bits __uint_as_float
+#define f64_of_bits __longlong_as_double
 )";
 
 constexpr const char* kOpenClText = R"(#pragma OPENCL FP_CONTRACT OFF
@@ -58,6 +59,7 @@ typedef float f32;
 #define bits_of_f32 as_uint
 #define bits_of_f64 as_long
 #define f32_of_bits as_float
+#define f64_of_bits as_double
 )";
 
 // The coefficients are from tools/fit_polynomials.py.

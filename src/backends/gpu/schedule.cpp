@@ -32,6 +32,17 @@ int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
   return count;
 }
 
+bool must_run_in_order(const Stage& stage) {
+  const auto updates = [](const Store& store) { return store.combine.has_value(); };
+  // The product of a run of floats may overflow, although no running product does.
+  const auto multiplies_floats = [](Expr expr) {
+    return expr->kind == ExprKind::Scan && is_float(expr->dtype) &&
+           (expr->op == ScalarOp::Mul || expr->operands.size() > 1);
+  };
+  return std::ranges::any_of(stage.stores, updates) ||
+         std::ranges::any_of(post_order(stage.sinks()), multiplies_floats);
+}
+
 }  // namespace
 
 Layout::Layout(const Stage& stage)
@@ -41,8 +52,7 @@ Layout::Layout(const Stage& stage)
       turns_are_adjacent(has_turns && stage.levels.back().role != Role::Parallel),
       is_ordered(stage.has(Role::Ordered)),
       is_descending(std::ranges::any_of(stage.levels, &Level::descending)),
-      is_serial(std::ranges::any_of(stage.stores,
-                                    [](const Store& store) { return store.combine.has_value(); })) {
+      is_serial(must_run_in_order(stage)) {
   for (const Level& level : stage.levels) {
     if (level.kind == LevelKind::Outer && ragged != nullptr) continue;
     if (level.kind == LevelKind::Ragged && walks_rows) continue;

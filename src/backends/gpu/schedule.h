@@ -25,7 +25,7 @@ struct Layout {
   bool turns_are_adjacent;  // in memory
   bool is_ordered;
   bool is_descending;
-  bool is_serial;  // its turns update memory, so one thread must take them all
+  bool is_serial;  // one thread must take all turns of a result
 };
 
 /// What one launch of a stage's kernel does.

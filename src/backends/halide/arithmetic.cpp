@@ -82,6 +82,12 @@ Expr on_float32(ScalarOp op, const Expr& x, const Expr& y) {
   }
 }
 
+Expr significand_of(const Expr& product) {
+  const auto number = [&](double value) { return make_const(product.type(), value); };
+  return product * select(size_of(product) < number(std::numbers::sqrt2 / 2), number(2),
+                          size_of(product) < number(std::numbers::sqrt2), number(1), number(0.5));
+}
+
 Expr on_floats(ScalarOp op, const Expr& x, const Expr& y) {
   switch (op) {
     case Add: return x + y;
@@ -98,6 +104,7 @@ Expr on_floats(ScalarOp op, const Expr& x, const Expr& y) {
     case Round: return Halide::round(x);
     case Sqrt: return Halide::sqrt(x);
     case CopySign: return with_sign_of(y, x);
+    case MulSignificands: return significand_of(x * y);
     default: return x.type().bits() == 32 ? on_float32(op, x, y) : call_library(op, x, y);
   }
 }
@@ -211,6 +218,7 @@ Expr converted(const Expr& value, DType from, DType to) {
 
 Expr operation(ScalarOp op, DType dtype, const std::vector<Expr>& operands) {
   if (op == Select) return select(operands[0], operands[1], operands[2]);
+  if (op == Bitcast) return reinterpret(register_type(dtype_after(op, dtype)), operands[0]);
   const auto comparable = [&](const Expr& x) {
     return dtype == DType::Bool ? cast<uint8_t>(x) : x;
   };

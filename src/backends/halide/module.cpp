@@ -111,6 +111,8 @@ std::optional<std::string_view> declines(const Stage& stage) {
                           [](const Store& store) { return store.combine.has_value(); }))
     return "scatters";
   if (stage.has(Role::Ordered)) return "scans";
+  // `rfactor` takes only the operations that Halide knows to be associative.
+  if (stage.aggregates_by(ScalarOp::MulSignificands)) return "takes a product of floats";
   if (stage.is_per_element()) return "writes for each element of its rows";
   if (stage.has(Role::Reduced) && !stage.checks.empty()) return "checks a total";
   return std::nullopt;

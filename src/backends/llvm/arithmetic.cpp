@@ -1,5 +1,7 @@
 #include "backends/llvm/arithmetic.h"
 
+#include <numbers>
+
 #include "backends/llvm/vector_math.h"
 #include "core/error.h"
 
@@ -57,6 +59,17 @@ Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
   return unless_any(b, is_large, small, [&] { return truncate(b, x, dtype); });
 }
 
+Value* significand_of(Builder& b, Value* product) {
+  const auto number = [&](double value) {
+    return llvm::ConstantFP::get(product->getType(), value);
+  };
+  Value* size = b.CreateUnaryIntrinsic(Intrinsic::fabs, product);
+  Value* halved = b.CreateSelect(b.CreateFCmpOLT(size, number(std::numbers::sqrt2)), product,
+                                 b.CreateFMul(product, number(0.5)));
+  return b.CreateSelect(b.CreateFCmpOLT(size, number(std::numbers::sqrt2 / 2)),
+                        b.CreateFAdd(product, product), halved);
+}
+
 Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* x = operands.front();
   Value* y = operands.back();
@@ -84,6 +97,7 @@ Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
     case Round: return b.CreateUnaryIntrinsic(Intrinsic::nearbyint, x);
     case Sqrt: return b.CreateUnaryIntrinsic(Intrinsic::sqrt, x);
     case CopySign: return b.CreateCopySign(x, y);
+    case MulSignificands: return significand_of(b, b.CreateFMul(x, y));
     default: return emit_math(b, op, operands);
   }
 }
@@ -179,6 +193,10 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
 
 Value* emit_operation(Builder& builder, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> operands) {
   if (op == Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
+  if (op == Bitcast) {
+    return builder.CreateBitCast(operands[0],
+                                 like(operands[0], register_type(builder, dtype_after(op, dtype))));
+  }
   return is_float(dtype)
              ? on_floats(builder, op, operands)
              : on_integers(builder, op, !is_unsigned(dtype), operands.front(), operands.back());
