@@ -54,7 +54,11 @@ OWN = {
     ],
     " ".join(f"replication_pad{n}d_backward" for n in "123"): lambda x: padded(x, "replicate"),
     " ".join(f"reflection_pad{n}d_backward" for n in "123"): lambda x: padded(x, "reflect"),
-    "native_group_norm": lambda x: F.group_norm(x, 2, x[0, :, 0], x[1, :, 1]),
+    "smooth_l1_loss_backward soft_margin_loss_backward": lambda x: [
+        loss(x, x.detach().flip(0), reduction=reduction)
+        for loss in (F.smooth_l1_loss, F.soft_margin_loss)
+        for reduction in ("none", "mean", "sum")
+    ],
     "angle": lambda x: (x.angle(), x.detach().long().angle()),
     "_unique": lambda x: aten._unique(x.detach().round(), True, True),
 }

@@ -14,6 +14,8 @@ from serried.torch._sizes import memory_order
 
 aten = torch.ops.aten
 
+_MEAN = 1  # as ATen numbers the reductions of a loss
+
 
 def dropout_scale(p: float) -> float:
     return 0.0 if p == 1 else 1 / (1 - p)
@@ -151,16 +153,20 @@ def _pad_backward(source_of: Callable[[Tensor, int], Tensor]) -> Callable[..., T
     return backward
 
 
-def _group_norm(x: Tensor, gain: Tensor | None, bias: Tensor | None, *rest: Any) -> Any:
-    batch, channels, area, groups, epsilon = rest
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    grouped = wide.reshape(batch, groups, channels // groups, area)
-    variance, mean = torch.var_mean(grouped, (2, 3), correction=0, keepdim=True)
-    scale = (variance + epsilon).rsqrt()
-    y = (grouped - mean) * scale
-    y = y if gain is None else y * gain.reshape(groups, -1, 1)
-    y = y if bias is None else y + bias.reshape(groups, -1, 1)
-    return y.reshape(x.shape).to(x.dtype), *(s[..., 0, 0].to(x.dtype) for s in (mean, scale))
+def _loss_backward(slope: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`slope` takes the input, the target and the loss's own parameters."""
+
+    def backward(gradient: Tensor, x: Tensor, target: Tensor, reduction: int, *rest: Any) -> Tensor:
+        wide = torch.promote_types(torch.result_type(x, target), torch.float32)
+        each = slope(x.to(wide), target.to(wide), *rest)
+        share = gradient.to(wide) / each.numel() if reduction == _MEAN else gradient.to(wide)
+        return (each * share).to(torch.result_type(x, target))
+
+    return backward
+
+
+def _smooth_l1_slope(x: Tensor, target: Tensor, beta: float) -> Tensor:
+    return ((x - target) / beta).clamp(-1, 1)
 
 
 def _angle(x: Tensor) -> Tensor:
@@ -201,7 +207,9 @@ COMPOSITIONS: dict[object, Callable[..., Any]] = {
         [getattr(aten, f"reflection_pad{rank}d_backward") for rank in (1, 2, 3)],
         _pad_backward(lambda places, last: last - (last - places.abs()).abs()),
     ),
-    aten.native_group_norm: _group_norm,
+    # PyTorch's decompositions lose a NaN, and the digits of a small slope.
+    aten.smooth_l1_loss_backward: _loss_backward(_smooth_l1_slope),
+    aten.soft_margin_loss_backward: _loss_backward(lambda x, y: -y * (-x * y).sigmoid()),
     aten.angle: _angle,
     aten._unique: _unique,
 }

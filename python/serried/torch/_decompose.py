@@ -16,36 +16,35 @@ from serried.torch import _fx
 from serried.torch._compositions import COMPOSITIONS
 from serried.torch._fbgemm import FBGEMM
 from serried.torch._foreach import FOREACH
+from serried.torch._norms import NORMS
 
 aten = torch.ops.aten
 
 # PyTorch has more. They are left out where ATen's own kernel is the faster, as in pooling.
 _BY_PYTORCH = """
-    _batch_norm_no_update _batch_norm_with_update_functional _chunk_cat _euclidean_dist
-    _fused_rms_norm_backward _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _unsafe_masked_index
-    _unsafe_masked_index_put_accumulate _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d _weight_norm_interface addmv addr affine_grid_generator alias_copy
-    aminmax batch_norm_backward binary_cross_entropy_backward binary_cross_entropy_with_logits
-    block_diag celu channel_shuffle col2im deg2rad diag_embed dist expand_copy eye fmax fmin glu
-    glu_backward hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward heaviside
-    huber_loss huber_loss_backward im2col isin isneginf isposinf ldexp linalg_cross
-    log_sigmoid_backward log_sigmoid_forward logaddexp2 logit logit_backward mish
-    mish_backward mse_loss mse_loss_backward multi_margin_loss nansum narrow_copy
-    native_batch_norm_backward native_dropout_backward native_group_norm_backward norm permute_copy
-    pixel_shuffle pixel_unshuffle rad2deg reflection_pad1d reflection_pad2d reflection_pad3d renorm
-    replication_pad1d replication_pad2d replication_pad3d roll rot90 round sinc smooth_l1_loss
-    smooth_l1_loss_backward soft_margin_loss soft_margin_loss_backward softshrink special_entr
+    _batch_norm_no_update _chunk_cat _euclidean_dist _fused_rms_norm_backward
+    _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
+    _prelu_kernel_backward _unsafe_masked_index _unsafe_masked_index_put_accumulate
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+    _weight_norm_interface addmv addr affine_grid_generator alias_copy aminmax
+    binary_cross_entropy_backward binary_cross_entropy_with_logits block_diag celu channel_shuffle
+    col2im deg2rad diag_embed dist expand_copy eye fmax fmin glu glu_backward hardshrink hardsigmoid
+    hardsigmoid_backward hardswish hardswish_backward heaviside huber_loss huber_loss_backward
+    im2col isin isneginf isposinf linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2
+    logit logit_backward mish mish_backward mse_loss mse_loss_backward multi_margin_loss nansum
+    narrow_copy native_dropout_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
+    reflection_pad1d reflection_pad2d reflection_pad3d renorm replication_pad1d replication_pad2d
+    replication_pad3d roll rot90 round sinc smooth_l1_loss soft_margin_loss softshrink special_entr
     special_xlog1py split_with_sizes_copy squeeze_copy t_copy trace transpose_copy tril tril_indices
     triu triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
     vdot view_copy xlogy
 """
 BY_PYTORCH = frozenset(getattr(aten, name) for name in _BY_PYTORCH.split())
-OWN = COMPOSITIONS | FOREACH
+OWN = COMPOSITIONS | FOREACH | NORMS
 
 
 def decomposition_for(op: OpOverload) -> Callable[..., Any] | None:
-    if op.overloadpacket in BY_PYTORCH:
+    if op.overloadpacket in BY_PYTORCH and op not in OWN:
         return decomposition_table.get(op)
     if op.namespace == "fbgemm":
         return FBGEMM.get(op.overloadpacket.__name__)
