@@ -130,6 +130,7 @@ class Training:
     backward: Executable
     saved_symbols: list[int]
     saved: list[tuple[int | None, int | None]]
+    private_count: int
 
 def compile(graph: Graph, codegen: str, /) -> Executable: ...
 def compile_training(joint: Graph, forward_outputs: int, codegen: str, /) -> Training: ...

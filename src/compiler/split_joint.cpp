@@ -7,7 +7,10 @@
 #include "ops/algorithms.h"
 #include "ops/arithmetic.h"
 #include "ops/boundary.h"
+#include "ops/checks.h"
+#include "ops/gathers.h"
 #include "ops/partition.h"
+#include "ops/scatters.h"
 #include "ops/views.h"
 
 namespace serried {
@@ -22,8 +25,14 @@ Values in_phase(Values values, Phase phase) {
   return values;
 }
 
-bool can_be_saved_as_it_is(Value value) {
-  return is_hosts(value) && !value->get<bool>("changeable");
+bool has_floats(Value value) { return is_float(value.dtype()); }
+
+// A token is never saved, so such a position is checked again wherever it is computed again.
+bool checks_itself(Value value) {
+  return value.is(kCheckedPosition) &&
+         std::ranges::any_of(from_nth(value->operands, 1), [&](Value token) {
+           return contains(token->operands, value.operand(0));
+         });
 }
 
 class Splitter {
@@ -34,16 +43,17 @@ class Splitter {
         live_(joint.live_values()),
         outputs_{first_n(joint.outputs, forward_outputs), from_nth(joint.outputs, forward_outputs)},
         in_forward_(joint.reachable_from(roots(Phase::Forward))),
+        is_trusted_(joint.size()),
         exports_(joint.size()) {
     for (const Value value : live_) {
       // An algorithm gives all of its results at once.
       if (value.is(kFurtherResult)) in_forward_[value->id] = in_forward_[value.operand(0)->id];
-      // What may be trusted as a position is never saved where the user can write to it.
       if (value.is(kExport) && in_forward_[value->id] && can_be_saved_as_it_is(value) &&
-          value.dtype() != DType::I64) {
+          has_floats(value)) {
         exports_[value.operand(0)->id] = value;
       }
     }
+    find_trusted();
     choose_saved();
   }
 
@@ -68,7 +78,25 @@ class Splitter {
                         outputs(phase));
   }
 
+  // Finds the integers and masks that decide an address with no check in between.
+  void find_trusted() {
+    for (const Value value : std::views::reverse(live_)) {
+      const bool is_never_repeated = in_forward_[value->id] && !value->primitive->recomputable;
+      if (is_never_repeated || is_hosts(value) || checks_itself(value)) continue;
+      Values trusted;
+      if (value.is(kGather) || value.is(kScatter)) trusted = from_nth(value->operands, 1);
+      if (is_trusted_[value->id] || value.is(kPartition)) trusted = value->operands;
+      for (const Value operand : trusted) is_trusted_[operand->id] = !has_floats(operand);
+    }
+  }
+
+  bool can_be_saved_as_it_is(Value value) const {
+    return is_hosts(value) && !value->get<bool>("changeable") && !is_trusted_[value->id];
+  }
+
   bool is_recomputable(Value value) const {
+    // Floats may come back rounded.
+    if (is_trusted_[value->id] && std::ranges::any_of(value->operands, has_floats)) return false;
     // The host would need it written to memory a second time.
     if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
     return value->primitive->recomputable &&
@@ -125,6 +153,11 @@ class Splitter {
     for (const Value value : crossing_) {
       if (!contains(carriers_, carrier_of(value))) carriers_.push_back(carrier_of(value));
     }
+    std::ranges::stable_partition(carriers_, [&](Value value) { return !is_private(value); });
+  }
+
+  bool is_private(Value carrier) const {
+    return !has_floats(carrier) && !can_be_saved_as_it_is(carrier);
   }
 
   // A value that the host gets anyway is not written twice.
@@ -157,6 +190,7 @@ class Splitter {
       forward.origin = carrier->origin;
       passes.saved.push_back(
           can_be_saved_as_it_is(carrier) ? value : exported(value, axes_from(0, value.rank())));
+      if (is_private(carrier)) ++passes.private_count;
     }
     forward.outputs = concatenated(forward.outputs, passes.saved);
     forward.output_sizes = map_each(passes.saved_symbols, Size::symbol);
@@ -188,6 +222,7 @@ class Splitter {
   std::array<Values, 2> outputs_;
   std::vector<bool> in_forward_;
   std::vector<bool> in_backward_;
+  std::vector<bool> is_trusted_;
   std::vector<std::optional<Value>> exports_;  // by the id of their operand
   Values crossing_;
   Values carriers_;

@@ -15,6 +15,9 @@ struct Passes {
   std::unique_ptr<Graph> backward;
   std::vector<SymbolId> saved_symbols;
   Values saved;  // of the forward graph
+  /// The last so many of `saved` are integers and masks that the backward pass trusts, so the host
+  /// must let nobody change them. The others may come back with any values.
+  int private_count = 0;
 };
 
 /// Cuts a joint graph where the fewest bytes have to be saved, and recomputes the rest in the

@@ -41,6 +41,7 @@ struct Training {
   std::vector<SymbolId> saved_symbols;
   /// For each saved value, the input or the host function that it is from, if either.
   std::vector<std::pair<std::optional<int>, std::optional<int>>> saved;
+  int private_count;
 };
 
 Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
@@ -49,7 +50,8 @@ Training compile_training(const Graph& joint, int forward_outputs, std::string_v
   Training training{std::make_shared<Executable>(std::move(forward), backend),
                     std::make_shared<Executable>(std::move(backward), backend),
                     passes.saved_symbols,
-                    {}};
+                    {},
+                    passes.private_count};
   const Values& inputs = passes.forward->inputs;
   for (const Value value : passes.saved) {
     auto& [input, function] = training.saved.emplace_back();
@@ -103,7 +105,8 @@ void bind_program(nb::module_& module) {
       .def_ro("forward", &Training::forward)
       .def_ro("backward", &Training::backward)
       .def_ro("saved_symbols", &Training::saved_symbols)
-      .def_ro("saved", &Training::saved);
+      .def_ro("saved", &Training::saved)
+      .def_ro("private_count", &Training::private_count);
 
   module.def("compile", [](const Graph& graph, std::string_view codegen) {
     const Backend& backend = backend_named(codegen);

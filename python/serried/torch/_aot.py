@@ -21,7 +21,9 @@ from serried.torch._options import Options
 from serried.torch._placement import Placement
 from serried.torch._program import Compiled, Wrapper, boxed, outputs_like, with_example
 from serried.torch._report import AtenCall, Source
+from serried.torch._saved import hooks_left_to_autograd
 from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
+from serried.torch._updates import PureGraph, Update, is_update, save_copies
 
 
 def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
@@ -33,7 +35,8 @@ def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
     if any(isinstance(example, BackwardState) for example in examples):
         return "the graph has hooks that run in the backward pass"
     for node in module.graph.nodes:
-        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+        is_mutable = isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+        if is_mutable and not is_update(node):
             return f"the graph changes a tensor in place with {_fx.name_of(node)}"
         if getattr(node.target, "namespace", None) == "streams":
             return "the graph uses several streams"
@@ -50,6 +53,10 @@ def _own_example() -> torch.Tensor | None:
     context: Any = TracingContext.get()
     with context.fake_mode:
         return torch.empty(0) if context.fakify_first_call else None
+
+
+def _count_computed(outputs: Sequence[Any]) -> int:
+    return sum(isinstance(output, Node) for output in outputs)
 
 
 def _declare_nothing_donated() -> None:
@@ -91,14 +98,16 @@ class AotCompiler:
             fw_compiler=compile_forward,
             bw_compiler=boxed,
             decompositions=WIDENED,
-            keep_inference_input_mutations=False,
+            # Or the wrappers would show autograd every update, even one made under `no_grad`.
+            keep_inference_input_mutations=True,
         )
-        with torch._functorch.config.patch(
+        settings = torch._functorch.config.patch(
             # A program never writes to what it saved, so a graph can always be retained.
             donated_buffer=False,
             # Or the gradient of returned windows is copied into overlapping memory, and is wrong.
             guess_tangent_strides_as_outputs=False,
-        ):
+        )
+        with settings, hooks_left_to_autograd():
             wrapped = compile_graph(module, inputs)
         return direct or wrapped
 
@@ -127,8 +136,14 @@ class AotCompiler:
             ]
         )
 
-    def _keep(self, name: str, executable: _core.Executable, translation: Translation) -> Compiled:
-        compiled = Compiled(name, executable, translation)
+    def _keep(
+        self,
+        name: str,
+        executable: _core.Executable,
+        translation: Translation,
+        updates: Sequence[Update],
+    ) -> Compiled:
+        compiled = Compiled(name, executable, translation, updates)
         self.results.append(compiled)
         return compiled
 
@@ -137,10 +152,11 @@ class AotCompiler:
         if reason := _why_left_whole(module, placement):
             self._leave_whole(module, reason)
             return None
-        translation = translate(module, placement, _fx.outputs_of(module.graph))
+        pure = PureGraph(module, len(_fx.outputs_of(module.graph)))
+        translation = translate(pure, placement)
         self._refuse_if_strict(translation.fallbacks)
         executable = _core.compile(translation.graph, placement.codegen)
-        return self._keep("forward", executable, translation)
+        return self._keep("forward", executable, translation, pure.forward_updates)
 
     def _compile_training(
         self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
@@ -155,38 +171,42 @@ class AotCompiler:
             if not isinstance(result, str):
                 return result
             self._leave_whole(joint, result)
-        return min_cut_rematerialization_partition(
+        forward, backward = min_cut_rematerialization_partition(
             joint, inputs, num_fwd_outputs=num_fwd_outputs, **settings
         )
+        if inputs:
+            save_copies(forward, joint.graph, num_fwd_outputs)
+        return forward, backward
 
     def _split(
         self, joint: GraphModule, placement: Placement, forward_count: int
     ) -> tuple[GraphModule, GraphModule] | str:
         """The two passes, or why there is no way to part them."""
-        all_outputs = _fx.outputs_of(joint.graph)
-        outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
-        translation = translate_joint(joint, placement, outputs, gradients)
-        backward = translation.backward
-        computed_outputs = sum(isinstance(output, Node) for output in outputs)
+        pure = PureGraph(joint, forward_count)
+        translation = translate_joint(pure, placement)
         self._refuse_if_strict(translation.fallbacks)
         try:
             training = _core.compile_training(
-                translation.graph, computed_outputs, placement.codegen
+                translation.graph, _count_computed(pure.outputs), placement.codegen
             )
         except Error as error:
             return str(error)
 
+        all_outputs = _fx.outputs_of(joint.graph)
+        outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
         placeholders = joint.graph.find_nodes(op="placeholder")
+        tangents = [*filter(_fx.is_tangent, placeholders)]
         passes = self._passes = Passes(
-            forward=self._keep("forward", training.forward, translation),
-            backward=self._keep("backward", training.backward, translation),
-            outputs=computed_outputs,
-            saved=len(training.saved),
-            tangents=sum(node in backward for node in placeholders),
+            forward=self._keep("forward", training.forward, translation, pure.forward_updates),
+            backward=self._keep("backward", training.backward, translation, pure.backward_updates),
+            outputs=_count_computed(outputs),
+            saved=len(training.saved) - training.private_count,
+            private=training.private_count,
+            tangents=len(tangents),
             has_gradient=[isinstance(gradient, Node) for gradient in gradients],
         )
         first = Wrapper()
-        primals = [first.placeholder_like(node) for node in placeholders if node not in backward]
+        primals = [first.placeholder_like(node) for node in placeholders if node not in tangents]
         results = first.run(passes.forward, primals)
         returned = outputs_like(outputs, results)
         saved = []
@@ -197,17 +217,19 @@ class AotCompiler:
             with_example(next(results), translation.sizes.example_of(s))
             for s in training.saved_symbols
         ]
+        private = saved[passes.saved :] + [primals[position] for position in pure.states]
+        box = [first.private(private)] if private else []
 
-        # Autograd takes the tensors and then the numbers, and gives them back the other way round.
-        kept = [*sizes, *saved]
+        # Autograd takes the numbers last, and gives them back first.
+        kept = [*sizes, *saved[: passes.saved], *box]
         numbers = [node for node in kept if isinstance(_fx.example_of(node), NUMBERS)]
-        tensors = [node for node in kept if node not in numbers]
+        others = [node for node in kept if node not in numbers]
         second = Wrapper()
         restored = {
-            n: second.placeholder(f"saved_{n.name}", _fx.example_of(n)) for n in numbers + tensors
+            n: second.placeholder(f"saved_{n.name}", _fx.example_of(n)) for n in numbers + others
         }
-        tangents = [second.placeholder_like(node) for node in placeholders if node in backward]
-        results = second.run(passes.backward, [*(restored[node] for node in kept), *tangents])
-        return first.finish(returned + tensors + numbers), second.finish(
+        given = [*map(second.placeholder_like, tangents)]
+        results = second.run(passes.backward, [*(restored[node] for node in kept), *given])
+        return first.finish(returned + others + numbers), second.finish(
             outputs_like(gradients, results)
         )

@@ -22,7 +22,8 @@ _METHODS: dict[object, Callable[..., Any]] = {
     aten.mm.default: torch.Tensor.mm,
     aten.squeeze.dim: torch.Tensor.squeeze,
     aten.t.default: torch.Tensor.t,
-    aten.view.default: torch.Tensor.view,
+    # A hook or an operator of ATen's may give other strides than were traced.
+    aten.view.default: torch.Tensor.reshape,
 }
 
 

@@ -13,15 +13,15 @@ from torch._guards import TracingContext
 from torch.autograd import Function
 
 from serried._errors import Error
-from serried.torch._framework import plain_for_backward
 from serried.torch._program import Compiled
+from serried.torch._saved import Private, plain_for_backward
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 
 
 @dataclasses.dataclass(frozen=True)
 class Passes:
-    """`forward` gives the outputs, what is saved, and sizes.
+    """`forward` gives the outputs, what autograd saves, what is private, and sizes.
 
     `backward` takes the sizes, what was saved and the tangents, and gives the gradients that exist.
     """
@@ -30,6 +30,7 @@ class Passes:
     backward: Compiled
     outputs: int
     saved: int
+    private: int
     tangents: int
     has_gradient: Sequence[bool]  # for each input
 
@@ -40,13 +41,18 @@ class _SerriedStep(Function):
         results = passes.forward.run([*inputs])
         end = passes.outputs + passes.saved
         ctx.save_for_backward(*results[passes.outputs : end])
-        ctx.passes, ctx.sizes = passes, results[end:]
+        ctx.passes, ctx.sizes = passes, results[end + passes.private :]
+        if passes.private:
+            ctx.private = Private(results[end : end + passes.private])
         return tuple(results[: passes.outputs])
 
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
-        inputs = [*ctx.sizes, *map(plain_for_backward, (*ctx.saved_tensors, *tangents))]
+        inputs = [*ctx.sizes, *map(plain_for_backward, ctx.saved_tensors)]
+        if ctx.passes.private:
+            inputs += ctx.private.take()
+        inputs += map(plain_for_backward, tangents)
         ctx.maybe_clear_saved_tensors()  # so that each is freed after its last use
         if torch.is_grad_enabled():
             # What was saved may need no gradient, although the gradients depend on the inputs.
@@ -83,6 +89,7 @@ def _wrappers_do_nothing(
     context, facts = TracingContext.get(), _facts()
     return (
         not program.calls  # ATen's operators need the modes that the wrappers set
+        and not program.updates
         and all(type(x) in _PLAIN for x in given)
         and len(given) == len(facts.input_info) == inputs
         and len(facts.output_info) == outputs
@@ -118,6 +125,7 @@ def direct_inference(
 def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] | None:
     is_plain = (
         _wrappers_do_nothing(given, passes.forward, len(passes.has_gradient), passes.outputs)
+        and not passes.backward.updates
         and passes.tangents == passes.outputs
         and [x.requires_grad for x in _facts().input_info] == passes.has_gradient
     )

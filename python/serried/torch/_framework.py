@@ -5,11 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C import _functorch
-from torch.autograd import forward_ad
 
 from serried._core import DType, Framework
-from serried._errors import Error
 
 DTYPES = {
     torch.bool: DType.bool,
@@ -33,21 +30,6 @@ def is_lazy(tensor: torch.Tensor) -> bool:
 def materialised(value: Any) -> Any:
     """The same value, with its elements really in its memory."""
     return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
-
-
-def plain_for_backward(value: Any) -> Any:
-    """Dynamo's guards vouch for a forward pass's inputs, but not for gradients or what is saved."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    if _functorch.is_legacy_batchedtensor(value) or _functorch.is_functorch_wrapped_tensor(value):
-        raise Error(
-            "a compiled backward pass takes no batch of gradients, as `is_grads_batched`, `vmap` "
-            "and `vectorize` make, nor any tensor of torch.func's; call torch.func.jacrev inside "
-            "the compiled function instead"
-        )
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
-        raise Error("a compiled backward pass takes no dual tensor, whose tangent it would lose")
-    return value.to_dense() if value.is_sparse else materialised(value)
 
 
 def _sizes_of(value: torch.Tensor | int) -> list[int]:

@@ -163,21 +163,20 @@ def backward_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
     return backward
 
 
-def changeable_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) -> set[Node]:
-    """Those whose memory may be written between the passes, although eager PyTorch would not mind.
-
-    They are the inputs that the function updates, and the inputs and outputs that eager would not
-    have saved.
-    """
+def inputs_updated_by_wrappers(joint: Graph) -> set[Node]:
     updated = [
         description.mutated_input
         for description in joint.output_node().meta.get("desc", ())
         if isinstance(description, InputMutationAOTOutput)
     ]
+    return {n for n in joint.find_nodes(op="placeholder") if n.meta.get("desc") in updated}
+
+
+def unsaved_nodes(joint: Graph, forward_outputs: int, backward: set[Node]) -> set[Node]:
+    """The inputs and outputs that eager PyTorch would not save, so that a user may change them."""
     inputs = joint.find_nodes(op="placeholder")
     outputs = {root_of(o) for o in outputs_of(joint)[:forward_outputs] if isinstance(o, Node)}
     saved = {
         root_of(used) for node in backward if node.op != "output" for used in node.all_input_nodes
     }
-    unsaved = (outputs | set(inputs)) - saved - backward
-    return unsaved | {n for n in inputs if n.meta.get("desc") in updated}
+    return (outputs | set(inputs)) - saved - backward

@@ -12,17 +12,21 @@ from torch.fx.graph import _BoxedCodeGen
 
 from serried._core import Executable
 from serried.torch import _fx
-from serried.torch._framework import plain_for_backward
+from serried.torch._saved import Private, plain_for_backward
 from serried.torch._translate import Translation
+from serried.torch._updates import Update, apply_updates
 
 
 class Compiled:
     """One pass of one graph."""
 
-    def __init__(self, name: str, executable: Executable, translation: Translation) -> None:
+    def __init__(
+        self, name: str, executable: Executable, translation: Translation, updates: Sequence[Update]
+    ) -> None:
         self.name = name
         self.executable = executable
         self.calls = translation.calls
+        self.updates = updates
         self.graph_symbols = translation.graph.symbol_count
         self.last_symbols: list[int] = []
         self._framework = translation.placement.framework
@@ -30,7 +34,7 @@ class Compiled:
 
     def run(self, inputs: list[Any]) -> list[Any]:
         outputs, self.last_symbols = self.executable.run(self._framework, self._functions, inputs)
-        return outputs
+        return apply_updates(self.updates, outputs) if self.updates else outputs
 
     def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
         """Of `outputs`, the program returns only what is computed."""
@@ -48,6 +52,10 @@ class Compiled:
 
 def _as_list(*values: Any) -> list[Any]:
     return list(values)
+
+
+def _as_private(*tensors: torch.Tensor) -> Private:
+    return Private(list(tensors))
 
 
 class Wrapper:
@@ -69,12 +77,15 @@ class Wrapper:
 
     def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
         """Gives a node for each output in turn."""
+        boxes = [i for i, node in enumerate(inputs) if isinstance(_fx.example_of(node), Private)]
 
         def serried_forward(inputs: list[Any]) -> list[Any]:
             return compiled.run(inputs)
 
         def serried_backward(inputs: list[Any]) -> list[Any]:
             inputs[:] = map(plain_for_backward, inputs)
+            for place in boxes:
+                inputs[place : place + 1] = inputs[place].take()
             # The casts are in the graph already, whatever mode `backward` is called in.
             with torch._C._DisableAutocast():
                 return compiled.run(inputs)
@@ -86,6 +97,9 @@ class Wrapper:
         listed = self.graph.call_function(_as_list, tuple(inputs))
         outputs = self.graph.call_function(program, (listed,))
         return (self.graph.call_function(operator.getitem, (outputs, i)) for i in itertools.count())
+
+    def private(self, tensors: Sequence[Node]) -> Node:
+        return with_example(self.graph.call_function(_as_private, tuple(tensors)), Private([]))
 
     def finish(self, outputs: Sequence[Any]) -> GraphModule:
         self.graph.output(tuple(outputs))

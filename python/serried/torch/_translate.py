@@ -30,6 +30,7 @@ from serried.torch._sizes import (
     is_dense,
     memory_order,
 )
+from serried.torch._updates import PureGraph
 
 aten = torch.ops.aten
 
@@ -201,6 +202,8 @@ class Translation:
         for tensor in tensors:
             if reason := self.placement.why_foreign(tensor, is_result=True):
                 return reason
+        if node.kwargs.get("pin_memory"):
+            return "its result is in pinned memory"
         if not _fx.base_of(node) and not all(map(is_dense, tensors)) and _fx.has_layout_read(node):
             return "the program reads the gaps in its result's memory"
         return None
@@ -351,16 +354,15 @@ def _with_coinciding_sizes(attempt: Callable[[], Translation]) -> Translation:
     return attempt() if first.sizes.guard_coinciding() else first
 
 
-def translate(module: GraphModule, placement: Placement, outputs: list[Any]) -> Translation:
-    return _with_coinciding_sizes(lambda: Translation(module, placement, outputs))
+def translate(pure: PureGraph, placement: Placement) -> Translation:
+    return _with_coinciding_sizes(lambda: Translation(pure.module, placement, pure.outputs))
 
 
-def translate_joint(
-    joint: GraphModule, placement: Placement, outputs: list[Any], gradients: list[Any]
-) -> Translation:
+def translate_joint(pure: PureGraph, placement: Placement) -> Translation:
+    joint, outputs, gradients = pure.module, pure.outputs, pure.gradients
     backward = _fx.backward_nodes(joint.graph, len(outputs))
     repeat_checkpointed(joint.graph, backward)
-    changeable = _fx.changeable_nodes(joint.graph, len(outputs), backward)
+    changeable = pure.unwatched | _fx.unsaved_nodes(joint.graph, len(outputs), backward)
     return _with_coinciding_sizes(
         lambda: Translation(joint, placement, outputs, gradients, backward, changeable)
     )
