@@ -29,6 +29,8 @@ _LAYOUT_READERS = {
     aten.as_strided_copy,
     aten.as_strided_scatter,
     aten._reshape_alias,
+    aten.resize,
+    aten.resize_as,
     aten.sym_storage_offset,
     aten.sym_stride,
 }
@@ -123,11 +125,14 @@ def root_of(node: Node) -> Node:
     return given_for(node)
 
 
+def reads_layout(node: Node) -> bool:
+    return getattr(node.target, "overloadpacket", None) in _LAYOUT_READERS
+
+
 def has_layout_read(node: Node) -> bool:
     """Whether the program depends on where in memory the elements of a node's result lie."""
     return any(
-        getattr(user.target, "overloadpacket", None) in _LAYOUT_READERS
-        or (base_of(user) is node and has_layout_read(user))
+        reads_layout(user) or (base_of(user) is node and has_layout_read(user))
         for user in node.users
     )
 

@@ -40,14 +40,14 @@ class UnknownSizeError(Exception):
     """A size that does not follow from those of the inputs and of earlier results."""
 
 
-def hint_of(number: Integer) -> int:
+def hint_of(number: Integer, guess: int = UNKNOWN_SIZE_GUESS) -> int:
     """A typical value. Unlike `int`, this puts no guard on the compiled function."""
     if isinstance(number, int):
         return number
     if isinstance(number.node.hint, int):
         return number.node.hint
     expression = number.node.expr
-    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, UNKNOWN_SIZE_GUESS)))
+    return int(expression.xreplace(dict.fromkeys(expression.free_symbols, guess)))
 
 
 def extents_of(tensor: torch.Tensor) -> list[Integer]:

@@ -157,9 +157,17 @@ class Translation:
         return None if is_nested_int(example) else self.sizes.known(example)
 
     def _hold(self, node: Node, value: Value) -> None:
-        self._hosted[node] = value
+        if not self._needs_traced_layout(node):
+            self._hosted[node] = value
         size = self._size_of(_fx.example_of(node))
         self._native[node] = value if size is None else size
+
+    def _needs_traced_layout(self, node: Node) -> bool:
+        """If so, the host gets a copy of ATen's result, as that may have other strides."""
+        if node.op != "call_function" or _fx.base_of(node) or _fx.reads_layout(node):
+            return False
+        example = _fx.example_of(node)
+        return _fx.has_layout_read(node) and self.placement.is_native(example) and is_dense(example)
 
     def _try_rule(self, node: Node) -> str | None:
         """Translates a node into Serried's operators, or says why not."""
