@@ -122,6 +122,46 @@ def test_the_backward_pass_sees_an_input_as_it_was_before_its_update(how):
     like_eager(story, how)
 
 
+def test_the_data_of_parameters_is_swapped():
+    a, b = nn.Parameter(torch.ones(2)), nn.Parameter(torch.zeros(2))
+
+    def swap(x):
+        a.data, b.data = b.data, a.data
+        return a * x + 2 * b
+
+    assert compiled(swap)(torch.ones(2)).tolist() == [2, 2]
+    assert (a.tolist(), b.tolist()) == ([0, 0], [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("make", "x"),
+    [
+        (lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(3, 3)), torch.eye(3)),
+        (lambda: nn.Embedding(4, 3, max_norm=1.0), tensor([1, 2])),
+    ],
+)
+def test_a_layer_that_updates_itself_is_called_twice(make, x):
+    def story(how):
+        torch.manual_seed(0)
+        layer = make()
+        run = how(layer)
+        (run(x).sum() + run(x).square().sum()).backward()
+        return [parameter.grad for parameter in layer.parameters()], layer.state_dict()
+
+    like_eager(story, lambda layer: compiled(layer, strict=False))
+
+
+def test_an_input_is_read_before_its_memory_is_freed():
+    def free(x):
+        y = x * 2
+        x.untyped_storage().resize_(0)
+        return y
+
+    x = torch.ones(2)
+    assert compiled(free, strict=False)(x).tolist() == [2, 2]
+    assert x.untyped_storage().size() == 0
+
+
 def test_inputs_are_swapped():
     def swap(a, b):
         kept = a.clone()

@@ -11,36 +11,40 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
 
 from serried.torch import _fx
 
 aten = torch.ops.aten
 
+# Others, such as those that resize a storage, must stay where they are among the reads.
+_UPDATES: dict[object, Callable[..., Any]] = {
+    aten.copy_.default: torch.Tensor.copy_,  # a binding that costs less than that of `torch.ops`
+    aten.set_.source_Tensor: aten.set_.source_Tensor,
+    aten.shallow_copy_data_.default: aten.shallow_copy_data_.default,
+}
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclasses.dataclass
 class Update:
     function: Callable[..., Any]
-    operands: list[Node]  # the first is the input
-    constants: list[Any]
+    target: Node
+    source: Node
 
 
 def apply_updates(updates: Sequence[Update], results: list[Any]) -> list[Any]:
     """Gives the results that are no operands of theirs."""
     rest = iter(results)
     for update in updates:
-        update.function(*itertools.islice(rest, len(update.operands)), *update.constants)
+        update.function(next(rest), next(rest))
     return [*rest]
 
 
 def _target_of(node: Node) -> Node | None:
     """The input that a node updates, if it does."""
-    if not isinstance(node.target, OpOverload) or not node.target._schema.is_mutable:
+    if node.target not in _UPDATES:
         return None
-    first = node.args[0] if node.args else None
-    if not isinstance(first, Node):
-        return None
+    first = node.all_input_nodes[0]
     return first if first.op == "placeholder" else _target_of(first)
 
 
@@ -74,18 +78,15 @@ def _unwatched_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
 
 
 def _removed(node: Node, target: Node) -> Update:
-    assert callable(node.target)
-    rest = node.args[1:]
-    sources = [x for x in rest if isinstance(x, Node)]
-    update = Update(node.target, [target, *sources], [*rest[len(sources) :]])
-    has_value = sources and isinstance(_fx.example_of(sources[0]), torch.Tensor)
-    node.replace_all_uses_with(sources[0] if has_value else target)
+    source = node.args[1]
+    assert isinstance(source, Node)
+    node.replace_all_uses_with(source)
     node.graph.erase_node(node)
-    return update
+    return Update(_UPDATES[node.target], target, source)
 
 
 def _operands_of(updates: Sequence[Update]) -> list[Any]:
-    return [operand for update in updates for operand in update.operands]
+    return [operand for update in updates for operand in (update.target, update.source)]
 
 
 class PureGraph:
@@ -113,13 +114,13 @@ class PureGraph:
         inputs = graph.find_nodes(op="placeholder")
         first_tangent = next(filter(_fx.is_tangent, inputs))
         backward = _fx.backward_nodes(graph, len(self.outputs))
-        after_forward = {u.operands[0]: u.operands[-1] for u in self.forward_updates}
+        after_forward = {u.target: u.source for u in self.forward_updates}
         places = []
         for update in self.backward_updates:
-            if (state := update.operands[0]) in backward:
+            if (state := update.target) in backward:
                 continue
             with graph.inserting_before(first_tangent):
-                again = update.operands[0] = graph.placeholder(f"tangents_{state.name}")
+                again = update.target = graph.placeholder(f"tangents_{state.name}")
             again.meta["val"] = _fx.example_of(state)
             after_forward.get(state, state).replace_all_uses_with(
                 again, lambda user: user in backward and user.op != "output"
