@@ -95,8 +95,11 @@ class Splitter {
   }
 
   bool is_recomputable(Value value) const {
-    // Floats may come back rounded.
-    if (is_trusted_[value->id] && std::ranges::any_of(value->operands, has_floats)) return false;
+    // Floats may come back rounded, and would then give another index, or one out of range.
+    if ((is_trusted_[value->id] || is_integer(value.dtype())) &&
+        std::ranges::any_of(value->operands, has_floats)) {
+      return false;
+    }
     // The host would need it written to memory a second time.
     if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
     return value->primitive->recomputable &&

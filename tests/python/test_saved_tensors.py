@@ -181,3 +181,38 @@ def test_a_gradient_that_a_collective_still_owes(path):
     x = floats(2, 2)
     compiled(path(lambda x: x.sin()))(x).backward(AsyncCollectiveTensor(torch.ones(2, 2)))
     assert_close(x.grad, x.cos())
+
+
+def rounding_floats(function):
+    return hooked(function, lambda t: t.detach().half().to(t) if t.is_floating_point() else t)
+
+
+def scattered_maximum(y):
+    index = INDEX[:, None].expand_as(y)
+    return y.new_zeros(7, 4).scatter_reduce(0, index, y, "amax", include_self=False)
+
+
+@pytest.mark.parametrize(
+    "extreme",
+    [
+        torch.max,
+        lambda y: y.amin(1),
+        lambda y: y.norm(torch.inf, dim=1),
+        lambda y: torch.segment_reduce(y, "max", lengths=LENGTHS),
+        scattered_maximum,
+    ],
+)
+def test_an_extreme_finds_its_winner_among_rounded_values(extreme):
+    def function(x):
+        return extreme(x * 1.7 + 0.3)
+
+    run, x = compiled(function), floats(ROWS, 4)
+    for how in (lambda f: f, rounding_floats, lambda f: f):
+        assert_close(gradient(how(run), x), gradient(how(function), x))
+
+
+@both_paths
+def test_an_index_that_comes_of_floats_is_not_rounded(path):
+    places = torch.tensor([0.9999, 2.9999])
+    function = path(lambda table: table.index_select(0, places.long()))
+    assert gradient(rounding_floats(compiled(function)), floats(3)).tolist() == [1, 0, 1]

@@ -18,11 +18,6 @@ aten = torch.ops.aten
 _KNOWN_NAMESPACES = ("aten", "fbgemm", "prims", "serried")
 
 
-def _barrier(saved: Any) -> Any:
-    """Serried cannot see through a call, so it keeps apart what is computed before and after."""
-    return saved
-
-
 def _has_floats(node: Node) -> bool:
     examples = tree_leaves(_fx.example_of(node))
     return any(isinstance(x, torch.Tensor) and x.is_floating_point() for x in examples)
@@ -82,7 +77,7 @@ class _Repeater:
 
     def _copy_of(self, node: Node) -> Node:
         if not self._is_repeated(node):
-            copy = self._joint.call_function(_barrier, (node,))
+            copy = self._joint.call_function(_fx.barrier, (node,))
         elif _is_dropped_out(node):
             copy = self._dropout_again(node.all_input_nodes[0])
         else:

@@ -53,6 +53,11 @@ def given_for(node: Node) -> Node:
     return node
 
 
+def barrier(saved: Any) -> Any:
+    """Serried cannot see through a call, so it keeps apart what is computed before and after."""
+    return saved
+
+
 def twin_of(example: Any) -> Any:
     return example.detach() if isinstance(example, torch.Tensor) else example
 

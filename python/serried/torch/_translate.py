@@ -18,6 +18,7 @@ from serried.torch._assertions import ASSERTIONS, require_divisor, try_requireme
 from serried.torch._aten_calls import Binder, Function, HostCall, Role
 from serried.torch._checkpoints import repeat_checkpointed
 from serried.torch._decompose import decomposition_for, parts_of
+from serried.torch._extremes import keep_compared
 from serried.torch._framework import DTYPES
 from serried.torch._operators import is_unchecked_elsewhere, rule_for, stays_with_aten
 from serried.torch._placement import Placement
@@ -371,6 +372,8 @@ def translate_joint(pure: PureGraph, placement: Placement) -> Translation:
     backward = _fx.backward_nodes(joint.graph, len(outputs))
     repeat_checkpointed(joint.graph, backward)
     changeable = pure.unwatched | _fx.unsaved_nodes(joint.graph, len(outputs), backward)
+    kept = keep_compared(joint.graph, backward)
+    changeable |= {barrier for node, barrier in kept.items() if _fx.root_of(node) in changeable}
     return _with_coinciding_sizes(
         lambda: Translation(joint, placement, outputs, gradients, backward, changeable)
     )
