@@ -14,8 +14,11 @@ constexpr double kSlopeOfErf = 2 * std::numbers::inv_sqrtpi;
 
 Value with_sign_of(Value x, Value g) { return where(x > 0, g, where(x < 0, -g, 0)); }
 
-/// x / y^2, though that square may be out of range.
-Value over_squared(Value x, Value y) { return x / y / y; }
+/// x / radius^2, though that square may be out of range. At the origin it is zero.
+Value over_squared(Value x, Value radius) {
+  const Value divisor = where(eq(radius, 0), 1, radius);
+  return x / divisor / divisor;
+}
 
 Value of_one_operand(ScalarOp op, Value x, Value result, Value g) {
   // clang-format off
