@@ -137,6 +137,19 @@ def test_graph_breaks_are_reported_with_a_way_out():
     assert explain(serried.torch.compile(positives), x).graph_breaks == (by_print,)
 
 
+def test_a_function_that_dynamo_gives_up_is_reported_every_time():
+    def looped(x):
+        for _ in range(2):
+            x = x.sin().nonzero()
+        return x
+
+    x = torch.ones(3)
+    torch.compile(looped, backend="serried")(x)
+    for _ in range(2):
+        cause = explain(looped, x).graph_breaks[0]
+        assert (cause.location, cause.avoidable) == (line_of(looped, "nonzero"), True)
+
+
 def test_a_module_of_pytorchs_own_is_named_in_place_of_a_line():
     (kernel,) = explain(torch.nn.Sequential(torch.nn.Tanh()), torch.ones(3)).kernels
     assert kernel.sources[0].location

@@ -12,7 +12,7 @@ from graph_layers import LAYERS, WIDTH, random_batch
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.utils import to_dense_batch, to_torch_csr_tensor
 
 import serried.torch
 from serried import _core
@@ -49,6 +49,23 @@ def test_layer(name):
     assert_agree(results_of(fast, twin, arguments), results_of(layer, layer, arguments))
 
 
+def test_a_dense_batch_of_sizes_that_change():
+    fast = serried.torch.compile(to_dense_batch)
+    for batch in ([0, 0, 1, 1, 1], [0, 1, 1, 2, 2, 2, 2], [0, 0, 0], [0, 1]):
+        arguments = torch.randn(len(batch), 2, requires_grad=True), torch.tensor(batch)
+        got, wanted = (results_of(f, None, arguments) for f in (fast, to_dense_batch))
+        torch.testing.assert_close(got, wanted, rtol=0, atol=0)
+
+
+def test_a_layer_that_pytorch_cannot_trace_whole():
+    layer, batch = gnn.GPSConv(WIDTH, gnn.SAGEConv(WIDTH, WIDTH), heads=2), random_batch(100)
+    arguments, fast = (batch.x, batch.edge_index, batch.batch), serried.torch.compile(layer)
+    assert_agree(*(results_of(f, layer, arguments) for f in (fast, layer)))
+    explanation = explain(fast, *arguments)
+    assert explanation.kernels
+    assert any("cannot trace" in found.reason for found in explanation.graph_breaks)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
 def test_the_snippets_run(page, tmp_path):
     text = (Path(__file__).parents[2] / page).read_text()
@@ -75,8 +92,10 @@ def molecules(count):
     return [Data(torch.randn(n, WIDTH), torch.randint(n, (2, 3 * n))) for n in sizes]
 
 
-@pytest.mark.parametrize("captures", [True, False])
-def test_batches_from_forked_workers_need_no_new_code(captures):
+# In a piece of a graph with no rows, a count of nodes looks like a width, and so gets code of its
+# own for the first four values.
+@pytest.mark.parametrize(("captures", "first_batches"), [(True, 3), (False, 8)])
+def test_batches_from_forked_workers_need_no_new_code(captures, first_batches):
     network = Network()
     fast = serried.torch.compile(network) if captures else torch.compile(network, backend="serried")
 
@@ -85,12 +104,11 @@ def test_batches_from_forked_workers_need_no_new_code(captures):
             arguments = data.x.requires_grad_(), data.edge_index, data.batch
             assert_agree(*(results_of(f, network, arguments) for f in (fast, network)))
 
-    train(DataLoader(molecules(105), batch_size=40))
+    train(DataLoader(molecules(40 * first_batches - 15), batch_size=40))
     before = _core.compiled_routines()
     with torch.compiler.set_stance("fail_on_recompile"):
         train(DataLoader(molecules(290), batch_size=37, num_workers=2, timeout=100))
-    # In a piece of the graph with no rows, a count of nodes looks like a width, and gets variants.
-    assert _core.compiled_routines() == before or not captures
+    assert _core.compiled_routines() == before
 
 
 @pytest.mark.parametrize("kind", [gnn.GCNConv, gnn.GATConv, gnn.SAGEConv])

@@ -9,28 +9,47 @@ from torch.fx import Node
 
 from serried._core import Graph, Size
 from serried._errors import Error
+from serried.torch._integers import LARGEST
 
 aten = torch.ops.aten
 
 ASSERTIONS = {aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_range_for_size}
+_COMPARISONS = (operator.eq, operator.ne, operator.le, operator.lt, operator.ge, operator.gt)
+_LIMITS = ((operator.le, LARGEST), (operator.ge, -LARGEST))
+_ABOUT_ONE = (
+    ": PyTorch traces `squeeze` as if no size from data were 1; "
+    "name the axes to squeeze, or use serried.torch.compile without fullgraph"
+)
+
+
+def _comparison(test: Any) -> tuple[Any, tuple[Any, ...]]:
+    if not isinstance(test, Node):
+        return None, ()
+    if test.target is torch.sym_not:
+        relation, operands = _comparison(test.args[0])
+        return operator.ne if relation is operator.eq else None, operands
+    return test.target, test.args
 
 
 def try_requirement(graph: Graph, node: Node, size_of: Callable[[Any], Size | None]) -> bool:
     """False if the assertion is no comparison of sizes, and so has to run in PyTorch."""
-    test = node.args[0]
-    if node.target is not aten._assert_scalar.default or not isinstance(test, Node):
+    relation, operands = _comparison(node.args[0])
+    if node.target is not aten._assert_scalar.default or relation not in _COMPARISONS:
         return False
-    if test.target not in (operator.eq, operator.le, operator.lt, operator.ge, operator.gt):
-        return False
-    left, right = map(size_of, test.args)
+    left, right = map(size_of, operands)
     if left is None or right is None:
         return False
     text = str(node.args[1]).partition(" on node")[0].replace("{", "{{").replace("}", "}}")
-    gap = Size(int(test.target in (operator.lt, operator.gt)))
+    gap = Size(int(relation in (operator.lt, operator.gt)))
     try:
-        if test.target is operator.eq:
+        if (relation, operands[1]) in _LIMITS:
+            # Always true, but the runtime computes a requirement with checks, unlike a kernel.
+            graph.require_at_most(left, left.max(Size(0)), text)
+        elif relation is operator.eq:
             graph.require_equal(left, right, text + ": {} is not {}")
-        elif test.target in (operator.le, operator.lt):
+        elif relation is operator.ne:
+            _require_nonzero(graph, left - right, text + (_ABOUT_ONE if 1 in operands else ""))
+        elif relation in (operator.le, operator.lt):
             graph.require_at_most(left, right - gap, text + ": {} is more than {}")
         else:
             graph.require_at_most(right + gap, left, text + ": {1} is less than {0}")
@@ -42,4 +61,8 @@ def try_requirement(graph: Graph, node: Node, size_of: Callable[[Any], Size | No
 def require_divisor(graph: Graph, divisor: Size) -> None:
     """Python raises on a zero, whereas generated code would go on."""
     problem = "integer division by zero: the divisor's size must be at least {}, but is {}"
-    graph.require_at_most(Size(1), divisor.max(Size(0) - divisor), problem)
+    _require_nonzero(graph, divisor, problem)
+
+
+def _require_nonzero(graph: Graph, size: Size, problem: str) -> None:
+    graph.require_at_most(Size(1), size.max(Size(0)) + (Size(0) - size).max(Size(0)), problem)

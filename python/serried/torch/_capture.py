@@ -1,15 +1,20 @@
 """Has Dynamo keep sizes that depend on data inside the graph, for one back end alone."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.eval_frame import innermost_backend
 from torch._dynamo.variables import TorchInGraphFunctionVariable, VariableTracker
 from torch.fx import GraphModule
 from torch.nn.functional import one_hot
+
+from serried.torch._backend import tracing
+from serried.torch._recovery import current_trace, recovering
+from serried.torch._sites import Breaks
+from serried.torch._tracing import Tracer, backend_of
 
 _FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
 
@@ -35,6 +40,7 @@ class Capturing:
     """A back end that gets such graphs."""
 
     backend: Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
+    breaks: Breaks = dataclasses.field(default_factory=Breaks, compare=False)
     # Dynamo enters this around each call. It looks among the attributes of the instance only.
     backend_ctx_ctor: Callable[[], Any] = _FlagsSet
 
@@ -42,7 +48,16 @@ class Capturing:
         _teach_dynamo_one_hot()
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        if trace := current_trace.get():
+            return trace.compile(self.backend, module, inputs)
         return self.backend(module, inputs)
+
+    @contextlib.contextmanager
+    def serried_tracing(self, tracer: Tracer) -> Iterator[None]:
+        backend_with = functools.partial(Capturing, self.backend)
+        recovery = recovering(tracer, self.breaks, backend_with)
+        with contextlib.nullcontext() if tracer.one_graph else recovery, tracing(tracer):
+            yield
 
 
 def _one_hot(input: torch.Tensor, num_classes: int = -1) -> Any:
@@ -61,7 +76,7 @@ def _teach_dynamo_one_hot() -> None:
 
     def handle(function: Any, tracer: Any, *args: Any, **kwargs: Any) -> Any:
         count = args[1] if len(args) > 1 else kwargs.get("num_classes")
-        is_ours = isinstance(innermost_backend(tracer.output.compiler_fn), Capturing)
+        is_ours = isinstance(backend_of(tracer), Capturing)
         if not is_ours or not (count is None or count.is_constant_match(-1)):
             return usual(function, tracer, *args, **kwargs)
         return VariableTracker.build(tracer, _one_hot).call_function(tracer, args, kwargs)

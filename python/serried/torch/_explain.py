@@ -26,6 +26,7 @@ from serried.torch._report import (
     Refusal,
     Source,
 )
+from serried.torch._skips import retry_skipped_frames
 
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 _ABOUT_SPARSE = (
@@ -100,6 +101,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     backend = Capturing(compiler) if options else compiler
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
     compile_ = torch._dynamo.optimize(backend, isolate_recompiles=True)
+    retry_skipped_frames()
     earlier_breaks = len(graph_break_reasons)
     compile_(_uncompiled(function))(*args, **kwargs)
     breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
