@@ -216,7 +216,7 @@ ELEMENTWISE = {
     "fmod": (lambda x, y: (x.fmod(y), x.float().fmod(2.5)), integers),
     "gelu gelu_backward": (lambda x: (F.gelu(x), F.gelu(x, approximate="tanh")), one),
     "hardtanh hardtanh_backward": (lambda x: (F.hardtanh(x, 1, 2), F.relu6(x)), one),
-    "ldexp": (lambda x, y: (x.ldexp((y * 3).long()), x.ldexp(y)), two),
+    "ldexp": (lambda x, y: (x.ldexp((y.nan_to_num(0, 0, 0) * 3).long()), x.ldexp(y)), two),
     "leaky_relu leaky_relu_backward": (lambda x: F.leaky_relu(x, 0.2), one),
     "lerp": (lambda x, y, z: (x.lerp(y, z), x.lerp(y, 0.7)), three),
     "masked_fill": (lambda x, y: x.masked_fill(y > 0, -2), two),
