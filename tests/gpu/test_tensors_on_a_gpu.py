@@ -4,7 +4,7 @@ import os
 
 import pytest
 import torch
-from harness import assert_close, outcome, outcome_on
+from harness import judge_of, outcome, outcome_on
 from programs import PROGRAMS
 from samples import SAMPLES
 
@@ -21,13 +21,8 @@ def compiled(function):
     return torch.compile(function, backend="serried", fullgraph=True, options={"strict": True})
 
 
-def agrees_with_the_cpu(function, arguments, floor=1):
-    got = outcome_on(DEVICE, compiled(function), arguments)
-    try:
-        precise = outcome(function, arguments, widen=True)
-    except RuntimeError:  # the function names a dtype itself
-        precise = None
-    assert_close(got, outcome(function, arguments), precise, floor=floor)
+def agrees_with_the_cpu(function, arguments):
+    judge_of(function, arguments).check(outcome_on(DEVICE, compiled(function), arguments))
 
 
 @pytest.mark.parametrize("names", SAMPLES)
@@ -40,7 +35,7 @@ def test_operator(names):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program(name):
-    agrees_with_the_cpu(*PROGRAMS[name](0.02), floor=100)
+    agrees_with_the_cpu(*PROGRAMS[name](0.02))
 
 
 def test_results_repeat_to_the_bit():

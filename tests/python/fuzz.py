@@ -1,4 +1,4 @@
-"""Random programs, compared with eager PyTorch and with the interpreter.
+"""Random programs, judged against eager PyTorch.
 
     python tests/python/fuzz.py --first 0 --count 1000
 
@@ -6,27 +6,24 @@ A failing program is shrunk, and printed as a script.
 """
 
 import argparse
+import faulthandler
 import gc
-import random
 import sys
 import traceback
-from contextlib import contextmanager
+import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import get_context
 
 import torch
-from fuzz_steps import STEPS, Pool
-from harness import assert_close, outcome, outcome_on
+from blame import WrongResultError, is_pytorchs, unwrapped
+from fuzz_programs import REFUSALS, Program, random_program, run_eagerly
+from harness import judge_of, outcome_on
 
-PRELUDE = """\
-import torch
-import torch.nn.functional as F
-from torch import segment_reduce
-aten = torch.ops.aten
-"""
-
-
-class WrongResultError(Exception):
-    """Unlike a failure to compile, this is never put down to PyTorch."""
+SECONDS_FOR_A_SEED = 600
 
 
 class SignedTies(torch.autograd.Function):
@@ -40,82 +37,44 @@ class SignedTies(torch.autograd.Function):
 
     @staticmethod
     def backward(context, gradient):
-        _, pull_back = torch.func.vjp(context.reduce, *context.saved_tensors)
+        with torch.enable_grad():
+            x = context.saved_tensors[0].detach().requires_grad_()
+            pull_back = partial(torch.autograd.grad, context.reduce(x), x, retain_graph=True)
         return pull_back(gradient.relu())[0] - pull_back((-gradient).relu())[0], None
 
 
 def right_segment_reduce(x, how, **rows):
-    return SignedTies.apply(x, lambda x: torch.segment_reduce(x, how, **rows))
-
-
-@contextmanager
-def set_default_dtype(dtype):
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
+    reduce = partial(torch.segment_reduce, reduce=how, **rows)
+    return SignedTies.apply(x, reduce) if how in ("max", "min") else reduce(x)
 
 
 @dataclass(frozen=True)
 class Case:
-    seed: int
-    inputs: dict[str, str]  # by name, the code that makes each
-    lines: dict[str, str]
-    outputs: list[str]
-    dynamic: bool
+    program: Program
     device: str = "cpu"
     interprets: bool = True
 
-    def script(self):
-        making = "".join(f"{name} = {code}\n" for name, code in self.inputs.items())
-        body = "".join(f"    {name} = {code}\n" for name, code in self.lines.items())
-        names = ", ".join(self.inputs)
-        return (
-            f"{PRELUDE}torch.manual_seed({self.seed})\n{making}"
-            f"def f({names}):\n{body}    return {', '.join(self.outputs)},\n"
-            f"arguments = ({names})\n"
-        )
-
-    def outcome_under(self, scope, **compiler):
+    def outcomes(self, **compiler):
         torch._dynamo.reset()
-        function = torch.compile(scope["f"], **compiler, fullgraph=True, dynamic=self.dynamic)
-        return outcome_on(self.device, function, scope["arguments"])
+        scope = self.program.load()
+        f = torch.compile(
+            scope["f"], **compiler, fullgraph=True, dynamic=self.program.dynamic or None
+        )
+        return [outcome_on(self.device, scope["call"], [f, *call]) for call in scope["calls"]]
 
     def check(self):
-        ours, theirs = {}, {}
-        exec(self.script(), ours)
-        exec(self.script(), theirs)
-        theirs["segment_reduce"] = right_segment_reduce
-        arguments = ours["arguments"]
-        wanted = outcome(theirs["f"], arguments)
-        # The floats that come of integers must be wide too.
-        with set_default_dtype(torch.float64):
-            precise = outcome(theirs["f"], arguments, widen=True)
-        is_small = sum(x.numel() for x in wanted) < 1e5
+        scope = self.program.load()
+        scope["segment_reduce"] = right_segment_reduce
+        judges = [judge_of(scope["call"], [scope["f"], *call]) for call in scope["calls"]]
+        is_small = sum(x.eager.numel() for judge in judges for x in judge.expected) < 1e5
         for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:
-            options = {"strict": True, "codegen": codegen}
-            got = self.outcome_under(ours, backend="serried", options=options)
-            for a, b, c in zip(got, wanted, precise, strict=True):
-                # Rounding is relative to the largest terms of a sum.
-                size = c.detach().double().nan_to_num(0, 0, 0).abs().max() if c.numel() else 0
+            results = self.outcomes(backend="serried", options={"strict": True, "codegen": codegen})
+            for sizes, judge, got in zip(self.program.sizes, judges, results, strict=True):
                 try:
-                    assert_close([a], [b], [c], floor=10 * max(1, float(size)))
+                    judge.check(got)
                 except AssertionError as difference:
-                    raise WrongResultError(difference) from None
-
-    def is_traceable(self):
-        """Whether PyTorch can compile and run it at all, with no part of Serried."""
-        scope = {}
-        exec(self.script(), scope)
-        try:
-            # The second drops some of the assertions on sizes that the first keeps.
-            for backend in ("eager", "aot_eager"):
-                self.outcome_under(scope, backend=backend)
-        except Exception:
-            return False
-        return True
+                    where = f"at the sizes {sizes}" + (" in the interpreter" if codegen else "")
+                    raise WrongResultError(f"{where}, {difference}") from None
 
     def error(self):
         try:
@@ -124,74 +83,103 @@ class Case:
             return error
         return None
 
-    def smaller_cases(self):
-        for name in self.outputs if len(self.outputs) > 1 else ():
-            yield replace(self, outputs=[name]).without_unused_lines()
-        for name in self.lines:
-            if [name] < self.outputs[:1] and len(self.outputs) == 1:
-                yield replace(self, outputs=[name]).without_unused_lines()
+    def fails_with(self, kind):
+        try:
+            run_eagerly(self.program)
+        except REFUSALS:
+            return False
+        return type(unwrapped(self.error())) is kind
 
-    def without_unused_lines(self):
-        used, lines = " ".join(self.outputs), {}
-        for name, code in reversed(self.lines.items()):
-            if name in used:
-                used, lines = f"{used} {code}", {name: code, **lines}
-        return replace(self, lines=lines)
+    def shrunk(self, kind):
+        """As few calls and lines as still give an error of that kind."""
+        case = self
 
-    def shrunk(self):
-        smaller = next((case for case in self.smaller_cases() if case.error()), None)
-        return smaller.shrunk() if smaller else self
+        def keep_if_it_fails(program):
+            nonlocal case
+            if program != case.program and replace(self, program=program).fails_with(kind):
+                case = replace(self, program=program)
 
+        keep_if_it_fails(replace(self.program, sizes=self.program.sizes[:1]))
+        for name in reversed(self.program.lines):
+            keep_if_it_fails(case.program.without(name))
+        return case
 
-def random_case(seed):
-    chance = random.Random(seed)
-    torch.manual_seed(seed)
-    pool = Pool(chance, PRELUDE)
-    wanted = chance.randint(2, 16)
-    while len(pool.lines) < wanted:
-        pool.attempt(chance.choice(STEPS))
-    names = list(pool.lines)
-    used = " ".join(pool.lines.values())
-    outputs = [name for name in names if name not in used or chance.random() < 0.15]
-    return Case(seed, pool.inputs, pool.lines, outputs, dynamic=chance.random() < 0.4)
-
-
-def report_failure(seed, **settings):
-    """The text of a failure, or None."""
-    case = replace(random_case(seed), **settings)
-    if (error := case.error()) is None:
-        return None
-    if not isinstance(error, WrongResultError) and not case.is_traceable():
-        print(
-            f"seed {seed} is skipped: PyTorch's own back ends fail too: {error!r:.100}", flush=True
+    def script(self):
+        settings = f'backend="serried", fullgraph=True, dynamic={self.program.dynamic or None}'
+        return (
+            f"{self.program.script()}fast = torch.compile(f, {settings})\n"
+            "results = [call(fast, *arguments) for arguments in calls]\n"
         )
-        return None
-    case = case.shrunk()
-    error = "".join(traceback.format_exception_only(case.error()))
-    call = (
-        f'torch.compile(f, backend="serried", fullgraph=True, dynamic={case.dynamic})(*arguments)'
-    )
-    return f"# seed {seed}\n{case.script()}{call}\n\n{error}"
+
+
+def verdict_on(seed, **settings):
+    """Whether it passed, was skipped or failed, and what there is to say about that."""
+    case = Case(random_program(seed), **settings)
+    if (error := case.error()) is None:
+        return "passed", ""
+    if is_pytorchs(error, case.outcomes):
+        return "skipped", f"PyTorch's own back ends fail too: {unwrapped(error)!r:.120}"
+    case = case.shrunk(type(unwrapped(error)))
+    error = "".join(traceback.format_exception_only(unwrapped(case.error() or error)))
+    return "failed", f"\n{case.script()}\n{error}"
+
+
+def prepare_worker(threads):
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(threads)
+    # Tracing makes so many objects that collections would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Dynamo flushes the CPU's caches to time its guards, for a log: a twentieth of the time.
+    torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
+
+
+def in_time(function, seed):
+    faulthandler.dump_traceback_later(SECONDS_FOR_A_SEED, exit=True)
+    return function(seed)
+
+
+def verdicts_in_workers(function, seeds, threads=1):
+    """A process that crashes or hangs fails its seed, and another takes over."""
+    seeds, is_done = iter(seeds), False
+    while not is_done:
+        with ProcessPoolExecutor(1, get_context("spawn"), prepare_worker, (threads,)) as worker:
+            for seed in seeds:
+                try:
+                    yield seed, *worker.submit(in_time, function, seed).result()
+                except BrokenProcessPool:
+                    yield seed, "failed", "the process crashed or hung"
+                    break
+            else:
+                is_done = True
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--device", default="cpu", help="of the tensors; see SERRIED_CODEGEN too")
     parser.add_argument("--no-interpreter", action="store_true", help="trace each program once")
     options = parser.parse_args()
     interprets = options.device == "cpu" and not options.no_interpreter
-    # Tracing makes so many objects that collections would take a tenth of the time.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    failures = 0
-    for seed in range(options.first, options.first + options.count):
-        if text := report_failure(seed, device=options.device, interprets=interprets):
-            failures += 1
-            print(text, flush=True)
-    print(f"{failures} of {options.count} programs failed")
-    return int(failures > 0)
+    function = partial(verdict_on, device=options.device, interprets=interprets)
+    seeds = iter(range(options.first, options.first + options.count))
+    threads = max(1, torch.get_num_threads() // options.jobs)
+
+    def job(_):
+        counts = Counter()
+        for seed, verdict, text in verdicts_in_workers(function, seeds, threads):
+            counts[verdict] += 1
+            if text:
+                print(f"seed {seed} {verdict}: {text}", flush=True)
+        return counts
+
+    with ThreadPoolExecutor(options.jobs) as jobs:
+        counts = sum(jobs.map(job, range(options.jobs)), Counter())
+    print(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("passed", "skipped", "failed")))
+    return int(counts["failed"] > 0 or counts["passed"] == 0)
 
 
 if __name__ == "__main__":

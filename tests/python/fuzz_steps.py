@@ -1,112 +1,9 @@
-"""The inputs and the lines that random programs are made of.
+"""The lines that random programs are made of. Each step takes the pool, and gives an expression.
 
-Inputs are small whole numbers, so most results are exact in any order of summation. Only exact
-values reach a comparison or a maximum, where a last bit could decide the outcome.
+Only exact values reach a comparison or a maximum, where a last bit could decide the outcome.
 """
 
-import contextlib
-
-import torch
-
-LARGEST_VALUE = 2000
-MOST_ELEMENTS = 1_000_000
-INEXACT = ["mean", "sigmoid", "tanh", "sin", "/ ", "softmax", "var", "norm", "entropy", "sumexp"]
-WIDTHS = [1, 2, 3, 4, 5, 8, 16, 17, 24, 32, 50, 64, 100]
-
-
-class UnsuitableError(Exception):
-    pass
-
-
-class Pool:
-    """The tensors of a program so far, computed eagerly as it grows."""
-
-    def __init__(self, chance, prelude):
-        self.chance, self.inputs, self.lines = chance, {}, {}
-        self.names, self.inexact, self.scope = [], set(), {}
-        self.sized_by_data = set()
-        exec(prelude, self.scope)
-        pick = chance.choice
-        self.rows = pick([0, *[1, 2, 7, 33, 200, 1500] * 3])
-        self.elements = pick([0, 1, 5, 40, 300, 3000, 9000]) if self.rows else 0
-        rows, elements = self.rows, self.elements
-        tail = pick([[], [pick(WIDTHS)], [pick(WIDTHS)], [pick(WIDTHS[:5]), pick(WIDTHS[:8])]])
-        integers = pick(["", ".int()"])
-        skewed = f"(torch.rand({elements}) ** {pick([1, 3, 30])} * {rows}).long()"
-        self._input("lengths", f"{skewed}.bincount(minlength={rows}){integers}")
-        self._input("offsets", f"torch.randint({elements + 1}, ({rows + 1},)).sort().values")
-        self._input("source", f"torch.randint({max(rows, 1)}, ({elements},)){integers}")
-        self._input("target", skewed + pick(["", ".sort().values"]))
-        dtype = pick(["float32", "float32", "float32", "float64", "int64", "int32"])
-        shapes = [[elements, *tail], [rows, *tail], [elements, *tail[:-1]], [rows], tail]
-        for number, shape in enumerate(shapes):
-            self._input(f"x{number}", self._data(shape, dtype))
-            self.names.append(f"x{number}")
-
-    def _data(self, shape, dtype):
-        made = f"torch.randint(-4, 5, {{}}, dtype=torch.{dtype})"
-        layouts = [made.format(shape)] * 3
-        if shape:
-            layouts.append(made.format(shape[::-1]) + f".permute({[*range(len(shape))][::-1]})")
-            layouts.append(made.format([*shape[:-1], 2 * shape[-1] + 1]) + "[..., 1::2]")
-        trains = "float" in dtype and self.chance.random() < 0.6
-        return self.chance.choice(layouts) + (".requires_grad_()" if trains else "")
-
-    def _input(self, name, code):
-        self.inputs[name] = code
-        self.scope[name] = eval(code, self.scope)
-
-    def __getitem__(self, name):
-        return self.scope[name]
-
-    def pick(self, *, length=None, rank=0, exact=False, real=False, any_size=False):
-        """The name of a tensor, more likely a recent one."""
-        names = [
-            name
-            for name in self.names
-            if self[name].dim() >= max(rank, length is not None)
-            and (length is None or len(self[name]) == length)
-            and not (exact and name in self.inexact)
-            and (any_size or name not in self.sized_by_data)
-            and (self[name].is_floating_point() or not real)
-        ]
-        if not names:
-            raise UnsuitableError
-        return names[int(len(names) * self.chance.random() ** 0.5)]
-
-    def pair(self, *, exact=False):
-        """Two tensors that broadcast, aligned at either end."""
-        a, b = self.pick(exact=exact), self.pick(exact=exact)
-        missing = self[a].dim() - self[b].dim()
-        if missing > 0 and self[a].shape[: self[b].dim()] == self[b].shape:
-            b = f"{b}[...{', None' * missing}]"
-        torch.broadcast_shapes(self[a].shape, eval(b, self.scope).shape)
-        if eval(f"torch.broadcast_tensors({a}, {b})[0].numel()", self.scope) > MOST_ELEMENTS:
-            raise UnsuitableError
-        return a, b
-
-    def axis(self, name):
-        return self.chance.randrange(self[name].dim())
-
-    def one_of(self, *choices):
-        return self.chance.choice(choices)
-
-    def attempt(self, step):
-        with contextlib.suppress(UnsuitableError, RuntimeError, IndexError, TypeError):
-            code = step(self)
-            value = eval(code, self.scope)
-            if value.numel() > MOST_ELEMENTS or value.dim() > 4:
-                return
-            if not (value.detach().abs() <= LARGEST_VALUE).all():
-                return
-            name = f"v{len(self.lines):02}"
-            if any(word in code for word in [*self.inexact, *INEXACT]):
-                self.inexact.add(name)
-            inherits = any(word in code for word in self.sized_by_data)
-            if value.dim() > 0 and (step is selection or inherits):
-                self.sized_by_data.add(name)
-            self.lines[name], self.scope[name] = code, value
-            self.names.append(name)
+ROWS, ELEMENTS = "len(lengths)", "len(source)"
 
 
 def arithmetic(p):
@@ -134,6 +31,7 @@ def unary(p):
 def view(p):
     x = p.pick(rank=1)
     axis = p.axis(x)
+    layout = "channels_last" if p[x].dim() == 4 else "contiguous_format"
     cut = f"{x}[{':, ' * axis}{p.one_of('1:', ':-1', '::2', '1::3', '0', '-1', ':2', 'None')}]"
     return p.one_of(
         cut,
@@ -141,6 +39,7 @@ def view(p):
         f"{x}.transpose(0, {axis})",
         f"{x}.flatten({axis})",
         f"{x}.flip({axis})",
+        f"{x}.contiguous(memory_format=torch.{layout})",
         f"{x}.unflatten({axis}, (-1, {p.one_of(2, 3, 4)}))",
         f"{x}[..., None].expand(*{x}.shape, {p.one_of(2, 5, 16)})",
     )
@@ -148,7 +47,7 @@ def view(p):
 
 def join(p):
     x = p.pick(rank=1)
-    y, axis = p.pick(length=len(p[x])), p.axis(x)
+    y, axis = p.pick(length=f"len({x})"), p.axis(x)
     widths = [p.one_of(-1, 0, 1, 3) for _ in range(2 * (p[x].dim() - axis))]
     return p.one_of(
         f"torch.cat([{x}, {y}], {axis})",
@@ -174,24 +73,22 @@ def reduction(p):
 
 
 def row_index(p):
-    return p.one_of(
-        "source", "target", f"torch.repeat_interleave(lengths, output_size={p.elements})"
-    )
+    return p.one_of("source", "target", f"torch.repeat_interleave(lengths, output_size={ELEMENTS})")
 
 
 def gather(p):
-    x, index = p.pick(length=p.rows), row_index(p)
+    x, index = p.pick(length=ROWS), row_index(p)
     return p.one_of(
         f"{x}[{index}]",
         f"{x}.index_select(0, {index})",
-        f"{x}.repeat_interleave(lengths, 0, output_size={p.elements})",
+        f"{x}.repeat_interleave(lengths, 0, output_size={ELEMENTS})",
     )
 
 
 def scatter(p):
     how = p.one_of("sum", "sum", "mean", "amax", "amin")
-    x, index = p.pick(length=p.elements, exact=how.startswith("a")), row_index(p)
-    base = f"{x}.new_full(({p.rows}, *{x}.shape[1:]), {p.one_of(0, 0, 1)})"
+    x, index = p.pick(length=ELEMENTS, exact=how.startswith("a")), row_index(p)
+    base = f"{x}.new_full(({ROWS}, *{x}.shape[1:]), {p.one_of(0, 0, 1)})"
     wide = f"{index}.long()[...{', None' * (p[x].dim() - 1)}].expand_as({x})"
     return p.one_of(
         f"{base}.index_add(0, {index}, {x})",
@@ -203,7 +100,7 @@ def scatter(p):
 
 def segment(p):
     how = p.one_of("sum", "sum", "mean", "max", "min")
-    x = p.pick(length=p.elements, exact=how in ("max", "min"), real=True)
+    x = p.pick(length=ELEMENTS, exact=how in ("max", "min"), real=True)
     rows = p.one_of(
         "lengths=lengths", "offsets=offsets", "offsets=F.pad(lengths.cumsum(0), (1, 0))"
     )
@@ -211,7 +108,7 @@ def segment(p):
 
 
 def padding(p):
-    x = p.pick(length=p.elements)
+    x = p.pick(length=ELEMENTS)
     offsets = p.one_of("offsets", "F.pad(lengths.cumsum(0), (1, 0))")
     width = p.one_of(1, 4, 20)
     return f"aten._jagged_to_padded_dense_forward({x}.detach(), [{offsets}], [{width}], 1.0)"
@@ -250,7 +147,7 @@ def ordering(p):
 
 def mask_for(p, x):
     """Code that indexes the first axes of `x`, with none, some or all elements selected."""
-    other = p.pick(length=len(p[x]), exact=True)
+    other = p.pick(length=f"len({x})", exact=True)
     axes = p.one_of(1, p[other].dim())
     return f"{other}[:{', 0' * (p[other].dim() - axes)}] > {p.one_of(-3000, 0, 0, 0, 2, 3000)}"
 
@@ -268,22 +165,22 @@ def masked_use(p):
 
 def masked_index(p):
     """An index that is in range only where it is selected."""
-    x, table = p.pick(length=p.elements), p.pick(length=p.rows)
+    x, table = p.pick(length=ELEMENTS), p.pick(length=ROWS)
     mask = f"source % {p.one_of(1, 2, 7)} == {p.one_of(0, 0, 0, 9)}"
     index = f"torch.where({mask}, target, source * 7 - 50)[{mask}]"
-    base = f"{x}.new_ones({p.rows}, *{x}.shape[1:])"
+    base = f"{x}.new_ones({ROWS}, *{x}.shape[1:])"
     return p.one_of(
         f"{base}.index_add(0, {index}, {x}[{mask}])",
         f"{base}.index_put(({index},), {x}[{mask}] * {table}[{index}], accumulate=True)",
         f"{table}[{index}].sum(0)",
-        f"({index}).bincount(minlength={p.rows})" if p.rows else f"({index}).sum()",
+        f"({index}).bincount(minlength={ROWS})",
         f"(50 // ({index} + 1)).sum()",
     )
 
 
 def selection(p):
     x, key = p.pick(rank=1), p.pick(rank=1, exact=True)
-    mask, edge = mask_for(p, x), p.pick(length=p.elements)
+    mask, edge = mask_for(p, x), p.pick(length=ELEMENTS)
     pooled = f"{edge}.new_zeros(len(u), *{edge}.shape[1:]).index_add(0, i, {edge})"
     return p.one_of(
         f"{x}[{mask}]",
@@ -292,8 +189,8 @@ def selection(p):
         f"{key}.detach().unique(return_counts=True)[{p.one_of(0, 1)}]",
         f"{key}.detach().unique_consecutive(return_counts=True)[{p.one_of(0, 1)}]",
         f"{key}.long().abs().flatten().bincount()",
-        f"{p.pick(length=p.rows)}.repeat_interleave(lengths, 0)",
-        f"{x}[: ({mask}).sum().item() - 1]" if len(p[x]) > 1 else f"{x}[{mask}]",
+        f"{p.pick(length=ROWS)}.repeat_interleave(lengths, 0)",
+        f"{x}[: ({mask}).sum().item() - 1]" if min(p.each(f"len({x})")) > 1 else f"{x}[{mask}]",
         f"(lambda u, i: {pooled})(*target.unique(return_inverse=True))",
     )
 
@@ -311,7 +208,73 @@ def on_any_size(p):
     )
 
 
+def update(p):
+    """Of an argument or of a result, as a whole or through a view. Exact values stay exact."""
+    x = p.pick(rank=1, writable=True)
+    axis = p.axis(x)
+    part = p.one_of(
+        "", "", "", f"[{':, ' * axis}{p.one_of('1:', '::2', '0')}]", ".transpose(0, -1)"
+    )
+    # A new tensor, since eager's result is unspecified where the operands overlap.
+    y = f"({p.pick(like=x, exact=True)}{part} * 2)"
+    return p.one_of(
+        f"{x}{part}.add_({y})",
+        f"{x}{part}.mul_({p.one_of(y, 2, -1)})",
+        f"{x}{part}.copy_({y})",
+        f"{x}{part}.masked_fill_({y} > 0, 3)",
+        f"{x}{part}.{p.one_of('zero_()', 'neg_()' if x in p.inexact else 'relu_()')}",
+        f"{x}.index_put_(({mask_for(p, x)},), {x}.new_ones(()))",
+    )
+
+
+def update_rows(p):
+    x, y = p.pick(length=ROWS, writable=True), p.pick(length=ELEMENTS, exact=True)
+    return f"{x}.index_add_(0, {row_index(p)}, {y} * 2)"
+
+
+def moment(p, x, axis):
+    return p.one_of(
+        f"{x}.std({axis}, correction=0)",
+        f"{x}.std(correction=0)",
+        f"{x}.var({axis}, correction=0)",
+        f"{x}.mean({axis})",
+        f"{x}.norm({p.one_of(1, 2)}, {axis})",
+        f"{x}.softmax({axis})",
+        f"{x}.logsumexp({axis})",
+    )
+
+
+def constant_rows(p):
+    x = p.pick(rank=1, real=True, exact=True)
+    axis, value = p.one_of(p.axis(x), p[x].dim() - 1), p.one_of(0.1, 12345.6, 101325.1, 3e15)
+    rows = f"valued({x}, ({x}.narrow({axis}, 0, 1).detach() + 5) * {value})"
+    return p.one_of(moment(p, rows, axis), f"F.layer_norm({rows}, {x}.shape[{axis}:])")
+
+
+def extreme_scale(p):
+    x = p.pick(rank=1, real=True, exact=True)
+    scaled = f"valued({x}, {x}.detach() * {p.one_of(1e-30, 1e-18, 1e15, 1e18, 1e30)})"
+    return moment(p, scaled, p.axis(x))
+
+
+def extreme_product(p):
+    """Large and small factors take turns, so the running product stays in range."""
+    x = p.pick(length=ELEMENTS, real=True)
+    turns = f"torch.where(torch.arange(len({x})) % 2 == 0, 1e10, 1e-10)"
+    factors = f"((1 + {x}.detach().sin() / 64) * {turns}[...{', None' * (p[x].dim() - 1)}])"
+    return p.one_of(
+        f"{factors}.prod(0)",
+        f"{factors}.cumprod(0)",
+        f"segment_reduce({factors}, 'prod', lengths=lengths)",
+    )
+
+
+UPDATES = [update, update, update, update_rows]
+# Their results may be of any magnitude, so no other line uses them.
+EXTREMES = [constant_rows, extreme_scale, extreme_product]
 STEPS = [
+    *UPDATES,
+    *EXTREMES,
     *[normalisation, window, ordering, masked_use, masked_index, selection, on_any_size] * 2,
     *[arithmetic] * 5,
     *[comparison, unary, view, reduction, gather, scatter, segment] * 2,

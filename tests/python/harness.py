@@ -1,11 +1,12 @@
-"""Runs a function eagerly, as generated code and in the interpreter, and compares the three."""
+"""Runs a function eagerly, as generated code and in the interpreter, and judges the outcome."""
 
 from contextlib import nullcontext
+from functools import partial
 
 import torch
+from judge import Judge
+from judge import assert_close as assert_close
 from torch.utils._pytree import tree_leaves, tree_map_only
-
-TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
 
 
 def compiled(function, *, dynamic=None, strict=True, codegen=None):
@@ -57,39 +58,22 @@ def outcome_on(device, function, arguments):
     return tree_map_only(torch.Tensor, torch.Tensor.cpu, results)
 
 
-def assert_close(got, wanted, precise=None, *, floor=1):
-    """A float may also match `precise`: to be more accurate than eager is no fault.
-
-    Errors are relative to each value, or to `floor` if that is larger, as in a sum that cancels.
-    """
-    assert len(got) == len(wanted)
-    for position, (a, b, c) in enumerate(zip(got, wanted, precise or wanted, strict=True)):
-        if not torch.is_tensor(b):
-            assert a == b
-            continue
-        tolerance = TOLERANCE.get(b.dtype.to_real(), 0)
-        limits = {"rtol": tolerance, "atol": tolerance * floor, "equal_nan": True}
-        if b.is_floating_point() and a.shape == c.shape and a.layout == torch.strided:
-            b = torch.where(torch.isclose(a, c.to(a.dtype), **limits), a.to(b.dtype), b)
-        torch.testing.assert_close(a, b, **limits, msg=f"result {position}: {{}}".format)
+def judge_of(function, arguments):
+    return Judge(partial(outcome, function, arguments))
 
 
-def agrees(function, *arguments, floor=1, **settings):
-    """Checks values, dtypes and gradients against eager's and against the interpreter's."""
-    agrees_on_each(function, [arguments], floor=floor, **settings)
+def agrees(function, *arguments, **settings):
+    """Judges the values, dtypes and gradients of generated code and of the interpreter."""
+    agrees_on_each(function, [arguments], **settings)
 
 
-def agrees_on_each(function, calls, *, floor=1, **settings):
-    generated = compiled(function, **settings)
-    interpreted = compiled(function, codegen="interpreter", **settings)
+def agrees_on_each(function, calls, **settings):
+    engines = [compiled(function, codegen=codegen, **settings) for codegen in (None, "interpreter")]
     for arguments in calls:
-        got = outcome(generated, arguments)
-        try:
-            precise = outcome(function, arguments, widen=True)
-        except RuntimeError:  # the function names a dtype itself
-            precise = None
-        assert_close(got, outcome(function, arguments), precise, floor=floor)
-        assert_close(got, outcome(interpreted, arguments), precise, floor=floor)
+        judge = judge_of(function, arguments)
+        for engine in engines:
+            with judge.same_draws():
+                judge.check(outcome(engine, arguments))
 
 
 def floats(*shape, dtype=torch.float32):

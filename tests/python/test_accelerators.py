@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from harness import assert_close, compiled, floats, outcome
+from harness import compiled, floats, judge_of, outcome
 from stand_ins import MODULES, nvidia_counts, stand_in, stand_in_for_metal
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -30,7 +30,7 @@ def works_in_place(codegen):
     function = compiled(model, codegen=codegen)
     for rows in (500, 0):
         arguments = floats(3, 40).T[5:], torch.randint(35, (rows,)), floats(3, 3)
-        assert_close(outcome(function, arguments), outcome(model, arguments), floor=100)
+        judge_of(model, arguments).check(outcome(function, arguments))
     with pytest.raises(IndexError, match=r"\[1\] = 99"):
         compiled(lambda x, at: x[at], codegen=codegen)(floats(9), torch.tensor([77, 0, 99])[1:])
 

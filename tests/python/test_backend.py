@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, agrees_on_each, assert_close, compiled, floats, outcome, skewed_lengths
+from harness import agrees, agrees_on_each, compiled, floats, judge_of, outcome, skewed_lengths
 from torch import nn, tensor
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 import serried
 from serried import _core
 from serried.torch._operators import BY_DESIGN
+from serried.torch._rule import Call
 
 
 @torch.library.custom_op("serried_tests::doubled", mutates_args=())
@@ -139,7 +140,7 @@ def test_strict_allows_matrix_products_and_convolutions():
         return F.conv2d(image, kernel).relu().flatten(1) @ weight
 
     image = torch.randn(2, 3, 5, 5).to(memory_format=torch.channels_last).requires_grad_()
-    agrees(network, image, floats(2, 3, 3, 3), floats(18, 4), floor=10)
+    agrees(network, image, floats(2, 3, 3, 3), floats(18, 4))
 
 
 @pytest.mark.parametrize("trains", [False, True])
@@ -182,11 +183,8 @@ def test_overlapping_inputs():
         return back * 2
 
     x = torch.arange(4.0)
-    assert compiled(lambda a, b: shift(a, b.clone()), strict=False)(x[:3], x[1:]).tolist() == [
-        2,
-        4,
-        6,
-    ]
+    run = compiled(lambda a, b: shift(a, b.clone()), strict=False)
+    assert run(x[:3], x[1:]).tolist() == [2, 4, 6]
     assert x.tolist() == [1, 3, 5, 3]
 
 
@@ -261,13 +259,24 @@ def test_random_operators_follow_the_seed(trains):
         chosen = x[torch.multinomial(x.detach().exp(), 5)]
         return noise * x, shuffled, chosen, x + torch.empty_like(x).uniform_().normal_()
 
-    x, results = floats(50).requires_grad_(trains), []
-    for function in (compiled(draws), draws):
-        torch.manual_seed(1)
-        results.append([*outcome(function, [x]), torch.rand(1)])
-    assert_close(*results)
+    def and_the_next_draw(function):
+        return lambda x: (function(x), torch.rand(1))
+
+    arguments = [floats(50).requires_grad_(trains)]
+    judge = judge_of(and_the_next_draw(draws), arguments)
+    judge.check(outcome(and_the_next_draw(compiled(draws)), arguments))
 
 
+@pytest.fixture
+def _some_graph_is_compiled(monkeypatch):
+    """Without `fullgraph`, Dynamo may run everything eagerly, and eager agrees with itself."""
+    rules, look_up = [], Call.__getattr__
+    monkeypatch.setattr(Call, "__getattr__", lambda c, name: rules.append(name) or look_up(c, name))
+    yield
+    assert rules
+
+
+@pytest.mark.usefixtures("_some_graph_is_compiled")
 def test_a_module_with_buffers_and_graph_breaks_trains():
     def trained(backend):
         torch.manual_seed(0)
@@ -287,6 +296,7 @@ def test_a_module_with_buffers_and_graph_breaks_trains():
     torch.testing.assert_close(trained("serried"), trained("eager"))
 
 
+@pytest.mark.usefixtures("_some_graph_is_compiled")
 def test_compiled_autograd():
     x = floats(5)
     with torch._dynamo.config.patch(compiled_autograd=True):
@@ -347,7 +357,7 @@ def test_sizes_that_one_index_describes_may_coincide_or_not():
         (floats(first, 4), floats(second, 4), torch.randint(5, (first + second,)))
         for first, second in ((5, 5), (7, 7), (6, 9), (8, 8), (9, 6))
     ]
-    agrees_on_each(exchange, calls, floor=10)
+    agrees_on_each(exchange, calls)
 
 
 def test_a_computed_size_that_happens_to_be_one_broadcasts():
@@ -371,9 +381,6 @@ def test_changing_widths_stop_making_new_code():
 def test_four_users_of_llvm_take_turns_in_one_process():
     x = torch.randn(300, 7)
     for power in (2, 3):
-        engines = [
-            torch.compile(torch.pow, backend="serried", options={"codegen": codegen})
-            for codegen in ("llvm", "halide", "opencl")
-        ]
+        engines = [compiled(torch.pow, codegen=name) for name in ("llvm", "halide", "opencl")]
         for engine in [*engines, torch.compile(torch.pow, backend="inductor")]:
             torch.testing.assert_close(engine(x, power), x**power)

@@ -81,7 +81,7 @@ def test_composition(names, monkeypatch):
         return parts_of(node, decomposition)
 
     monkeypatch.setattr(_translate, "parts_of", noting)
-    agrees_on_each(OWN[names], [(floats(3, 4, 5),), (floats(5, 6, 2),)], floor=4)
+    agrees_on_each(OWN[names], [(floats(3, 4, 5),), (floats(5, 6, 2),)])
     assert used >= set(names.split())
 
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats
 from torch import tensor
 
+import serried
 from serried.torch import explain
 
 INF, NAN = float("inf"), float("nan")
@@ -68,7 +69,7 @@ def test_values_that_are_stored_while_they_are_reduced(width):
         grown = x.exp()
         return grown, grown.sum(), grown / grown.sum(1, keepdim=True), x * 2
 
-    agrees(shares, floats(67, width), floor=10)
+    agrees(shares, floats(67, width))
 
 
 @pytest.mark.parametrize(("size", "step"), [(32, 4), (7, 3), (5, 1)])
@@ -86,7 +87,7 @@ def test_reductions_of_windows_that_overlap(shape, size, step):
         windows = x.unfold(-1, size, step)
         return (windows * taper).var(-1), windows.amax(-1), (windows > 0).sum(-1)
 
-    agrees(features, floats(*shape), torch.rand(size), floor=10)
+    agrees(features, floats(*shape), torch.rand(size))
 
 
 def test_large_floats_become_int64_beside_small_ones():
@@ -181,7 +182,7 @@ def test_a_search_keeps_the_offset_of_a_view():
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_windows(shape, axis, size, step, dynamic):
     x = torch.randn(shape, requires_grad=True)
-    agrees(lambda x: x.unfold(axis, size, step).sin(), x, dynamic=dynamic, floor=4)
+    agrees(lambda x: x.unfold(axis, size, step).sin(), x, dynamic=dynamic)
 
 
 def test_returned_windows_get_their_whole_gradient():
@@ -195,9 +196,10 @@ def test_windows_are_never_written_and_need_no_scatter():
 
 
 def test_a_window_that_does_not_fit():
-    run = compiled(lambda x, count: x[: count.item()].unfold(0, 3, 1) * 2, strict=False)
-    with pytest.raises(RuntimeError):
-        run(torch.ones(5), tensor(2))
+    run = compiled(lambda x: x[x > 0].unfold(0, 3, 1) * 2)
+    assert run(tensor([1, 2, 0, 3])).tolist() == [[2, 4, 6]]
+    with pytest.raises(serried.Error, match=r"window of 3 does not fit|assertion failed"):
+        run(tensor([1, 2, 0, 0]))
 
 
 def test_int64_arithmetic_stays_wide():

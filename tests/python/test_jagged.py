@@ -5,7 +5,7 @@ import inspect
 import fbgemm_gpu  # noqa: F401 (it registers its operators)
 import pytest
 import torch
-from harness import assert_close, compiled, floats, offsets_of, outcome
+from harness import compiled, floats, judge_of, offsets_of, outcome
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -87,10 +87,10 @@ def test_agrees_with_fbgemm(name):
     ours, theirs = call_of(jagged, name), call_of(fbgemm, name)
     for index_dtype in (torch.int64, torch.int32):
         arguments = as_fbgemm_takes(name, samples(LENGTHS.to(index_dtype), 8)[name])
-        wanted = outcome(theirs, arguments)
-        assert_close(outcome(ours, arguments), wanted)
+        judge = judge_of(theirs, arguments)
+        judge.check(outcome(ours, arguments))
     for function in (ours, theirs):
-        assert_close(outcome(compiled(function), arguments), wanted)
+        judge.check(outcome(compiled(function), arguments))
 
 
 @each_operator
@@ -99,7 +99,7 @@ def test_cut_rows_and_changing_sizes(name):
     ours, fast = call_of(jagged, name), compiled(call_of(fbgemm, name), dynamic=True)
     for lengths, longest in ((LENGTHS, 4), (torch.randint(40, (70,)), 19)):
         arguments = as_fbgemm_takes(name, samples(lengths, longest)[name])
-        assert_close(outcome(fast, arguments), outcome(ours, arguments), floor=4)
+        judge_of(ours, arguments).check(outcome(fast, arguments))
 
 
 def test_what_is_cut_off_has_no_effect():
@@ -144,7 +144,7 @@ def test_under_the_transforms_of_torch_func():
 
     arguments = floats(15, 2), offsets_of(LENGTHS)
     for function in (torch.func.grad(energy), compiled(torch.func.grad(energy))):
-        assert_close(outcome(function, arguments), outcome(by_autograd, arguments))
+        judge_of(by_autograd, arguments).check(outcome(function, arguments))
     with pytest.raises(NotImplementedError, match="jvp"):
         torch.func.jvp(lambda x: energy(x, arguments[1]), arguments[:1], arguments[:1])
 
@@ -181,7 +181,7 @@ def test_strided_and_empty(name):
 
     function, arguments = call_of(jagged, name), samples(LENGTHS, 4)[name]
     with_gaps = tree_map_only(torch.Tensor, strided, arguments)
-    assert_close(outcome(function, with_gaps)[:1], outcome(function, arguments)[:1])
+    judge_of(function, arguments).check(outcome(function, with_gaps))
     for lengths in (LENGTHS[:0], LENGTHS * 0):
         empty = samples(lengths, 4)[name]
         on_meta = tree_map_only(torch.Tensor, lambda x: x.to("meta"), empty)
@@ -195,7 +195,7 @@ def test_a_size_that_depends_on_data():
         def both(dense, offsets, module=module):
             return module.dense_to_jagged(dense, [offsets])[0], module.lengths_range(offsets.diff())
 
-        assert_close(compiled(both)(dense, offsets), both(dense, offsets))
+        assert all(map(torch.equal, compiled(both)(dense, offsets), both(dense, offsets)))
     with pytest.raises(serried.DataDependentError, match="pass total_L"):
         jagged.dense_to_jagged(dense.to("meta"), [offsets.to("meta")])
     with FakeTensorMode(shape_env=ShapeEnv()) as mode:
@@ -217,9 +217,9 @@ def test_several_levels(widths):
 
         return function
 
-    wanted = outcome(there_and_back(fbgemm), (x, offsets))
-    assert_close(outcome(there_and_back(jagged), (x, offsets)), wanted)
-    assert_close(outcome(compiled(there_and_back(fbgemm)), (x, offsets)), wanted)
+    judge = judge_of(there_and_back(fbgemm), (x, offsets))
+    judge.check(outcome(there_and_back(jagged), (x, offsets)))
+    judge.check(outcome(compiled(there_and_back(fbgemm)), (x, offsets)))
 
 
 def test_a_chain_writes_only_its_result():
@@ -233,7 +233,7 @@ def test_a_chain_writes_only_its_result():
     explanation = serried.torch.explain(chain, *arguments)
     assert not explanation.fallbacks
     assert explanation.bytes_written < 1.2 * 500 * 32 * 4
-    assert_close([compiled(chain)(*arguments)], [chain(*arguments)], floor=8)
+    judge_of(chain, arguments).check(outcome(compiled(chain), arguments))
 
 
 @pytest.mark.parametrize(

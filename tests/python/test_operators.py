@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from harness import agrees, agrees_on_each, assert_close, compiled, outcome
+from harness import agrees, agrees_on_each, compiled, judge_of, outcome
 from samples import ELEMENTWISE, SAMPLES, STRUCTURAL
 from torch.utils._pytree import tree_map_only
 
@@ -68,7 +68,7 @@ def test_sizes_strides_and_nan(names):
     calls = [make(n, w) for n, w in [(37, 7), (0, 7), (1, 1), (300, 67)]]
     calls.append(tree_map_only(torch.Tensor, strided, make(37, 7)))
     calls.append(on_floats(with_nan, make(37, 7)))
-    agrees_on_each(function, calls, dynamic=True, floor=4)
+    agrees_on_each(function, calls, dynamic=True)
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (5, 67)])
@@ -106,7 +106,7 @@ def test_dtype(family, dtype):
     ]
     functions, calls = zip(*samples, strict=True)
     assert len(functions) > 20
-    agrees(in_one_graph(functions), calls, floor=2)
+    agrees(in_one_graph(functions), calls)
 
 
 def test_promotion_and_broadcasting():
@@ -116,7 +116,7 @@ def test_promotion_and_broadcasting():
     columns = [torch.randint(5, (3, 1)).to(dtype) for dtype in DTYPES]
     others = [torch.randint(5, shape).to(dtype) for dtype in DTYPES for shape in [(4,), ()]]
     pairs = [(a.clone(), b) for a, b in itertools.product(columns, [*others, True, 3, 2.5])]
-    assert_close(outcome(compiled(combine), [pairs]), outcome(combine, [pairs]))
+    judge_of(combine, [pairs]).check(outcome(compiled(combine), [pairs]))
 
 
 def test_casts_between_all_dtypes():

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, agrees_on_each, compiled, floats, offsets_of, skewed_lengths
+from harness import agrees, agrees_on_each, compiled, floats, offsets_of, outcome, skewed_lengths
 from torch import nn, tensor
 from torch.nested import nested_tensor_from_jagged
 
@@ -43,7 +43,7 @@ def test_bags(mode, dtype):
         return floats(50, 8), ids, offsets, floats(total)
 
     calls = [arguments(tensor([0, 9, 1, 0, 5, 0])), arguments(skewed_lengths(200, 5))]
-    agrees_on_each(pool, calls, floor=30)
+    agrees_on_each(pool, calls)
 
 
 def test_the_gradient_of_a_popular_id_is_shared_and_repeats():
@@ -53,8 +53,10 @@ def test_the_gradient_of_a_popular_id_is_shared_and_repeats():
     offsets = offsets_of(skewed_lengths(2000, 100))
     ids = popular(int(offsets[-1]), 1000).masked_fill(torch.rand(int(offsets[-1])) < 0.5, 7)
     table = floats(1000, 32, dtype=torch.float64)
-    agrees(look_up, table, ids, offsets[:-1], floor=100)
-    explanation = explain(look_up, table, ids, offsets[:-1])
+    agrees(look_up, table, ids, offsets[:-1])
+    run, arguments = compiled(look_up), (table, ids, offsets[:-1])
+    assert all(map(torch.equal, outcome(run, arguments), outcome(run, arguments)))
+    explanation = explain(look_up, *arguments)
     assert explanation.bytes_written < len(ids) * 32 * 8 / 2
 
 
@@ -110,7 +112,7 @@ def test_a_nested_tensor_is_reduced_without_padding(name):
     def pool(values, offsets):
         return NESTED[name](nested_tensor_from_jagged(values, offsets, max_seqlen=longest))
 
-    agrees(pool, values, offsets, floor=10)
+    agrees(pool, values, offsets)
     assert explain(pool, values, offsets).bytes_written < 1.5 * values.nbytes
     x = nested_tensor_from_jagged(
         values, offsets, max_seqlen=longest if name == "softmax" else None
@@ -145,4 +147,4 @@ def test_reductions_of_a_padded_form_count_the_padding_and_not_what_is_cut(name)
         return [PADDED[name](p, query) for p in padded]
 
     offsets = offsets_of(tensor([3, 0, 9, 6, 1, 0]))
-    agrees(pool, floats(19, 5), offsets, floats(6, 5), floor=10)
+    agrees(pool, floats(19, 5), offsets, floats(6, 5))

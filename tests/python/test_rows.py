@@ -42,7 +42,7 @@ def reducer(how, **settings):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_benchmark_program(name):
     function, arguments = PROGRAMS[name](0.005)
-    agrees(function, *arguments, floor=30)
+    agrees(function, *arguments)
 
 
 @pytest.mark.parametrize("tail", [(), (3,), (19,), (2, 8)], ids=str)
@@ -51,7 +51,7 @@ def test_segment_reductions(tail):
         return [torch.segment_reduce(x, how, lengths=lengths) for how in REDUCTIONS[:4]]
 
     calls = [(floats(int(n.sum()), *tail), n) for n in awkward_lengths()]
-    agrees_on_each(reduce, calls, dynamic=True, floor=50)
+    agrees_on_each(reduce, calls, dynamic=True)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -162,7 +162,7 @@ def test_rows_long_enough_for_threads_to_share(tail):
     target = (torch.rand(count) ** 40 * 5).long()
     offsets = tensor([3, count // 2, count // 2, count - 9, count - 2])
     x = floats(count, *tail, dtype=torch.float64)
-    agrees(normalise, x, target, offsets, floor=1000)
+    agrees(normalise, x, target, offsets)
 
 
 def test_ties_share_a_gradient_of_either_sign():
@@ -235,7 +235,7 @@ def test_a_scatter_of_single_values_is_shared_among_blocks(how):
         return floats(bins), torch.randint(bins, (count,)), floats(count)
 
     calls = [data(5000, 70_000), data(70_000, 5000), data(2, 40_000), data(7, 0)]
-    agrees_on_each(binned, calls, dynamic=True, floor=100)
+    agrees_on_each(binned, calls, dynamic=True)
     forward, _ = explain(binned, *calls[0]).programs
     assert any(kernel.split_by for kernel in forward.kernels)
 

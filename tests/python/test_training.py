@@ -100,7 +100,7 @@ def test_a_checkpoint_saves_only_its_inputs_and_repeats_its_draws():
     for function in (compiled(network), network):
         torch.manual_seed(1)
         results.append(outcome(function, arguments))
-    assert_close(*results, floor=10)
+    assert_close(*results)
     assert saved_bytes(compiled(network), *arguments) < 100 * 256 * 4 / 2
 
 
