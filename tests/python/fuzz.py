@@ -48,6 +48,11 @@ def right_segment_reduce(x, how, **rows):
     return SignedTies.apply(x, reduce) if how in ("max", "min") else reduce(x)
 
 
+def running_prod(x, axis):
+    """Eager's lanes overflow where the running product stays in range, in float64 too."""
+    return x.cumprod(axis).select(axis, -1) if x.size(axis) else x.prod(axis)
+
+
 @dataclass(frozen=True)
 class Case:
     program: Program
@@ -64,7 +69,7 @@ class Case:
 
     def check(self):
         scope = self.program.load()
-        scope["segment_reduce"] = right_segment_reduce
+        scope |= {"segment_reduce": right_segment_reduce, "prod": running_prod}
         judges = [judge_of(scope["call"], [scope["f"], *call]) for call in scope["calls"]]
         is_small = sum(x.eager.numel() for judge in judges for x in judge.expected) < 1e5
         for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:

@@ -20,7 +20,7 @@ ROWS, ELEMENTS = [2, 7, 33, 200, 1500], [5, 40, 300, 3000, 9000]
 PRELUDE = """\
 import torch
 import torch.nn.functional as F
-from torch import segment_reduce
+from torch import prod, segment_reduce
 aten = torch.ops.aten
 def valued(x, values):  # with the gradient of x
     return values + (x - x.detach())

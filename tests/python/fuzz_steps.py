@@ -263,7 +263,7 @@ def extreme_product(p):
     turns = f"torch.where(torch.arange(len({x})) % 2 == 0, 1e10, 1e-10)"
     factors = f"((1 + {x}.detach().sin() / 64) * {turns}[...{', None' * (p[x].dim() - 1)}])"
     return p.one_of(
-        f"{factors}.prod(0)",
+        f"prod({factors}, 0)",
         f"{factors}.cumprod(0)",
         f"segment_reduce({factors}, 'prod', lengths=lengths)",
     )
