@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import compiled
+from harness import agrees, compiled
 from torch import nn, tensor
 from torch.testing import assert_close
 
@@ -278,3 +278,37 @@ def test_a_later_step_does_not_reach_what_was_assigned_to_data(how):
     with torch.no_grad():
         weight.mul_(10)
     assert torch.autograd.grad(y.sum(), x)[0].tolist() == [-3, 3]
+
+
+LOSSY_VIEWS = {
+    "expand": lambda x: x.expand(3, 2, 4)[1],
+    "expand by one": lambda x: x.expand(1, 2, 4),
+    "expand in meshgrid": lambda x: torch.meshgrid(x[0], x[1, :1], indexing="ij")[0],
+    "unfold with gaps": lambda x: x.unfold(1, 1, 2),
+    "unfold with a rest": lambda x: x.unfold(1, 3, 3).mT,
+    "unfold with overlaps": lambda x: x.unfold(1, 2, 1)[:, 1],
+}
+
+
+@pytest.mark.parametrize("name", LOSSY_VIEWS)
+@pytest.mark.parametrize(
+    "write", [lambda x: x.fill_(1), lambda x: torch.neg(x * 1, out=x)], ids=["fill", "out"]
+)
+def test_a_write_through_a_view_that_pytorch_cannot_invert(name, write):
+    def update(x):
+        y = x * 1
+        write(LOSSY_VIEWS[name](y))
+        return y
+
+    x = torch.tensor([[1e30, -torch.inf, 3, 4], [5, 6, -torch.inf, 1e30]])
+    assert torch.compile(update, backend="serried")(x).equal(update(x))
+
+
+def test_only_such_a_write_is_left_to_eager():
+    def tiles(x):
+        x.unfold(0, 2, 2)[1].add_(x.expand(3, 6).clone().mul_(2).sum())
+        return x.unfold(0, 2, 3) * 2
+
+    agrees(tiles, torch.randn(6))
+    report = explain(lambda x: x.unfold(0, 2, 3).add_(1), torch.randn(6))
+    assert "a write through a view from unfold" in str(report)

@@ -24,6 +24,7 @@ from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
 from serried.torch._skips import reporting_skips
 from serried.torch._tracing import Tracer, enter_backends_around_traces
+from serried.torch._writes import watching_writes, why_write_is_mistraced
 
 bound_masked_select_by_its_broadcast_size()
 enter_backends_around_traces()
@@ -32,7 +33,7 @@ enter_backends_around_traces()
 @contextlib.contextmanager
 def tracing(tracer: Tracer) -> Iterator[None]:
     """Surrounds Dynamo's trace of each frame for Serried."""
-    with reporting_skips(tracer), corrected_for_dynamo():
+    with reporting_skips(tracer), corrected_for_dynamo(), watching_writes():
         yield
 
 
@@ -51,6 +52,8 @@ class Compiler:
         install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
         if not hold_to_64_bits(module):
             return self._leave_to_python(module, "the graph computes with integers beyond 64 bits")
+        if reason := why_write_is_mistraced():
+            return self._leave_to_python(module, reason)
         with corrected_for_aot():
             return self._aot(module, inputs)
 

@@ -1,0 +1,74 @@
+"""Finds writes through views that PyTorch cannot turn into a pure program.
+
+It adds the change of an expanded view to its base, which loses digits and makes NaN of an infinity.
+From windows it builds the base anew, with zeros where no window lies.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
+
+from serried.torch._tracing import intercepting
+
+aten = torch.ops.aten
+
+_written_views: contextvars.ContextVar[Sequence[str]] = contextvars.ContextVar("views", default=())
+
+
+def _windows_tile(x: torch.Tensor, axis: int, size: int, step: int) -> bool:
+    return x.dim() > 0 and size == step and guard_or_false(x.shape[axis] % size == 0)
+
+
+def _has_no_inverse(operator: OpOverload, args: Sequence[Any]) -> bool:
+    if operator is aten.unfold.default:
+        return not _windows_tile(*args)
+    return operator is aten.expand.default
+
+
+def _written_by(operator: OpOverload, args: Sequence[Any], result: Any) -> list[Any]:
+    """An argument named `out` is not among `args`, but is the result."""
+    schema = operator._schema
+    if not schema.is_mutable or torch.Tag.inplace_view in operator.tags:
+        return []
+    pairs = zip(schema.arguments, args, strict=False)
+    return tree_leaves([result, *(x for parameter, x in pairs if parameter.is_write)])
+
+
+@contextlib.contextmanager
+def watching_writes() -> Iterator[None]:
+    views = WeakIdKeyDictionary()  # each with the name of the operator that has no inverse
+    written: list[str] = []
+
+    def name_of(x: Any) -> Any:
+        return views.get(x) if isinstance(x, torch.Tensor) else None
+
+    def watch(operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
+        before = len(written)
+        result = call()
+        del written[before:]  # what a shape rule does inside is no part of the program
+        written.extend(filter(None, map(name_of, _written_by(operator, args, result))))
+        if operator.is_view:
+            own = operator.overloadpacket.__name__ if _has_no_inverse(operator, args) else None
+            if name := own or name_of(args[0]):
+                views.update((view, name) for view in tree_leaves(result))
+        return result
+
+    token = _written_views.set(written)
+    try:
+        with intercepting(watch):
+            yield
+    finally:
+        _written_views.reset(token)
+
+
+def why_write_is_mistraced() -> str | None:
+    """Of the frame that Dynamo is tracing."""
+    names = _written_views.get()
+    return f"PyTorch mistraces a write through a view from {names[0]}" if names else None
