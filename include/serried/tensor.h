@@ -181,7 +181,7 @@ SERRIED_API std::string to_string(const Spec& spec);
 SERRIED_API std::string to_string(const Tensor& x);
 SERRIED_API std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
-/// The threads that a call may use. By default there is one for each core.
+/// The threads that a call may use. By default OMP_NUM_THREADS, or one for each usable core.
 SERRIED_API int thread_count();
 SERRIED_API void set_thread_count(int count);
 

@@ -1,6 +1,5 @@
 #include "runtime/thread_pool.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -8,15 +7,12 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/cores.h"
+
 namespace serried {
 namespace {
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
-std::atomic<int> thread_count = usable_cores();
+std::atomic<int> thread_count = default_thread_count();
 
 class Pool {
  public:
