@@ -12,7 +12,8 @@ namespace serried {
 
 /// Makes the code of each key once, for all who ask. It is freed when none of them holds it, and it
 /// is not among the last that were made, which a function that is traced again will ask for.
-/// Callers hold a Mutex, which keeps `fork` away from the plain ones here.
+/// Callers whose code must work in a forked child hold a Mutex, which keeps `fork` away from the
+/// plain ones here.
 template <class Code>
 class SharedCode {
  public:

@@ -27,8 +27,8 @@ class MetalDriver final : public gpu::Device {
     });
   }
 
-  void* compile(const std::string& source) override {
-    return locked([&] { return driver_.attr("compile")(source).release().ptr(); });
+  Code compile(const std::string& source) override {
+    return locked([&] { return held(driver_.attr("compile")(source)); });
   }
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
@@ -42,11 +42,13 @@ class MetalDriver final : public gpu::Device {
  private:
   static nb::handle object(void* pointer) { return static_cast<PyObject*>(pointer); }
 
+  static std::shared_ptr<void> held(nb::object object) {
+    const std::shared_ptr<nb::object> owner = shared(std::move(object));
+    return {owner, owner->ptr()};
+  }
+
   Allocation allocate_some(int64_t bytes) override {
-    return locked([&]() -> Allocation {
-      const std::shared_ptr<nb::object> tensor = shared(driver_.attr("allocate")(bytes));
-      return {tensor, tensor->ptr()};
-    });
+    return locked([&] { return held(driver_.attr("allocate")(bytes)); });
   }
 
   nb::handle driver_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/gpu/device.h"
+#include "core/error.h"
 #include "machine.h"
 
 namespace serried::shim {
@@ -18,11 +19,13 @@ class Shim final : public gpu::Device {
   void download(void* memory, int64_t first_byte, std::span<std::byte> to) override {
     std::memcpy(to.data(), static_cast<std::byte*>(memory) + first_byte, to.size());
   }
-  void* compile(const std::string& source) override {
-    return shim_compile(source.c_str(), description.dialect == gpu::Dialect::Cuda);
+  Code compile(const std::string& source) override {
+    return {shim_compile(source.c_str(), description.dialect == gpu::Dialect::Cuda), [](void*) {}};
   }
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
               std::span<const int64_t> numbers) override {
+    invariant(buffers.size_bytes() + numbers.size_bytes() <= description.most_parameter_bytes,
+              "a kernel has more parameters than its device takes");
     shim_launch(function, groups, threads, buffers.data(), numbers.data());
   }
 

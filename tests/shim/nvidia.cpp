@@ -97,6 +97,9 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   entered.pop_back();
   return CUDA_SUCCESS;
 }
+CUresult cuCtxSynchronize() {
+  return on(counts.last_stream, [] {});
+}
 
 CUresult cuMemPoolCreate(CUmemoryPool*, const CUmemPoolProps*) { return CUDA_SUCCESS; }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return CUDA_SUCCESS; }
@@ -133,6 +136,9 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return on(counts.last_stream, [&] {
     *module = new CUmod_st{serried::shim::shim_compile(text.c_str(), true), buffers};
   });
+}
+CUresult cuModuleUnload(CUmodule module) {
+  return on(counts.last_stream, [&] { delete module; });
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
   return give(function, reinterpret_cast<CUfunction>(module));

@@ -38,6 +38,7 @@ struct DriverApi : Library {
   SERRIED_FUNCTION(cuDevicePrimaryCtxRetain);
   SERRIED_FUNCTION(cuCtxPushCurrent);
   SERRIED_FUNCTION(cuCtxPopCurrent);
+  SERRIED_FUNCTION(cuCtxSynchronize);
   SERRIED_FUNCTION(cuMemPoolCreate);
   SERRIED_FUNCTION(cuMemPoolSetAttribute);
   SERRIED_FUNCTION(cuMemAllocFromPoolAsync);
@@ -47,6 +48,7 @@ struct DriverApi : Library {
   SERRIED_FUNCTION(cuStreamSynchronize);
   SERRIED_FUNCTION(cuStreamIsCapturing);
   SERRIED_FUNCTION(cuModuleLoadData);
+  SERRIED_FUNCTION(cuModuleUnload);
   SERRIED_FUNCTION(cuModuleGetFunction);
   SERRIED_FUNCTION(cuLaunchKernel);
 };

@@ -78,16 +78,22 @@ class Driver final : public gpu::Device {
 
   const Loan* borrow(const Loan* loan) override { return std::exchange(current_loan, loan); }
 
-  void* compile(const std::string& source) override {
+  Code compile(const std::string& source) override {
     const Entered entered(*this);
     const int architecture = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                              attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     CUmodule module = nullptr;
     require(api_.cuModuleLoadData(&module, machine_code(nvrtc_, source, architecture).data()),
             "load a kernel");
+    const Code owner(module, [this](CUmodule loaded) {
+      // A launch on any stream may still be running it.
+      clean_up([&] {
+        if (api_.cuCtxSynchronize() == CUDA_SUCCESS) api_.cuModuleUnload(loaded);
+      });
+    });
     CUfunction function = nullptr;
     require(api_.cuModuleGetFunction(&function, module, "run"), "find a kernel");
-    return function;
+    return {owner, function};
   }
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
@@ -148,13 +154,17 @@ class Driver final : public gpu::Device {
     CUdeviceptr memory = 0;
     const CUresult status = api_.cuMemAllocFromPoolAsync(&memory, bytes, pool_, nullptr);
     if (status != CUDA_SUCCESS) require(status, fmt::format("allocate {} bytes", bytes));
-    return {std::bit_cast<void*>(memory), [this, memory](void*) {
-              // After a kernel has failed this fails too, and the first error has been reported.
-              if (api_.cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
-              api_.cuMemFreeAsync(memory, nullptr);
-              CUcontext left = nullptr;
-              api_.cuCtxPopCurrent(&left);
-            }};
+    return {std::bit_cast<void*>(memory),
+            [this, memory](void*) { clean_up([&] { api_.cuMemFreeAsync(memory, nullptr); }); }};
+  }
+
+  /// After a kernel has failed this fails too, and the first error has been reported.
+  template <class Work>
+  void clean_up(Work work) const {
+    if (getpid() != process_ || api_.cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
+    work();
+    CUcontext left = nullptr;
+    api_.cuCtxPopCurrent(&left);
   }
 
   void require_no_capture() const {

@@ -19,11 +19,14 @@ struct CompiledStage {
   CompiledStage(Launcher& launcher, Routine& given)
       : routine(std::move(given)),
         layout(routine.stage),
+        slots(routine.stage.buffers()),
         totals(Totals::members_in(routine.stage)),
         function(launcher.compile(print_stage(routine.stage, launcher.threads()))) {}
 
   Routine routine;
   Layout layout;
+  /// Of the buffers that the kernel takes. A fixed size of 0 may have folded the others away.
+  std::set<BufferId> slots;
   int totals;
   Launcher::Function function;
 };
@@ -96,7 +99,9 @@ class Call final : public RemoteCall {
       const auto [compiled, used, symbols] =
           codes_.at(&stage).prepare(symbols_, residence_.views());
       const Plan plan = plan_launches(compiled->layout, rows, symbols, compiled->function.threads);
-      auto buffers = map_each(used, [&](BufferId id) { return residence_.views()[id].remote; });
+      std::vector<RemoteAddress> buffers;
+      for (const BufferId slot : compiled->slots)
+        buffers.push_back(residence_.views()[used[slot]].remote);
       Device::Allocation partials;
       if (compiled->layout.has_turns) {
         partials = launcher_.device.allocate(8 * plan.pieces * compiled->totals);
@@ -153,8 +158,8 @@ Backend backend_on(Device& device, std::string_view name) {
                            .takes_updates_in_turn = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,
-                           // The others are for partial results and the flag.
-                           .most_buffers = device.description.most_buffers - 2},
+                           // The others are for partial results, the flag and spilled numbers.
+                           .most_buffers = device.description.most_buffers - 3},
           .load = load,
           .memory = &device};
 }

@@ -11,15 +11,15 @@ int Launcher::threads() const {
   return static_cast<int>(std::bit_floor<unsigned>(std::min(256, device.description.most_threads)));
 }
 
+Launcher::Compiled::Compiled(Device& device, const std::string& text) {
+  if (debugging("gpu")) fmt::print(stderr, "== kernel\n{}", text);
+  code = timed("gpu", [&] { return device.compile(text); });
+}
+
 Launcher::Function Launcher::compile(const Source& source) {
   const std::string text = source.finish(device.description);
-  const std::scoped_lock lock(mutex_);
-  void*& handle = compiled_[text];
-  if (handle == nullptr) {
-    if (debugging("gpu")) fmt::print(stderr, "== kernel\n{}", text);
-    handle = timed("gpu", [&] { return device.compile(text); });
-  }
-  return {handle, source.threads(), source.numbers()};
+  return {compiled_.get(text, device, text), source.threads(), source.numbers(),
+          source.spills_numbers(device.description)};
 }
 
 void Launcher::launch(const Function& function, int64_t threads,
@@ -27,8 +27,16 @@ void Launcher::launch(const Function& function, int64_t threads,
   if (threads == 0) return;
   std::vector<int64_t> all(numbers.begin(), numbers.begin() + function.numbers);
   for (const RemoteAddress& buffer : buffers) all.push_back(buffer.offset);
-  device.launch(function.handle, (threads + function.threads - 1) / function.threads,
-                function.threads, map_each(buffers, &RemoteAddress::memory), all);
+  std::vector<void*> memory = map_each(buffers, &RemoteAddress::memory);
+  Device::Allocation spilled;
+  if (function.spills_numbers) {
+    spilled = device.allocate(8 * std::ssize(all));
+    device.upload(std::as_bytes(std::span(all)), spilled.get());
+    memory.push_back(spilled.get());
+    all.resize(1);
+  }
+  device.launch(function.compiled->code.get(), (threads + function.threads - 1) / function.threads,
+                function.threads, memory, all);
 }
 
 }  // namespace serried::gpu

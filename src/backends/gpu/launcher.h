@@ -1,19 +1,24 @@
 #pragma once
 
-#include <mutex>
-#include <unordered_map>
-
 #include "backends/gpu/source.h"
+#include "backends/shared_code.h"
 
 namespace serried::gpu {
 
 /// A device, and the kernels that have been compiled for it.
 class Launcher {
  public:
+  struct Compiled {
+    Compiled(Device& device, const std::string& text);
+
+    Device::Code code;
+  };
+
   struct Function {
-    void* handle;
+    std::shared_ptr<const Compiled> compiled;
     int threads;
     int numbers;  // that it takes, before the offsets of its buffers
+    bool spills_numbers;
   };
 
   explicit Launcher(Device& device) : device(device) {}
@@ -28,8 +33,7 @@ class Launcher {
   Device& device;
 
  private:
-  std::mutex mutex_;
-  std::unordered_map<std::string, void*> compiled_;
+  SharedCode<Compiled> compiled_;
 };
 
 }  // namespace serried::gpu

@@ -33,22 +33,30 @@ void Source::one_thread_for_each_job() {
   line("if (job >= jobs) return;");
 }
 
+bool Source::spills_numbers(const Device::Description& device) const {
+  // A buffer has a pointer and an offset.
+  return 8 * (2 * buffers_.size() + numbers_.size()) > device.most_parameter_bytes;
+}
+
 std::string Source::finish(const Device::Description& device) const {
   if (needs_float64_ && !device.has_float64) throw Error("this device has no float64");
-  if (buffers_.size() > device.most_buffers) {
+  const bool spills = spills_numbers(device);
+  auto parameters = map_each(buffers_, [](const Buffer& one) { return one.type + " " + one.name; });
+  if (spills) parameters.emplace_back("const GLOBAL i64* RESTRICT spilled");
+  if (parameters.size() > device.most_buffers) {
     throw Error(fmt::format("a kernel needs {} tensors, but this device takes no more than {}",
-                            buffers_.size(), device.most_buffers));
+                            parameters.size(), device.most_buffers));
   }
+  const std::string_view numbers = spills ? "spilled" : "numbers.each";
   int count = 0;
   std::string start;
   for (const std::string& name : numbers_)
-    start += fmt::format("  const i64 {} = numbers.each[{}];\n", name, count++);
+    start += fmt::format("  const i64 {} = {}[{}];\n", name, numbers, count++);
   for (const Buffer& buffer : buffers_)
-    start += fmt::format("  {} += numbers.each[{}];\n", buffer.name, count++);
+    start += fmt::format("  {} += {}[{}];\n", buffer.name, numbers, count++);
   const std::string kernel = fmt::format(
       "typedef struct {{ i64 each[{}]; }} Numbers;\nKERNEL({}) run({}, NUMBERS) {{\n{}{}}}\n",
-      count, threads_, join(buffers_, [](const Buffer& one) { return one.type + " " + one.name; }),
-      start, body_);
+      spills ? 1 : count, threads_, join(parameters, std::identity()), start, body_);
   return prelude_of(device.dialect) + kernel;
 }
 

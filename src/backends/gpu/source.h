@@ -33,6 +33,9 @@ class Source {
   /// Declares `job`, the number of the thread, and ends those from `jobs` on.
   void one_thread_for_each_job();
 
+  /// Whether the numbers are too many for the device's parameters. They then come in one more
+  /// buffer, and the struct has one that is not used.
+  bool spills_numbers(const Device::Description& device) const;
   /// Throws Error if the device cannot take it.
   std::string finish(const Device::Description& device) const;
 

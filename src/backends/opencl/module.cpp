@@ -48,6 +48,13 @@ int most_threads_of(cl_device_id device) {
       std::min(along[0], property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)));
 }
 
+gpu::Device::Description description_of(cl_device_id device) {
+  const auto parameter_bytes = property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE);
+  return {gpu::Dialect::OpenCl,
+          property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+          most_threads_of(device), gpu::buffers_within(parameter_bytes), parameter_bytes};
+}
+
 /// The first GPU, or else the first device of any kind.
 cl_device_id find_device() {
   std::array<cl_platform_id, 16> platforms{};
@@ -68,10 +75,7 @@ cl_device_id find_device() {
 class Driver final : public gpu::Device {
  public:
   explicit Driver(cl_device_id device)
-      : Device({gpu::Dialect::OpenCl,
-                property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-                most_threads_of(device),
-                gpu::buffers_within(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE))}),
+      : Device(description_of(device)),
         device_(device),
         context_(made("start", clCreateContext, nullptr, 1, &device, nullptr, nullptr)),
         queue_(made("start", clCreateCommandQueue, context_, device, 0)) {}
@@ -89,7 +93,7 @@ class Driver final : public gpu::Device {
             "copy from its device");
   }
 
-  void* compile(const std::string& source) override {
+  Code compile(const std::string& source) override {
     require_own_process();
     const char* text = source.c_str();
     const std::unique_ptr<_cl_program, decltype(&clReleaseProgram)> program(
@@ -106,7 +110,10 @@ class Driver final : public gpu::Device {
                             nullptr);
       throw Error(fmt::format("OpenCL could not compile a kernel:\n{}", log.c_str()));
     }
-    return made("compile a kernel", clCreateKernel, program.get(), "run");
+    return {made("compile a kernel", clCreateKernel, program.get(), "run"),
+            [this](cl_kernel kernel) {
+              if (getpid() == process_) clReleaseKernel(kernel);
+            }};
   }
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
