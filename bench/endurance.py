@@ -50,6 +50,12 @@ def _compilations() -> Callable[[int], object]:
     return lambda number: sr.compile(lambda x: (x * (number + 0.5)).sum(1))(rows)
 
 
+def _new_integers() -> Callable[[int], object]:
+    rows = sr.Ragged.from_lengths(*_batch())
+    scaled = sr.compile(lambda x, number: (x * number).sum(1))
+    return lambda number: scaled(rows, number)
+
+
 def _levels_off(name: str, step: Callable[[int], object], count: int) -> bool:
     marks = []
     for mark in range(MARKS):
@@ -71,6 +77,7 @@ def main() -> int:
         _levels_off("calls of the library", _library_calls(), options.calls),
         _levels_off("training steps under PyTorch", _pytorch_calls(), options.calls),
         _levels_off("compilations", _compilations(), options.compilations),
+        _levels_off("new integers for one function", _new_integers(), options.compilations),
     ]
     return int(not all(results))
 

@@ -22,6 +22,8 @@ from serried._trees import (
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+_MOST_NESTINGS = 256  # of one function's arguments, with the values that are no tensors
+
 
 def _with_codegen(
     function: Callable[Parameters, Result], name: str
@@ -32,6 +34,11 @@ def _with_codegen(
         return function(*args, **kwargs)
 
     return traced
+
+
+def _new_cache(nesting: Nesting) -> _core.StageCache:
+    require_plain_values(nesting, "compile: an argument")
+    return _core.StageCache()
 
 
 def compile(
@@ -47,7 +54,7 @@ def compile(
     if codegen is not None:
         return compile(_with_codegen(function, _core.codegen_named(codegen)))
     on_tensors = _core.StageCache()
-    by_nesting: dict[Nesting, _core.StageCache] = {}
+    cache_for = functools.lru_cache(_MOST_NESTINGS)(_new_cache)
     untyped: Callable[..., Any] = function
 
     def trace_on_tensors(tensors: list[Tensor]) -> tuple[list[Tensor], Nesting]:
@@ -59,14 +66,11 @@ def compile(
         if _core.is_tracing():
             return body(leaves)
         try:
-            cache = by_nesting.get(nesting)
+            cache = cache_for(nesting)
         except TypeError as error:
             raise Error(
                 f"compile: an argument that is no tensor must be hashable ({error})"
             ) from None
-        if cache is None:
-            require_plain_values(nesting, "compile: an argument")
-            cache = by_nesting.setdefault(nesting, _core.StageCache())
         return cache.call(tuple(leaves), body)
 
     @functools.wraps(function)

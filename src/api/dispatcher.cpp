@@ -85,12 +85,12 @@ class Registry {
       throw Error(fmt::format("Serried has an operator named '{}' already", definition->name));
     }
     const std::scoped_lock lock(mutex_);
+    std::erase_if(definitions_, [](const auto& entry) { return entry.second.expired(); });
     definitions_[definition->name] = definition;
   }
 
   std::vector<std::shared_ptr<Definition>> alive() {
     const std::scoped_lock lock(mutex_);
-    std::erase_if(definitions_, [](const auto& entry) { return entry.second.expired(); });
     auto all = map_each(definitions_, [](const auto& entry) { return entry.second.lock(); });
     std::erase(all, nullptr);
     return all;
@@ -190,8 +190,11 @@ CustomOperator CustomOperator::from_kernel(std::string name, Function kernel, Me
 void CustomOperator::register_kernel(Device device, Function kernel) const {
   if (device == Device::Meta)
     throw Error(definition_->name + ": the meta device runs the meta rule, and takes no kernel");
-  const std::scoped_lock lock(definition_->mutex);
-  definition_->kernels.insert_or_assign(device, std::move(kernel));
+  // The old kernel and the traces may hold Python objects, and so are destroyed outside the lock.
+  std::unique_lock lock(definition_->mutex);
+  const auto old = definition_->kernels.extract(device);
+  definition_->kernels.emplace(device, std::move(kernel));
+  lock.unlock();
   StageCache::invalidate_all();
 }
 

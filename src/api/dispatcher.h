@@ -16,7 +16,7 @@ struct Definition {
 
   mutable Mutex mutex{};
   std::map<Device, Function> kernels{};
-  StageCache eager_calls{};
+  StageCache eager_calls{StageCache::kMostOfFunction};
 };
 
 /// Adds a call to the trace: of the kernel for its device if there is one, else of the composition.

@@ -56,6 +56,7 @@ Argument converted(const Given& argument, const Converter& convert_leaf) {
 
 Tensors traced(Trace& trace, const Operator& op, const Given::List& arguments,
                const std::string& line, const Converter& convert_leaf) {
+  trace.fit_to_target();
   Graph& graph = trace.graph;
   const auto list =
       map_each(arguments, [&](const Given& argument) { return converted(argument, convert_leaf); });
@@ -154,7 +155,7 @@ Tensors apply(std::string_view name, const Given::List& arguments, Location wher
 Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location where,
                       Device device) try {
   // Never destroyed: other threads may still be using it when the process exits.
-  static auto* const cache = new StageCache;
+  static auto* const cache = new StageCache(StageCache::kMostOfProcess);
   Tensors tensors;
   const auto describe_all = [&](Signature& signature) {
     signature.key.push_back(std::bit_cast<int64_t>(&op));

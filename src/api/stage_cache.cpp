@@ -1,15 +1,91 @@
 #include "api/stage_cache.h"
 
 #include <atomic>
+#include <map>
 #include <unordered_map>
+#include <utility>
 
 namespace serried {
 namespace {
 
-std::atomic<int64_t> caches = 0;
-std::atomic<int64_t> generation = 0;
+using Key = std::vector<int64_t>;
 
-/// The shortcuts of one thread, for all functions. So a small call takes no lock.
+std::atomic<int64_t> caches = 0;
+// It is part of each key, as a function may be in the middle of its trace when an operator changes.
+std::atomic<int64_t> generation = 0;
+// It advances with each new trace, which is often enough to tell which to drop for one.
+std::atomic<int64_t> now = 0;
+
+void touch(Staged& staged) {
+  staged.last_use.store(now.load(std::memory_order_relaxed), std::memory_order_relaxed);
+}
+
+/// The traces of all functions, by keys that start with the id of a cache. A trace may hold Python
+/// objects, so none is destroyed under the lock; and a call keeps the one that it runs.
+class Traces {
+ public:
+  std::shared_ptr<Staged> find(std::span<const Tensor> arguments, const Signature& signature) {
+    const std::scoped_lock lock(mutex_);
+    for (auto [at, end] = entries_.equal_range(signature.key); at != end; ++at) {
+      if (!at->second->accepts(arguments, signature.sizes)) continue;
+      touch(*at->second);
+      return at->second;
+    }
+    return nullptr;
+  }
+
+  std::shared_ptr<Staged> add(const Key& key, std::shared_ptr<Staged> staged,
+                              size_t most_of_cache) {
+    Entries::node_type dropped;
+    const std::scoped_lock lock(mutex_);
+    if (const auto [first, end] = of_cache(key[0]);
+        std::cmp_greater_equal(std::distance(first, end), most_of_cache)) {
+      dropped = extract_stalest(first, end);
+    } else if (entries_.size() >= StageCache::kMostOfProcess) {
+      dropped = extract_stalest(entries_.begin(), entries_.end());
+    }
+    staged->last_use = now++;
+    entries_.emplace(key, staged);
+    return staged;
+  }
+
+  void drop(int64_t cache) {
+    Entries dropped;
+    const std::scoped_lock lock(mutex_);
+    for (auto [at, end] = of_cache(cache); at != end;) dropped.insert(entries_.extract(at++));
+  }
+
+  void drop_all() {
+    Entries dropped;
+    const std::scoped_lock lock(mutex_);
+    dropped.swap(entries_);
+  }
+
+ private:
+  using Entries = std::multimap<Key, std::shared_ptr<Staged>>;
+  using Iterator = Entries::iterator;
+
+  std::pair<Iterator, Iterator> of_cache(int64_t id) {
+    return {entries_.lower_bound({id}), entries_.lower_bound({id + 1})};
+  }
+
+  Entries::node_type extract_stalest(Iterator first, Iterator end) {
+    return entries_.extract(std::ranges::min_element(
+        first, end, {}, [](const auto& item) { return item.second->last_use.load(); }));
+  }
+
+  Mutex mutex_;
+  Entries entries_;
+};
+
+Traces& traces() {
+  // Never destroyed: other threads may still be using it when the process exits.
+  static auto* const instance = new Traces;
+  return *instance;
+}
+
+/// The shortcuts of one thread, for all functions. So a small call takes no lock. They keep no
+/// trace alive.
 class Shortcuts {
  public:
   /// Of the call at hand. It keeps its room from call to call.
@@ -19,26 +95,29 @@ class Shortcuts {
     StageCache::Outcome outcome;
     const auto found = known_.find(signature);
     if (found == known_.end()) return outcome;
-    const auto& [staged, shortcut] = found->second;
+    const auto& [source, shortcut] = found->second;
     if (only_if_brief && !shortcut.replay().is_brief()) return outcome;
+    std::shared_ptr<Staged> staged = source.lock();
+    if (staged == nullptr) return outcome;
+    touch(*staged);
     if (staged->shares_offsets_as_traced(arguments) && shortcut.run(arguments, outcome.results))
-      outcome.used = staged;
+      outcome.used = std::move(staged);
     return outcome;
   }
 
-  void add(Signature of_call, Staged& staged, Shortcut shortcut) {
+  void add(Signature of_call, const std::shared_ptr<Staged>& staged, Shortcut shortcut) {
     weight_ += shortcut.replay().launches() + 1;
     if (weight_ > kMostWeight) {
       known_.clear();
       weight_ = 0;
     }
-    known_.insert_or_assign(std::move(of_call), std::pair(&staged, std::move(shortcut)));
+    known_.insert_or_assign(std::move(of_call), std::pair(staged, std::move(shortcut)));
   }
 
  private:
   static constexpr size_t kMostWeight = 8192;  // a few megabytes
 
-  std::unordered_map<Signature, std::pair<Staged*, Shortcut>, Signature::Hash> known_;
+  std::unordered_map<Signature, std::pair<std::weak_ptr<Staged>, Shortcut>, Signature::Hash> known_;
   size_t weight_ = 0;
 };
 
@@ -46,7 +125,9 @@ thread_local Shortcuts shortcuts_of_thread;
 
 }  // namespace
 
-StageCache::StageCache() : id_(caches++) {}
+StageCache::StageCache(size_t most_traces) : id_(caches++), most_traces_(most_traces) {}
+
+StageCache::~StageCache() { traces().drop(id_); }
 
 void StageCache::start(Signature& signature) const {
   signature.key.resize(2);
@@ -56,25 +137,7 @@ void StageCache::start(Signature& signature) const {
   signature.strides.clear();
 }
 
-Staged* StageCache::find(std::span<const Tensor> arguments, const Signature& signature) {
-  const std::scoped_lock lock(mutex_);
-  const auto traces = staged_.find(signature.key);
-  if (traces == staged_.end()) return nullptr;
-  for (const auto& staged : traces->second) {
-    if (staged->accepts(arguments, signature.sizes)) return staged.get();
-  }
-  return nullptr;
-}
-
-Staged& StageCache::find_or_add(std::span<const Tensor> arguments, const Signature& signature,
-                                const Stager& stager) {
-  if (Staged* known = find(arguments, signature)) return *known;
-  std::unique_ptr<Staged> staged = stager();
-  const std::scoped_lock lock(mutex_);
-  return *staged_[signature.key].emplace_back(std::move(staged));
-}
-
-StageCache::Outcome StageCache::call(const Describer& describe, const Stager& stager) {
+StageCache::Outcome StageCache::call(const Describer& describe, const Stager& stager) const {
   Shortcuts& shortcuts = shortcuts_of_thread;
   start(shortcuts.signature);
   const std::span<const Tensor> arguments = describe(shortcuts.signature);
@@ -83,14 +146,16 @@ StageCache::Outcome StageCache::call(const Describer& describe, const Stager& st
 
   // A copy, as tracing or a kernel of the user's may come here again.
   Signature signature = shortcuts.signature;
-  outcome.used = &find_or_add(arguments, signature, stager);
+  outcome.used = traces().find(arguments, signature);
+  if (outcome.used == nullptr) outcome.used = traces().add(signature.key, stager(), most_traces_);
   Staged::Run run = outcome.used->run(arguments, signature.sizes);
   outcome.results = std::move(run.results);
-  if (run.shortcut) shortcuts.add(std::move(signature), *outcome.used, std::move(*run.shortcut));
+  if (run.shortcut) shortcuts.add(std::move(signature), outcome.used, std::move(*run.shortcut));
   return outcome;
 }
 
-StageCache::Outcome StageCache::call(std::span<const Tensor> arguments, const Stager& stager) {
+StageCache::Outcome StageCache::call(std::span<const Tensor> arguments,
+                                     const Stager& stager) const {
   const auto describe = [&](Signature& signature) {
     for (const Tensor& argument : arguments) signature.add(argument);
     return arguments;
@@ -105,6 +170,9 @@ StageCache::Outcome StageCache::call_if_brief(std::span<const Tensor> arguments)
   return shortcuts.take(arguments, true);
 }
 
-void StageCache::invalidate_all() { ++generation; }
+void StageCache::invalidate_all() {
+  ++generation;
+  traces().drop_all();
+}
 
 }  // namespace serried

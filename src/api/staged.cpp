@@ -1,6 +1,5 @@
 #include "api/staged.h"
 
-#include "backends/selection.h"
 #include "compiler/pipeline.h"
 #include "compiler/simplify.h"
 #include "ops/boundary.h"
@@ -44,8 +43,7 @@ Staged::Staged(std::shared_ptr<Trace> trace, const Tensors& results) : trace_(st
 
 const Backend& Staged::backend() const {
   const Backend* const wanted = trace_->backend;
-  if (!is_remote(trace_->device)) return wanted != nullptr ? *wanted : backend_named("");
-  const Backend& own = backend_of(trace_->device);
+  const Backend& own = trace_->target();
   if (wanted != nullptr && wanted != &own) {
     throw Error(fmt::format("the function is compiled with {}, which cannot reach tensors on {}",
                             wanted->name, own.name));
@@ -161,12 +159,16 @@ Staged::Run Staged::run(std::span<const Tensor> arguments, std::span<const int64
   return {std::move(results), std::move(symbols), std::move(shortcut)};
 }
 
-std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments) {
+std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments,
+                              const Backend* preferred) {
   const auto trace = std::make_shared<Trace>(device_of(arguments));
+  trace->backend = preferred;
   const Trace::Scope scope(trace.get());
   Tensors traced = trace->add_arguments(arguments);
   trace->share_partitions(traced, arguments);
-  return std::make_unique<Staged>(trace, body(traced));
+  const Tensors results = body(traced);
+  return trace->fits_target() ? std::make_unique<Staged>(trace, results)
+                              : stage(body, arguments, trace->backend);
 }
 
 }  // namespace serried

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "api/devices.h"
 #include "api/shortcut.h"
 #include "api/signature.h"
@@ -39,6 +41,8 @@ class Staged {
 
   /// For whoever staged it to keep something with it.
   std::shared_ptr<void> note;
+  /// By the clock of the cache that holds it.
+  std::atomic<int64_t> last_use = 0;
 
  private:
   struct Result {
@@ -68,7 +72,9 @@ class Staged {
   std::optional<Executable> executable_;
 };
 
-/// Traces `body` on arguments like these.
-std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments);
+/// Traces `body` on arguments like these. It does so twice if, after some operators, the body
+/// names a back end that has other floats.
+std::unique_ptr<Staged> stage(const Function& body, const Tensors& arguments,
+                              const Backend* preferred = nullptr);
 
 }  // namespace serried

@@ -4,6 +4,7 @@
 
 #include "api/devices.h"
 #include "api/signature.h"
+#include "backends/selection.h"
 #include "graph/ranges.h"
 #include "ops/boundary.h"
 #include "ops/creation.h"
@@ -34,6 +35,22 @@ Trace::Scope::Scope(Trace* trace) : outer_(std::exchange(current_trace, trace)) 
 Trace::Scope::~Scope() { current_trace = outer_; }
 
 Trace* Trace::current() { return current_trace; }
+
+const Backend& Trace::target() const {
+  if (is_remote(device)) return backend_of(device);
+  return backend != nullptr ? *backend : backend_named("");
+}
+
+DType Trace::widest_float() const {
+  // The meta device must work where no back end can be loaded.
+  return device == Device::Meta || target().capabilities.has_float64 ? DType::F64 : DType::F32;
+}
+
+void Trace::fit_to_target() {
+  if (is_fitted_) return;
+  graph.widest_float = widest_float();
+  is_fitted_ = true;
+}
 
 Size Trace::add_size(std::optional<int64_t> now, int64_t hint, std::string name) {
   Size size = graph.add_symbol(hint);

@@ -64,6 +64,12 @@ class Trace : public std::enable_shared_from_this<Trace> {
                       bool is_number);
 
   void prefer(const Backend& wanted) { backend = backend != nullptr ? backend : &wanted; }
+  /// Its device's back end, or else the preferred one, or else the default.
+  const Backend& target() const;
+  /// Keeps the operators that follow to the floats that the target has.
+  void fit_to_target();
+  /// False if a back end with other floats was preferred after the first operator.
+  bool fits_target() const { return !is_fitted_ || graph.widest_float == widest_float(); }
 
   /// Throws Error unless the function can use tensors on that device.
   void require_reachable(Device other) const;
@@ -99,8 +105,10 @@ class Trace : public std::enable_shared_from_this<Trace> {
  private:
   Array add_inputs(Source source, DType dtype, const std::vector<DType>& offsets,
                    const Shape& sizes);
+  DType widest_float() const;
 
   int arguments_ = 0;
+  bool is_fitted_ = false;
   std::map<SymbolId, std::string> given_names_;
   std::map<const TensorState*, Array> captured_;
 };

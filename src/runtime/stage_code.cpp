@@ -9,7 +9,9 @@ namespace serried {
 namespace {
 
 constexpr int64_t kLargestFixedSize = 1024;
-constexpr size_t kMostVariants = 4;  // after that many, a size that changes stays an argument
+// After so many variants, a size or a stride that changes stays an argument.
+constexpr size_t kMostVariantsOfSizes = 4;
+constexpr size_t kMostVariantsOfStrides = 16;
 constexpr int64_t kVariable = -1;
 
 // What a key holds for the stride of an axis.
@@ -42,10 +44,13 @@ class StageVariants::Specialiser {
     for (const SymbolId symbol : code.inner_sizes_) fixed_[symbol] = *next++;
     for (const BufferId id : code.buffers_) {
       const Buffer& buffer = code.program_.buffers[id];
-      held_[id] = buffer.is_order ? static_cast<DType>(*next++) : buffer.dtype;
       for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
         strides_[id].push_back(buffer.home == Home::Given ? *next++ : kDense);
       }
+    }
+    for (const BufferId id : code.buffers_) {
+      const Buffer& buffer = code.program_.buffers[id];
+      held_[id] = buffer.is_order ? static_cast<DType>(*next++) : buffer.dtype;
     }
     routine.stage = code.stage_;
     routine.stage.rewrite(std::ref(rewrite_));
@@ -118,6 +123,7 @@ StageVariants::StageVariants(const Program& program, const Stage& stage)
   for (const BufferId buffer : buffers_) {
     const Shape& shape = program.buffers[buffer].shape;
     for (size_t axis = 1; axis < shape.size(); ++axis) shape[axis].collect_symbols(inner);
+    if (program.buffers[buffer].home == Home::Given) given_strides_ += shape.size();
   }
   std::ranges::set_difference(inner, program.data_sizes, std::back_inserter(inner_sizes_));
 }
@@ -129,11 +135,13 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
                                                                         : kVariable;
   });
   for (const BufferId buffer : buffers_) {
-    if (program_.buffers[buffer].is_order)
-      key.push_back(static_cast<int64_t>(program_.buffers[buffer].held_dtype(symbols)));
     if (program_.buffers[buffer].home != Home::Given) continue;
     for (size_t axis = 0; axis < program_.buffers[buffer].shape.size(); ++axis)
       key.push_back(stride_key(views[buffer], axis));
+  }
+  for (const BufferId buffer : buffers_) {
+    if (program_.buffers[buffer].is_order)
+      key.push_back(static_cast<int64_t>(program_.buffers[buffer].held_dtype(symbols)));
   }
   for (const Store& store : stage_.stores) {
     const Buffer& buffer = program_.buffers[store.buffer];
@@ -147,8 +155,9 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
 
 size_t StageVariants::variant_for(Key key, const Compile& compile) {
   auto found = std::ranges::find(variants_, key, &Variant::key);
-  if (found == variants_.end() && variants_.size() >= kMostVariants) {
-    for (size_t i = 0; i < inner_sizes_.size(); ++i) {
+  if (found == variants_.end() && variants_.size() >= kMostVariantsOfSizes) {
+    const size_t strides = variants_.size() >= kMostVariantsOfStrides ? given_strides_ : 0;
+    for (size_t i = 0; i < inner_sizes_.size() + strides; ++i) {
       const auto differs = [&](const Variant& variant) { return variant.key[i] != key[i]; };
       if (std::ranges::any_of(variants_, differs)) key[i] = kVariable;
     }
@@ -168,8 +177,10 @@ std::pair<size_t, std::vector<int64_t>> StageVariants::choose(std::span<const in
                                                               const Compile& compile) {
   const size_t number = variant_for(key_for(symbols, views), compile);
   return {number, map_each(variants_[number].parameters, [&](const Parameter& parameter) {
-            return parameter.buffer ? views[*parameter.buffer].strides[parameter.index]
-                                    : symbols[parameter.index];
+            if (!parameter.buffer) return symbols[parameter.index];
+            // Code that is compiled ahead does not run, and its input may not have arrived.
+            const std::vector<int64_t>& strides = views[*parameter.buffer].strides;
+            return strides.empty() ? int64_t{0} : strides[parameter.index];
           })};
 }
 

@@ -25,6 +25,7 @@ class StageVariants {
                                                  const Compile& compile);
 
  private:
+  /// The inner sizes, the strides of the inputs, the dtypes of orders, and which stores stream.
   using Key = std::vector<int64_t>;
 
   /// A symbol, or else the stride of a buffer's axis.
@@ -49,6 +50,7 @@ class StageVariants {
   const Stage& stage_;
   std::vector<BufferId> buffers_;
   std::vector<SymbolId> inner_sizes_;
+  size_t given_strides_ = 0;
   std::vector<Variant> variants_;
 };
 

@@ -106,6 +106,12 @@ def test_a_scan_that_decays(device):
 
 
 @on_each_device
+def test_a_running_product_stays_zero_before_factors_that_would_overflow(device):
+    x = np.float32([0] + [1e30] * 5000)
+    assert sr.compile(sr.cumulative_prod, codegen=device)(x).tolist() == [0] * 5001
+
+
+@on_each_device
 def test_elements_outside_every_row_get_no_gradient(device):
     def function(x, offsets):
         return [sr.grad(lambda y: sr.segment_reduce(y, "max", offsets=offsets).sum())(x)]
@@ -190,6 +196,33 @@ def test_metal_refuses_float64():
         sr.compile(sr.exp, codegen="metal_shim")(np.ones(3))
 
 
+@pytest.mark.parametrize(
+    ("function", "values", "wanted"),
+    [
+        (sr.prod, np.float32([2.0**100, 2.0**-100] * 50 + [3]), 3),
+        (lambda x: x.reshape((-1, 2)).prod(1), np.float32([2, 3, 4, 5]), [6, 20]),
+        (sr.std, np.float32([1e30, 3e30]), 1e30),
+        (sr.var, np.array([1, 2, 6]) + 1_700_000_000, 14 / 3),
+        (sr.mean, np.array([1, 2, 6]), 3),
+        (sr.softmax, np.array([2**40, 2**40 + 1]), np.array([1, np.e]) / (1 + np.e)),
+        (lambda x: x + sr.arange(0.5, 2), np.float32([1, 1]), [1.5, 2.5]),
+    ],
+    ids=["prod", "short prod", "std", "var", "mean", "softmax", "arange"],
+)
+def test_a_device_without_float64_works_in_float32(function, values, wanted):
+    np.testing.assert_allclose(sr.compile(function, codegen="metal_shim")(values), wanted, 1e-6)
+
+
+def test_operators_keep_to_the_floats_of_the_back_end_wherever_it_is_named(monkeypatch):
+    x = np.float32([1, 1])
+    double = sr.compile(lambda x: x * 2, codegen="metal_shim")
+    assert sr.compile(lambda x: double(x + sr.arange(0.5, 2)))(x).tolist() == [3, 5]
+    with monkeypatch.context() as patch:
+        patch.setenv("SERRIED_CODEGEN", "metal_shim")
+        by_default = sr.compile(lambda x: x + sr.arange(0.5, 2))(x)
+    assert by_default.tolist() == [1.5, 2.5]
+
+
 def test_metal_takes_a_constant_whose_digits_spell_f64():
     assert sr.compile(lambda x: x * 2009, codegen="metal_shim")(np.ones(1, "f")).item() == 2009
 
@@ -201,6 +234,23 @@ def test_no_kernel_takes_more_tensors_than_the_device_can(device):
         return sum(terms), sr.stack(terms), *gradients
 
     agreement(device, function)(*(whole_numbers(3) + i for i in range(130)))
+
+
+@on_each_device
+def test_no_kernel_takes_more_strides_than_the_device_can(device):
+    terms = [(whole_numbers(*[2] * 9) + i).T for i in range(60)]
+    agreement(device, lambda *terms: [sum(terms)])(*terms)
+
+
+@on_each_device
+def test_an_inner_width_of_zero_that_makes_an_operand_needless(device):
+    def function(x, y):
+        both = sr.concat([x, y], 1)
+        return both * 2, both.sum(0), sr.grad(lambda x: (x[:, 1:] * y.sum()).sum())(x) + 1
+
+    check = agreement(device, function)
+    for left, right in [(0, 3), (3, 0), (1, 1), (0, 0)]:
+        check(whole_numbers(5, left), whole_numbers(5, right) + 1)
 
 
 def test_explain_names_the_device_and_who_splits():

@@ -1,6 +1,7 @@
 #include "backends/llvm/jit.h"
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/TargetParser/Host.h>
 
@@ -32,12 +33,41 @@ std::string description_of(const Target& target) {
                      join(features, std::identity(), ""));
 }
 
+/// Puts a routine's constants on the pages of its code. Linux allows a process about 65,000
+/// mappings, and counts neighbours as one only if they have the same protection.
+class ConstantsWithCode final : public llvm::orc::ObjectLinkingLayer::Plugin {
+  using Dylib = llvm::orc::JITDylib;
+  using Key = llvm::orc::ResourceKey;
+  using Protection = llvm::orc::MemProt;
+  using Responsibility = llvm::orc::MaterializationResponsibility;
+
+ public:
+  void modifyPassConfig(Responsibility& /*owner*/, llvm::jitlink::LinkGraph& /*graph*/,
+                        llvm::jitlink::PassConfiguration& passes) override {
+    passes.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
+      using llvm::operator|;
+      for (llvm::jitlink::Section& section : graph.sections()) {
+        if (section.getMemProt() == Protection::Read)
+          section.setMemProt(Protection::Read | Protection::Exec);
+      }
+      return llvm::Error::success();
+    });
+  }
+  llvm::Error notifyFailed(Responsibility& /*owner*/) override { return llvm::Error::success(); }
+  llvm::Error notifyRemovingResources(Dylib& /*library*/, Key /*key*/) override {
+    return llvm::Error::success();
+  }
+  void notifyTransferringResources(Dylib& /*library*/, Key /*to*/, Key /*from*/) override {}
+};
+
 class Jit {
  public:
   Jit() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     jit_ = expect(llvm::orc::LLJITBuilder().create());
+    if (auto* linker = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&jit_->getObjLinkingLayer()))
+      linker->addPlugin(std::make_unique<ConstantsWithCode>());
     provide(kLibraryFunction, apply_library);
     // LLVM calls these on a CPU without F16C, and Python loads libgcc where ORC does not look.
     provide("__truncsfhf2", +[](float x) { return static_cast<_Float16>(x); });
