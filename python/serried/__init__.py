@@ -30,7 +30,6 @@ from serried._creation import (
     asarray,
     astype,
     empty,
-    from_dlpack,
     full,
     full_like,
     ones,
@@ -117,6 +116,7 @@ from serried._elementwise import (
     where,
 )
 from serried._errors import DataDependentError, DataError, Error, IndexRangeError, NotCompiledError
+from serried._exchange import from_dlpack
 from serried._inspection import Explanation, Inference, Spec, explain, infer
 from serried._reductions import (
     all,
@@ -206,8 +206,8 @@ float32 = DType.f32
 float64 = DType.f64
 newaxis = None
 
-# A pickle then has public names alone.
-for _pickled in (DType, Ragged.from_offsets, Spec, astype):
+# A pickle then has public names alone. docs/limits.md has the format.
+for _pickled in (DType, Ragged.from_offsets, Spec, Tensor.to_device, astype, positive):
     _pickled.__module__ = "serried"
 
 

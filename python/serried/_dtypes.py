@@ -23,6 +23,7 @@ NAMES = {
 }
 _BY_NAME = {name: dtype for dtype, long in NAMES.items() for name in (long, dtype.name)}
 FLOATS = frozenset({DType.f16, DType.bf16, DType.f32, DType.f64})
+INTEGERS = frozenset({DType.u8, DType.i8, DType.i16, DType.i32, DType.i64})
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -36,6 +37,15 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 def optional_dtype(dtype: DTypeLike | None) -> DType | None:
     return None if dtype is None else as_dtype(dtype)
+
+
+def require_fit(least: float, greatest: float, dtype: DType) -> None:
+    if dtype not in INTEGERS:
+        return
+    limits = np.iinfo(NAMES[dtype])
+    for value in (least, greatest):
+        if not limits.min - 1 < value < limits.max + 1:  # a float is cut towards zero
+            raise Error(f"the value {value} does not fit in {dtype.name}")
 
 
 def as_device(device: str | None) -> Device:

@@ -22,5 +22,9 @@ class ExportError(Error, BufferError):
     """A tensor that DLPack cannot describe. Its standard names the second class."""
 
 
+class CopyError(ExportError, ValueError):
+    """A copy that is needed, but forbidden. The array API standard names both built-in classes."""
+
+
 for _public in (Error, DataError, IndexRangeError, DataDependentError, NotCompiledError):
     _public.__module__ = "serried"

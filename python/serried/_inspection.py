@@ -11,10 +11,10 @@ from typing import Any
 from serried import _core
 from serried._arguments import operand
 from serried._core import DType
-from serried._creation import is_array
 from serried._dim import Size
 from serried._dtypes import as_dtype
 from serried._errors import Error
+from serried._exchange import is_array
 from serried._trees import OnLeaves, flatten, is_argument, split, unflatten
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -17,8 +18,10 @@ from serried._arguments import Axis, Operand, Shape, call_for_one, callers_line,
 from serried._arguments import size as _size
 from serried._core import DType, TensorHandle
 from serried._dim import Dim, Size
-from serried._dtypes import FLOATS, DTypeLike
-from serried._errors import DataDependentError, Error, ExportError
+from serried._dtypes import FLOATS, DTypeLike, optional_dtype
+from serried._errors import DataDependentError, Error
+from serried._exchange import lent, to_capsule
+from serried._lists import ragged_of
 
 
 def _forward(name: str) -> Any:
@@ -186,18 +189,19 @@ class Tensor:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.device != "cpu":
             return Tensor.to_device, (self.to_device("cpu"), self.device)
+        if self._handle.is_number:  # which does not widen the tensors that it meets
+            return sr.positive, (self.item(),)
         return sr.astype, (self._as_numpy(), self.dtype.name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if self.dtype is DType.bf16:
             raise Error("NumPy has no bfloat16; cast to float32 first")
         try:
-            view = np.from_dlpack(self)
+            view = np.from_dlpack(lent(self))
         except DataDependentError as error:
             if self.device != "meta":
                 error.add_note("NumPy's functions cannot be traced; Serried has the same names.")
             raise
-        view.flags.writeable = False
         return np.asarray(view, dtype=dtype, copy=copy)
 
     def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
@@ -206,26 +210,10 @@ class Tensor:
         return function(*args, **kwargs)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        if self._handle.is_read_only and (options.get("max_version") or (0, 0))[0] < 1:
-            if copy is False:
-                raise ExportError("the tensor is read-only, which DLPack before 1.0 cannot say")
-            copy = True
-        if copy and self.dtype is DType.bf16:
-            return self.astype(DType.f32).astype(DType.bf16).__dlpack__(**options)
-        if copy:
-            return np.asarray(self).__dlpack__(copy=True, **options)
-        return self._lent().__dlpack__(**options)
+        return to_capsule(self, sys._getframe().f_back, copy, **options)
 
     def __dlpack_device__(self) -> Any:
-        return self._lent().__dlpack_device__()
-
-    def _lent(self) -> Any:
-        try:
-            return _core.to_dlpack(self._handle)
-        except DataDependentError:
-            raise
-        except Error as error:
-            raise ExportError(*error.args) from None
+        return lent(self).__dlpack_device__()
 
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
         return _core.to_arrow(self._handle)
@@ -293,12 +281,10 @@ class Ragged(Tensor):
 
     @staticmethod
     def from_lists(
-        rows: Sequence[Any], *, dtype: DTypeLike | None = None, ragged_rank: int | None = None
+        rows: Iterable[Any], *, dtype: DTypeLike | None = None, ragged_rank: int | None = None
     ) -> Ragged:
         """Each level of lists within the rows is a ragged axis, or the first `ragged_rank` are."""
-        if ragged_rank is not None and ragged_rank < 1:
-            raise Error(f"from_lists: the ragged rank must be at least 1, not {ragged_rank}")
-        return _from_lists(rows, dtype, ragged_rank, axes=2)
+        return ragged_of(rows, optional_dtype(dtype), ragged_rank)
 
     @property
     def values(self) -> Tensor:
@@ -338,35 +324,6 @@ class Ragged(Tensor):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Ragged.from_offsets, (self.values, self.offsets)
-
-
-def _items_of(row: Any) -> Any:
-    is_foreign = isinstance(row, Tensor | np.ma.MaskedArray) or hasattr(row, "__arrow_c_array__")
-    return np.asarray(sr.asarray(row)) if is_foreign else row
-
-
-def _from_lists(
-    rows: Sequence[Any], dtype: DTypeLike | None, ragged_rank: int | None, axes: int
-) -> Ragged:
-    if axes > _core.MOST_AXES:
-        raise Error(f"from_lists: the lists nest beyond Serried's limit of {_core.MOST_AXES} axes")
-    if not all(hasattr(row, "__len__") and getattr(row, "ndim", 1) > 0 for row in rows):
-        raise Error("from_lists: numbers and lists are mixed on one level, or there are no rows")
-    lengths = [len(row) for row in rows]
-    if lengths and ragged_rank in (None, 1) and all(type(row) is np.ndarray for row in rows):
-        if len({row.shape[1:] for row in rows}) > 1:
-            raise Error("from_lists: the arrays differ in shape beyond their first axis")
-        # The dtype of an empty row is often an accident, and must not promote the others.
-        joined = np.concatenate([row for row in rows if len(row)] or rows)
-        return Ragged.from_lengths(sr.asarray(joined, dtype=dtype), lengths)
-    items = [*itertools.chain.from_iterable(_items_of(row) for row in rows)]
-    nests = any(isinstance(item, list | tuple) for item in items)
-    if nests if ragged_rank is None else ragged_rank > 1:
-        inner = None if ragged_rank is None else ragged_rank - 1
-        values: Tensor = _from_lists(items, dtype, inner, axes + 1)
-    else:
-        values = sr.asarray(items, dtype=dtype)
-    return Ragged.from_lengths(values, lengths)
 
 
 _core.connect(Tensor, Ragged, Dim, callers_line)

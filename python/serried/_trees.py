@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from serried._arguments import operand
-from serried._creation import is_array
 from serried._dim import Dim
 from serried._errors import Error
+from serried._exchange import is_array
 from serried._tensor import Tensor
 
 # None stands for a leaf. It is hashable if the values that are no leaves are.

@@ -47,13 +47,8 @@ std::optional<Shortcut> Shortcut::of(Replay replay, const Program& program,
 Tensor Shortcut::made(const Part& part, std::span<const Tensor> arguments, const Buffers& buffers) {
   auto state = std::make_shared<TensorState>(part.layout);
   state->view.data = buffers.addresses[part.buffer] + part.start;
-  if (part.source == nullptr) {
-    state->owner = buffers.owners[part.buffer];
-  } else {
-    const TensorState& input = part.source->among(arguments).state();
-    state->owner = input.owner;
-    state->is_read_only = input.is_read_only;
-  }
+  state->owner = part.source == nullptr ? buffers.owners[part.buffer]
+                                        : part.source->among(arguments).state().owner;
   for (const Part& offsets : part.offsets)
     state->offsets.push_back(made(offsets, arguments, buffers));
   return Tensor(std::move(state));

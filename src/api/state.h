@@ -15,7 +15,6 @@ struct TensorState {
   Device device = Device::Cpu;
   View view{};                          // of the innermost values
   std::shared_ptr<const void> owner{};  // of their memory
-  bool is_read_only = false;            // for those that it is lent to
   bool is_number = false;
   /// For each ragged axis, outermost first. They span all that is inside them, from any start. As
   /// their memory may be the user's, nothing relies on that without a check.

@@ -7,14 +7,13 @@
 #include "api/trace.h"
 #include "core/limits.h"
 #include "ops/creation.h"
+#include "runtime/cores.h"
 #include "runtime/memory.h"
 #include "runtime/reach.h"
 #include "runtime/thread_pool.h"
 
 namespace serried {
 namespace {
-
-constexpr int kMostThreads = 1024;
 
 Given given_bound(const std::optional<Dim>& bound) {
   if (!bound || bound->is_symbolic()) return given(bound);
@@ -200,8 +199,7 @@ Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& sh
   TensorState state{dtype,
                     Device::Cpu,
                     {bytes, shape, is_dense ? dense_strides(shape) : strides},
-                    std::move(owner),
-                    true};
+                    std::move(owner)};
   return make_tensor(aligned(std::move(state)));
 }
 

@@ -26,17 +26,7 @@ nb::object from_dlpack(nb::handle capsule) {
                                {array->stride_ptr(), array->stride_ptr() + array->ndim()}));
 }
 
-template <class... Traits>
-nb::object lent(const Tensor& x, nb::handle owner) {
-  const View& view = x.state().view;
-  const std::vector<size_t> shape(view.shape.begin(), view.shape.end());
-  const nb::ndarray<nb::array_api, Traits...> array(view.data, shape.size(), shape.data(), owner,
-                                                    view.strides.data(), dlpack_dtype(x.dtype()),
-                                                    nb::device::cpu::value);
-  return nb::cast(array, nb::rv_policy::reference);
-}
-
-/// An object with the methods of DLPack.
+/// An object with the methods of DLPack, which marks the memory as read-only.
 nb::object to_dlpack(nb::handle handle) {
   const auto& x = nb::cast<const Tensor&>(handle);
   require_main_memory(x, "an exchange of memory", kCallersLine);
@@ -44,7 +34,12 @@ nb::object to_dlpack(nb::handle handle) {
     throw Error(
         "NumPy and DLPack have no ragged axes; take the `values` and `offsets`, or use `to_padded` "
         "or Arrow");
-  return x.state().is_read_only ? lent<nb::ro>(x, handle) : lent<>(x, handle);
+  const View& view = x.state().view;
+  const std::vector<size_t> shape(view.shape.begin(), view.shape.end());
+  const nb::ndarray<nb::array_api, nb::ro> array(view.data, shape.size(), shape.data(), handle,
+                                                 view.strides.data(), dlpack_dtype(x.dtype()),
+                                                 nb::device::cpu::value);
+  return nb::cast(array, nb::rv_policy::reference);
 }
 
 template <class T>

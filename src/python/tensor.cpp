@@ -83,7 +83,6 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("device", &Tensor::device)
       .def_prop_ro("rank", &Tensor::rank)
       .def_prop_ro("ragged_rank", &Tensor::ragged_rank)
-      .def_prop_ro("is_read_only", [](const Tensor& self) { return self.state().is_read_only; })
       .def_prop_ro("is_number", [](const Tensor& self) { return self.state().is_number; })
       .def_prop_ro("shape", [](const Tensor& self) { return nb::tuple(to_python(self.shape())); })
       .def("sizes", [](const Tensor& self) { return sizes_of({&self, 1}); })

@@ -64,8 +64,9 @@ def test_traces_of_all_functions(traces):
 def test_eager_operators_share_that_limit(traces):
     function, x = sr.compile(lambda x: x * traces.one()), sr.ones(2, device="meta")
     function(x)
-    for end in range(1, OF_THE_PROCESS + 1):
-        sr.histogram(x, 2, (0, end))
+    cube = sr.ones([2] * 7, device="meta")
+    for axes in itertools.islice(itertools.permutations(range(7)), OF_THE_PROCESS):
+        sr.permute_dims(cube, axes)
     assert traces.alive() == 0
 
 

@@ -67,19 +67,74 @@ def test_a_copy_on_request():
     assert x.astype(sr.bfloat16).__dlpack__(copy=True) is not None
 
 
-def test_what_was_lent_cannot_be_written_through_a_tensor():
-    assert not np.from_dlpack(sr.asarray(read_only(GRID))[1:]).flags.writeable
+TENSORS = pytest.mark.parametrize(
+    "make", [lambda: sr.asarray(GRID)[1], lambda: sr.asarray(GRID)[1] * 1], ids=["lent", "own"]
+)
 
 
-def test_a_reader_that_knows_no_read_only_flag_gets_a_copy():
-    x = sr.asarray(read_only(GRID))
+@TENSORS
+@pytest.mark.parametrize("read", [np.from_dlpack, np.asarray, lambda x: pa.array(x).to_numpy()])
+def test_readers_share_memory_but_cannot_write_to_it(make, read):
+    x = make()
+    view = read(x)
+    assert np.shares_memory(view, read(x))
+    with pytest.raises(ValueError, match="read-only"):
+        view[0] = 9
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        view.flags.writeable = True
 
-    class Old:
-        def __dlpack__(self, **_):
-            return x.__dlpack__()
 
-    assert np.array_equal(np.from_dlpack(Old()), GRID)
-    assert not np.shares_memory(np.from_dlpack(Old()), np.asarray(x))
+@TENSORS
+def test_arrow_and_polars_leave_a_tensor_alone(make):
+    x = make()
+    assert not pa.array(x).buffers()[1].is_mutable
+    series = pl.Series(x)
+    series[0] = 9
+    assert x.tolist() == [6, 7, 8, 9, 10, 11]
+
+
+class Old:
+    """Between a producer and a reader, of which one is from before DLPack 1.0."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def __dlpack__(self, stream=None):
+        return self.x.__dlpack__()
+
+
+def test_from_dlpack_copies_on_request():
+    array = np.ones(3)
+    tensors = [
+        sr.from_dlpack(x, copy=copy, device=device)
+        for copy in (None, False, True)
+        for x in (array, Old(array), sr.asarray(array))
+        for device in (None, "cpu")
+    ]
+    array[0] = 9
+    assert [x[0].item() for x in tensors] == [9] * 12 + [1] * 6
+
+
+def test_dlpack_crosses_devices_only_by_a_copy():
+    there = sr.from_dlpack(GRID, device="opencl")
+    assert there.device == sr.from_dlpack(there).device == "opencl"
+    assert np.from_dlpack(there, device="cpu").tolist() == GRID.tolist()
+    assert sr.from_dlpack(there, device="cpu").device == "cpu"
+    for call in (
+        lambda: sr.from_dlpack(GRID, device="opencl", copy=False),
+        lambda: np.from_dlpack(there, device="cpu", copy=False),
+        lambda: sr.from_dlpack(np.frombuffer(bytearray(17), offset=1), copy=False),
+    ):
+        with pytest.raises(BufferError, match="a copy is needed") as caught:
+            call()
+        assert isinstance(caught.value, ValueError)
+
+
+@TENSORS
+def test_a_reader_that_knows_no_read_only_flag_gets_a_copy(make):
+    x = make()
+    assert np.array_equal(np.from_dlpack(Old(x)), GRID[1])
+    assert not np.shares_memory(np.from_dlpack(Old(x)), np.asarray(x))
     with pytest.raises(BufferError, match="read-only"):
         x.__dlpack__(copy=False)
 

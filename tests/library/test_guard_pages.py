@@ -17,8 +17,10 @@ SHARDS = 2
 
 def guarded(array):
     """A copy in Serried's memory, which can be changed behind its back."""
-    memory = np.from_dlpack(sr.asarray(np.zeros(array.nbytes, np.uint8)) + 1)
-    copy = memory.view(array.dtype).reshape(array.shape)
+    owner = np.asarray(sr.asarray(np.zeros(array.nbytes, np.uint8)) + 1)
+    memory = (ctypes.c_byte * array.nbytes).from_address(owner.ctypes.data)
+    memory.owner = owner
+    copy = np.ndarray(array.shape, array.dtype, memory)
     copy[...] = array
     return copy
 
