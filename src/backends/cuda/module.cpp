@@ -85,7 +85,7 @@ class Driver final : public gpu::Device {
     CUmodule module = nullptr;
     require(api_.cuModuleLoadData(&module, machine_code(nvrtc_, source, architecture).data()),
             "load a kernel");
-    const Code owner(module, [this](CUmodule loaded) {
+    Code owner(module, [this](CUmodule loaded) {
       // A launch on any stream may still be running it.
       clean_up([&] {
         if (api_.cuCtxSynchronize() == CUDA_SUCCESS) api_.cuModuleUnload(loaded);
@@ -93,7 +93,7 @@ class Driver final : public gpu::Device {
     });
     CUfunction function = nullptr;
     require(api_.cuModuleGetFunction(&function, module, "run"), "find a kernel");
-    return {owner, function};
+    return {std::move(owner), function};
   }
 
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
