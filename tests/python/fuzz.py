@@ -67,10 +67,21 @@ class Case:
         )
         return [outcome_on(self.device, scope["call"], [f, *call]) for call in scope["calls"]]
 
-    def check(self):
+    def judges(self):
         scope = self.program.load()
         scope |= {"segment_reduce": right_segment_reduce, "prod": running_prod}
-        judges = [judge_of(scope["call"], [scope["f"], *call]) for call in scope["calls"]]
+        return [judge_of(scope["call"], [scope["f"], *call]) for call in scope["calls"]]
+
+    def is_right_under(self, backend):
+        try:
+            for judge, got in zip(self.judges(), self.outcomes(backend=backend), strict=True):
+                judge.check(got)
+        except Exception:
+            return False
+        return True
+
+    def check(self):
+        judges = self.judges()
         is_small = sum(x.eager.numel() for judge in judges for x in judge.expected) < 1e5
         for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:
             results = self.outcomes(backend="serried", options={"strict": True, "codegen": codegen})
@@ -126,7 +137,8 @@ def verdict_on(seed, **settings):
         return "skipped", f"PyTorch's own back ends fail too: {unwrapped(error)!r:.120}"
     case = case.shrunk(type(unwrapped(error)))
     error = "".join(traceback.format_exception_only(unwrapped(case.error() or error)))
-    return "failed", f"\n{case.script()}\n{error}"
+    hint = "" if case.is_right_under("aot_eager") else "aot_eager gets it wrong too"
+    return "failed", f"{hint}\n{case.script()}\n{error}"
 
 
 def prepare_worker(threads):
