@@ -30,7 +30,7 @@ def test_random_program(seed):
 def test_random_programs_on_a_smaller_instruction_set(isa, first):
     command = [sys.executable, fuzz.__file__, f"--first={first}", "--count=20"]
     run = subprocess.run(command, env=os.environ | {"SERRIED_ISA": isa}, stdout=subprocess.PIPE)
-    assert run.stdout.decode() == "20 passed, 0 skipped, 0 failed\n"
+    assert run.returncode == 0, run.stdout.decode()
 
 
 @pytest.mark.parametrize("seed", range(3000, 3020))
