@@ -26,6 +26,9 @@ FORMATS = {
 # Eager adds these in a tree or in float64, which hides what another order of the sum would cost.
 SUMS = {aten.sum, aten.nansum, aten.mean, aten.cumsum}
 
+# So with these, but their terms are positive, and so the result tells their magnitude.
+SPREADS = {aten.var, aten.std, aten.linalg_vector_norm}
+
 # Eager adds these one by one, and so loses the last bits of each term, whatever they are.
 RUNNING_SUMS = {aten.index_add, aten.scatter_add, aten.embedding_dense_backward}
 
@@ -96,6 +99,9 @@ class OtherRounding(TorchDispatchMode):
         args = tree_map_only(torch.Tensor, self.rounded, args)
         if op.overloadpacket in SUMS and has_long_values(args):
             return self.in_another_order(op, args, kwargs)
+        if op.overloadpacket in SPREADS and has_bits(total := op(*args, **kwargs)):
+            count = args[0].numel() / max(total.numel(), 1)
+            return self.moved(total, total * (1 + count**0.5 / 4))
         if is_inexact_running_sum(op, args):
             return self.at_another_scale(op, args, kwargs)
         return op(*args, **kwargs)
@@ -123,6 +129,9 @@ class OtherRounding(TorchDispatchMode):
         is_scan = op.overloadpacket is aten.cumsum
         count = terms.size(rest[0]) if is_scan and terms.dim() else terms.numel() / total.numel()
         magnitude = op(terms.abs(), *rest, **kwargs) + total.abs() * count**0.5 / 4
+        return self.moved(total, magnitude)
+
+    def moved(self, total, magnitude):
         eps = torch.finfo(torch.promote_types(total.dtype, torch.float32)).eps
         share = torch.empty_like(total).uniform_(-1, 1, generator=self.generator)
         return total + (share * magnitude * eps).nan_to_num(0, 0, 0)
