@@ -22,6 +22,7 @@ import torch
 from blame import WrongResultError, is_pytorchs, unwrapped
 from fuzz_programs import REFUSALS, Program, random_program, run_eagerly
 from harness import judge_of, outcome_on
+from torch._dynamo.exc import BackendCompilerFailed
 
 SECONDS_FOR_A_SEED = 600
 
@@ -67,6 +68,15 @@ class Case:
         )
         return [outcome_on(self.device, scope["call"], [f, *call]) for call in scope["calls"]]
 
+    def serrieds_outcomes(self, codegen):
+        """Everything must be compiled, but for the one fallback that these programs can reach."""
+        try:
+            return self.outcomes(backend="serried", options={"strict": True, "codegen": codegen})
+        except BackendCompilerFailed as error:
+            if "mistraces a write" not in str(unwrapped(error)):
+                raise
+        return self.outcomes(backend="serried", options={"codegen": codegen})
+
     def judges(self):
         scope = self.program.load()
         scope |= {"segment_reduce": right_segment_reduce, "prod": running_prod}
@@ -84,7 +94,7 @@ class Case:
         judges = self.judges()
         is_small = sum(x.eager.numel() for judge in judges for x in judge.expected) < 1e5
         for codegen in [None, "interpreter"] if is_small and self.interprets else [None]:
-            results = self.outcomes(backend="serried", options={"strict": True, "codegen": codegen})
+            results = self.serrieds_outcomes(codegen)
             for sizes, judge, got in zip(self.program.sizes, judges, results, strict=True):
                 try:
                     judge.check(got)

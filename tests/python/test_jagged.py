@@ -102,6 +102,21 @@ def test_cut_rows_and_changing_sizes(name):
         judge_of(ours, arguments).check(outcome(fast, arguments))
 
 
+def test_offsets_that_end_early():
+    def results(x, offsets, dense):
+        return (
+            fbgemm.jagged_dense_elementwise_add_jagged_output(x, [offsets], dense)[0],
+            fbgemm.jagged_dense_elementwise_mul(x, [offsets], dense)[0],
+            fbgemm.jagged_softmax(x * 0, offsets, 2)[0],
+        )
+
+    got = compiled(results)(
+        torch.arange(1.0, 6)[:, None], torch.tensor([0, 1, 3]), torch.ones(2, 2, 1)
+    )
+    wanted = [[2, 3, 4, 4, 5], [1, 2, 3, 0, 0], [1, 0.5, 0.5, 0, 0]]
+    assert [y.flatten().tolist() for y in got] == wanted
+
+
 def test_what_is_cut_off_has_no_effect():
     offsets, x = offsets_of(LENGTHS), torch.randn(15, 2)
     is_cut = jagged.lengths_range(LENGTHS) >= 2
