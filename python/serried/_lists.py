@@ -41,28 +41,38 @@ def _rows_of(x: sr.Tensor) -> list[Any]:
     return [_rows_of(row) for row in x] if x.ragged_rank > 0 else list(x._as_numpy())
 
 
-def _listed(x: Any, depth: int = 0) -> Any:
+def _items_of(x: Iterable[Any], depth: int, copies: bool) -> list[Any]:
+    """An iterator may fill one buffer again for each item, so what it gives is copied."""
+    return [_listed(item, depth, copies or not isinstance(x, list | tuple)) for item in x]
+
+
+def _listed(x: Any, depth: int = 0, copies: bool = False) -> Any:
     """As nested lists of numbers, NumPy arrays and dense tensors.
 
     An iterator is read to its end before the one around it moves on, as `groupby` needs.
     """
     if type(x) in (list, tuple) and _NUMBERS.issuperset(map(type, x)):
-        return x
+        return x[:] if copies else x
     if depth > _core.MOST_AXES:
         raise Error(f"the lists nest beyond Serried's limit of {_core.MOST_AXES} axes")
     if x is None:
         raise Error("an element is None, and Serried has no nulls; fill or drop them first")
     if isinstance(x, np.ndarray):
         require_unmasked(x)
-        return _listed(x.tolist(), depth) if x.dtype == object else np.asarray(x)
+        if x.dtype == object:
+            return _listed(x.tolist(), depth, copies)
+        return np.array(x) if copies else np.asarray(x)
     if is_array(x):
-        x = x if isinstance(x, sr.Tensor) else _imported(x)
+        if not isinstance(x, sr.Tensor):
+            x = _imported(x)
+            if copies and not isinstance(x, sr.Ragged):
+                x = x.copy() if isinstance(x, np.ndarray) else sr.from_dlpack(x, copy=True)
         return _rows_of(x) if isinstance(x, sr.Ragged) else x
     if isinstance(x, int | np.generic | str | bytes | Mapping | Set):
         return x
     if hasattr(x, "__array__") or isinstance(x, TypedList | memoryview | bytearray):
-        return _listed(np.asanyarray(x), depth)
-    return [_listed(item, depth + 1) for item in x] if isinstance(x, Iterable) else x
+        return _listed(np.asanyarray(x), depth, copies)
+    return _items_of(x, depth + 1, copies) if isinstance(x, Iterable) else x
 
 
 def _samples(x: Any) -> Iterator[Any]:
@@ -80,6 +90,11 @@ def _is_float64(item: Any) -> bool:
     if isinstance(item, sr.Tensor):
         return item.dtype is DType.f64 and not item._handle.is_number
     return type(item) is not float and np.asarray(item).dtype.type is np.float64
+
+
+def _has_wide_integers(item: Any) -> bool:
+    """Whether it is an array of integers that float32 might round."""
+    return isinstance(item, np.ndarray) and item.dtype.kind in "iu" and item.itemsize > 2
 
 
 def _stacked(x: Any, dtype: DType | None) -> sr.Tensor:
@@ -115,7 +130,7 @@ def _joined(join: Callable[..., NDArray[Any]], x: Any, dtype: DType | None) -> s
     if dtype is None and array.dtype == np.float64:
         if samples and all(np.asarray(item).dtype.kind != "f" for item in samples):
             raise Error("some of the integers need uint64, which Serried lacks")
-        if not any(map(_is_float64, samples)):
+        if not any(_is_float64(item) or _has_wide_integers(item) for item in samples):
             array = array.astype(np.float32)
     return sr.asarray(from_numpy(array, dtype), dtype=dtype)
 
@@ -159,4 +174,4 @@ def ragged_of(rows: Iterable[Any], dtype: DType | None, ragged_rank: int | None)
             f"from_lists: the ragged rank must be at least 1, and below Serried's limit of "
             f"{_core.MOST_AXES} axes, not {ragged_rank}"
         )
-    return _ragged_of([_listed(row, 1) for row in rows], dtype, ragged_rank)
+    return _ragged_of(_items_of(rows, 1, False), dtype, ragged_rank)

@@ -43,3 +43,8 @@ def test_rows_keep_their_dtype(dtype):
     assert (x.dtype, x.values.tolist()) == (getattr(sr, dtype), rows.tolist())
     with pytest.raises(sr.Error, match="does not fit in i16"):
         sr.Ragged.from_lists([rows], dtype="int16")
+
+
+def test_rows_from_one_tensor_that_is_filled_again():
+    row = torch.zeros(1)
+    assert sr.Ragged.from_lists(row.fill_(i) for i in range(3)).tolist() == [[0], [1], [2]]

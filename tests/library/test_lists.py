@@ -154,3 +154,19 @@ def test_any_collection_is_a_row():
 def test_what_cannot_be_taken_is_named(rows, cause):
     with pytest.raises(sr.Error, match=cause):
         sr.Ragged.from_lists(rows)
+
+
+@pytest.mark.parametrize("kind", [list, np.array, lambda row: array.array("q", row)])
+def test_an_iterator_that_fills_one_buffer_again(kind):
+    def rows(wrap):
+        row = kind([0])
+        for row[0] in range(3):
+            yield wrap(row)
+
+    assert sr.Ragged.from_lists(rows(lambda row: row)).tolist() == [[0], [1], [2]]
+    assert sr.Ragged.from_lists(rows(lambda row: [row])).tolist() == [[[0]], [[1]], [[2]]]
+
+
+def test_rows_of_integers_are_not_rounded_beside_float32():
+    rows = [np.array([2**24 + 1]), np.float32([0.5])]
+    assert sr.Ragged.from_lists(rows).tolist() == [[2**24 + 1], [0.5]]
