@@ -53,13 +53,19 @@ Axes last_axes(Value x, const Shape& shape) {
   return axes;
 }
 
+/// (x - mean) * scale. Where a scale is so small that the difference may overflow, that is halved.
+Value normalised(Value x, Value mean, Value scale) {
+  const Value unit = where(scale < 0x1p-100, Operand(0.5).as(x.graph(), scale.dtype()), 1);
+  return (wide(x) * unit - mean * unit) * (scale / unit);
+}
+
 /// Also gives the mean and the inverse of the deviation. All three are wide.
 Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const OptionalValue& bias,
                   const Operand& epsilon) {
   const Moments moments = Moments::of(x, Span(x, {last_axes(x, shape)}));
   const Value mean = cast(moments.mean(), wide(x).dtype());
   const Value scale = cast(moments.inverse_deviation(epsilon), mean.dtype());
-  Value y = (wide(x) - mean) * scale;
+  Value y = normalised(x, mean, scale);
   if (gain) y = y * wide(*gain);
   return {bias ? y + wide(*bias) : y, mean, scale};
 }
@@ -69,7 +75,7 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
                            const OptionalValue& gain) {
   const Axes axes = last_axes(x, shape);
   const Value g = wide(gradient);
-  const Value normal = (wide(x) - wide(mean)) * wide(scale);
+  const Value normal = normalised(x, wide(mean), wide(scale));
   const Value scaled = gain ? g * wide(*gain) : g;
   const auto mean_of = [&](Value terms) {
     return wide_reduce(terms, Add, axes, true) / product(shape);

@@ -91,9 +91,11 @@ Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span
       count_(span.count().as(distances.graph(), distances.dtype())),
       scale_(scale),
       mean_(centre),
+      residuals_(distances),
       squares_(span.total(distances * distances, Add)) {
   const Value excess = span.total(distances, Add);
   mean_ = (centre * scale + excess / count_) / scale;
+  residuals_ = distances - span.spread(excess / count_);
   squares_ = squares_ - excess / count_ * excess;
   squares_ = where(squares_ < 0, 0, squares_);
 }
@@ -101,10 +103,10 @@ Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span
 Value Moments::variance(const Operand& correction) const {
   const Value count = freedom(correction);
   // The formula's own derivative would overflow with the square of the scale.
-  return with_derivative(
-      squares_ / count / scale_ / scale_, {x_}, [*this, count](Value, int, Value g) {
-        return span_.spread(2 * g / count) * (cast(x_, mean_.dtype()) - span_.spread(mean_));
-      });
+  return with_derivative(squares_ / count / scale_ / scale_, {x_},
+                         [*this, count](Value, int, Value g) {
+                           return span_.spread(2 * g / count) * (residuals_ / span_.spread(scale_));
+                         });
 }
 
 Value Moments::deviation(const Operand& correction) const {

@@ -30,7 +30,8 @@ class Moments {
   Value count_;
   Value scale_;  // a power of two
   Value mean_;
-  Value squares_;  // the sum of the squared distances from the mean, times scale squared
+  Value residuals_;  // the distances from the mean, times the scale
+  Value squares_;    // the sum of their squares
 };
 
 }  // namespace serried

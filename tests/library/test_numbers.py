@@ -122,3 +122,7 @@ def test_the_gradient_of_a_product_has_the_range_of_its_dtype(run, dtype, scale)
 def test_a_running_product_is_taken_in_order(run):
     x = np.tile(np.float32([2.0**-100, 2.0**100, 2.0**100, 2.0**-100]), 5000)
     assert run(lambda x: sr.cumulative_prod(x, 0), sr.asarray(x)).tolist() == x.cumprod().tolist()
+
+
+def test_a_large_mean_costs_the_gradient_of_a_variance_no_digits():
+    assert_near(sr.grad(sr.var)(np.array([1, 2, 4]) + 1e15), [-8 / 9, -2 / 9, 10 / 9], np.float64)

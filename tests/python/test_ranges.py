@@ -108,3 +108,13 @@ def test_extremes_of_nested_integers(dtype):
     got = compiled(lambda x: (x.amin(1), x.argmin(1), x.amax(1), x.argmax(1)))(x)
     wanted = [[3, high, low, 1], [0, 0, 0, 1], [5, high, low, 7], [1, 0, 0, 0]]
     assert [y.tolist() for y in got] == wanted
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_a_norm_of_values_whose_difference_overflows(name):
+    def norm(x):
+        return NORMS[name](x, x.new_ones(6), x.new_zeros(6), 1e-5)
+
+    x = torch.full((2, 6, 4), 1.5 * 2**127)
+    x[:, 1::3, 1] *= -1
+    torch.testing.assert_close(compiled(norm)(x), norm(x.double()).float())

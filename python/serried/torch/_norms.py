@@ -20,13 +20,19 @@ def _wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def _normal(x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
+    """(x - mean) * scale. Where the difference may overflow, it is halved."""
+    unit = torch.ones_like(scale).masked_fill(scale < 2.0**-100, 0.5)
+    return (x * unit - mean * unit) * (scale / unit)
+
+
 def _normalised(
     x: Tensor, axes: Sequence[int], epsilon: float, gain: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Also gives the mean and the inverse of the deviation. All three are wide."""
     deviation, mean = torch.std_mean(_wide(x), tuple(axes), correction=0, keepdim=True)
     scale = deviation.hypot(deviation.new_full((), math.sqrt(epsilon))).reciprocal()
-    y = (x - mean) * scale
+    y = _normal(x, mean, scale)
     y = y if gain is None else y * gain
     return y if bias is None else y + bias, mean, scale
 
@@ -67,13 +73,14 @@ def _batch_norm_backward(gradient: Tensor, x: Tensor, gain: Tensor | None, *rest
     if not is_training:
         mean, scale = running_mean, (_wide(running_variance) + epsilon).rsqrt()
     mean, scale, factor = _by_channel(x, _wide(mean), _wide(scale), gain)
-    g, normal, axes = _wide(gradient), (x - mean) * scale, (0, *range(2, x.dim()))
+    g, normal, axes = _wide(gradient), _normal(x, mean, scale), (0, *range(2, x.dim()))
     of_gain, of_bias = (terms.sum(axes, keepdim=True) for terms in (g * normal, g))
     if is_training:
         count = math.prod(x.shape[axis] for axis in axes)
         g = g - of_bias / count - normal * (of_gain / count)
     of_x = g * (scale if factor is None else scale * factor)
-    return _gradients(x, gain, wanted, of_x, of_gain, of_bias)
+    # PyTorch traces the first even if it is not wanted.
+    return _gradients(x, gain, [True, *wanted[1:]], of_x, of_gain, of_bias)
 
 
 def _group_norm(x: Tensor, gain: Tensor | None, bias: Tensor | None, *rest: Any) -> Any:
@@ -90,8 +97,8 @@ def _group_norm_backward(
     batch, channels, area, groups, wanted = rest
     layout = groups, channels // groups
     g, grouped = (_wide(one).reshape(batch, *layout, area) for one in (gradient, x))
-    mean, scale = mean[..., None, None], scale[..., None, None]
-    normal, factor = (grouped - mean) * scale, 1 if gain is None else gain.reshape(*layout, 1)
+    mean, scale = _wide(mean)[..., None, None], _wide(scale)[..., None, None]
+    normal, factor = _normal(grouped, mean, scale), 1 if gain is None else gain.reshape(*layout, 1)
     of_gain, of_bias = (terms.sum(3, keepdim=True) for terms in (g * normal, g))
     slope, offset = ((one * factor).mean(2, keepdim=True) / area for one in (of_gain, of_bias))
     of_x = (g * factor - offset - normal * slope) * scale
