@@ -18,6 +18,7 @@ import serried as sr
 from serried import _core
 from serried.torch._placement import Placement
 from serried.torch._translate import translate
+from serried.torch._updates import PureGraph
 
 
 def model(x, index, weights):
@@ -62,8 +63,8 @@ def translated(function, codegen, monkeypatch):
     with FakeTensorMode():
         examples = torch.empty(4, device="cuda:1"), torch.empty(()), torch.empty(4)
         module = make_fx(function, tracing_mode="fake")(*examples)
-    outputs = list(module.graph.output_node().args[0])
-    translation = translate(module, Placement.of(examples, codegen), outputs)
+    pure = PureGraph(module, len(module.graph.output_node().args[0]))
+    translation = translate(pure, Placement.of(examples, codegen))
     return translation.placement.codegen, {n.name: why for n, why in translation.fallbacks}
 
 

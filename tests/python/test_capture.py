@@ -2,6 +2,7 @@
 
 import math
 
+import harness
 import pytest
 import torch
 from torch import tensor
@@ -234,3 +235,60 @@ def test_integers_beyond_64_bits_are_explained_or_refused():
     assert "64 bits" in fallback.reason
     with pytest.raises(RuntimeError, match="beyond 64 bits"):
         serried.torch.compile(wrapped, options={"strict": True})(tensor([1]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: x[: n.item()] * x,
+        lambda x, n: torch.ones(n.item(), 2).squeeze() * x[0],
+        lambda x, n: x[: n.item()].squeeze() * 2,
+        lambda x, n: x.view(n.item() * 2 - 3, 2) * 2,
+    ],
+)
+@pytest.mark.parametrize("trains", [False, True])
+def test_the_item_of_an_input(function, trains):
+    fast = serried.torch.compile(function, fullgraph=True)
+    for n in (3, 1):
+        arguments = torch.randn(3, 2, requires_grad=trains), torch.tensor(n)
+        torch.testing.assert_close(*(harness.outcome(f, arguments) for f in (fast, function)))
+
+
+def test_the_item_of_an_input_may_change_without_a_new_trace():
+    fast = serried.torch.compile(lambda x, n: x[: n.item()].exp().sum(0), fullgraph=True)
+    x = torch.randn(9, 2, requires_grad=True)
+    fast(x, torch.tensor(3))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        (gradient,) = torch.autograd.grad(fast(x, torch.tensor(5)).sum(), x)
+    torch.testing.assert_close(gradient, x.exp() * (torch.arange(9) < 5)[:, None])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y: y[:, 0].contiguous().zero_(),
+        lambda y: y.t().reshape(-1).mul_(2),
+        lambda y: (y[:, 0].contiguous(), y.zero_())[0],
+        lambda y: y.expand(1, -1, -1).mul_(2).squeeze(),
+    ],
+)
+def test_a_write_where_a_size_of_one_makes_a_view(write):
+    def function(x, mask):
+        y = x[mask]
+        return y, write(y) * 1
+
+    fast, x = serried.torch.compile(function), torch.randn(3, 2)
+    for mask in ([True, False, True], [False, True, False]):
+        torch.testing.assert_close(fast(x, torch.tensor(mask)), function(x, torch.tensor(mask)))
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_sizes_that_follow_from_the_item_of_an_input(dynamic):
+    def function(x, index, n):
+        totals = x.new_zeros(n.item(), 2).index_add(0, index, x)
+        return totals.exp(), torch.ones(2 * n.item() + 1, 2) * x[0], x[:n].sin() * n.item()
+
+    fast = serried.torch.compile(function, fullgraph=True, dynamic=dynamic)
+    for n in (3, 4, 1):
+        arguments = torch.randn(5, 2, requires_grad=True), torch.randint(n, (5,)), torch.tensor(n)
+        harness.judge_of(function, arguments).check(harness.outcome(fast, arguments))

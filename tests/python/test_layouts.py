@@ -78,3 +78,15 @@ def test_looking_at_layouts_draws_no_random_numbers():
 def test_pinned_memory_is_left_to_aten(make):
     with pytest.raises(Exception, match="its result is in pinned memory"):
         compiled(make)(torch.ones(3))
+
+
+def test_constant_strides_in_a_function_that_also_asks_for_them():
+    def read(x):
+        y = F.group_norm(x, 2)
+        return y.as_strided((4,), (x.stride(1),)), y.as_strided((3,), (y.stride(3),))
+
+    x = channels_last(2, 4, 3, 3)
+    with pytest.raises(RuntimeError, match="its strides are traced wrongly"):
+        compiled(read, strict=False)(x)
+    torch.testing.assert_close(torch.compile(read, backend="serried")(x), read(x))
+    assert "PyTorch traces others for native_group_norm" in str(explain(read, x))

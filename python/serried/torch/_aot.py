@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import SkipFrame
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._ops import OpOverload
@@ -15,7 +16,7 @@ from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._direct import Passes, direct_inference, direct_training
-from serried.torch._layouts import why_layout_is_misread
+from serried.torch._layouts import has_traced_strides, why_layout_is_misread
 from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
 from serried.torch._options import Options
@@ -116,6 +117,8 @@ class AotCompiler:
             with settings, hooks_left_to_autograd():
                 wrapped = compile_graph(module, inputs)
         except _MistracedError:
+            if has_traced_strides():
+                raise SkipFrame("its strides are traced wrongly") from None
             return module.forward
         return direct or wrapped
 

@@ -17,7 +17,7 @@ ASSERTIONS = {aten._assert_scalar, aten.sym_constrain_range, aten.sym_constrain_
 _COMPARISONS = (operator.eq, operator.ne, operator.le, operator.lt, operator.ge, operator.gt)
 _LIMITS = ((operator.le, LARGEST), (operator.ge, -LARGEST))
 _ABOUT_ONE = (
-    ": PyTorch traces `squeeze` as if no size from data were 1; "
+    ": PyTorch traces `squeeze`, `reshape` and `contiguous` as if no size from data were 1; "
     "name the axes to squeeze, or use serried.torch.compile without fullgraph"
 )
 

@@ -85,9 +85,13 @@ def _calls_stride(code: CodeType) -> bool:
     return any(i.opname == "LOAD_METHOD" or "NULL|self" in i.argrepr for i in loads)
 
 
+def has_traced_strides() -> bool:
+    """Dynamo answers `stride()` with the traced strides, and puts those into its own graph."""
+    return any(map(_calls_stride, TracingContext.get().traced_code))
+
+
 def why_layout_is_misread(graph: Graph) -> str | None:
     mistraced = next(itertools.filterfalse(_is_traced_rightly, _before_readers(graph)), None)
-    # Dynamo answers `stride()` with the traced strides, so those are what its caller means.
-    if mistraced is None or any(map(_calls_stride, TracingContext.get().traced_code)):
+    if mistraced is None:
         return None
     return f"the graph reads raw strides, and PyTorch traces others for {_fx.name_of(mistraced)}"

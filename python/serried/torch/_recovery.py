@@ -77,8 +77,9 @@ class Trace:
         with intercepting(self.sites.follow):
             graph: Callable[..., Any] = backend(module, inputs)
         self._has_effects |= any(has_effects(node.target) for node in module.graph.nodes)
-        # Unlike a compiled graph, Dynamo's own updates its inputs as it goes.
-        self._has_effects |= graph == module.forward
+        # Unlike a compiled graph, Dynamo's own updates its inputs as it goes, so cannot run again.
+        if self.sites and graph == module.forward:
+            raise RuntimeError("the graph would run uncompiled")
         self.is_repeatable = bool(self.sites) and not self._has_effects and can_rerun(self._tracer)
         return undoing_draws(graph, self._drawing_devices) if self.is_repeatable else graph
 

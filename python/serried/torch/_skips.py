@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
-from torch._dynamo.exc import Unsupported, UserError
+from torch._dynamo.exc import SkipFrame, Unsupported, UserError
 from torch._dynamo.output_graph import GraphCompileReason
 
 from serried.torch._tracing import Tracer
@@ -20,6 +20,9 @@ _skipped: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictiona
 def reporting_skips(tracer: Tracer) -> Iterator[None]:
     try:
         yield
+    except SkipFrame:
+        _skipped[id(tracer.f_code)] = tracer.f_code
+        raise
     except (Unsupported, UserError) as error:
         _skipped[id(tracer.f_code)] = tracer.f_code
         for cause in (error.__cause__, error):

@@ -12,7 +12,8 @@ from torch._ops import OpOverload
 from torch.fx.experimental import proxy_tensor
 
 Tracer = Any  # Dynamo's InstructionTranslator
-# Takes an operator, its positional arguments, and a function that gives its fake result.
+# Takes an operator, its arguments in the schema's order with None for those left out, and a
+# function that gives its fake result.
 Interceptor = Callable[[OpOverload, Sequence[Any], Callable[[], Any]], Any]
 
 
@@ -61,7 +62,10 @@ def intercepting(interceptor: Interceptor) -> contextlib.AbstractContextManager[
 
     def dispatch(usual: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         call = functools.partial(usual, operator, types, args, kwargs or {})
-        return interceptor(operator, args, call) if isinstance(operator, OpOverload) else call()
+        if not isinstance(operator, OpOverload):
+            return call()
+        rest = [(kwargs or {}).get(one.name) for one in operator._schema.arguments[len(args) :]]
+        return interceptor(operator, [*args, *rest], call)
 
     return _replaced(TracingContext.get().fake_mode, "dispatch", dispatch)
 

@@ -32,13 +32,12 @@ def _has_no_inverse(operator: OpOverload, args: Sequence[Any]) -> bool:
     return operator is aten.expand.default
 
 
-def _written_by(operator: OpOverload, args: Sequence[Any], result: Any) -> list[Any]:
-    """An argument named `out` is not among `args`, but is the result."""
-    schema = operator._schema
-    if not schema.is_mutable or torch.Tag.inplace_view in operator.tags:
+def written_by(operator: OpOverload, args: Sequence[Any]) -> list[torch.Tensor]:
+    if not operator._schema.is_mutable or torch.Tag.inplace_view in operator.tags:
         return []
-    pairs = zip(schema.arguments, args, strict=False)
-    return tree_leaves([result, *(x for parameter, x in pairs if parameter.is_write)])
+    pairs = zip(operator._schema.arguments, args, strict=True)
+    leaves = tree_leaves([x for parameter, x in pairs if parameter.is_write])
+    return [x for x in leaves if isinstance(x, torch.Tensor)]
 
 
 @contextlib.contextmanager
@@ -46,17 +45,14 @@ def watching_writes() -> Iterator[None]:
     views = WeakIdKeyDictionary()  # each with the name of the operator that has no inverse
     written: list[str] = []
 
-    def name_of(x: Any) -> Any:
-        return views.get(x) if isinstance(x, torch.Tensor) else None
-
     def watch(operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
         before = len(written)
         result = call()
         del written[before:]  # what a shape rule does inside is no part of the program
-        written.extend(filter(None, map(name_of, _written_by(operator, args, result))))
+        written.extend(views[x] for x in written_by(operator, args) if x in views)
         if operator.is_view:
             own = operator.overloadpacket.__name__ if _has_no_inverse(operator, args) else None
-            if name := own or name_of(args[0]):
+            if name := own or views.get(args[0]):
                 views.update((view, name) for view in tree_leaves(result))
         return result
 
