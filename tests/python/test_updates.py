@@ -312,3 +312,18 @@ def test_only_such_a_write_is_left_to_eager():
     agrees(tiles, torch.randn(6))
     report = explain(lambda x: x.unfold(0, 2, 3).add_(1), torch.randn(6))
     assert "a write through a view from unfold" in str(report)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_an_updated_input_that_is_returned_takes_no_other_results_place(trains):
+    def update(a, b):
+        view = a[1:].mul_(2)
+        with torch.no_grad():
+            return view, a * 3, b.add_(1)
+
+    x, b = torch.ones(3, requires_grad=trains), torch.zeros(3)
+    results = compiled(update)(x * 1, b)
+    assert [y.tolist() for y in results] == [[2, 2], [3, 6, 6], [1, 1, 1]]
+    assert results[2] is b
+    if trains:
+        assert torch.autograd.grad(results[0].sum(), x)[0].tolist() == [0, 2, 2]

@@ -22,6 +22,7 @@ from serried.torch._corrections import (
 from serried.torch._integers import hold_to_64_bits
 from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
+from serried.torch._returned import without_returned_inputs
 from serried.torch._skips import reporting_skips
 from serried.torch._tracing import Tracer, enter_backends_around_traces
 from serried.torch._writes import watching_writes, why_write_is_mistraced
@@ -55,7 +56,7 @@ class Compiler:
         if reason := why_write_is_mistraced():
             return self._leave_to_python(module, reason)
         with corrected_for_aot():
-            return self._aot(module, inputs)
+            return without_returned_inputs(self._aot, module, inputs)
 
     def _leave_to_python(self, module: GraphModule, reason: str) -> Callable[..., Any]:
         if self._strict:

@@ -1,0 +1,45 @@
+"""Hides from AOTAutograd that a graph returns one of its own inputs.
+
+If the graph updates that input, and the wrappers update another, AOTAutograd miscounts the results,
+and puts the input in the place of an earlier one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+
+Compile = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
+
+
+def _identity_of(node: Any) -> int | None:
+    example = node.meta.get("example_value") if isinstance(node, Node) else None
+    return id(example) if isinstance(example, torch.Tensor) else None
+
+
+def _set_outputs(module: GraphModule, outputs: Sequence[Any]) -> None:
+    module.graph.output_node().args = (tuple(outputs),)
+    module.recompile()
+
+
+def without_returned_inputs(
+    compile_: Compile, module: GraphModule, inputs: Sequence[Any]
+) -> Callable[..., Any]:
+    placeholders = module.graph.find_nodes(op="placeholder")
+    places = {key: place for place, node in enumerate(placeholders) if (key := _identity_of(node))}
+    outputs: Any = module.graph.output_node().args[0]
+    sources = [places.get(_identity_of(output) or 0) for output in outputs]
+    if all(source is None for source in sources):
+        return compile_(module, inputs)
+    _set_outputs(module, [o for o, source in zip(outputs, sources, strict=True) if source is None])
+    graph = compile_(module, inputs)
+    if graph == module.forward:
+        _set_outputs(module, outputs)
+        return module.forward
+
+    def run(*arguments: Any) -> list[Any]:
+        results = iter(graph(*arguments))
+        return [next(results) if source is None else arguments[source] for source in sources]
+
+    return run
