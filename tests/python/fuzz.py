@@ -8,6 +8,7 @@ A failing program is shrunk, and printed as a script.
 import argparse
 import faulthandler
 import gc
+import re
 import sys
 import traceback
 import warnings
@@ -24,7 +25,11 @@ from fuzz_programs import REFUSALS, Program, random_program, run_eagerly
 from harness import judge_of, outcome_on
 from torch._dynamo.exc import BackendCompilerFailed
 
+import serried.torch
+
 SECONDS_FOR_A_SEED = 600
+# The two kinds: a program that PyTorch traces wrongly, and a size from data that turns out to be 1.
+REFUSED_BY_DESIGN = r"PyTorch mistraces|(one|the other) is 1\b|no size from data were 1"
 
 
 class SignedTies(torch.autograd.Function):
@@ -60,22 +65,21 @@ class Case:
     device: str = "cpu"
     interprets: bool = True
 
-    def outcomes(self, **compiler):
+    def outcomes(self, compile_=torch.compile, fullgraph=True, **compiler):
         torch._dynamo.reset()
         scope = self.program.load()
-        f = torch.compile(
-            scope["f"], **compiler, fullgraph=True, dynamic=self.program.dynamic or None
-        )
+        dynamic = self.program.dynamic or None
+        f = compile_(scope["f"], **compiler, fullgraph=fullgraph, dynamic=dynamic)
         return [outcome_on(self.device, scope["call"], [f, *call]) for call in scope["calls"]]
 
     def serrieds_outcomes(self, codegen):
-        """Everything must be compiled, but for the one fallback that these programs can reach."""
+        """What `strict` and `fullgraph` refuse by design must be right without them."""
         try:
             return self.outcomes(backend="serried", options={"strict": True, "codegen": codegen})
-        except BackendCompilerFailed as error:
-            if "mistraces a write" not in str(unwrapped(error)):
+        except (BackendCompilerFailed, serried.Error) as error:
+            if not re.search(REFUSED_BY_DESIGN, str(unwrapped(error))):
                 raise
-        return self.outcomes(backend="serried", options={"codegen": codegen})
+        return self.outcomes(serried.torch.compile, False, options={"codegen": codegen})
 
     def judges(self):
         scope = self.program.load()

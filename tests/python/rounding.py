@@ -31,6 +31,12 @@ SPREADS = {aten.var, aten.std, aten.linalg_vector_norm}
 
 # Eager adds these one by one, and so loses the last bits of each term, whatever they are.
 RUNNING_SUMS = {aten.index_add, aten.scatter_add, aten.embedding_dense_backward}
+SUMS_IN_PLACE = {
+    aten.index_add_: aten.index_add,
+    aten.index_put_: aten.index_put,
+    aten.scatter_add_: aten.scatter_add,
+    aten.scatter_reduce_: aten.scatter_reduce,
+}
 
 # These have a sum or a difference inside, whose terms must change too.
 COMPOUNDS = get_decompositions(
@@ -92,6 +98,9 @@ class OtherRounding(TorchDispatchMode):
                 return COMPOUNDS[op](*args, **kwargs)
         if op.is_view or torch.Tag.inplace_view in op.tags:
             return op(*args, **kwargs)
+        if op.overloadpacket in SUMS_IN_PLACE:
+            pure = getattr(SUMS_IN_PLACE[op.overloadpacket], op._overloadname)
+            return args[0].copy_(self.__torch_dispatch__(pure, types, args, kwargs))
         if op._schema.is_mutable:
             if has_bits(args[0]) and all(args[0].stride()):
                 args[0].copy_(self.rounded(args[0]))

@@ -327,3 +327,14 @@ def test_an_updated_input_that_is_returned_takes_no_other_results_place(trains):
     assert results[2] is b
     if trains:
         assert torch.autograd.grad(results[0].sum(), x)[0].tolist() == [0, 2, 2]
+
+
+def test_no_gradient_passes_a_view_made_under_no_grad():
+    def views(x):
+        with torch.no_grad():
+            hidden = x.view(2, 2)
+        return hidden[0], x * 2
+
+    x = torch.ones(4, requires_grad=True)
+    sum(y.sum() for y in torch.compile(views, backend="serried")(x)).backward()
+    assert x.grad.tolist() == [2, 2, 2, 2]

@@ -22,7 +22,7 @@ from serried.torch._corrections import (
 from serried.torch._integers import hold_to_64_bits
 from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
-from serried.torch._returned import without_returned_inputs
+from serried.torch._returned import why_view_is_mistraced, without_returned_inputs
 from serried.torch._skips import reporting_skips
 from serried.torch._tracing import Tracer, enter_backends_around_traces
 from serried.torch._writes import watching_writes, why_write_is_mistraced
@@ -53,7 +53,7 @@ class Compiler:
         install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
         if not hold_to_64_bits(module):
             return self._leave_to_python(module, "the graph computes with integers beyond 64 bits")
-        if reason := why_write_is_mistraced():
+        if reason := why_write_is_mistraced() or why_view_is_mistraced(module):
             return self._leave_to_python(module, reason)
         with corrected_for_aot():
             return without_returned_inputs(self._aot, module, inputs)

@@ -1,13 +1,10 @@
-"""Hides from AOTAutograd that a graph returns one of its own inputs.
-
-If the graph updates that input, and the wrappers update another, AOTAutograd miscounts the results,
-and puts the input in the place of an earlier one.
-"""
+"""Results that share the memory of an input, where AOTAutograd gets them wrong."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._C._autograd import CreationMeta, _get_creation_meta
 from torch.fx import GraphModule, Node
 
 Compile = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
@@ -18,14 +15,36 @@ def _identity_of(node: Any) -> int | None:
     return id(example) if isinstance(example, torch.Tensor) else None
 
 
+def _is_recorded(view: Any) -> bool:
+    try:
+        return view.grad_fn is not None
+    except RuntimeError:  # its base has changed since, and so autograd refuses any use of it
+        return False
+
+
 def _set_outputs(module: GraphModule, outputs: Sequence[Any]) -> None:
     module.graph.output_node().args = (tuple(outputs),)
     module.recompile()
 
 
+def why_view_is_mistraced(module: GraphModule) -> str | None:
+    """The wrappers make a returned view anew from its base, so gradients would reach that base."""
+    for output in module.graph.output_node().all_input_nodes:
+        x: Any = output.meta.get("example_value")
+        is_view = isinstance(x, torch.Tensor) and x._is_view()
+        if is_view and _get_creation_meta(x) == CreationMeta.NO_GRAD_MODE and _is_recorded(x):
+            return "PyTorch mistraces a result that is a view of a view made under no_grad"
+    return None
+
+
 def without_returned_inputs(
     compile_: Compile, module: GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
+    """Hides from AOTAutograd that a graph returns one of its own inputs.
+
+    If the graph updates that input, and the wrappers update another, AOTAutograd miscounts the
+    results, and puts the input in the place of an earlier one.
+    """
     placeholders = module.graph.find_nodes(op="placeholder")
     places = {key: place for place, node in enumerate(placeholders) if (key := _identity_of(node))}
     outputs: Any = module.graph.output_node().args[0]
