@@ -54,7 +54,8 @@ Value vector_norm(Value x, double order, const Over& over, bool keep_axes,
   const Value norm = [&] {
     if (std::isinf(order)) return total(size, order > 0 ? Max : Min);
     if (order == 0) return total(cast(ne(size, 0), size.dtype()));
-    if (order == 1) return total(size);
+    const bool is_single = !over.rows && product(picked(x.shape(), span.axes())) == 1;
+    if (order == 1 || is_single) return total(size);
     return order == 2 ? real<Sqrt>(total(size * size))
                       : power(total(power(size, order)), 1 / order);
   }();

@@ -71,6 +71,17 @@ class Expected:
             moved = ((numbers(trial) - self.precise).abs() * ratio).nan_to_num(0, 0)
             self.spread = moved.masked_fill(self.narrow.isfinite(), 0).clamp(min=self.spread)
 
+    def observe_last_places(self, trial):
+        """For a trial that may itself be wrong, and so counts only as far as rounding can go."""
+        if self.is_like(trial):
+            moved = (numbers(trial) - self.narrow).abs().nan_to_num(0, 0)
+            self.spread = moved.where(moved <= self.last_places(), 0).clamp(min=self.spread)
+
+    def last_places(self):
+        """Those of the largest value."""
+        largest = self.narrow.abs().nan_to_num(0, 0).max() if self.narrow.numel() else 0
+        return LAST_PLACES[self.dtype] * torch.finfo(self.dtype).eps * largest
+
     def difference(self, got):
         """What is wrong with `got`, or None."""
         if kind_of(got) != kind_of(self.eager):
@@ -168,8 +179,7 @@ def assert_close(got, wanted):
     """
     expected = [*map(Expected, wanted, wanted)]
     for one in expected:
-        if is_inexact(one.eager) and one.eager.numel():
-            largest = one.narrow.abs().nan_to_num(0, 0).max()
-            one.spread = LAST_PLACES[one.dtype] * torch.finfo(one.dtype).eps * largest
+        if is_inexact(one.eager):
+            one.spread = one.last_places()
     if difference := first_difference(got, expected):
         raise AssertionError(difference)

@@ -81,6 +81,17 @@ def is_running_sum(op, args):
     return op.overloadpacket in RUNNING_SUMS
 
 
+def spread_of(op, args, kwargs):
+    """Eager's running variance drifts, and in float64 no wider result would show by how much."""
+    total, (x, axes) = op(*args, **kwargs), (*args, None)[:2]
+    if op.overloadpacket is aten.linalg_vector_norm or x.dtype != torch.float64 or not x.numel():
+        return total
+    correction = kwargs.get("correction", 1)
+    squares = (x - x.mean(axes, keepdim=True)).square().sum(axes).reshape(total.shape)
+    variance = squares / max(x.numel() / total.numel() - correction, 0)
+    return variance.sqrt() if op.overloadpacket is aten.std else variance
+
+
 class OtherRounding(TorchDispatchMode):
     def __init__(self, seed, dtypes=tuple(FORMATS)):
         super().__init__()
@@ -108,7 +119,7 @@ class OtherRounding(TorchDispatchMode):
         args = tree_map_only(torch.Tensor, self.rounded, args)
         if op.overloadpacket in SUMS and has_long_values(args):
             return self.in_another_order(op, args, kwargs)
-        if op.overloadpacket in SPREADS and has_bits(total := op(*args, **kwargs)):
+        if op.overloadpacket in SPREADS and has_bits(total := spread_of(op, args, kwargs)):
             count = args[0].numel() / max(total.numel(), 1)
             return self.moved(total, total * (1 + count**0.5 / 4))
         if is_inexact_running_sum(op, args):

@@ -118,3 +118,8 @@ def test_a_norm_of_values_whose_difference_overflows(name):
     x = torch.full((2, 6, 4), 1.5 * 2**127)
     x[:, 1::3, 1] *= -1
     torch.testing.assert_close(compiled(norm)(x), norm(x.double()).float())
+
+
+def test_the_norm_of_one_element_is_its_size():
+    x = torch.tensor([[1e30], [-1e-30]])
+    assert compiled(lambda x: x.norm(2, 1))(x).equal(x.abs()[:, 0])

@@ -338,3 +338,15 @@ def test_no_gradient_passes_a_view_made_under_no_grad():
     x = torch.ones(4, requires_grad=True)
     sum(y.sum() for y in torch.compile(views, backend="serried")(x)).backward()
     assert x.grad.tolist() == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("part", [slice(1, None, 2), slice(7, None)])
+@pytest.mark.parametrize("update", [lambda x: x.mul_(2), lambda x: x[1:].mul_(2)])
+def test_a_returned_view_of_an_updated_slice(update, part, dynamic):
+    def view(x):
+        update(x)
+        return x.unflatten(0, (-1, 2))
+
+    fast = torch.compile(view, backend="serried", dynamic=dynamic)
+    assert fast(torch.arange(13)[part]).equal(view(torch.arange(13)[part]))

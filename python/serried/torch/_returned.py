@@ -7,6 +7,8 @@ import torch
 from torch._C._autograd import CreationMeta, _get_creation_meta
 from torch.fx import GraphModule, Node
 
+from serried.torch._sizes import is_packed
+
 Compile = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
 
 
@@ -27,13 +29,24 @@ def _set_outputs(module: GraphModule, outputs: Sequence[Any]) -> None:
     module.recompile()
 
 
+def _tensors_of(nodes: Sequence[Node]) -> list[torch.Tensor]:
+    examples = (node.meta.get("example_value") for node in nodes)
+    return [x for x in examples if isinstance(x, torch.Tensor) and x.layout is torch.strided]
+
+
 def why_view_is_mistraced(module: GraphModule) -> str | None:
-    """The wrappers make a returned view anew from its base, so gradients would reach that base."""
-    for output in module.graph.output_node().all_input_nodes:
-        x: Any = output.meta.get("example_value")
-        is_view = isinstance(x, torch.Tensor) and x._is_view()
-        if is_view and _get_creation_meta(x) == CreationMeta.NO_GRAD_MODE and _is_recorded(x):
+    """The wrappers make a returned view anew from its base.
+
+    So gradients reach that base, and the strides of its new value, which has no gaps, are used
+    on it.
+    """
+    inputs = _tensors_of(module.graph.find_nodes(op="placeholder"))
+    updated = [x for x in inputs if not x.is_inference() and x._version and not is_packed(x)]
+    for x in _tensors_of(module.graph.output_node().all_input_nodes):
+        if x._is_view() and _get_creation_meta(x) == CreationMeta.NO_GRAD_MODE and _is_recorded(x):
             return "PyTorch mistraces a result that is a view of a view made under no_grad"
+        if any(x is not base and x.untyped_storage() is base.untyped_storage() for base in updated):
+            return "PyTorch mistraces a result that is a view of an updated input with gaps"
     return None
 
 

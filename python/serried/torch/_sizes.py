@@ -66,8 +66,8 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     return axes if 0 in shape else sorted(axes, key=lambda a: (-strides[a], shape[a] == 1))
 
 
-def is_dense(tensor: torch.Tensor) -> bool:
-    """Whether the elements fill the memory, with no gaps or overlaps."""
+def is_packed(tensor: torch.Tensor) -> bool:
+    """Whether the elements have no gaps between them, and no overlaps."""
     shape, expected = [*map(hint_of, tensor.shape)], 1
     if 0 in shape:
         return True
@@ -75,7 +75,13 @@ def is_dense(tensor: torch.Tensor) -> bool:
         if shape[axis] != 1 and hint_of(tensor.stride(axis)) != expected:
             return False
         expected *= shape[axis]
-    return hint_of(tensor.storage_offset()) == 0
+    return True
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether the elements fill the memory from its start."""
+    is_empty = 0 in map(hint_of, tensor.shape)
+    return is_empty or (is_packed(tensor) and hint_of(tensor.storage_offset()) == 0)
 
 
 class Sizes:
