@@ -84,4 +84,15 @@ Value Product::rounded_to(DType dtype) const {
   return cast(ldexp(significand_, exponent_ + cast(carried, DType::I64)), dtype);
 }
 
+int64_t most_short_factors(const Graph& graph) { return Format(graph.widest_float).bias * 3 / 2; }
+
+Value short_product(Value x, Value factor, const Product::Aggregate& aggregate) {
+  const DType wide = x.graph().widest_float;
+  const Decomposed terms = decomposed(x);
+  const Decomposed first = decomposed(widen(factor));
+  const Value significand =
+      aggregate(cast(terms.significand, wide), Mul) * cast(first.significand, wide);
+  return cast(ldexp(significand, aggregate(terms.exponent, Add) + first.exponent), x.dtype());
+}
+
 }  // namespace serried

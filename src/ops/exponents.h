@@ -51,4 +51,10 @@ class Product {
   Value logarithm_;  // the sum of log2 of their significands
 };
 
+/// So many significands have a product that is in range, and so needs no logarithms.
+int64_t most_short_factors(const Graph& graph);
+
+/// `factor` times the product of no more than that many of `x`, in the dtype of `x`.
+Value short_product(Value x, Value factor, const Product::Aggregate& aggregate);
+
 }  // namespace serried

@@ -76,9 +76,12 @@ Value Span::product(Value x, Value factor) const {
   const auto count = serried::product(picked(shape_, axes_)).as_constant();
   if (!rows_ && count && *count < kFewFactors && x.dtype() != graph_.widest_float)
     return cast(plain_total(cast(x, DType::F64), Mul) * cast(factor, DType::F64), x.dtype());
-  const Product terms =
-      Product::of(x).aggregated([&](Value member, ScalarOp op) { return plain_total(member, op); });
-  return with_derivative((terms * Product::of(factor)).rounded_to(x.dtype()), {x, factor},
+  const auto aggregate = [&](Value member, ScalarOp op) { return plain_total(member, op); };
+  const Value exact =
+      !rows_ && count && *count <= most_short_factors(graph_)
+          ? short_product(x, factor, aggregate)
+          : (Product::of(x).aggregated(aggregate) * Product::of(factor)).rounded_to(x.dtype());
+  return with_derivative(exact, {x, factor},
                          [*this, x, factor](Value result, int operand, Value cotangent) {
                            if (operand == 0) return derivative(Mul, x, result, cotangent * factor);
                            const Value each = product(x, cotangent);

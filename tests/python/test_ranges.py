@@ -1,5 +1,8 @@
 """Norms, products and minima whose inputs are near the ends of their dtype's range."""
 
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
@@ -123,3 +126,13 @@ def test_a_norm_of_values_whose_difference_overflows(name):
 def test_the_norm_of_one_element_is_its_size():
     x = torch.tensor([[1e30], [-1e-30]])
     assert compiled(lambda x: x.norm(2, 1))(x).equal(x.abs()[:, 0])
+
+
+@pytest.mark.parametrize("count", [1534, 1536, 6000])
+@pytest.mark.parametrize("significand", [0.708, 1.414])
+def test_a_product_whose_significands_alone_would_leave_the_range(significand, count):
+    exponent = round(count * math.log2(significand))
+    x = torch.full((count,), significand, dtype=torch.float64)
+    x[:4] *= 2.0 ** -(exponent // 4)
+    wanted = math.prod(map(Fraction, x.tolist()))
+    assert compiled(torch.prod)(x).item() == pytest.approx(float(wanted), rel=1e-12)
