@@ -92,6 +92,14 @@ def spread_of(op, args, kwargs):
     return variance.sqrt() if op.overloadpacket is aten.std else variance
 
 
+def one_by_one(terms, axes):
+    """The plainest order. Terms that repeat round the same way each time, so its error adds up."""
+    axes = [*(axes or range(terms.dim()))]
+    if not terms.dim():
+        return terms
+    return terms.movedim(axes, [*range(len(axes))]).flatten(0, len(axes) - 1).cumsum(0)[-1]
+
+
 class OtherRounding(TorchDispatchMode):
     def __init__(self, seed, dtypes=tuple(FORMATS)):
         super().__init__()
@@ -146,6 +154,8 @@ class OtherRounding(TorchDispatchMode):
         (terms, *rest), total = args, op(*args, **kwargs)
         if not has_bits(total):
             return total
+        if op is aten.sum.dim_IntList and terms.dtype == torch.float64 and self.scale < 0.75:
+            return one_by_one(terms, rest[0]).reshape(total.shape).to(total.dtype)
         is_scan = op.overloadpacket is aten.cumsum
         count = terms.size(rest[0]) if is_scan and terms.dim() else terms.numel() / total.numel()
         magnitude = op(terms.abs(), *rest, **kwargs) + total.abs() * count**0.5 / 4
