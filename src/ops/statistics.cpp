@@ -15,6 +15,8 @@ namespace {
 
 using enum ScalarOp;
 
+constexpr double kStepsInRange = 0x1p20;
+
 Value wide_float(Value x) {
   if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
   return widen(x);
@@ -81,8 +83,11 @@ Moments Moments::of(Value x, const Span& span) {
   const Value low = detached(span.total(x, Min));
   const Value high = detached(span.total(x, Max));
   const Value guess = detached(span.total(x, Add) / span.count());
-  const Value centre = finite_or_zero(where(guess < high, maximum(guess, low), high));
+  const Value middle = finite_or_zero(where(guess < high, maximum(guess, low), high));
   const Value scale = where(low < high, power_of_two(-decomposed(high - low).exponent, dtype), 1);
+  // A centre with few digits is subtracted without rounding from elements with few.
+  const Value coarse = real<Trunc>(middle * scale * kStepsInRange) / kStepsInRange / scale;
+  const Value centre = where(low < high, finite_or_zero(coarse), middle);
   return {x, x * span.spread(scale) - span.spread(centre * scale), centre, scale, span};
 }
 

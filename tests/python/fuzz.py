@@ -66,10 +66,11 @@ class Case:
     device: str = "cpu"
     interprets: bool = True
 
-    def outcomes(self, compile_=torch.compile, fullgraph=True, **compiler):
+    def outcomes(self, compile_=None, fullgraph=True, **compiler):
         torch._dynamo.reset()
         scope = self.program.load()
         dynamic = self.program.dynamic or None
+        compile_ = compile_ or torch.compile
         f = compile_(scope["f"], **compiler, fullgraph=fullgraph, dynamic=dynamic)
         return [outcome_on(self.device, scope["call"], [f, *call]) for call in scope["calls"]]
 

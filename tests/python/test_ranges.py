@@ -136,3 +136,8 @@ def test_a_product_whose_significands_alone_would_leave_the_range(significand, c
     x[:4] *= 2.0 ** -(exponent // 4)
     wanted = math.prod(map(Fraction, x.tolist()))
     assert compiled(torch.prod)(x).item() == pytest.approx(float(wanted), rel=1e-12)
+
+
+def test_a_mean_near_zero_keeps_its_digits_beside_a_variance():
+    x = torch.randint(-4, 5, (9000,)).double()
+    assert compiled(torch.var_mean)(x)[1].item() == pytest.approx(x.sum().item() / 9000, 1e-15, 0)
