@@ -16,6 +16,7 @@ using Order = std::vector<Halide::VarOrRVar>;
 constexpr auto kGuarded = Halide::TailStrategy::GuardWithIf;
 constexpr int64_t kChunkWork = 32768;  // values; it depends on no number of threads
 constexpr int64_t kShortestChunk = 64;
+constexpr int64_t kMostTerms = 2048;  // of a total in one chunk, or a sum would drift
 constexpr int64_t kUnknownExtent = 1024;
 constexpr int kShortAxis = 64;
 
@@ -87,20 +88,29 @@ class Scheduler {
 
   /// Gives the partial totals, whose outermost variable counts the chunks.
   Func in_chunks(int whole, std::vector<Var>& outer) {
-    int64_t length = kChunkWork;
-    for (const Level& level : stage_.levels)
-      length /= level.is_long ? 1 : std::max<int64_t>(extent_of(level), 1);
+    int64_t steps_of_task = kChunkWork;
+    int64_t steps_of_chunk = kMostTerms;
+    for (const Level& level : stage_.levels) {
+      const int64_t extent = level.is_long ? 1 : std::max<int64_t>(extent_of(level), 1);
+      steps_of_task /= extent;
+      if (level.role == Role::Reduced) steps_of_chunk /= extent;
+    }
+    const int64_t length = std::max(std::min(steps_of_task, steps_of_chunk), kShortestChunk);
     const RVar chunks("chunks");
     const RVar within("within");
     const Var chunk("chunk");
-    Func partials = nest_.totals->compute_root()
-                        .update()
-                        .split(nest_.reduced[whole], chunks, within,
-                               static_cast<int>(std::max(length, kShortestChunk)), kGuarded)
-                        .rfactor(chunks, chunk);
+    Func partials =
+        nest_.totals->compute_root()
+            .update()
+            .split(nest_.reduced[whole], chunks, within, static_cast<int>(length), kGuarded)
+            .rfactor(chunks, chunk);
     nest_.reduced[whole] = within;
     outer.push_back(chunk);
-    partials.compute_root().update().reorder(in_order(nest_.reduced, outer)).parallel(chunk);
+    const int chunks_of_task = static_cast<int>(std::max<int64_t>(steps_of_task / length, 1));
+    partials.compute_root()
+        .update()
+        .reorder(in_order(nest_.reduced, outer))
+        .parallel(chunk, chunks_of_task, kGuarded);
     return partials;
   }
 

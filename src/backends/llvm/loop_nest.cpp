@@ -301,11 +301,11 @@ class LoopNest {
     return false;
   }
 
-  /// Runs the sequential loops. Float32 sums are moved into float64 before they grow long.
+  /// Runs the sequential loops. A sum of floats is moved into a float64 bank before it grows long.
   void accumulate() {
     std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
     for (const Expr sum : aggregates_) {
-      if (sum->op != ScalarOp::Add || sum->dtype != DType::F32 || !may_drift()) continue;
+      if (sum->op != ScalarOp::Add || !is_float(sum->dtype) || !may_drift()) continue;
       llvm::Type* wide = tile_.type(b_.getDoubleTy(), lanes_of(sum));
       b_.CreateStore(llvm::Constant::getNullValue(wide),
                      banks.emplace_back(sum, local(b_, wide)).second);
