@@ -11,6 +11,7 @@ namespace {
 // A smaller result is likely to be in the last-level cache when its reader comes.
 constexpr int64_t kLargeIfReadSoon = 12 << 20;
 constexpr int64_t kLarge = 4 << 20;
+constexpr int kWideAxis = 128;       // bytes: two cache lines
 constexpr int kBusy = 14;            // instructions for each vector
 constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
 
@@ -78,12 +79,28 @@ void mark_results(const Program& program, Kernel& kernel, const std::set<BufferI
   }
 }
 
+/// Whether the stage loads only fixed places of a wide axis, such as the first of each row.
+bool only_samples(const Program& program, const Stage& stage, BufferId id) {
+  const Buffer& buffer = program.buffers[id];
+  const auto is_sample = [&](Expr load) {
+    const Index index = load->indices();
+    return std::ranges::any_of(std::views::iota(0, count_of(index)), [&](int axis) {
+      const double bytes = estimate(buffer.shape[axis], program.hints) * bytes_of(buffer.dtype);
+      return index[axis]->as_integer() && bytes > kWideAxis;
+    });
+  };
+  std::vector<Expr> loads = post_order(stage.sinks());
+  std::erase_if(loads, [&](Expr expr) { return expr->kind != ExprKind::Load || expr->id != id; });
+  return !loads.empty() && std::ranges::all_of(loads, is_sample);
+}
+
 void mark_cold(const Program& program, Kernel& kernel) {
-  std::set<BufferId> touched;
+  std::set<BufferId> warm;
   for (Stage& stage : kernel.stages) {
     for (const BufferId buffer : stage.buffers()) {
-      if (touched.insert(buffer).second && !program.buffers[buffer].is_scratch())
-        stage.cold.insert(buffer);
+      if (warm.contains(buffer) || program.buffers[buffer].is_scratch()) continue;
+      stage.cold.insert(buffer);
+      if (!only_samples(program, stage, buffer)) warm.insert(buffer);
     }
   }
 }

@@ -10,6 +10,7 @@
 #include "ops/reductions.h"
 #include "ops/scatters.h"
 #include "ops/selection.h"
+#include "ops/statistics.h"
 
 namespace serried::testing {
 namespace {
@@ -75,6 +76,14 @@ TEST(LargeResult, IsStreamedAlthoughItsKernelReadsItBack) {
   for (const Stage& stage : std::get<Kernel>(program.steps.at(0)).stages)
     streamed += static_cast<int>(std::ranges::count_if(stage.stores, &Store::streams));
   EXPECT_EQ(streamed, 2);
+}
+
+TEST(Prefetching, ALookAtTheFirstColumnLeavesTheRowsCold) {
+  Graph graph;
+  const Value x = input(graph, {DType::F32, {graph.add_symbol(100'000), 512}});
+  returns(real<Exp>(real<Erf>(x - Moments::of(x, Span(x, {Axes{1}})).mean())));
+  const Program program = compile(graph);
+  EXPECT_THAT(std::get<Kernel>(program.steps.at(0)).stages.back().upcoming, ::testing::SizeIs(1));
 }
 
 TEST_F(MessagePassing, ASecondHopWaitsForTheFirstAndSaysWhy) {
