@@ -3,9 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, compiled, floats
-
-from serried.torch import explain
+from harness import agrees, compiled, floats, judge_of, outcome
 
 
 def channels_last(*shape):
@@ -16,48 +14,76 @@ def in_memory_order(x):
     return x.as_strided((x.numel(),), (1,))
 
 
-# PyTorch traces other strides than its kernels give for some of these.
+def transposed(x):
+    return x.transpose(1, 3)
+
+
+def updated(update):
+    def function(x):
+        y = x * 2
+        update(y)
+        return y
+
+    return function
+
+
+# PyTorch traces other strides than its kernels give for most of these.
 OPERATORS = {
     "roll": lambda x: x.roll(1, 0),
     "roll and more": lambda x: x.roll(1, 0).exp() * 2,
     "flip": lambda x: x.flip(1),
     "pad": lambda x: F.pad(x, (1, 1, 1, 1), "reflect"),
     "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2),
+    "channel_shuffle": lambda x: F.channel_shuffle(x, 2),
     "softmax": lambda x: x.softmax(1),
     "sort": lambda x: x.sort(2).values,
     "tril": torch.tril,
-    "pooling": torch.nn.AvgPool2d(2),
     "pooling and roll": lambda x: torch.nn.AvgPool2d(2)(x).roll(1, 0),
+    "group_norm": lambda x: F.group_norm(x, 2),
+    "batch_norm": lambda x: F.batch_norm(transposed(x), None, None, training=True),
+    "copysign": lambda x: x.contiguous().copysign(x),
+    "floor_divide": lambda x: x.long().floor_divide(x.long().abs().contiguous() + 1).float(),
+    "masked_fill_": updated(lambda y: y.masked_fill_(y > 1, 0)),
+    "tril_": updated(torch.Tensor.tril_),
+    "cumsum_": updated(lambda y: y.cumsum_(1)),
+    "index_add_": updated(lambda y: y.index_add_(0, torch.tensor([1]), y[:1] * 2)),
+    "an update of a view": updated(lambda y: transposed(y).cumsum_(1)),
+    "out": lambda x: torch.neg(x.detach(), out=torch.empty(x.shape)),
+    "a write to a slice": updated(lambda y: y[:, 1].mul_(2)),
 }
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_raw_strides_see_the_layout_that_eager_gives(name, dynamic):
-    def read(x):
-        return in_memory_order(OPERATORS[name](x)) * 2
-
-    agrees(read, channels_last(2, 4, 5, 6), strict=False, dynamic=dynamic)
-
-
-@pytest.mark.parametrize("name", OPERATORS)
-def test_strides_that_the_program_asked_for_fit_the_result(name):
+def test_a_result_has_the_layout_that_eager_gives(name, dynamic):
     def read(x):
         y = OPERATORS[name](x)
-        return y.as_strided(y.shape, y.stride()) * 2
+        return y, in_memory_order(y) * 2, torch.tensor(y.stride())
 
-    agrees(read, channels_last(2, 4, 5, 6), strict=False)
-
-
-def test_only_a_wrong_layout_keeps_a_graph_from_being_compiled():
     x = channels_last(2, 4, 5, 6)
-    assert explain(lambda x: in_memory_order(x.exp() * 2), x).kernels
-    assert explain(lambda x: x.roll(1, 0), x).kernels
-    report = explain(lambda x: in_memory_order(x.roll(1, 0)), x)
-    assert [program.name for program in report.programs] == ["uncompiled"]
-    assert "PyTorch traces others for roll" in report.fallbacks[0].reason
-    with pytest.raises(Exception, match="PyTorch traces others for roll"):
-        compiled(lambda x: in_memory_order(x.roll(1, 0)))(x)
+    fast = compiled(read, strict=False, dynamic=dynamic)
+    got = outcome(fast, [x])
+    assert got[0].stride() == read(x)[0].stride()
+    judge_of(read, [x]).check(got)
+
+
+@pytest.mark.parametrize("name", ["roll", "group_norm", "masked_fill_"])
+def test_contiguous_copies_where_eager_does(name):
+    def function(x):
+        y = OPERATORS[name](x)
+        y.contiguous().zero_()
+        return y
+
+    agrees(function, channels_last(2, 4, 5, 6).detach())
+
+
+@pytest.mark.parametrize("unique", [torch.unique, torch.unique_consecutive])
+def test_distinct_columns_lie_column_by_column(unique):
+    def function(edges):
+        return in_memory_order(unique(edges, dim=1) + 1)
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        agrees(function, torch.tensor([[0, 0, 1, 2], [1, 1, 5, 3]]), strict=False)
 
 
 def test_looking_at_layouts_draws_no_random_numbers():
@@ -78,15 +104,3 @@ def test_looking_at_layouts_draws_no_random_numbers():
 def test_pinned_memory_is_left_to_aten(make):
     with pytest.raises(Exception, match="its result is in pinned memory"):
         compiled(make)(torch.ones(3))
-
-
-def test_constant_strides_in_a_function_that_also_asks_for_them():
-    def read(x):
-        y = F.group_norm(x, 2)
-        return y.as_strided((4,), (x.stride(1),)), y.as_strided((3,), (y.stride(3),))
-
-    x = channels_last(2, 4, 3, 3)
-    with pytest.raises(RuntimeError, match="its strides are traced wrongly"):
-        compiled(read, strict=False)(x)
-    torch.testing.assert_close(torch.compile(read, backend="serried")(x), read(x))
-    assert "PyTorch traces others for native_group_norm" in str(explain(read, x))

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.exc import SkipFrame
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._ops import OpOverload
@@ -16,7 +15,6 @@ from serried import _core
 from serried._errors import Error, NotCompiledError
 from serried.torch import _fx
 from serried.torch._direct import Passes, direct_inference, direct_training
-from serried.torch._layouts import has_traced_strides, why_layout_is_misread
 from serried.torch._mixed_precision import WIDENED
 from serried.torch._operators import stays_with_aten
 from serried.torch._options import Options
@@ -26,10 +24,6 @@ from serried.torch._report import AtenCall, Source
 from serried.torch._saved import hooks_left_to_autograd
 from serried.torch._translate import NUMBERS, Translation, translate, translate_joint
 from serried.torch._updates import PureGraph, Update, is_update, save_copies
-
-
-class _MistracedError(Exception):
-    """AOTAutograd's graph does not compute what Dynamo's does."""
 
 
 def _why_left_whole(module: GraphModule, placement: Placement) -> str | None:
@@ -113,13 +107,8 @@ class AotCompiler:
             # Or the gradient of returned windows is copied into overlapping memory, and is wrong.
             guess_tangent_strides_as_outputs=False,
         )
-        try:
-            with settings, hooks_left_to_autograd():
-                wrapped = compile_graph(module, inputs)
-        except _MistracedError:
-            if has_traced_strides():
-                raise SkipFrame("its strides are traced wrongly") from None
-            return module.forward
+        with settings, hooks_left_to_autograd():
+            wrapped = compile_graph(module, inputs)
         return direct or wrapped
 
     def _placement_of(self, module: GraphModule) -> Placement:
@@ -147,11 +136,6 @@ class AotCompiler:
             ]
         )
 
-    def _require_true_layouts(self, module: GraphModule) -> None:
-        if reason := why_layout_is_misread(module.graph):
-            self._leave_whole(module, reason)
-            raise _MistracedError
-
     def _keep(
         self,
         name: str,
@@ -164,7 +148,6 @@ class AotCompiler:
         return compiled
 
     def _compile_inference(self, module: GraphModule) -> Compiled | None:
-        self._require_true_layouts(module)
         placement = self._placement_of(module)
         if reason := _why_left_whole(module, placement):
             self._leave_whole(module, reason)
@@ -181,7 +164,6 @@ class AotCompiler:
         self._passes = None
         # The body of a higher-order operator comes with no inputs, and is traced again afterwards.
         if inputs:
-            self._require_true_layouts(joint)
             placement = self._placement_of(joint)
             result = _why_left_whole(joint, placement) or self._split(
                 joint, placement, num_fwd_outputs

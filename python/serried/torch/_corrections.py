@@ -20,6 +20,7 @@ from torch.fx.experimental.symbolic_shapes import (
 )
 from torch.multiprocessing.reductions import StorageWeakRef
 
+from serried.torch._layouts import traced_with_true_layouts, updates_keeping_layouts
 from serried.torch._tracing import Interceptor, intercepting
 from serried.torch._writes import written_by
 from serried.torch._zeros import faked_with_memory, recorded_as_zeros
@@ -107,7 +108,12 @@ def _divide_as_derivatives_do(joint: GraphModule) -> None:
 
 @contextlib.contextmanager
 def corrected_for_dynamo() -> Iterator[None]:
-    with intercepting(_check_squeeze), intercepting(_checking_copies()), faked_with_memory():
+    with (
+        traced_with_true_layouts(),
+        intercepting(_check_squeeze),
+        intercepting(_checking_copies()),
+        faked_with_memory(),
+    ):
         yield
 
 
@@ -120,6 +126,8 @@ def corrected_for_aot() -> Iterator[None]:
         return users_pass(joint, inputs) if users_pass else joint
 
     with (
+        traced_with_true_layouts(),
+        updates_keeping_layouts(),
         recorded_as_zeros(),
         mock.patch.object(FakeTensor, "item_memo", _BackedItem()),
         torch._functorch.config.patch(joint_custom_pass=joint_pass),

@@ -66,9 +66,6 @@ def without_returned_inputs(
         return compile_(module, inputs)
     _set_outputs(module, [o for o, source in zip(outputs, sources, strict=True) if source is None])
     graph = compile_(module, inputs)
-    if graph == module.forward:
-        _set_outputs(module, outputs)
-        return module.forward
 
     def run(*arguments: Any) -> list[Any]:
         results = iter(graph(*arguments))

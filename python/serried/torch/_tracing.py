@@ -4,11 +4,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 from torch._dynamo.eval_frame import innermost_backend
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._guards import TracingContext
 from torch._ops import OpOverload
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.fx.experimental import proxy_tensor
 
 Tracer = Any  # Dynamo's InstructionTranslator
@@ -57,6 +59,12 @@ def _replaced(owner: object, name: str, method: Callable[..., Any]) -> Iterator[
         setattr(owner, name, usual)
 
 
+def in_schema_order(operator: OpOverload, args: Sequence[Any], kwargs: Any) -> list[Any]:
+    """An argument that was left out is None."""
+    rest = operator._schema.arguments[len(args) :]
+    return [*args, *((kwargs or {}).get(one.name) for one in rest)]
+
+
 def intercepting(interceptor: Interceptor) -> contextlib.AbstractContextManager[None]:
     """Each ATen call of the present trace goes through the interceptor, also one inside another."""
 
@@ -64,8 +72,7 @@ def intercepting(interceptor: Interceptor) -> contextlib.AbstractContextManager[
         call = functools.partial(usual, operator, types, args, kwargs or {})
         if not isinstance(operator, OpOverload):
             return call()
-        rest = [(kwargs or {}).get(one.name) for one in operator._schema.arguments[len(args) :]]
-        return interceptor(operator, [*args, *rest], call)
+        return interceptor(operator, in_schema_order(operator, args, kwargs), call)
 
     return _replaced(TracingContext.get().fake_mode, "dispatch", dispatch)
 
@@ -80,6 +87,22 @@ def rewriting(rewrite: Callable[..., Any]) -> contextlib.AbstractContextManager[
         return rewrite(record, operator, *args, **kwargs)
 
     return _replaced(proxy_tensor, "proxy_call", call)
+
+
+def rewriting_updates(rewrite: Callable[..., Any]) -> contextlib.AbstractContextManager[Any]:
+    """Like `rewriting`, for operators that write, before AOTAutograd makes them pure."""
+    usual = FunctionalTensorMode.__torch_dispatch__
+
+    def dispatch(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def record(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+            return usual(mode, operator, types, args, kwargs)
+
+        writes = isinstance(operator, OpOverload) and operator._schema.is_mutable
+        if not writes:
+            return usual(mode, operator, types, args, kwargs)
+        return rewrite(record, operator, *args, **(kwargs or {}))
+
+    return mock.patch.object(FunctionalTensorMode, "__torch_dispatch__", dispatch)
 
 
 @contextlib.contextmanager
