@@ -82,7 +82,7 @@ if(NOT SERRIED_SANITIZE)
   target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL)
 endif()
 target_link_options(serried_objects INTERFACE LINKER:--gc-sections)
-# See src/api/blas.cpp.
+# See src/api/dispatch/blas.cpp.
 target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 
 # Cached machine code is valid for exactly the sources that made it, and that call it.
@@ -167,7 +167,8 @@ if(SERRIED_BUILD_TESTS)
   add_library(fuzz_parsers OBJECT tests/fuzz/parsers.cpp)
   target_link_libraries(fuzz_parsers PRIVATE serried_base)
   if(SERRIED_SANITIZE STREQUAL address)
-    set_source_files_properties(src/api/infer.cpp src/api/from_arrow.cpp src/backends/selection.cpp
+    set_source_files_properties(src/api/tracing/infer.cpp src/api/arrow/from_arrow.cpp
+                                src/backends/selection.cpp
                                 PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
     add_executable(serried_fuzz_parsers)
     target_link_libraries(serried_fuzz_parsers PRIVATE fuzz_parsers serried_objects -fsanitize=fuzzer)

@@ -2,17 +2,17 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/algorithms.h"
-#include "ops/checks.h"
-#include "ops/creation.h"
-#include "ops/gathers.h"
-#include "ops/joining.h"
-#include "ops/reductions.h"
-#include "ops/scatters.h"
-#include "ops/segments.h"
-#include "ops/selection.h"
-#include "ops/sorting.h"
-#include "ops/views.h"
+#include "operators/sorting.h"
+#include "primitives/algorithms.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/joining.h"
+#include "primitives/reductions.h"
+#include "primitives/scatters.h"
+#include "primitives/segments.h"
+#include "primitives/selection.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

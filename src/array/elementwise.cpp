@@ -2,9 +2,9 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/checks.h"
-#include "ops/derivatives.h"
-#include "ops/views.h"
+#include "primitives/checks.h"
+#include "primitives/derivatives.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

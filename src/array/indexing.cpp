@@ -1,13 +1,13 @@
 #include "array/levels.h"
 #include "array/operators.h"
 #include "array/subscripts.h"
-#include "ops/algorithms.h"
-#include "ops/checks.h"
-#include "ops/creation.h"
-#include "ops/gathers.h"
-#include "ops/segments.h"
-#include "ops/selection.h"
-#include "ops/views.h"
+#include "primitives/algorithms.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/segments.h"
+#include "primitives/selection.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

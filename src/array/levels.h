@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/array.h"
+#include "operators/array.h"
 
 namespace serried {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/registry.h"
+#include "operators/registry.h"
 
 namespace serried {
 

@@ -1,12 +1,12 @@
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/algorithms.h"
-#include "ops/checks.h"
-#include "ops/creation.h"
-#include "ops/gathers.h"
-#include "ops/reductions.h"
-#include "ops/segments.h"
-#include "ops/views.h"
+#include "primitives/algorithms.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/reductions.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

@@ -1,8 +1,8 @@
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/creation.h"
-#include "ops/joining.h"
-#include "ops/views.h"
+#include "primitives/creation.h"
+#include "primitives/joining.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

@@ -1,10 +1,10 @@
 #include "array/levels.h"
 #include "array/operators.h"
-#include "ops/checks.h"
-#include "ops/creation.h"
-#include "ops/joining.h"
-#include "ops/segments.h"
-#include "ops/views.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/joining.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

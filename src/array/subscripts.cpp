@@ -5,8 +5,8 @@
 #include "array/levels.h"
 #include "array/operators.h"
 #include "core/limits.h"
-#include "ops/creation.h"
-#include "ops/views.h"
+#include "primitives/creation.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {

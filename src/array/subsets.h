@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/arithmetic.h"
+#include "primitives/arithmetic.h"
 
 namespace serried {
 

@@ -1,19 +1,19 @@
 #include "compiler/pipeline.h"
 
-#include "compiler/compose_algorithms.h"
-#include "compiler/find_partitions.h"
-#include "compiler/fuse_kernels.h"
-#include "compiler/hoist_gathers.h"
-#include "compiler/lift_selections.h"
-#include "compiler/lower.h"
-#include "compiler/mark_streams.h"
-#include "compiler/merge_stages.h"
-#include "compiler/narrow_orders.h"
-#include "compiler/remove_dead_stores.h"
-#include "compiler/shrink_buffers.h"
-#include "compiler/skip_padding.h"
-#include "compiler/split_reductions.h"
-#include "compiler/spread_row_values.h"
+#include "compiler/graph_passes/compose_algorithms.h"
+#include "compiler/graph_passes/find_partitions.h"
+#include "compiler/graph_passes/lift_selections.h"
+#include "compiler/graph_passes/skip_padding.h"
+#include "compiler/loop_passes/fuse_kernels.h"
+#include "compiler/loop_passes/hoist_gathers.h"
+#include "compiler/loop_passes/mark_streams.h"
+#include "compiler/loop_passes/merge_stages.h"
+#include "compiler/loop_passes/narrow_orders.h"
+#include "compiler/loop_passes/remove_dead_stores.h"
+#include "compiler/loop_passes/shrink_buffers.h"
+#include "compiler/loop_passes/split_reductions.h"
+#include "compiler/loop_passes/spread_row_values.h"
+#include "compiler/lowering/lower.h"
 #include "core/debug.h"
 #include "graph/printer.h"
 #include "graph/verifier.h"
@@ -74,13 +74,13 @@ Program compile(const Graph& graph, Capabilities capabilities) {
 
 TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
   const auto whole = normalised(joint, capabilities);
-  Passes passes =
+  SplitGraphs graphs =
       timed("split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities); });
-  review("split_joint (forward)", *passes.forward);
-  review("split_joint (backward)", *passes.backward);
-  Program forward = to_loops(*passes.forward, capabilities);
-  Program backward = to_loops(*passes.backward, capabilities);
-  return {std::move(passes), std::move(forward), std::move(backward)};
+  review("split_joint (forward)", *graphs.forward);
+  review("split_joint (backward)", *graphs.backward);
+  Program forward = to_loops(*graphs.forward, capabilities);
+  Program backward = to_loops(*graphs.backward, capabilities);
+  return {std::move(graphs), std::move(forward), std::move(backward)};
 }
 
 }  // namespace serried

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/split_joint.h"
+#include "compiler/graph_passes/split_joint.h"
 #include "loops/capabilities.h"
 #include "loops/program.h"
 
@@ -12,7 +12,7 @@ namespace serried {
 Program compile(const Graph& graph, Capabilities capabilities = {});
 
 struct TrainingPrograms {
-  Passes passes;
+  SplitGraphs graphs;
   Program forward;
   Program backward;
 };

@@ -13,32 +13,13 @@
 #include "core/algorithm.h"
 #include "core/error.h"
 #include "core/requirement.h"
-#include "core/scalar_op.h"
+#include "graph/attributes.h"
 
 namespace serried {
 
 class Graph;
 struct Node;
 struct Primitive;
-
-enum class Kind : uint8_t {
-  Tensor,
-  Partition,  // its shape is {rows, elements}
-  Token,      // says that a check has passed
-  Foreign,    // known only to the host; its shape lists the sizes that it reveals
-};
-
-struct Type {
-  DType dtype = DType::Bool;
-  Shape shape{};
-  Kind kind = Kind::Tensor;
-
-  bool operator==(const Type&) const = default;
-};
-
-using Axes = std::vector<int>;
-using Attribute = std::variant<int, bool, Size, Shape, Axes, Scalar, Type, ScalarOp, std::string>;
-using Attributes = std::map<std::string_view, Attribute>;
 
 /// The result of a node. Equal values are one node; `eq` compares elements.
 class Value {
@@ -72,8 +53,8 @@ struct Node {
   int id;  // operands have lower ones
 
   template <class T>
-  const T& get(std::string_view name) const {
-    return std::get<T>(attributes.at(name));
+  const T& get(AttributeKey<T> key) const {
+    return std::get<T>(attributes.at(key.name));
   }
 };
 

@@ -1,6 +1,7 @@
 #include "graph/printer.h"
 
 #include "graph/primitive.h"
+#include "loops/program.h"
 
 namespace serried {
 namespace {
@@ -17,6 +18,7 @@ std::string text_of(const Attribute& attribute) {
                         [](const Scalar& scalar) { return scalar.to_string(); },
                         [](const Type& type) { return to_string(type); },
                         [](ScalarOp op) { return std::string(info_of(op).name); },
+                        [](Algorithm algorithm) { return std::string(name_of(algorithm)); },
                         [](const std::string& text) { return fmt::format("\"{}\"", text); },
                     },
                     attribute);
@@ -44,7 +46,8 @@ std::string to_string(const Graph& graph) {
   for (const Value value : graph.live_values()) {
     std::vector<std::string> arguments = map_each(value->operands, value_name);
     for (const auto& [name, attribute] : value->attributes) {
-      if (name != "type") arguments.push_back(fmt::format("{}={}", name, text_of(attribute)));
+      if (name != attr::kType.name)
+        arguments.push_back(fmt::format("{}={}", name, text_of(attribute)));
     }
     text += fmt::format("  {}: {} = {}({})\n", value_name(value), to_string(value->type),
                         value->primitive->name, join(arguments, std::identity()));

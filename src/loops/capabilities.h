@@ -19,7 +19,7 @@ struct Capabilities {
   /// Whether it wants to know what passes between main memory and the caches.
   bool takes_hints = true;
   /// Whether one thread is fast enough for a scatter. If not, each is sorted into a reduction.
-  bool takes_updates_in_turn = true;
+  bool takes_serial_updates = true;
   /// If not, it sorts and searches, and the other algorithms are composed of that.
   bool has_every_algorithm = true;
   /// If not, running totals of float32 stay in float32.

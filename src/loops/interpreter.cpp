@@ -91,10 +91,10 @@ class Interpreter {
     for (size_t axis = 0; axis < index.size(); ++axis) {
       const int64_t at = value_of(index[axis]).integer();
       invariant(at >= 0 && at < view.shape[axis], "an access is out of bounds");
-      if (axis == 0 && buffer.home == Home::RowScratch) {
+      if (axis == 0 && buffer.storage == Storage::RowScratch) {
         invariant(at >= block.begin && at < block.end, "a row is outside the block");
       }
-      if (axis == 0 && buffer.home == Home::ElementScratch) {
+      if (axis == 0 && buffer.storage == Storage::ElementScratch) {
         invariant(at >= block.first_position && at < block.end_position,
                   "an element is outside the block");
       }

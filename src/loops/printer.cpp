@@ -46,7 +46,7 @@ class StagePrinter {
   void line(const std::string& text) { text_ += indent_ + text + "\n"; }
 
   void print(const Level& level) {
-    constexpr std::array kRoles{"for", "reduce", "in turn"};
+    constexpr std::array kRoles{"for", "reduce", "ordered"};
     line(fmt::format("{} {} in {} .. {}{}{}{}:", kRoles[static_cast<int>(level.role)],
                      variable_name(level.variable), text_of(level.begin), text_of(level.end),
                      level.kind == LevelKind::Ragged ? ", ragged" : "",
@@ -138,8 +138,8 @@ std::string to_string(const Stage& stage, const std::string& indent) {
 }
 
 std::string to_string(const Program& program) {
-  constexpr std::array kHomes{"given",     "foreign",     "exported",
-                              "temporary", "row scratch", "element scratch"};
+  constexpr std::array kStorages{"given",     "foreign",     "exported",
+                                 "temporary", "row scratch", "element scratch"};
   std::set<BufferId> used(program.inputs.begin(), program.inputs.end());
   for (const Step& step : program.steps) used.merge(footprint_of(program, step).writes);
 
@@ -147,8 +147,8 @@ std::string to_string(const Program& program) {
   for (const BufferId id : used) {
     const Buffer& buffer = program.buffers[id];
     text += fmt::format("{}: {}{} {}\n", buffer_name(id),
-                        buffer.home == Home::Foreign ? "" : name_of(buffer.dtype),
-                        to_string(buffer.shape), kHomes[static_cast<int>(buffer.home)]);
+                        buffer.storage == Storage::Foreign ? "" : name_of(buffer.dtype),
+                        to_string(buffer.shape), kStorages[static_cast<int>(buffer.storage)]);
   }
   for (const Step& step : program.steps) {
     text += std::visit([](const auto& kind) { return text_of(kind); }, step);

@@ -13,7 +13,7 @@
 namespace serried {
 
 /// Where a buffer lives. The host is whoever calls the program and owns its tensors.
-enum class Home : uint8_t {
+enum class Storage : uint8_t {
   Given,           // an input or the result of a host call; the only kind with arbitrary strides
   Foreign,         // the same, but opaque to Serried; its shape lists the sizes that it reveals
   Exported,        // allocated by the host, to be returned or passed to a host call
@@ -23,7 +23,7 @@ enum class Home : uint8_t {
 };
 
 struct Buffer {
-  Home home;
+  Storage storage;
   DType dtype;
   Shape shape;
   Origin origin{};
@@ -39,8 +39,10 @@ struct Buffer {
                ? DType::I32
                : dtype;
   }
-  bool is_scratch() const { return home == Home::RowScratch || home == Home::ElementScratch; }
-  bool is_hosts() const { return home <= Home::Exported; }
+  bool is_scratch() const {
+    return storage == Storage::RowScratch || storage == Storage::ElementScratch;
+  }
+  bool is_hosts() const { return storage <= Storage::Exported; }
 };
 
 /// Rows over elements. Elements that no row covers are in the margins, rows -1 and `rows`, where
@@ -85,7 +87,7 @@ inline bool are_few_bins(const Shape& shape) {
 }
 
 /// Stages that share one axis. The axis is cut into blocks, by sizes and bounds alone; blocks are
-/// independent, and each runs all the stages in turn, while its data is in cache.
+/// independent, and each runs all the stages in order, while its data is in cache.
 struct Kernel {
   Size rows = 1;
   std::optional<Partition> partition{};

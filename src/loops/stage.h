@@ -26,7 +26,7 @@ enum class LevelKind : uint8_t {
 enum class Role : uint8_t {
   Parallel,  // iterations are independent
   Reduced,   // iterations are combined by Reduce, in any fixed order
-  Ordered,   // iterations run in turn: scans, and updates that may collide
+  Ordered,   // iterations run in order: scans, and updates that may collide
 };
 
 struct Level {

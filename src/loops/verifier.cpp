@@ -8,7 +8,7 @@ namespace serried {
 namespace {
 
 void verify_access(const Buffer& buffer, const Index& index, DType dtype) {
-  invariant(buffer.home != Home::Foreign, "a kernel touches a foreign value");
+  invariant(buffer.storage != Storage::Foreign, "a kernel touches a foreign value");
   invariant(buffer.dtype == dtype, "an access has another dtype than its buffer");
   invariant(index.size() == buffer.shape.size(), "an access has another rank than its buffer");
   for (const Expr at : index) invariant(at->dtype == DType::I64, "an index is not i64");
@@ -43,7 +43,7 @@ void verify_stage(const Program& program, const Stage& stage) {
     bound |= bit_of(level.variable);
     if (level.role == Role::Reduced) reduced |= bit_of(level.variable);
   }
-  invariant(reduced == 0 || !stage.has(Role::Ordered), "a stage both reduces and runs in turn");
+  invariant(reduced == 0 || !stage.has(Role::Ordered), "a stage both reduces and runs in order");
 
   for (const Expr expr : stage.expressions_with_hints()) {
     invariant((expr->variables & ~bound) == 0, "a variable has no level");
@@ -70,7 +70,7 @@ void verify_stage(const Program& program, const Stage& stage) {
     verify_access(buffer, store.index, store.value->dtype);
     invariant(!store.for_each_term || (reduced != 0 && !store.value->aggregates),
               "a store for each term has no terms, or needs their total");
-    invariant(buffer.home != Home::Given, "a kernel writes to a given tensor");
+    invariant(buffer.storage != Storage::Given, "a kernel writes to a given tensor");
   }
 }
 

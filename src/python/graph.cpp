@@ -3,12 +3,12 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/variant.h>
 
-#include "compiler/coinciding_sizes.h"
+#include "compiler/graph_passes/coinciding_sizes.h"
 #include "core/limits.h"
 #include "graph/printer.h"
-#include "ops/algorithms.h"
-#include "ops/boundary.h"
-#include "ops/registry.h"
+#include "operators/registry.h"
+#include "primitives/algorithms.h"
+#include "primitives/boundary.h"
 #include "python/bindings.h"
 
 namespace serried::python {

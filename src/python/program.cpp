@@ -3,7 +3,7 @@
 #include "compiler/pipeline.h"
 #include "loops/printer.h"
 #include "loops/summary.h"
-#include "ops/boundary.h"
+#include "primitives/boundary.h"
 #include "python/interpreter_lock.h"
 #include "python/python_host.h"
 #include "runtime/executable.h"
@@ -46,17 +46,17 @@ struct Training {
 
 Training compile_training(const Graph& joint, int forward_outputs, std::string_view codegen) {
   const Backend& backend = backend_named(codegen);
-  auto [passes, forward, backward] = compile_joint(joint, forward_outputs, backend.capabilities);
+  auto [graphs, forward, backward] = compile_joint(joint, forward_outputs, backend.capabilities);
   Training training{std::make_shared<Executable>(std::move(forward), backend),
                     std::make_shared<Executable>(std::move(backward), backend),
-                    passes.saved_symbols,
+                    graphs.saved_symbols,
                     {},
-                    passes.private_count};
-  const Values& inputs = passes.forward->inputs;
-  for (const Value value : passes.saved) {
+                    graphs.private_count};
+  const Values& inputs = graphs.forward->inputs;
+  for (const Value value : graphs.saved) {
     auto& [input, function] = training.saved.emplace_back();
     if (value.is(kInput)) input = place_of(value, inputs);
-    if (value.is(kHostCall)) function = value->get<int>("function");
+    if (value.is(kHostCall)) function = value->get(attr::kFunction);
   }
   return training;
 }

@@ -1,7 +1,7 @@
 #include <nanobind/stl/map.h>
 
-#include "api/eager.h"
-#include "api/staged.h"
+#include "api/dispatch/eager.h"
+#include "api/tracing/traced_function.h"
 #include "core/limits.h"
 #include "python/conversions.h"
 #include "serried/operators.h"

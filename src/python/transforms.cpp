@@ -1,5 +1,5 @@
-#include "api/location.h"
-#include "api/stage_cache.h"
+#include "api/caching/trace_cache.h"
+#include "api/tensor/location.h"
 #include "backends/selection.h"
 #include "python/conversions.h"
 
@@ -7,9 +7,9 @@ namespace serried::python {
 namespace {
 
 /// `body` takes a list of tensors, and gives another and how its items nest.
-std::unique_ptr<Staged> staged_with_nesting(nb::handle body, const Tensors& arguments) {
+std::unique_ptr<TracedFunction> traced_with_nesting(nb::handle body, const Tensors& arguments) {
   std::shared_ptr<nb::object> nesting;
-  auto staged = stage(
+  auto traced = trace_function(
       [&](const Tensors& traced) {
         return locked([&] {
           const nb::object returned = body(to_python(traced));
@@ -18,13 +18,13 @@ std::unique_ptr<Staged> staged_with_nesting(nb::handle body, const Tensors& argu
         });
       },
       arguments);
-  staged->note = nesting;
-  return staged;
+  traced->note = nesting;
+  return traced;
 }
 
 /// None if an argument is no tensor, or a trace is open. Else the result, if that is one tensor, or
 /// what `body` gives.
-nb::object call_cached(StageCache& cache, const nb::tuple& given, nb::handle body) {
+nb::object call_cached(TraceCache& cache, const nb::tuple& given, nb::handle body) {
   if (Trace::current() != nullptr) return nb::none();
   Tensors arguments;
   arguments.reserve(given.size());
@@ -34,10 +34,10 @@ nb::object call_cached(StageCache& cache, const nb::tuple& given, nb::handle bod
     arguments.push_back(*tensor);
   }
   // To let go of the interpreter's lock can take longer than a call.
-  StageCache::Outcome outcome = cache.call_if_brief(arguments);
+  TraceCache::Outcome outcome = cache.call_if_brief(arguments);
   if (outcome.used == nullptr) {
     outcome = unlocked([&] {
-      return cache.call(arguments, [&] { return staged_with_nesting(body, arguments); });
+      return cache.call(arguments, [&] { return traced_with_nesting(body, arguments); });
     });
   }
   const auto& [results, used] = outcome;
@@ -108,7 +108,7 @@ void bind_custom(nb::module_& module) {
 
 void bind_transforms(nb::module_& module) {
   bind_custom(module);
-  nb::class_<StageCache>(module, "StageCache").def(nb::init<>()).def("call", call_cached);
+  nb::class_<TraceCache>(module, "StageCache").def(nb::init<>()).def("call", call_cached);
   nb::class_<Function>(module, "FunctionHandle").def("__call__", call_unlocked);
   module.def("is_tracing", [] { return Trace::current() != nullptr; });
   module.def("prefer_codegen",

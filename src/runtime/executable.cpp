@@ -84,18 +84,18 @@ class Executable::Run {
     });
   }
 
-  void receive(const Arrival& arrival) {
-    for (const BufferId id : arrival.inspected) {
+  void receive(const SizeBindings& sizes) {
+    for (const BufferId id : sizes.inspected) {
       const Buffer& buffer = program_.buffers[id];
       View& view = views_[id];
-      view = buffer.home == Home::Given ? host_.describe(id, buffer.dtype)
-                                        : View{nullptr, host_.sizes_of(id), {}};
+      view = buffer.storage == Storage::Given ? host_.describe(id, buffer.dtype)
+                                              : View{nullptr, host_.sizes_of(id), {}};
       if (view.shape.size() != buffer.shape.size()) reject_shape(id, to_string(buffer.shape));
     }
-    for (const auto& [symbol, buffer, axis] : arrival.bindings)
+    for (const auto& [symbol, buffer, axis] : sizes.bindings)
       symbols_[symbol] = views_[buffer].shape[axis];
-    for (const Requirement* requirement : arrival.requirements) requirement->enforce(symbols_);
-    for (const BufferId id : arrival.inspected) {
+    for (const Requirement* requirement : sizes.requirements) requirement->enforce(symbols_);
+    for (const BufferId id : sizes.inspected) {
       const std::vector<int64_t> expected = evaluated(program_.buffers[id].shape);
       if (views_[id].shape != expected) reject_shape(id, text_of(expected));
     }
@@ -123,11 +123,11 @@ class Executable::Run {
     View& view = views_[id];
     view.shape = evaluated(buffer.shape);
     view.strides = dense_strides(view.shape);
-    if (buffer.home == Home::Exported) {
+    if (buffer.storage == Storage::Exported) {
       const View hosts = allocate_exported(id);
       view.data = hosts.data;
       view.remote = hosts.remote;
-    } else if (buffer.home == Home::Temporary && !remote_) {
+    } else if (buffer.storage == Storage::Temporary && !remote_) {
       temporaries_[id] = allocate_bytes(
           checked_mul(element_count(view.shape), bytes_of(buffer.held_dtype(symbols_))));
       view.data = temporaries_[id].get();
@@ -189,13 +189,13 @@ class Executable::Run {
     } else {
       size = Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
     }
-    receive(plan.arrival);
+    receive(plan.sizes);
   }
 
   void perform(const HostCall& call, const StepPlan& plan) {
     fetch(call.operands);
     host_.call(call, evaluated(call.sizes));
-    receive(plan.arrival);
+    receive(plan.sizes);
   }
 
   Executable& executable_;

@@ -6,7 +6,7 @@
 #include "core/debug.h"
 #include "runtime/failure.h"
 #include "runtime/memory.h"
-#include "runtime/reach.h"
+#include "runtime/memory_range.h"
 
 namespace serried {
 
@@ -25,7 +25,7 @@ class KernelRunner::Frame {
     const auto span_of = [&](BufferId id) {
       const Buffer& buffer = runner_.program_.buffers[id];
       const int64_t each = views_[id].strides[0] * bytes_of(buffer.dtype);
-      return buffer.home == Home::RowScratch
+      return buffer.storage == Storage::RowScratch
                  ? std::pair(rows.begin * each, rows.end * each)
                  : std::pair(elements.first_position * each, elements.end_position * each);
     };
@@ -119,7 +119,7 @@ std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64
   for (const Stage& stage : kernel_.stages) {
     for (const Level& level : stage.levels) most = std::max(most, level.extent.evaluate(symbols));
   }
-  for (const BufferId id : buffers_) most = std::max(most, Reach(views[id]).count);
+  for (const BufferId id : buffers_) most = std::max(most, MemoryRange(views[id]).count);
   return most > backend_.most_elements ? std::optional("has too many elements") : std::nullopt;
 }
 

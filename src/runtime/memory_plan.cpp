@@ -9,43 +9,42 @@
 namespace serried {
 namespace {
 
-class ArrivalPlanner {
+class BindingPlanner {
  public:
-  explicit ArrivalPlanner(const Program& program) : program_(program) {
+  explicit BindingPlanner(const Program& program) : program_(program) {
     for (const Requirement& requirement : program.requirements) waiting_.push_back(&requirement);
     for (const Step& step : program.steps) {
       if (!std::holds_alternative<HostCall>(step)) read_.merge(footprint_of(program, step).reads);
     }
   }
 
-  Arrival plan(const std::vector<BufferId>& buffers) {
-    Arrival arrival;
+  SizeBindings plan(const std::vector<BufferId>& buffers) {
+    SizeBindings sizes;
     for (const BufferId buffer : buffers) {
       const Shape& shape = program_.buffers[buffer].shape;
       const size_t bound_before = bound_.size();
       for (int axis = 0; axis < count_of(shape); ++axis) {
         const auto symbol = shape[axis].as_symbol();
         if (symbol && bound_.insert(*symbol).second)
-          arrival.bindings.push_back({*symbol, buffer, axis});
+          sizes.bindings.push_back({*symbol, buffer, axis});
       }
-      if (read_.contains(buffer) || bound_.size() > bound_before)
-        arrival.inspected.push_back(buffer);
+      if (read_.contains(buffer) || bound_.size() > bound_before) sizes.inspected.push_back(buffer);
     }
-    return with_due_requirements(arrival);
+    return with_due_requirements(sizes);
   }
 
-  Arrival plan(const Measurement& measurement) {
+  SizeBindings plan(const Measurement& measurement) {
     bound_.insert(measurement.symbol);
     return with_due_requirements({});
   }
 
-  Arrival with_due_requirements(Arrival arrival) {
+  SizeBindings with_due_requirements(SizeBindings sizes) {
     std::erase_if(waiting_, [&](const Requirement* requirement) {
       const bool due = contains_all(bound_, requirement->symbols());
-      if (due) arrival.requirements.push_back(requirement);
+      if (due) sizes.requirements.push_back(requirement);
       return due;
     });
-    return arrival;
+    return sizes;
   }
 
   bool has_planned_every_requirement() const { return waiting_.empty(); }
@@ -60,17 +59,17 @@ class ArrivalPlanner {
 }  // namespace
 
 MemoryPlan plan_memory(const Program& program) {
-  ArrivalPlanner arrivals(program);
-  MemoryPlan plan{arrivals.plan(program.inputs), {}};
+  BindingPlanner planner(program);
+  MemoryPlan plan{planner.plan(program.inputs), {}};
   std::map<BufferId, int> last_use;
   for (const Step& step : program.steps) {
     const int number = count_of(plan.steps);
     StepPlan& planned = plan.steps.emplace_back();
     const Footprint footprint = footprint_of(program, step);
     if (const auto* call = std::get_if<HostCall>(&step)) {
-      planned.arrival = arrivals.plan(std::vector{call->result});
+      planned.sizes = planner.plan(std::vector{call->result});
     } else if (const auto* measurement = std::get_if<Measurement>(&step)) {
-      planned.arrival = arrivals.plan(*measurement);
+      planned.sizes = planner.plan(*measurement);
     } else {
       std::ranges::copy_if(footprint.writes, std::back_inserter(planned.allocated),
                            [&](BufferId buffer) { return !last_use.contains(buffer); });
@@ -78,7 +77,7 @@ MemoryPlan plan_memory(const Program& program) {
     for (const BufferId buffer : footprint.reads) last_use[buffer] = number;
     for (const BufferId buffer : footprint.writes) last_use[buffer] = number;
   }
-  invariant(arrivals.has_planned_every_requirement(),
+  invariant(planner.has_planned_every_requirement(),
             "a requirement has a size that is never bound");
   for (const BufferId output : program.outputs) last_use.erase(output);
   for (const auto& [buffer, step] : last_use) plan.steps[step].released.push_back(buffer);

@@ -7,7 +7,7 @@
 namespace serried {
 
 /// What happens when sizes become known: from the inputs, a host call or a measurement.
-struct Arrival {
+struct SizeBindings {
   std::vector<BufferId> inspected;  // those that kernels read, or that reveal a size
   struct Binding {
     SymbolId symbol;
@@ -20,13 +20,13 @@ struct Arrival {
 
 struct StepPlan {
   std::vector<BufferId> allocated;  // before the step
-  Arrival arrival;
+  SizeBindings sizes;
   std::vector<BufferId> released;  // after it
 };
 
 /// A buffer lives from its first write to its last read.
 struct MemoryPlan {
-  Arrival inputs;
+  SizeBindings inputs;
   std::vector<StepPlan> steps;
 };
 

@@ -45,7 +45,7 @@ class StageVariants::Specialiser {
     for (const BufferId id : code.buffers_) {
       const Buffer& buffer = code.program_.buffers[id];
       for (size_t axis = 0; axis < buffer.shape.size(); ++axis) {
-        strides_[id].push_back(buffer.home == Home::Given ? *next++ : kDense);
+        strides_[id].push_back(buffer.storage == Storage::Given ? *next++ : kDense);
       }
     }
     for (const BufferId id : code.buffers_) {
@@ -123,7 +123,7 @@ StageVariants::StageVariants(const Program& program, const Stage& stage)
   for (const BufferId buffer : buffers_) {
     const Shape& shape = program.buffers[buffer].shape;
     for (size_t axis = 1; axis < shape.size(); ++axis) shape[axis].collect_symbols(inner);
-    if (program.buffers[buffer].home == Home::Given) given_strides_ += shape.size();
+    if (program.buffers[buffer].storage == Storage::Given) given_strides_ += shape.size();
   }
   std::ranges::set_difference(inner, program.data_sizes, std::back_inserter(inner_sizes_));
 }
@@ -135,7 +135,7 @@ StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
                                                                         : kVariable;
   });
   for (const BufferId buffer : buffers_) {
-    if (program_.buffers[buffer].home != Home::Given) continue;
+    if (program_.buffers[buffer].storage != Storage::Given) continue;
     for (size_t axis = 0; axis < program_.buffers[buffer].shape.size(); ++axis)
       key.push_back(stride_key(views[buffer], axis));
   }

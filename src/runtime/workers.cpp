@@ -11,7 +11,7 @@ namespace {
 
 // Neighbouring tasks read neighbouring memory, which one processor prefetches best.
 constexpr int64_t kMostAtOnce = 8;
-constexpr int64_t kTurnsLeft = 4;  // for each thread, so that all end together
+constexpr int64_t kRoundsLeft = 4;  // for each thread, so that all end together
 
 }  // namespace
 
@@ -31,7 +31,7 @@ void share_tasks(const Workers& workers, int64_t count,
       worker([&]() -> std::optional<int64_t> {
         if (++current >= end) {
           const int64_t taken = std::clamp<int64_t>(
-              (count - end) / (kTurnsLeft * std::max(threads, 1)), 1, kMostAtOnce);
+              (count - end) / (kRoundsLeft * std::max(threads, 1)), 1, kMostAtOnce);
           current = std::min(count, next.fetch_add(taken, std::memory_order_relaxed));
           end = current + taken;
         }

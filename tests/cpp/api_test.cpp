@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "api/arrow_abi.h"
+#include "api/arrow/abi.h"
 #include "serried/serried.h"
 
 namespace {

@@ -5,7 +5,7 @@
 
 #include "backends/selection.h"
 #include "harness.h"
-#include "ops/arithmetic.h"
+#include "primitives/arithmetic.h"
 
 namespace serried::testing {
 namespace {

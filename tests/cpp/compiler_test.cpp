@@ -1,16 +1,16 @@
-#include "compiler/coinciding_sizes.h"
-#include "compiler/min_cut.h"
+#include "compiler/graph_passes/coinciding_sizes.h"
+#include "compiler/graph_passes/min_cut.h"
 #include "harness.h"
 #include "loops/printer.h"
 #include "loops/verifier.h"
-#include "ops/arithmetic.h"
-#include "ops/checks.h"
-#include "ops/gathers.h"
-#include "ops/normalisations.h"
-#include "ops/reductions.h"
-#include "ops/scatters.h"
-#include "ops/selection.h"
-#include "ops/statistics.h"
+#include "operators/normalisations.h"
+#include "operators/statistics.h"
+#include "primitives/arithmetic.h"
+#include "primitives/checks.h"
+#include "primitives/gathers.h"
+#include "primitives/reductions.h"
+#include "primitives/scatters.h"
+#include "primitives/selection.h"
 
 namespace serried::testing {
 namespace {
@@ -25,11 +25,11 @@ int count_steps(const Program& program) {
       program.steps, [](const Step& step) { return std::holds_alternative<StepKind>(step); });
 }
 
-std::vector<Shape> shapes_at(const Program& program, Home home) {
+std::vector<Shape> shapes_at(const Program& program, Storage storage) {
   std::vector<Shape> shapes;
   for (const Step& step : program.steps) {
     for (const BufferId id : footprint_of(program, step).writes) {
-      if (program.buffers[id].home == home) shapes.push_back(program.buffers[id].shape);
+      if (program.buffers[id].storage == storage) shapes.push_back(program.buffers[id].shape);
     }
   }
   return shapes;
@@ -56,13 +56,13 @@ TEST_F(MessagePassing, ScattersByOneIndexShareASortAndWriteNothingForEachEdge) {
   returns(passed(x, Add) * passed(x, Max));
   const Program program = compile(graph);
   EXPECT_EQ(count_steps<AlgorithmCall>(program), 1);
-  EXPECT_THAT(shapes_at(program, Home::Temporary),
+  EXPECT_THAT(shapes_at(program, Storage::Temporary),
               ::testing::UnorderedElementsAre(Shape{nodes + 3}, Shape{edges}));
 }
 
 TEST_F(MessagePassing, TheIndexIsGatheredOnceForEachBlock) {
   returns(passed(x, Add));
-  EXPECT_THAT(shapes_at(compile(graph), Home::ElementScratch), ElementsAre(Shape{edges}));
+  EXPECT_THAT(shapes_at(compile(graph), Storage::ElementScratch), ElementsAre(Shape{edges}));
 }
 
 TEST(LargeResult, IsStreamedAlthoughItsKernelReadsItBack) {
@@ -100,8 +100,8 @@ TEST_F(MessagePassing, TrainingSavesInputsAndRecomputesWhatEachEdgeHas) {
   graph.origin.phase = Phase::Backward;
   const Value incoming = gather(input(graph, x->type), rows_of(x, target));
   returns(scatter(incoming * messages, rows_of(x, source), x.shape(), Add));
-  const Passes passes = compile_joint(graph, 1).passes;
-  EXPECT_EQ(passes.saved, passes.forward->inputs);
+  const SplitGraphs graphs = compile_joint(graph, 1).graphs;
+  EXPECT_EQ(graphs.saved, graphs.forward->inputs);
 }
 
 TEST_F(MessagePassing, OnlySizesThatOneIndexDescribesCoincide) {
@@ -118,7 +118,7 @@ TEST(SplitReductions, AreMadeOnlyForABackEndThatTakesThem) {
   EXPECT_EQ(count_steps<Kernel>(compile(graph, {.takes_split_reductions = true})), 2);
   const Program whole = compile(graph, {.takes_split_reductions = false});
   EXPECT_EQ(count_steps<Kernel>(whole), 1);
-  EXPECT_THAT(shapes_at(whole, Home::Temporary), ::testing::IsEmpty());
+  EXPECT_THAT(shapes_at(whole, Storage::Temporary), ::testing::IsEmpty());
 }
 
 TEST(Measurements, ACountIsKnownToLieWithinItsMask) {

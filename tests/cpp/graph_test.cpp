@@ -1,8 +1,8 @@
 #include "graph/printer.h"
 #include "graph/verifier.h"
 #include "harness.h"
-#include "ops/arithmetic.h"
-#include "ops/reductions.h"
+#include "primitives/arithmetic.h"
+#include "primitives/reductions.h"
 
 namespace serried::testing {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "compiler/pipeline.h"
 #include "core/algorithm.h"
-#include "ops/boundary.h"
-#include "ops/registry.h"
-#include "ops/views.h"
+#include "operators/registry.h"
+#include "primitives/boundary.h"
+#include "primitives/views.h"
 #include "runtime/executable.h"
 #include "runtime/memory.h"
 

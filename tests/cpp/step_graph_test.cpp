@@ -1,4 +1,4 @@
-#include "compiler/step_graph.h"
+#include "compiler/loop_passes/step_graph.h"
 
 #include <gtest/gtest.h>
 
@@ -16,7 +16,7 @@ Program random_program(std::mt19937& random) {
   Program program;
   for (int step = 0; step < kSteps; ++step) {
     AlgorithmCall call{
-        Algorithm::Compact, {}, {program.add_buffer({Home::Temporary, DType::I64, {}})}, {}};
+        Algorithm::Compact, {}, {program.add_buffer({Storage::Temporary, DType::I64, {}})}, {}};
     for (unsigned count = step > 0 ? random() % 3 : 0; count > 0; --count)
       call.operands.push_back(static_cast<int>(random() % step));
     program.steps.emplace_back(call);

@@ -5,7 +5,7 @@
 #include <array>
 #include <deque>
 
-#include "api/arrow_abi.h"
+#include "api/arrow/abi.h"
 #include "backends/selection.h"
 #include "serried/serried.h"
 

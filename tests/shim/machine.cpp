@@ -64,7 +64,7 @@ void run_each() {
   }
 }
 
-void run_in_turns() {
+void run_in_orders() {
   for (Thread& thread : threads) {
     getcontext(&thread.context);
     thread.context.uc_stack = {thread.stack.data(), 0, kStackBytes};
@@ -113,7 +113,7 @@ void shim_launch(void* handle, int64_t groups, int group_size, void* const* buff
   // Backwards, to show up whatever relies on an order.
   for (int64_t group = groups - 1; group >= 0; --group) {
     body = [&] { function.entry(buffers, numbers, group, running - threads.data(), barrier); };
-    function.has_barriers ? run_in_turns() : run_each();
+    function.has_barriers ? run_in_orders() : run_each();
   }
 }
 

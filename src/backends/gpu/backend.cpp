@@ -103,7 +103,7 @@ class Call final : public RemoteCall {
       for (const BufferId slot : compiled->slots)
         buffers.push_back(residence_.views()[used[slot]].remote);
       Device::Allocation partials;
-      if (compiled->layout.has_turns) {
+      if (compiled->layout.has_iterations) {
         partials = launcher_.device.allocate(8 * plan.pieces * compiled->totals);
         buffers.push_back({partials.get()});
       }
@@ -155,7 +155,7 @@ Backend backend_on(Device& device, std::string_view name) {
                            .runs_blocks = false,
                            .stores_while_reducing = false,
                            .takes_hints = false,
-                           .takes_updates_in_turn = false,
+                           .takes_serial_updates = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,
                            // The others are for partial results, the flag and spilled numbers.

@@ -28,7 +28,7 @@ class Printer {
 
   void print() {
     declare_parameters();
-    if (!layout_.has_turns) {
+    if (!layout_.has_iterations) {
       out_.one_thread_for_each_job();
       bind_results("job");
       return values_.write(stage_);
@@ -53,7 +53,7 @@ class Printer {
     for (const Store& store : stage_.stores) buffers[store.buffer] = {store.value->dtype, true};
     for (const auto& [id, use] : buffers)
       out_.buffer(fmt::format("b{}", id), use.first, use.second);
-    if (layout_.has_turns) out_.buffer("partials", DType::I64, true);
+    if (layout_.has_iterations) out_.buffer("partials", DType::I64, true);
     if (!stage_.checks.empty()) out_.buffer("failed", DType::I64, true);
     for (const char* name : kNumbers) out_.number(name);
     for (int id = 0; id < symbols; ++id) out_.number(fmt::format("s{}", id));
@@ -102,10 +102,10 @@ class Printer {
     out_.line("const i64 v{} = row;", kRow);
   }
 
-  // Threads past the last job take no turn of it, but must reach the barriers.
+  // Threads past the last job take no iteration of it, but must reach the barriers.
   void find_job() {
     out_.line("const int size = (int)team, teams = {} / size, self = (int)THREAD;", out_.threads());
-    out_.line("const int {};", layout_.turns_are_adjacent
+    out_.line("const int {};", layout_.iterations_are_adjacent
                                    ? "lane = self % size, place = self / size, apart = 1"
                                    : "lane = self / teams, place = self % teams, apart = teams");
     out_.line("bool active = (i64)GROUP * teams + place < jobs;");
@@ -127,7 +127,8 @@ class Printer {
               values_.value(layout_.ragged->end));
   }
 
-  // A team's items are some turns, the sums of the whole pieces that follow, and the other turns.
+  // A team's items are some iterations, the sums of the whole pieces that follow, and the other
+  // iterations.
   void find_items() {
     out_.line(
         "const i64 length = (i64)1 << piece_bits, first_piece = (first + length - 1) >> "
@@ -143,16 +144,16 @@ class Printer {
   }
 
   void take_item(const std::function<void(const Totals::Tuple&)>& piece,
-                 const std::function<void()>& turn) {
+                 const std::function<void()>& iteration) {
     values_.block("if (item >= head && item < head + pieces)", [&] {
       out_.line("const i64 slot = (first_piece + item - head) * width + inner;");
       piece(totals_.partial("slot"));
     });
     values_.block("else", [&] {
-      out_.line("const i64 turn = first + item + (item < head ? 0 : skipped);");
-      bind(layout_.sequential, "turn",
+      out_.line("const i64 iteration = first + item + (item < head ? 0 : skipped);");
+      bind(layout_.sequential, "iteration",
            layout_.walks_rows ? std::optional(kPosition) : std::nullopt);
-      turn();
+      iteration();
     });
   }
 

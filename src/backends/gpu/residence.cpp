@@ -2,7 +2,7 @@
 
 #include "core/algorithm.h"
 #include "runtime/memory.h"
-#include "runtime/reach.h"
+#include "runtime/memory_range.h"
 
 namespace serried::gpu {
 namespace {
@@ -20,15 +20,15 @@ void Residence::admit(BufferId buffer) {
   if (own_.contains(buffer)) return;
   View& view = views_[buffer] = hosts_[buffer];
   if (view.is_remote()) return;
-  const bool is_given = program_.buffers[buffer].home == Home::Given;
+  const bool is_given = program_.buffers[buffer].storage == Storage::Given;
   const int64_t size = bytes_of(program_.buffers[buffer].dtype);
   std::vector<std::byte> packed;
   // Wide gaps are not worth their copy.
-  if (is_given && Reach(view).count / 2 > element_count(view.shape)) {
+  if (is_given && MemoryRange(view).count / 2 > element_count(view.shape)) {
     pack(view, 0, view.data, size, packed);
     view = {packed.data(), view.shape, dense_strides(view.shape)};
   }
-  const Reach reach(view);
+  const MemoryRange reach(view);
   const int64_t bytes = checked_mul(reach.count, size);
   const Own& own = own_[buffer] = {memory_.allocate(bytes), static_cast<size_t>(bytes)};
   if (is_given && bytes > 0)
@@ -56,7 +56,7 @@ Residence::Copies Residence::copies_of(const std::set<BufferId>& buffers) const 
   Copies copies{views_, {}};
   for (const BufferId buffer : buffers) {
     View& view = copies.views[buffer];
-    const Reach reach(view);
+    const MemoryRange reach(view);
     const int64_t size = bytes_of(program_.buffers[buffer].dtype);
     std::vector<std::byte>& copy = copies.memory.emplace_back(reach.count * size);
     if (!copy.empty())

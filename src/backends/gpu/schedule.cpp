@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kWarp = 32;             // threads whose accesses can be coalesced
 constexpr int64_t kBusyThreads = 131072;  // with fewer, a large device is partly idle
-constexpr int64_t kLeastTurns = 4;        // for each thread of a team
+constexpr int64_t kLeastIterations = 4;   // for each thread of a team
 constexpr int64_t kShortestPiece = 256;
 constexpr int kNoPieces = 62;
 
@@ -48,8 +48,8 @@ bool must_run_in_order(const Stage& stage) {
 Layout::Layout(const Stage& stage)
     : ragged(stage.find(LevelKind::Ragged)),
       walks_rows(ragged != nullptr && ragged->role != Role::Parallel),
-      has_turns(stage.has(Role::Reduced) || stage.has(Role::Ordered)),
-      turns_are_adjacent(has_turns && stage.levels.back().role != Role::Parallel),
+      has_iterations(stage.has(Role::Reduced) || stage.has(Role::Ordered)),
+      iterations_are_adjacent(has_iterations && stage.levels.back().role != Role::Parallel),
       is_ordered(stage.has(Role::Ordered)),
       is_descending(std::ranges::any_of(stage.levels, &Level::descending)),
       is_serial(must_run_in_order(stage)) {
@@ -65,26 +65,29 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   const int64_t width = iterations_of(layout.parallel, rows, symbols);
   const int64_t results = checked_mul(row_count, width);
   if (results == 0) return {{}, kNoPieces};
-  if (!layout.has_turns || layout.is_serial) return {{{Phase::Results, results, 1}}, kNoPieces};
+  if (!layout.has_iterations || layout.is_serial)
+    return {{{Phase::Results, results, 1}}, kNoPieces};
 
-  const auto team_for = [&](int64_t jobs, int64_t turns) {
+  const auto team_for = [&](int64_t jobs, int64_t iterations) {
     const int64_t wanted =
-        std::max(power_above(kBusyThreads / jobs), layout.turns_are_adjacent ? kWarp : 1);
+        std::max(power_above(kBusyThreads / jobs), layout.iterations_are_adjacent ? kWarp : 1);
     // Results that are adjacent in memory stay on adjacent threads.
-    const int64_t abreast = layout.turns_are_adjacent ? 1 : power_below(std::min(width, kWarp));
-    return std::min({wanted, power_below(turns / kLeastTurns), power_below(threads / abreast)});
+    const int64_t abreast =
+        layout.iterations_are_adjacent ? 1 : power_below(std::min(width, kWarp));
+    return std::min(
+        {wanted, power_below(iterations / kLeastIterations), power_below(threads / abreast)});
   };
-  const int64_t turns = checked_mul(layout.walks_rows ? rows.elements : 1,
-                                    iterations_of(layout.sequential, rows, symbols));
-  const Launch whole{Phase::Results, results, team_for(results, turns / row_count)};
-  // With this length, a team has about as many sums of pieces to take as turns.
+  const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
+                                         iterations_of(layout.sequential, rows, symbols));
+  const Launch whole{Phase::Results, results, team_for(results, iterations / row_count)};
+  // With this length, a team has about as many sums of pieces to take as iterations.
   const int64_t length =
-      power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(turns))));
+      power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
   const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kBusyThreads;
-  if (turns < std::max(2 * length, 4 * kLeastTurns * whole.team) || keeps_device_busy)
+  if (iterations < std::max(2 * length, 4 * kLeastIterations * whole.team) || keeps_device_busy)
     return {{whole}, kNoPieces};
 
-  const int64_t pieces = turns / length * width;
+  const int64_t pieces = iterations / length * width;
   const int64_t team = team_for(pieces, length);
   Plan plan{{{Phase::SumPieces, pieces, team}, whole}, std::countr_zero<uint64_t>(length), pieces};
   if (layout.is_ordered) plan.launches.push_back({Phase::ScanPieces, pieces, team});

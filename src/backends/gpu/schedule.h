@@ -9,10 +9,10 @@ namespace serried::gpu {
 
 /// How the levels of a stage are spread over threads.
 ///
-/// The parallel levels count its *results*, and the others the *turns* of each result. Both are
-/// flattened in memory order. A *team* of threads shares the turns of one result. Turns are also
-/// cut into *pieces* at the multiples of a power of two, and a piece that lies within one result's
-/// turns has a team of its own, so that no team is left with a long row.
+/// The parallel levels count its *results*, and the others the *iterations* of each result. Both
+/// are flattened in memory order. A *team* of threads shares the iterations of one result. Turns
+/// are also cut into *pieces* at the multiples of a power of two, and a piece that lies within one
+/// result's iterations has a team of its own, so that no team is left with a long row.
 struct Layout {
   explicit Layout(const Stage& stage);
 
@@ -20,18 +20,20 @@ struct Layout {
   std::vector<Level> parallel;
   std::vector<Level> sequential;  // only the dense ones
   const Level* ragged;
-  bool walks_rows;  // the rows are its outermost results, and their elements its outermost turns
-  bool has_turns;
-  bool turns_are_adjacent;  // in memory
+  bool walks_rows;  // the rows are its outermost results, and their elements its outermost
+                    // iterations
+  bool has_iterations;
+  bool iterations_are_adjacent;  // in memory
   bool is_ordered;
   bool is_descending;
-  bool is_serial;  // one thread must take all turns of a result
+  bool is_serial;  // one thread must take all iterations of a result
 };
 
 /// What one launch of a stage's kernel does.
 enum class Phase : uint8_t {
   SumPieces,
-  Results,  // takes the sum of a piece in place of its turns; a scan leaves there the total before
+  Results,  // takes the sum of a piece in place of its iterations; a scan leaves there the total
+            // before
   ScanPieces,
 };
 

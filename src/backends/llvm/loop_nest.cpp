@@ -49,7 +49,7 @@ class LoopNest {
   llvm::Value* emit() {
     b_.CreateStore(b_.getFalse(), failed_);
     nest(parallel_, stage_.sinks(),
-         [&] { stage_.has(Role::Ordered) ? run_in_turn() : reduce_apart_from_edges(); });
+         [&] { stage_.has(Role::Ordered) ? run_in_order() : reduce_apart_from_edges(); });
     // Other threads see streamed lines only after a fence.
     if (std::ranges::any_of(stage_.stores, &Store::streams))
       b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
@@ -275,7 +275,7 @@ class LoopNest {
     b_.CreateStore(next, totals_[aggregate]);
   }
 
-  void run_in_turn() {
+  void run_in_order() {
     start_totals();
     nest(sequential_, stage_.sinks(), [&] {
       for (const Expr scan : aggregates_) {

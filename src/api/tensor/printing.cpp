@@ -1,0 +1,93 @@
+#include <cmath>
+#include <ostream>
+
+#include "api/tensor/devices.h"
+#include "serried/tensor.h"
+
+namespace serried {
+namespace {
+
+constexpr int64_t kEdge = 3;  // entries, at each end of a long axis
+constexpr int64_t kMostEntries = 8;
+constexpr size_t kLineWidth = 72;
+
+class Printer {
+ public:
+  explicit Printer(const TensorState& state) : state_(state), depth_(count_of(state.offsets)) {}
+
+  std::string text() const {
+    if (state_.view.shape.empty()) return value_at(0);
+    return list(0, 0, length_of(0), 0);
+  }
+
+ private:
+  int64_t length_of(int level) const {
+    return level < depth_ ? state_.offsets[level].state().view.shape[0] - 1 : state_.view.shape[0];
+  }
+
+  /// Clamped, as the offsets are not checked here.
+  int64_t bound(int level, int64_t row) const {
+    const TensorState& offsets = state_.offsets[level].state();
+    const auto at = [&](int64_t i) {
+      return static_cast<uint64_t>(
+          Scalar::load(offsets.dtype,
+                       offsets.view.data + i * offsets.view.strides[0] * bytes_of(offsets.dtype))
+              .integer());
+    };
+    return std::clamp<int64_t>(static_cast<int64_t>(at(row) - at(0)), 0, length_of(level + 1));
+  }
+
+  std::string value_at(int64_t offset) const {
+    const Scalar value =
+        Scalar::load(state_.dtype, state_.view.data + offset * bytes_of(state_.dtype));
+    if (std::isnan(value.real())) return "nan";
+    return is_float(state_.dtype) ? fmt::format("{:.6g}", value.real()) : value.to_string();
+  }
+
+  std::string entry(int axis, int64_t at, int64_t offset) const {
+    if (axis < depth_) return list(axis + 1, bound(axis, at), bound(axis, at + 1), 0);
+    const size_t own = axis - depth_;
+    offset += at * state_.view.strides[own];
+    return own + 1 == state_.view.shape.size()
+               ? value_at(offset)
+               : list(axis + 1, 0, state_.view.shape[own + 1], offset);
+  }
+
+  std::string list(int axis, int64_t begin, int64_t end, int64_t offset) const {
+    std::vector<std::string> entries;
+    for (int64_t at = begin; at < end; ++at) {
+      if (at == begin + kEdge && end - begin > kMostEntries) {
+        entries.emplace_back("...");
+        at = end - kEdge;
+      }
+      entries.push_back(entry(axis, at, offset));
+    }
+    const std::string line = join(entries, std::identity());
+    const bool is_innermost = axis + 1 == depth_ + count_of(state_.view.shape);
+    if (is_innermost || line.size() <= kLineWidth) return "[" + line + "]";
+    return "[" + join(entries, std::identity(), ",\n" + std::string(axis + 1, ' ')) + "]";
+  }
+
+  const TensorState& state_;
+  int depth_;
+};
+
+}  // namespace
+
+std::string to_string(const Spec& spec) {
+  return fmt::format("{}[{}]", name_of(spec.dtype),
+                     join(spec.shape, [](const Dim& dim) { return to_string(dim); }));
+}
+
+std::string to_string(const Tensor& x) {
+  const std::string spec = to_string(Spec{x.dtype(), x.shape()});
+  if (x.state().traced) return "traced " + spec;
+  std::string described =
+      x.device() == Device::Cpu ? spec : fmt::format("{} on {}", spec, name_of(x.device()));
+  if (x.device() == Device::Meta) return described;
+  return Printer(moved_to(x, Device::Cpu).state()).text() + " " + described;
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& x) { return stream << to_string(x); }
+
+}  // namespace serried

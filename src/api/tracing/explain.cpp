@@ -1,0 +1,154 @@
+#include "api/tracing/traced_function.h"
+#include "loops/summary.h"
+#include "serried/transforms.h"
+
+namespace serried {
+namespace {
+
+std::string bytes_text(int64_t count) {
+  for (const auto& [unit, size] :
+       {std::pair("GB", 1e9), std::pair("MB", 1e6), std::pair("kB", 1e3)}) {
+    if (static_cast<double>(count) >= size)
+      return fmt::format("{:.1f} {}", static_cast<double>(count) / size, unit);
+  }
+  return fmt::format("{} B", count);
+}
+
+/// A title, and then the operators of each source line.
+std::vector<std::string> lines_of(const StepSummary& step) {
+  if (step.function) return {"call: " + step.origins[0].to_string()};
+  std::map<std::pair<size_t, std::string>, std::set<std::string>> by_line;
+  for (const Origin& origin : step.origins)
+    by_line[{origin.location.size(), origin.location}].insert(origin.op);
+  std::vector<std::string> lines{fmt::format("kernel: {}; writes {}{}", step.description,
+                                             bytes_text(step.bytes_written), step.how())};
+  for (const auto& [line, operators] : by_line) {
+    lines.push_back(fmt::format("  {}  {}", line.second.empty() ? "no line" : line.second,
+                                join(operators, std::identity())));
+  }
+  return lines;
+}
+
+/// A string of Graphviz, in which the user's names stay text. Its lines are aligned on the left.
+std::string label_of(const std::vector<std::string>& lines) {
+  std::string label = "\"";
+  for (const std::string& line : lines) {
+    for (const char letter : line) {
+      if (letter == '"' || letter == '\\') label += '\\';
+      label += letter == '&'
+                   ? "&amp;"
+                   : std::string(1, static_cast<unsigned char>(letter) < ' ' ? ' ' : letter);
+    }
+    label += "\\l";
+  }
+  return label + '"';
+}
+
+class Picture {
+ public:
+  Picture(const Program& program, std::span<const int64_t> symbols)
+      : program_(program), symbols_(symbols) {}
+
+  /// A step with no lines only passes on what it reads.
+  void add(const Step& step, const std::vector<std::string>& lines) {
+    const Footprint footprint = footprint_of(program_, step);
+    const std::string node =
+        lines.empty()
+            ? source_of(*footprint.reads.begin())
+            : add_node(lines, std::holds_alternative<HostCall>(step) ? "khaki" : "lightblue");
+    for (const BufferId buffer : footprint.reads) {
+      if (!lines.empty() && !footprint.writes.contains(buffer)) connect(buffer, node);
+    }
+    for (const BufferId buffer : footprint.writes) writers_[buffer] = node;
+  }
+
+  std::string finish() {
+    const std::string results = add_node({"results"}, "white");
+    for (const BufferId output : std::set(program_.outputs.begin(), program_.outputs.end()))
+      connect(output, results);
+    return "digraph {\n  node [shape=box, style=\"filled,rounded\", fontname=monospace, "
+           "fontsize=10];\n"
+           "  edge [fontname=monospace, fontsize=9];\n" +
+           text_ + "}\n";
+  }
+
+ private:
+  std::string add_node(const std::vector<std::string>& lines, std::string_view colour) {
+    std::string node = fmt::format("n{}", nodes_++);
+    text_ += fmt::format("  {} [label={}, fillcolor={}];\n", node, label_of(lines), colour);
+    return node;
+  }
+
+  std::string source_of(BufferId buffer) {
+    if (writers_.contains(buffer)) return writers_[buffer];
+    const std::string name = program_.buffers[buffer].origin.to_string();
+    if (!inputs_.contains(name)) inputs_[name] = add_node({name}, "white");
+    return inputs_[name];
+  }
+
+  void connect(BufferId id, const std::string& node) {
+    const Buffer& buffer = program_.buffers[id];
+    const std::string shape = join(
+        buffer.shape, [&](const Size& size) { return std::to_string(size.evaluate(symbols_)); });
+    const std::string source = source_of(id);
+    text_ += fmt::format("  {} -> {} [label=\" {}[{}]\"];\n", source, node, name_of(buffer.dtype),
+                         shape);
+  }
+
+  const Program& program_;
+  std::span<const int64_t> symbols_;
+  std::map<BufferId, std::string> writers_;
+  std::map<std::string, std::string> inputs_;
+  int nodes_ = 0;
+  std::string text_;
+};
+
+std::string refusals_of(const Program& program) {
+  std::map<std::string, std::set<std::string>> by_reason;
+  for (const auto& [producer, consumer, reason] : program.refusals) {
+    by_reason[reason].insert(fmt::format(
+        "{} -> {}", producer.to_string(),
+        producer == consumer ? "a later step of the same operator" : consumer.to_string()));
+  }
+  std::string text;
+  for (const auto& [reason, pairs] : by_reason)
+    text += fmt::format("\n  not fused, as {}:\n    {}", reason,
+                        join(pairs, std::identity(), "\n    "));
+  return text;
+}
+
+}  // namespace
+
+Explanation explain(const Function& f, const Tensors& arguments) {
+  const std::unique_ptr<TracedFunction> traced = trace_function(f, arguments);
+  const Program& program = traced->program();
+  const Trace& trace = traced->trace();
+  const std::vector<int64_t> sizes = sizes_of(arguments);
+  // With no data, a size that depends on it is a guess.
+  std::vector<int64_t> symbols = program.hints;
+  for (size_t i = 0; i < sizes.size(); ++i) symbols[trace.given[i]] = sizes[i];
+  if (traced->has_data()) symbols = traced->run(arguments, sizes).symbols;
+
+  Explanation explanation;
+  Picture picture(program, symbols);
+  const std::vector<StepSummary> summaries = traced->summarise(symbols);
+  auto summary = summaries.begin();
+  std::string steps;
+  for (const Step& step : program.steps) {
+    if (std::holds_alternative<Measurement>(step)) continue;
+    const bool is_shown = !summary->function || !trace.calls[*summary->function].is_bookkeeping;
+    const std::vector<std::string> lines =
+        is_shown ? lines_of(*summary) : std::vector<std::string>();
+    for (const std::string& line : lines) steps += "\n  " + line;
+    picture.add(step, lines);
+    explanation.kernels += summary->function ? 0 : 1;
+    explanation.bytes_written += summary++->bytes_written;
+  }
+  explanation.text = fmt::format(
+      "{} kernel{}, {} written{}{}", explanation.kernels, explanation.kernels == 1 ? "" : "s",
+      bytes_text(explanation.bytes_written), steps, refusals_of(program));
+  explanation.dot = picture.finish();
+  return explanation;
+}
+
+}  // namespace serried

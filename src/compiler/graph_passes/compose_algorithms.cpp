@@ -1,0 +1,104 @@
+#include "compiler/graph_passes/compose_algorithms.h"
+
+#include <map>
+
+#include "graph/copier.h"
+#include "primitives/algorithms.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/joining.h"
+#include "primitives/reductions.h"
+#include "primitives/scans.h"
+#include "primitives/selection.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+Value as_one_row(Value x) { return reshape(x, {1, product(x.shape())}); }
+Value numbers_below(Graph& graph, const Size& end) { return iota(graph, {end}, 0); }
+Value picked_rows(Value x, Value positions) { return gather(x, rows_at(x.shape(), positions)); }
+
+Value order_in_each_row(Value rows, Algorithm sort = Algorithm::SortAscending) {
+  return call_algorithm(sort, {rows}, {rows.shape()})[0];
+}
+
+Value order_of(Value vector) { return flattened(order_in_each_row(as_one_row(vector))); }
+
+Value places_in(Value sorted, Value values, Algorithm search = Algorithm::SearchLeft) {
+  const Value row = as_one_row(values);
+  return reshape(call_algorithm(search, {as_one_row(sorted), row}, {row.shape()})[0],
+                 values.shape());
+}
+
+Value running_count(Value mask, bool exclusive = false) {
+  return scan(cast(mask, DType::I64), Add, {.exclusive = exclusive});
+}
+
+/// Positions that are safe on an axis of `extent` if `mask` still has `count` true elements.
+Value if_unchanged(Value mask, const Size& count, Value positions, const Size& extent) {
+  const Value counted = reduce(cast(mask, DType::I64), Add, {0});
+  return trusted_position(positions, extent,
+                          {check(eq(counted, count), {"a mask changed after it was counted"})});
+}
+
+Values group_by(Value keys, const Size& count) {
+  keys = cast(keys, DType::I64);
+  const Value order = order_of(keys);
+  const Value rows =
+      numbers_below(keys.graph(), count + Partition::kExtraBounds) - Partition::kStart;
+  return {places_in(picked_rows(keys, order), rows), order};
+}
+
+// A stable sort by the part undoes nothing of the first sort within each part.
+Value sort_parts(Value bounds, Value rows, Algorithm sort) {
+  const Value by_value = order_in_each_row(rows, sort);
+  const Value by_part = order_in_each_row(places_in(bounds, by_value, Algorithm::SearchRight));
+  return gather(by_value, {rows.shape(), {0, kNoAxis}, {by_part}});
+}
+
+Values distinct(Value rows) {
+  const Size& count = rows.extent(0);
+  const Value numbers = numbers_below(rows.graph(), count);
+  const Value order = call_algorithm(Algorithm::OrderRows, {rows}, {{count}})[0];
+  const Value sorted = picked_rows(rows, order);
+  const Value starts = reduce(ne(sorted, embed(sorted, sorted, 0, 1)), Or, {1}) | eq(numbers, 0);
+  const Value ranks = running_count(starts) - 1;
+  return {picked_rows(ranks, order_of(order)),
+          picked_rows(order, minimum(places_in(ranks, numbers), count - 1)),
+          reduce(cast(starts, DType::I64), Add, {0})};
+}
+
+/// The results of the step that `old` lowers to, or none if it stays as it is.
+Values composed(Value old, const Values& operands) {
+  if (old.is(kGroupBy)) return group_by(operands[0], old->get(attr::kCount));
+  if (old.is(kCompact) || old.is(kRank)) {
+    const Value mask = operands[0];
+    const Size count = old->get(attr::kCount);
+    if (old.is(kRank)) return {if_unchanged(mask, count, running_count(mask, true), count + 1)};
+    const Value positions = places_in(running_count(mask), numbers_below(mask.graph(), count) + 1);
+    return {if_unchanged(mask, count, positions, mask.extent(0))};
+  }
+  if (!old.is(kAlgorithm)) return {};
+  const auto algorithm = old->get(attr::kAlgorithm);
+  if (algorithm == Algorithm::Distinct) return distinct(operands[0]);
+  const bool sorts =
+      algorithm == Algorithm::SortAscending || algorithm == Algorithm::SortDescending;
+  return sorts && operands.size() == 2 ? Values{sort_parts(operands[0], operands[1], algorithm)}
+                                       : Values{};
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> compose_algorithms(const Graph& graph) {
+  std::map<int, Values> results;
+  return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
+    if (old.is(kFurtherResult)) return results.at(old.operand(0)->id)[old->get(attr::kPosition)];
+    const Values& own = results[old->id] = composed(old, copy(old->operands));
+    return own.empty() ? std::nullopt : std::optional(own[0]);
+  });
+}
+
+}  // namespace serried

@@ -1,0 +1,201 @@
+#include "compiler/graph_passes/find_partitions.h"
+
+#include "graph/copier.h"
+#include "primitives/creation.h"
+#include "primitives/joining.h"
+#include "primitives/reductions.h"
+#include "primitives/scans.h"
+#include "primitives/scatters.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+// Sorting an index costs about as much as three plain scatters of single values.
+constexpr double kValuesWorthSorting = 3;
+
+bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get(attr::kOp) == op; }
+
+// Narrowing changes only values that the checks on the wide form refuse.
+Value without_casts(Value x) {
+  while (is_map(x, ScalarOp::Cast) && is_integer(x.operand(0).dtype()) &&
+         bytes_of(x.dtype()) >= 4 && bytes_of(x.operand(0).dtype()) >= 4) {
+    x = x.operand(0);
+  }
+  return x;
+}
+
+bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
+
+bool is_running_sum(Value x) {
+  if (!x.is(kScan) || x->get(attr::kOp) != ScalarOp::Add) return false;
+  const ScanAxis along = scan_axis_of(x);
+  return !along.rows && !along.reverse && !along.exclusive;
+}
+
+/// The lengths, if `offsets` is a zero followed by their running total.
+std::optional<Value> lengths_summed_in(Value offsets) {
+  const bool padded =
+      offsets.is(kEmbed) && offsets->get(attr::kStart) == 1 && offsets->get(attr::kStep) == 1;
+  const bool joined = offsets.is(kConcat) && offsets->operands.size() == 2;
+  if (!(padded || joined) || !is_zero(offsets.operand(0))) return std::nullopt;
+  const Value totals = without_casts(offsets.operand(1));
+  if (!is_running_sum(totals) || totals.extent(0) + 1 != offsets.extent(0)) return std::nullopt;
+  return without_casts(totals.operand(0));
+}
+
+/// The offsets, if `lengths` is their difference.
+std::optional<Value> offsets_differenced_in(Value lengths) {
+  if (!is_map(lengths, ScalarOp::Sub)) return std::nullopt;
+  const auto starts_at = [](Value x, int start) {
+    return x.is(kSlice) && x->get(attr::kStart) == start && x->get(attr::kStep) == 1 &&
+           x.extent(0) + 1 == x.operand(0).extent(0);
+  };
+  const Value ends = lengths.operand(0);
+  const Value starts = lengths.operand(1);
+  if (!starts_at(ends, 1) || !starts_at(starts, 0) || ends.operand(0) != starts.operand(0)) {
+    return std::nullopt;
+  }
+  return without_casts(ends.operand(0));
+}
+
+/// What a partition from lengths or offsets says about its rows.
+struct Spelling {
+  Rows rows;
+  Value source;  // the lengths, or the offsets that they are the differences of
+  bool source_is_offsets = false;
+  bool starts_at_zero = true;
+
+  explicit Spelling(Value partition)
+      : rows(partition), source(without_casts(rows.bounds().operand(0))) {
+    if (!rows.bounds()->get(attr::kFromLengths)) {
+      source_is_offsets = true;
+      starts_at_zero = false;
+    } else if (const auto offsets = offsets_differenced_in(source)) {
+      source = *offsets;
+      source_is_offsets = true;
+    }
+    if (const auto lengths = source_is_offsets ? lengths_summed_in(source) : std::nullopt) {
+      source = *lengths;
+      source_is_offsets = false;
+      starts_at_zero = true;
+    }
+  }
+
+  /// Whether this is the same partition as `other`, provided that the checks of both pass, and
+  /// promises no less. Rows of the same lengths that cover all elements must start at zero.
+  bool can_stand_for(const Spelling& other) const {
+    const bool same_lengths = source == other.source &&
+                              source_is_offsets == other.source_is_offsets &&
+                              rows.elements() == other.rows.elements();
+    return same_lengths && rows.value()->origin.phase <= other.rows.value()->origin.phase &&
+           (rows.covers() || (!other.rows.covers() && starts_at_zero == other.starts_at_zero));
+  }
+};
+
+Axes features_of(const Placement& placement) {
+  Axes features = axes_from(0, count_of(placement.domain));
+  std::erase_if(features, [&](int axis) { return !placement.is_feature(axis); });
+  return features;
+}
+
+// With an index that differs from one batch entry to the next, threads take batch entries instead.
+bool is_batched(const Placement& placement) {
+  return std::ranges::any_of(
+      placement.follows, [&](int axis) { return axis != kNoAxis && !placement.is_feature(axis); });
+}
+
+/// The same places, with the batch entry as one more index.
+Placement unbatched(const Placement& placement) {
+  Placement flat{placement.domain, placement.follows, {}};
+  auto position = placement.positions.begin();
+  for (int& axis : flat.follows) {
+    if (axis == kNoAxis) {
+      flat.positions.push_back(*position++);
+    } else if (!placement.is_feature(axis)) {
+      flat.positions.push_back(
+          iota(placement.positions[0].graph(), flat.domain, std::exchange(axis, kNoAxis)));
+    }
+  }
+  return flat;
+}
+
+std::vector<int> index_of(const Placement& placement) {
+  return map_each(placement.positions, [](Value x) { return as_arranged(x).core->id; });
+}
+
+Value as_segment_reduction(Value source, const Placement& placement, const Shape& shape,
+                           ScalarOp op) {
+  const Axes features = features_of(placement);
+  const Axes listed = other_axes(features, source.rank());
+  const Axes indexed = placement.indexed_axes();
+  const Size elements = product(picked(source.shape(), listed));
+  const Size count = product(picked(shape, indexed));
+  const Shape tail = picked(source.shape(), features);
+
+  Value keys = restricted(placement.positions[0], listed);
+  for (size_t i = 1; i < indexed.size(); ++i) {
+    keys = keys * shape[indexed[i]] + restricted(placement.positions[i], listed);
+  }
+  keys = reshape(keys, {elements});
+  const bool known = keys.is(kRowIds) && Rows(keys.operand(0)).count() == count;
+  const Rows rows = known ? Rows(keys.operand(0)) : Rows::grouped_by(keys, count);
+  const Value flat =
+      reshape(permute(source, concatenated(listed, features)), concatenated({elements}, tail));
+
+  const Axes feature_places =
+      map_each(features, [&](int axis) { return place_of(axis, placement.follows); });
+  return arrange(reshape(reduce_rows(flat, rows, op), concatenated(picked(shape, indexed), tail)),
+                 concatenated(indexed, feature_places), shape);
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities) {
+  std::vector<Spelling> spellings;
+  std::map<std::vector<int>, double> values_by_index;
+  for (const Value value : graph.live_values()) {
+    if (value.is(kPartition) && value.operand(0).is(kBounds)) spellings.emplace_back(value);
+    if (!value.is(kScatter)) continue;
+    const Placement placement = placement_of(value);
+    values_by_index[index_of(placement)] +=
+        estimate(picked(placement.domain, features_of(placement)), graph.hints);
+  }
+  std::ranges::stable_partition(spellings, [](const Spelling& one) { return one.rows.covers(); });
+
+  std::map<int, Value> stand_ins;
+  for (const Spelling& own : spellings) {
+    const auto first = std::ranges::find_if(
+        spellings, [&](const Spelling& other) { return other.can_stand_for(own); });
+    if (first->rows.value() == own.rows.value()) continue;
+    stand_ins.emplace(own.rows.value()->id, first->rows.value());
+    // Offsets that may start anywhere, and values that may be too wide, have something left to
+    // check.
+    const bool is_wider =
+        own.source.dtype() == DType::I64 && first->rows.bounds().operand(0).dtype() != DType::I64;
+    if (own.starts_at_zero && !is_wider)
+      stand_ins.emplace(own.rows.bounds()->id, first->rows.bounds());
+  }
+
+  return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
+    if (stand_ins.contains(old->id)) return copy(stand_ins.at(old->id));
+    if (!old.is(kScatter)) return std::nullopt;
+    Placement placement = placement_of(old);
+    const bool pays = values_by_index[index_of(placement)] >= kValuesWorthSorting ||
+                      as_arranged(placement.positions[0]).core.is(kRowIds);
+    const auto op = old->get(attr::kOp);
+    const Value source = copy(old.operand(0));
+    placement.positions = copy(placement.positions);
+    if (!capabilities.takes_serial_updates)
+      return as_segment_reduction(source, unbatched(placement), old.shape(), op);
+    if (pays && !is_batched(placement))
+      return as_segment_reduction(source, placement, old.shape(), op);
+    if (op != ScalarOp::Add) return std::nullopt;
+    // Its terms come one after another.
+    return cast(scatter(cast(source, serial_dtype(old.dtype())), placement, old.shape(), op),
+                old.dtype());
+  });
+}
+
+}  // namespace serried

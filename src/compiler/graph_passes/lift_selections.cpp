@@ -1,0 +1,311 @@
+#include "compiler/graph_passes/lift_selections.h"
+
+#include <map>
+
+#include "graph/copier.h"
+#include "primitives/arithmetic.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/joining.h"
+#include "primitives/reductions.h"
+#include "primitives/scans.h"
+#include "primitives/scatters.h"
+#include "primitives/selection.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+constexpr int kDeepest = 500;  // bounds the recursion
+constexpr int kMostRounds =
+    16;  // and so selections from selections, after which they are compacted
+// In values for each element. A selection that feeds much more work than it reads is compacted.
+constexpr double kMostGrowth = 8;
+constexpr double kWideRow = 16;  // values; from here on, a row that is not selected is not read
+constexpr int kHeavyCost = 8;    // of an operation; nor is such a one computed for that row
+constexpr std::string_view kNumbering = " (positions count unselected elements too)";
+
+/// Whether `value` compacts or ranks the selection of that count.
+bool belongs_to(Value value, const Size& count) {
+  return (value.is(kCompact) || value.is(kRank)) && value->get(attr::kCount) == count;
+}
+
+/// Turns values with an entry for each selected element into values with one for every element.
+/// The entries of the others are arbitrary, but never lead to a bad access or a failed check.
+class Lifter {
+ public:
+  Lifter(Value mask, Size count) : mask_(mask), count_(std::move(count)) {}
+
+  static bool may_end_a_use(Value value) {
+    return value.is(kReduce) || value.is(kScatter) || value.is(kCheck) || value.is(kGather);
+  }
+
+  /// What to compute in place of `value`, if that ends a use of the selection.
+  std::optional<Value> replacement(Value value) {
+    if (value.is(kGather)) return written_back(value);
+    for (int axis = 0; axis < value.operand(0).rank(); ++axis) {
+      if (value.operand(0).extent(axis) != count_) continue;
+      if (const auto result = consumed_along(axis, value)) return result;
+    }
+    return std::nullopt;
+  }
+
+  bool pays() const { return widest_computed_ <= kMostGrowth * widest_touched_; }
+
+ private:
+  double width_of(Value lifted) const {
+    const auto& hints = lifted.graph().hints;
+    return estimate(lifted.shape(), hints) / estimate(mask_.shape(), hints);
+  }
+
+  Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
+
+  // The axis of a gather's source, if that is the only indexed one, and by this selection.
+  std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
+    const Value core = as_arranged(gather->operands.back()).core;
+    if (gather->operands.size() != 3 || !core.is(primitive) || !belongs_to(core, count_)) return {};
+    return place_of(kNoAxis, gather->get(attr::kFollows));
+  }
+
+  // The gather's source, with its indexed axis along that of the positions.
+  static Value in_domain_of(Value gather, Value source, const Shape& domain) {
+    Axes axes = gather->get(attr::kFollows);
+    *std::ranges::find(axes, kNoAxis) = as_arranged(gather->operands.back()).axes[0];
+    return arrange(source, axes, domain);
+  }
+
+  std::optional<Value> written_back(Value gather) {
+    const auto axis = axis_read_by(gather, kRank);
+    const auto source = axis ? lifted(gather.operand(0), *axis) : std::nullopt;
+    if (!source) return std::nullopt;
+    widest_touched_ = std::max(widest_touched_, width_of(*source));
+    return where(gather.operand(1), in_domain_of(gather, *source, gather.shape()),
+                 Scalar::of_integer(0, gather.dtype()));
+  }
+
+  std::optional<Value> consumed_along(int axis, Value user) {
+    if (user.is(kCheck)) return checked_in_place(user, axis);
+    if (user.is(kScatter)) {
+      // Rows are scattered by sorting their index, and only what is selected is worth a sort.
+      const bool of_single_values = user.operand(0).rank() == 1;
+      return of_single_values && !contains(user->get(attr::kFollows), axis)
+                 ? scattered_in_place(user, axis, user.shape())
+                 : std::nullopt;
+    }
+    const auto op = user->get(attr::kOp);
+    const auto& axes = user->get(attr::kAxes);
+    const auto terms = contains(axes, axis) ? lifted(user.operand(0), axis) : std::nullopt;
+    if (!terms) return std::nullopt;
+    return reduce(where(selected_in(*terms, axis), *terms, identity_of(op, terms->dtype())), op,
+                  axes);
+  }
+
+  std::optional<Value> checked_in_place(Value check, int axis) {
+    Graph& graph = check.graph();
+    Values operands;
+    std::string problem = check->get(attr::kProblem);
+    for (const Value operand : check->operands) {
+      const auto [core, axes] = as_arranged(operand);
+      // To number the selected elements for a message would be to rank them.
+      if (core.is(kIota) && axes[0] == axis) {
+        operands.push_back(iota(graph, operands[0].shape(), axis));
+        if (!problem.ends_with(kNumbering)) problem += kNumbering;
+      } else if (const auto inner = lifted(operand, axis)) {
+        operands.push_back(*inner);
+      } else {
+        return std::nullopt;
+      }
+    }
+    operands[0] = operands[0] | ~selected_in(operands[0], axis);
+    return graph.add(kCheck, operands,
+                     {attr::kProblem(problem), attr::kIsIndex(check->get(attr::kIsIndex))});
+  }
+
+  std::optional<Value> scattered_in_place(Value original, int axis, const Shape& shape) {
+    const auto operands = all_lifted(original->operands, axis);
+    if (!operands) return std::nullopt;
+    const Value terms = operands->front();
+    const Placement placement{terms.shape(), original->get(attr::kFollows), from_nth(*operands, 1)};
+    return scatter_where(selected_in(terms, axis), terms, placement, shape,
+                         original->get(attr::kOp));
+  }
+
+  std::optional<Value> lifted(Value x, int axis) {
+    if (x->type.kind != Kind::Tensor || x.extent(axis) != count_ || depth_ > kDeepest)
+      return std::nullopt;
+    const auto known = lifted_.find({x->id, axis});
+    if (known != lifted_.end()) return known->second;
+    const Origin outer = std::exchange(x.graph().origin, x->origin);
+    ++depth_;
+    const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
+    --depth_;
+    x.graph().origin = outer;
+    double& widest = selects(x, axis) ? widest_touched_ : widest_computed_;
+    if (result) widest = std::max(widest, width_of(*result));
+    return lifted_[{x->id, axis}] = result;
+  }
+
+  std::optional<Values> all_lifted(const Values& values, int axis) {
+    Values results;
+    for (const Value value : values) {
+      const auto result = lifted(value, axis);
+      if (!result) return std::nullopt;
+      results.push_back(*result);
+    }
+    return results;
+  }
+
+  /// Whether `x` is what the mask selects from a tensor, along that axis.
+  bool selects(Value x, int axis) const {
+    return x.is(kGather) && axis_read_by(x, kCompact) &&
+           as_arranged(x->operands.back()).axes[0] == axis &&
+           !contains(x->get(attr::kFollows), axis) &&
+           as_constant(x.operand(1)) == Scalar::of_bool(true);
+  }
+
+  std::optional<Value> lift(Value x, int axis, const Shape& shape) {
+    if (x.is(kCompact) && belongs_to(x, count_)) return iota(x.graph(), shape, 0);
+    if (selects(x, axis)) return read_if_selected(in_domain_of(x, x.operand(0), shape), axis);
+    if (x.is(kGather)) return lift_gather(x, axis, shape);
+    if (x.is(kCheckedPosition)) return lift_position(x, axis);
+    if (x.is(kScatter)) {
+      const int followed = x->get(attr::kFollows)[axis];
+      return followed == kNoAxis ? std::nullopt : scattered_in_place(x, followed, shape);
+    }
+    if (x.is(kArrange)) {
+      const auto [core, axes] = as_arranged(x);
+      const auto inner = contains(axes, axis) ? lifted(core, place_of(axis, axes)) : core;
+      return inner ? std::optional(arrange(*inner, axes, shape)) : std::nullopt;
+    }
+    const bool along_another = (x.is(kSlice) || x.is(kEmbed) || x.is(kConcat) || x.is(kScan)) &&
+                               x->get(attr::kAxis) != axis;
+    const bool keeps_rows =
+        x.is(kReshape) && axis == 0 && x.operand(0).rank() > 0 &&
+        product(from_nth(shape, 1)) == product(from_nth(x.operand(0).shape(), 1));
+    if (!x.is(kMap) && !x.is(kReduce) && !along_another && !keeps_rows) return std::nullopt;
+    if (x.is(kReduce)) axis = other_axes(x->get(attr::kAxes), x.operand(0).rank())[axis];
+    const auto operands = all_lifted(x->operands, axis);
+    return operands ? std::optional(rebuilt(x, *operands, axis, shape)) : std::nullopt;
+  }
+
+  Value read_if_selected(Value all, int axis) const {
+    if (width_of(all) < kWideRow) return all;
+    return gather_where(selected_in(all, axis), all, {all.shape(), axes_from(0, all.rank()), {}},
+                        true);
+  }
+
+  // A back end may jump over the arm of a `where` that a whole row does not take.
+  Value computed_if_selected(Value all, int axis) const {
+    if (width_of(as_arranged(all).core) < kWideRow) return all;
+    return where(selected_in(all, axis), all, Scalar::of_integer(0, all.dtype()));
+  }
+
+  /// `axis` is that of the operands.
+  Value rebuilt(Value x, Values operands, int axis, const Shape& shape) const {
+    if (x.is(kReduce)) operands[0] = computed_if_selected(operands[0], axis);
+    if (x.is(kReshape)) return reshape(operands[0], shape);
+    if (!x.is(kMap)) return x.graph().add(*x->primitive, operands, x->attributes);
+    const Value result = remapped(x, operands);
+    return info_of(x->get(attr::kOp)).cost < kHeavyCost ? result
+                                                        : computed_if_selected(result, axis);
+  }
+
+  std::optional<Value> lift_gather(Value gather, int axis, const Shape& shape) {
+    const auto& follows = gather->get(attr::kFollows);
+    const auto source = contains(follows, axis) ? lifted(gather.operand(0), place_of(axis, follows))
+                                                : gather.operand(0);
+    const auto rest = source ? all_lifted(from_nth(gather->operands, 1), axis) : std::nullopt;
+    if (!source || !rest) return std::nullopt;
+    const Value valid = rest->front() & selected_in(rest->front(), axis);
+    return gather_where(valid, *source, {shape, follows, from_nth(*rest, 1)},
+                        gather->get(attr::kDistinct));
+  }
+
+  // An index that is not selected is not checked, so 0 takes its place if it is out of range.
+  std::optional<Value> lift_position(Value original, int axis) {
+    const auto index = lifted(original.operand(0), axis);
+    if (!index) return std::nullopt;
+    const Value position = original.graph().add(
+        kCheckedPosition, with_replaced(original->operands, 0, *index), original->attributes);
+    return where((position >= 0) & (position < original->get(attr::kExtent)), position, 0);
+  }
+
+  Value mask_;
+  Size count_;
+  int depth_ = 0;
+  double widest_touched_ = 1;  // of what is selected from, or written back to
+  double widest_computed_ = 1;
+  std::map<std::pair<int, int>, std::optional<Value>> lifted_;
+};
+
+/// By the symbol of its count, the first value that compacts or ranks each selection.
+using Selections = std::map<SymbolId, Value>;
+
+Selections selections_in(const Graph& graph) {
+  Selections selections;
+  for (const Value value : graph.live_values()) {
+    if (!value.is(kCompact) && !value.is(kRank)) continue;
+    const auto count = value->get(attr::kCount).as_symbol();
+    if (count && graph.symbols[*count].most) selections.try_emplace(*count, value);
+  }
+  return selections;
+}
+
+/// Those that meet no later one in any operator, and so can be lifted together. The last go first,
+/// as they may select from what earlier ones did.
+Selections independent_ones(const Graph& graph, const Selections& selections) {
+  Selections independent = selections;
+  for (const Value value : graph.live_values()) {
+    std::set<SymbolId> met = symbols_of(value);
+    for (const Value operand : value->operands) met.merge(symbols_of(operand));
+    std::erase_if(met, [&](SymbolId symbol) { return !selections.contains(symbol); });
+    for (const SymbolId symbol : met) {
+      if (symbol != *met.rbegin()) independent.erase(symbol);
+    }
+  }
+  return independent;
+}
+
+/// Null if no lifting pays.
+std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections) {
+  std::map<SymbolId, Lifter> lifters;
+  auto result = rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
+    if (!Lifter::may_end_a_use(old)) return std::nullopt;
+    for (const SymbolId count : symbols_of(old.operand(0))) {
+      const auto use = selections.find(count);
+      if (use == selections.end() || old->id < use->second->id) continue;
+      Lifter& lifter = lifters.try_emplace(count, copy(use->second.operand(0)), Size::symbol(count))
+                           .first->second;
+      return lifter.replacement(
+          copy.target().add(*old->primitive, copy(old->operands), old->attributes));
+    }
+    return std::nullopt;
+  });
+  // All or nothing: once the elements are compacted, that is the cheaper form to work on.
+  const Selections left = selections_in(*result);
+  const auto failures = std::erase_if(selections, [&](const auto& selection) {
+    const auto lifter = lifters.find(selection.first);
+    return lifter == lifters.end() || !lifter->second.pays() || left.contains(selection.first);
+  });
+  if (selections.empty()) return nullptr;
+  return failures == 0 ? std::move(result) : with_lifted(graph, selections);
+}
+
+}  // namespace
+
+std::unique_ptr<Graph> lift_selections(const Graph& graph) {
+  std::unique_ptr<Graph> result = rewritten(graph, nullptr);
+  std::set<SymbolId> tried;
+  for (int round = 0; round < kMostRounds; ++round) {
+    Selections untried = selections_in(*result);
+    for (const SymbolId count : tried) untried.erase(count);
+    if (untried.empty()) break;
+    const Selections chosen = independent_ones(*result, untried);
+    for (const auto& [count, use] : chosen) tried.insert(count);
+    if (auto lifted = with_lifted(*result, chosen)) result = std::move(lifted);
+  }
+  return result;
+}
+
+}  // namespace serried

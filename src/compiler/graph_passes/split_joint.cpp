@@ -1,0 +1,240 @@
+#include "compiler/graph_passes/split_joint.h"
+
+#include <ranges>
+
+#include "compiler/graph_passes/min_cut.h"
+#include "graph/copier.h"
+#include "primitives/algorithms.h"
+#include "primitives/arithmetic.h"
+#include "primitives/boundary.h"
+#include "primitives/checks.h"
+#include "primitives/gathers.h"
+#include "primitives/partition.h"
+#include "primitives/scatters.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+// What one more saved tensor costs, in bytes, whatever its size.
+constexpr double kBytesPerTensor = 64;
+constexpr double kMostBytes = 0x1p44;
+
+Values in_phase(Values values, Phase phase) {
+  std::erase_if(values, [&](Value value) { return value->origin.phase != phase; });
+  return values;
+}
+
+bool has_floats(Value value) { return is_float(value.dtype()); }
+
+// A token is never saved, so such a position is checked again wherever it is computed again.
+bool checks_itself(Value value) {
+  return value.is(kCheckedPosition) &&
+         std::ranges::any_of(from_nth(value->operands, 1), [&](Value token) {
+           return contains(token->operands, value.operand(0));
+         });
+}
+
+class Splitter {
+ public:
+  Splitter(const Graph& joint, int forward_outputs, Capabilities capabilities)
+      : joint_(joint),
+        capabilities_(capabilities),
+        live_(joint.live_values()),
+        outputs_{first_n(joint.outputs, forward_outputs), from_nth(joint.outputs, forward_outputs)},
+        in_forward_(joint.reachable_from(roots(Phase::Forward))),
+        is_trusted_(joint.size()),
+        exports_(joint.size()) {
+    for (const Value value : live_) {
+      // An algorithm gives all of its results at once.
+      if (value.is(kFurtherResult)) in_forward_[value->id] = in_forward_[value.operand(0)->id];
+      if (value.is(kExport) && in_forward_[value->id] && can_be_saved_as_it_is(value) &&
+          has_floats(value)) {
+        exports_[value.operand(0)->id] = value;
+      }
+    }
+    find_trusted();
+    choose_saved();
+  }
+
+  SplitGraphs split() const {
+    SplitGraphs graphs;
+    std::set<SymbolId> symbols;
+    for (const Value value : live_) {
+      if (!in_forward_[value->id] || !(is_hosts(value) || value.is(kMeasure))) continue;
+      for (const Size& extent : value.shape()) extent.collect_symbols(symbols);
+    }
+    graphs.saved_symbols.assign(symbols.begin(), symbols.end());
+    build_forward(graphs);
+    build_backward(graphs);
+    return graphs;
+  }
+
+ private:
+  const Values& outputs(Phase phase) const { return outputs_[static_cast<int>(phase)]; }
+
+  Values roots(Phase phase) const {
+    return concatenated(in_phase(concatenated(joint_.inputs, joint_.effects), phase),
+                        outputs(phase));
+  }
+
+  // Finds the integers and masks that decide an address with no check in between.
+  void find_trusted() {
+    for (const Value value : std::views::reverse(live_)) {
+      const bool is_never_repeated = in_forward_[value->id] && !value->primitive->recomputable;
+      if (is_never_repeated || is_hosts(value) || checks_itself(value)) continue;
+      Values trusted;
+      if (value.is(kGather) || value.is(kScatter)) trusted = from_nth(value->operands, 1);
+      if (is_trusted_[value->id] || value.is(kPartition)) trusted = value->operands;
+      for (const Value operand : trusted) is_trusted_[operand->id] = !has_floats(operand);
+    }
+  }
+
+  bool can_be_saved_as_it_is(Value value) const {
+    return is_hosts(value) && !value->get(attr::kChangeable) && !is_trusted_[value->id];
+  }
+
+  bool is_recomputable(Value value) const {
+    // Floats may come back rounded, and would then give another index, or one out of range.
+    if ((is_trusted_[value->id] || is_integer(value.dtype())) &&
+        std::ranges::any_of(value->operands, has_floats)) {
+      return false;
+    }
+    // The host would need it written to memory a second time.
+    if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
+    return value->primitive->recomputable &&
+           (capabilities_.repeats_math_to_the_bit || !is_inexact(value));
+  }
+
+  int64_t cost_to_save(Value value) const {
+    const Kind kind = value->type.kind;
+    const bool as_it_is = can_be_saved_as_it_is(value);
+    if (kind != Kind::Tensor && !as_it_is) return FlowNetwork::kUnbounded;
+    if (value.is(kInput) && as_it_is) return 0;
+    // It is read back in any case. It must also be written, unless the host gets it anyway; the
+    // result of a reduction may or may not be in memory already.
+    double transfers = is_recomputable(value) ? 2 : 1.5;
+    if (as_it_is || exports_[value->id]) transfers = 1;
+    const double bytes = estimate(value.shape(), joint_.hints) * bytes_of(value.dtype());
+    return static_cast<int64_t>(std::min(bytes, kMostBytes) * transfers + kBytesPerTensor);
+  }
+
+  void choose_saved() {
+    const auto entry = [](Value value) { return 2 * value->id; };
+    const auto exit = [](Value value) { return 2 * value->id + 1; };
+    const int source = 2 * joint_.size();
+    const int sink = source + 1;
+    FlowNetwork network(sink + 1);
+    for (const Value value : live_) {
+      const bool forward = in_forward_[value->id];
+      if (forward) network.connect(entry(value), exit(value), cost_to_save(value));
+      if (forward && !is_recomputable(value)) network.connect(source, entry(value));
+      for (const Value operand : value->operands) {
+        if (in_forward_[operand->id]) network.connect(exit(operand), forward ? entry(value) : sink);
+      }
+    }
+    for (const Value output : outputs(Phase::Backward)) {
+      if (in_forward_[output->id]) network.connect(exit(output), sink);
+    }
+    const auto before = network.cut(source, sink);
+    if (!before) throw Error("the backward pass needs a value that cannot be saved");
+
+    // Of what the cut crosses, only that which the backward pass reaches is saved.
+    in_backward_.resize(joint_.size());
+    for (const Value root : roots(Phase::Backward)) {
+      if (!in_forward_[root->id] || contains(outputs(Phase::Backward), root))
+        in_backward_[root->id] = true;
+    }
+    for (const Value value : std::views::reverse(live_)) {
+      if (!in_backward_[value->id]) continue;
+      if (in_forward_[value->id] && (*before)[entry(value)]) {
+        crossing_.insert(crossing_.begin(), value);
+        continue;
+      }
+      for (const Value operand : value->operands) in_backward_[operand->id] = true;
+    }
+    for (const Value value : crossing_) {
+      if (!contains(carriers_, carrier_of(value))) carriers_.push_back(carrier_of(value));
+    }
+    std::ranges::stable_partition(carriers_, [&](Value value) { return !is_private(value); });
+  }
+
+  bool is_private(Value carrier) const {
+    return !has_floats(carrier) && !can_be_saved_as_it_is(carrier);
+  }
+
+  // A value that the host gets anyway is not written twice.
+  Value carrier_of(Value value) const {
+    return can_be_saved_as_it_is(value) ? value : exports_[value->id].value_or(value);
+  }
+
+  void copy_phase(Copier& copy, Phase phase, const std::vector<bool>& included) const {
+    Graph& target = copy.target();
+    for (const Requirement& requirement : joint_.requirements.in_order()) {
+      if (requirement.origin.phase == phase) target.requirements.add(requirement);
+    }
+    target.inputs = concatenated(target.inputs, copy(in_phase(joint_.inputs, phase)));
+    for (const Value value : live_) {
+      if (included[value->id]) copy(value);
+    }
+    for (const Value effect : joint_.effects) {
+      if (in_forward_[effect->id] == (phase == Phase::Forward))
+        target.effects.push_back(copy(effect));
+    }
+    target.outputs = copy(outputs(phase));
+  }
+
+  void build_forward(SplitGraphs& graphs) const {
+    Copier copy(joint_);
+    copy_phase(copy, Phase::Forward, in_forward_);
+    Graph& forward = copy.target();
+    for (const Value carrier : carriers_) {
+      const Value value = copy(carrier);
+      forward.origin = carrier->origin;
+      graphs.saved.push_back(
+          can_be_saved_as_it_is(carrier) ? value : exported(value, axes_from(0, value.rank())));
+      if (is_private(carrier)) ++graphs.private_count;
+    }
+    forward.outputs = concatenated(forward.outputs, graphs.saved);
+    forward.output_sizes = map_each(graphs.saved_symbols, Size::symbol);
+    graphs.forward = copy.finish();
+  }
+
+  void build_backward(SplitGraphs& graphs) const {
+    Copier copy(joint_);
+    Graph& backward = copy.target();
+    backward.origin = {"saved value", "", Phase::Backward};
+    for (const SymbolId symbol : graphs.saved_symbols) {
+      input(backward, {.shape = {Size::symbol(symbol)}, .kind = Kind::Foreign});
+    }
+    const Values saved =
+        map_each(carriers_, [&](Value carrier) { return input(backward, carrier->type); });
+    for (const Value value : crossing_) {
+      const Value carrier = carrier_of(value);
+      const Value given = saved[place_of(carrier, carriers_)];
+      copy.bind(value, carrier == value ? given : operand_of_export(carrier, given));
+      copy.bind(carrier, given);
+    }
+    copy_phase(copy, Phase::Backward, in_backward_);
+    graphs.backward = copy.finish();
+  }
+
+  const Graph& joint_;
+  Capabilities capabilities_;
+  Values live_;
+  std::array<Values, 2> outputs_;
+  std::vector<bool> in_forward_;
+  std::vector<bool> in_backward_;
+  std::vector<bool> is_trusted_;
+  std::vector<std::optional<Value>> exports_;  // by the id of their operand
+  Values crossing_;
+  Values carriers_;
+};
+
+}  // namespace
+
+SplitGraphs split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
+  return Splitter(joint, forward_outputs, capabilities).split();
+}
+
+}  // namespace serried

@@ -1,0 +1,181 @@
+#include "compiler/loop_passes/mark_streams.h"
+
+#include <ranges>
+
+#include "core/algorithm.h"
+#include "loops/alignment.h"
+
+namespace serried {
+namespace {
+
+// A smaller result is likely to be in the last-level cache when its reader comes.
+constexpr int64_t kLargeIfReadSoon = 12 << 20;
+constexpr int64_t kLarge = 4 << 20;
+constexpr int kWideAxis = 128;       // bytes: two cache lines
+constexpr int kBusy = 14;            // instructions for each vector
+constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
+
+int64_t least_streamed(BufferId result, const std::set<BufferId>& read_later) {
+  return read_later.contains(result) ? kLargeIfReadSoon : kLarge;
+}
+
+/// Has the kernel write `result` to scratch as well, and read it there.
+void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
+  const Buffer like = program.buffers[result];
+  const BufferId copy =
+      program.add_buffer({Storage::RowScratch, like.dtype, like.shape, like.origin});
+  ExprRewriter redirected(program.exprs, [&](Expr old, const std::vector<Expr>& operands) -> Expr {
+    if (old->kind != ExprKind::Load || old->id != result) return nullptr;
+    return program.exprs.load(copy, old->dtype, first_n(operands, operands.size() - 1),
+                              operands.back());
+  });
+  for (Stage& stage : kernel.stages) {
+    stage.rewrite(std::ref(redirected));
+    for (Store store : std::vector(stage.stores)) {
+      if (std::exchange(store.buffer, copy) == result) stage.stores.push_back(store);
+    }
+  }
+}
+
+/// The buffers that two steps write, or that a stage updates rather than fills.
+std::set<BufferId> revised_buffers(const Program& program) {
+  std::set<BufferId> written;
+  std::set<BufferId> revised;
+  for (const Step& step : program.steps) {
+    for (const BufferId id : footprint_of(program, step).writes) {
+      if (!written.insert(id).second) revised.insert(id);
+    }
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr) continue;
+    for (const Stage& stage : kernel->stages) {
+      for (const Store& store : stage.stores) {
+        if (store.combine || stage.has(Role::Ordered)) revised.insert(store.buffer);
+      }
+    }
+  }
+  return revised;
+}
+
+// A result that its own kernel reads back could not bypass the caches, and each of its lines would
+// be fetched from memory only to be overwritten.
+void copy_what_is_read_back(Program& program, Kernel& kernel, const std::set<BufferId>& revised,
+                            const std::set<BufferId>& read_later) {
+  const Footprint footprint = footprint_of(program, kernel);
+  const AccessesByBuffer accesses = accesses_of(kernel);
+  for (const BufferId id : footprint.writes) {
+    if (program.buffers[id].storage == Storage::Exported && footprint.reads.contains(id) &&
+        !revised.contains(id) && accesses.at(id).alignment() == Alignment{0, Alignment::By::Row} &&
+        program.estimated_bytes(id) >= static_cast<double>(least_streamed(id, read_later)))
+      read_from_a_copy(program, kernel, id);
+  }
+}
+
+void mark_results(const Program& program, Kernel& kernel, const std::set<BufferId>& read_later) {
+  const std::set<BufferId> read = footprint_of(program, kernel).reads;
+  for (Stage& stage : kernel.stages) {
+    for (Store& store : stage.stores) {
+      if (program.buffers[store.buffer].storage == Storage::Exported &&
+          !read.contains(store.buffer))
+        store.streams_from = least_streamed(store.buffer, read_later);
+    }
+  }
+}
+
+/// Whether the stage loads only fixed places of a wide axis, such as the first of each row.
+bool only_samples(const Program& program, const Stage& stage, BufferId id) {
+  const Buffer& buffer = program.buffers[id];
+  const auto is_sample = [&](Expr load) {
+    const Index index = load->indices();
+    return std::ranges::any_of(std::views::iota(0, count_of(index)), [&](int axis) {
+      const double bytes = estimate(buffer.shape[axis], program.hints) * bytes_of(buffer.dtype);
+      return index[axis]->as_integer() && bytes > kWideAxis;
+    });
+  };
+  std::vector<Expr> loads = post_order(stage.sinks());
+  std::erase_if(loads, [&](Expr expr) { return expr->kind != ExprKind::Load || expr->id != id; });
+  return !loads.empty() && std::ranges::all_of(loads, is_sample);
+}
+
+void mark_cold(const Program& program, Kernel& kernel) {
+  std::set<BufferId> warm;
+  for (Stage& stage : kernel.stages) {
+    for (const BufferId buffer : stage.buffers()) {
+      if (warm.contains(buffer) || program.buffers[buffer].is_scratch()) continue;
+      stage.cold.insert(buffer);
+      if (!only_samples(program, stage, buffer)) warm.insert(buffer);
+    }
+  }
+}
+
+bool have_same_iterations(const Stage& a, const Stage& b) {
+  const auto iterations = [](const Level& level) {
+    return std::tuple(level.kind, level.variable, level.end);
+  };
+  return std::ranges::equal(a.levels, b.levels, {}, iterations, iterations);
+}
+
+/// The loads from cold buffers that have an element for each iteration.
+std::vector<Expr> streams_of(ExprPool& exprs, const Stage& stage) {
+  Index each;
+  for (const Level& level : stage.levels) {
+    if (level.kind == LevelKind::Ragged) each.clear();
+    each.push_back(exprs.variable(level.variable));
+  }
+  std::vector<Expr> loads = post_order(stage.sinks());
+  std::erase_if(loads, [&](Expr load) {
+    return load->kind != ExprKind::Load || load->is_guarded() || !stage.cold.contains(load->id) ||
+           load->indices() != each || each.empty() || each[0]->id >= kFirstDense;
+  });
+  return loads;
+}
+
+Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
+  const auto start_of = [&](BlockField field) {
+    const Level* ragged = stage.find(LevelKind::Ragged);
+    return ragged == nullptr
+               ? exprs.block(field)
+               : substitute(exprs, ragged->begin, exprs.variable(kRow), exprs.block(field));
+  };
+  const Expr length = exprs.sub(start_of(BlockField::End), start_of(BlockField::Begin));
+  Index index = load->indices();
+  index[0] = exprs.add(index[0], length);
+  return exprs.load(load->id, load->dtype, index, exprs.always());
+}
+
+// Otherwise memory idles while a stage computes, and the next block starts by waiting for it.
+void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
+  const auto costs =
+      map_each(kernel.stages, [](const Stage& stage) { return cost_of(stage.sinks()); });
+  const auto cost = [&](const Stage* stage) { return costs[stage - kernel.stages.data()]; };
+  for (Stage& waiting : kernel.stages) {
+    Stage* busiest = &waiting;
+    for (Stage& other : kernel.stages) {
+      if (!other.has(Role::Ordered) && have_same_iterations(waiting, other) &&
+          cost(&other) > cost(busiest))
+        busiest = &other;
+    }
+    if (busiest == &waiting || cost(busiest) < kBusy) continue;
+    for (const Expr load : streams_of(exprs, waiting)) {
+      if (busiest->upcoming.size() < kMostUpcoming)
+        busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
+    }
+  }
+}
+
+}  // namespace
+
+void mark_streams(Program& program) {
+  const std::set<BufferId> revised = revised_buffers(program);
+  std::set<BufferId> read_later;
+  for (Step& step : std::views::reverse(program.steps)) {
+    if (auto* kernel = std::get_if<Kernel>(&step)) {
+      copy_what_is_read_back(program, *kernel, revised, read_later);
+      mark_results(program, *kernel, read_later);
+      mark_cold(program, *kernel);
+      overlap_with_arithmetic(program.exprs, *kernel);
+    }
+    read_later.merge(footprint_of(program, step).reads);
+  }
+}
+
+}  // namespace serried

@@ -1,0 +1,75 @@
+#include "compiler/loop_passes/spread_row_values.h"
+
+#include "core/algorithm.h"
+
+namespace serried {
+namespace {
+
+constexpr double kShortRow = 24;  // elements, on average
+// Below these, the copies cost more than idle lanes do.
+constexpr int kLeastCost = 24;
+constexpr int kCostForEachCopy = 12;
+
+bool is_of_row(Expr expr) { return expr->variables == bit_of(kRow); }
+
+/// The largest parts of its expressions that depend on the row alone. None if it cannot be helped.
+std::vector<Expr> row_values_of(const Stage& stage) {
+  const auto is_parallel = [](const Level& level) { return level.role == Role::Parallel; };
+  if (stage.levels.size() != 2 || !stage.is_per_element() ||
+      !std::ranges::all_of(stage.levels, is_parallel) ||
+      std::ranges::any_of(stage.sinks(), is_of_row))
+    return {};
+  std::vector<Expr> values;
+  for (const Expr user : post_order(stage.sinks())) {
+    if (is_of_row(user)) continue;
+    for (const Expr operand : user->operands) {
+      if (!is_of_row(operand) || contains(values, operand)) continue;
+      // Such an index shows that a block reads only its own rows.
+      if (user->kind == ExprKind::Load && operand->kind == ExprKind::Variable) return {};
+      values.push_back(operand);
+    }
+  }
+  return values;
+}
+
+/// Gives the stage that must run first.
+std::optional<Stage> spread_for(Program& program, Stage& stage, const Size& elements) {
+  const std::vector<Expr> values = row_values_of(stage);
+  const int cost = cost_of(stage.sinks()) - cost_of(values);
+  if (values.empty() || cost < kLeastCost + kCostForEachCopy * count_of(values))
+    return std::nullopt;
+  ExprPool& exprs = program.exprs;
+  const Index position{exprs.variable(kPosition)};
+  Stage copies{.levels = stage.levels, .after = stage.after, .origins = {stage.origins[0]}};
+  for (const Expr value : values) {
+    const Buffer scratch{Storage::ElementScratch, value->dtype, {elements}, stage.origins[0]};
+    copies.stores.push_back({program.add_buffer(scratch), position, value});
+  }
+  ExprRewriter copied(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
+    if (!contains(values, old)) return nullptr;
+    return exprs.load(copies.stores[place_of(old, values)].buffer, old->dtype, position,
+                      exprs.always());
+  });
+  stage.rewrite(std::ref(copied));
+  stage.levels = copies.levels;
+  return copies;
+}
+
+}  // namespace
+
+void spread_row_values(Program& program) {
+  for (Step& step : program.steps) {
+    auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel == nullptr || !kernel->partition) continue;
+    const Size elements = kernel->partition->elements;
+    if (estimate(elements, program.hints) >= kShortRow * estimate(kernel->rows, program.hints))
+      continue;
+    for (Stage& stage : std::exchange(kernel->stages, {})) {
+      if (auto copies = spread_for(program, stage, elements))
+        kernel->stages.push_back(std::move(*copies));
+      kernel->stages.push_back(std::move(stage));
+    }
+  }
+}
+
+}  // namespace serried

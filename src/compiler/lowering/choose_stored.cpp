@@ -1,0 +1,206 @@
+#include "compiler/lowering/choose_stored.h"
+
+#include <ranges>
+#include <unordered_set>
+
+#include "primitives/boundary.h"
+#include "primitives/gathers.h"
+#include "primitives/joining.h"
+#include "primitives/scatters.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
+#include "primitives/windows.h"
+
+namespace serried {
+namespace {
+
+// Costs are in vector instructions for each value.
+constexpr double kStoreCost = 4;
+constexpr double kLoadCost = 1;
+constexpr double kGatherCost = 3;
+constexpr double kStageCost = 2000;  // once
+constexpr double kHeavyCost = 14;
+
+// Loops hoist part of what a broadcast repeats.
+constexpr double kMostRepeatsOfBroadcast = 4;
+constexpr double kFewPicked = 2;  // one in so many
+constexpr double kWide = 16;
+constexpr double kNarrow = 4;
+
+// These bound the size of an expression, and so compile time and recursion.
+constexpr int kDeepest = 64;
+constexpr size_t kMostUses = 8;
+constexpr size_t kSpareBuffers =
+    6;  // of a stage: for its results, and the partition that it runs over
+
+bool jumps_about(Value value) {
+  return value.is(kGather) && contains(value->get(attr::kFollows), kNoAxis) &&
+         !as_arranged(value->operands.back()).core.is(kRowIds);
+}
+
+class Chooser {
+ public:
+  Chooser(const Graph& graph, Capabilities capabilities)
+      : graph_(graph),
+        capabilities_(capabilities),
+        live_(graph.live_values()),
+        stored_(graph.size()),
+        uses_(graph.size()),
+        of_positions_(graph.size()),
+        of_windows_(graph.size()) {
+    std::vector<int> depths(graph.size());
+    for (const Value value : live_) {
+      if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
+      if (value.is(kExport)) stored_[value.operand(0)->id] = true;
+      of_positions_[value->id] = is_light_on_positions(value);
+      of_windows_[value->id] = is_light_on_windows(value);
+      int& depth = depths[value->id];
+      for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
+      if (value->primitive->formula == nullptr || depth > kDeepest) {
+        stored_[value->id] = true;
+        depth = 0;
+      }
+    }
+  }
+
+  std::vector<bool> choose() {
+    for (const Value value : std::views::reverse(live_)) {
+      const int id = value->id;
+      stored_[id] = stored_[id] || is_worth_storing(value);
+      if (stored_[id]) uses_[id] = {{id, elements_of(value)}};
+      for (int position = 0; position < count_of(value->operands); ++position) {
+        pass_uses_on(value, position);
+      }
+    }
+    if (capabilities_.most_buffers < live_.size() + kSpareBuffers) limit_buffers();
+    return stored_;
+  }
+
+ private:
+  // How many elements are computed in each place where a value is used. A place is a stage and a
+  // way of indexing; within one, equal expressions are computed once.
+  using Uses = std::map<size_t, double>;
+
+  /// Whether it takes only light arithmetic on loop variables, which a back end can see through.
+  bool is_light_on_positions(Value value) const {
+    if (value->operands.empty()) return value->primitive->formula != nullptr;
+    const bool is_light = value.is(kArrange) || (value.is(kMap) && !is_float(value.dtype()) &&
+                                                 info_of(value->get(attr::kOp)).cost == 1);
+    return is_light && std::ranges::all_of(value->operands, [&](Value operand) {
+             return of_positions_[operand->id];
+           });
+  }
+
+  /// Whether it takes only light arithmetic on windows that overlap, and so outnumber their source.
+  bool is_light_on_windows(Value value) const {
+    if (value.is(kUnfold)) return elements_of(value) > elements_of(value.operand(0));
+    return value.is(kMap) && info_of(value->get(attr::kOp)).cost == 1 &&
+           std::ranges::any_of(value->operands,
+                               [&](Value operand) { return of_windows_[operand->id]; });
+  }
+
+  /// Stores more, until no value is computed from too many stored ones.
+  void limit_buffers() {
+    std::vector<std::set<int>> sources(graph_.size());
+    const auto count_for = [&](Value value) {
+      return stored_[value->id] ? 0 : sources[value->id].size();
+    };
+    for (const Value value : live_) {
+      std::set<int>& own = sources[value->id];
+      while (!value->operands.empty()) {
+        own.clear();
+        for (const Value operand : value->operands) {
+          const std::set<int> theirs =
+              stored_[operand->id] ? std::set{operand->id} : sources[operand->id];
+          own.insert(theirs.begin(), theirs.end());
+        }
+        const Value widest = std::ranges::max(value->operands, {}, count_for);
+        // What has many operands, as a concatenation does, reads each in a stage of its own.
+        if (own.size() + kSpareBuffers <= capabilities_.most_buffers || count_for(widest) <= 1)
+          break;
+        stored_[widest->id] = true;
+      }
+    }
+  }
+
+  double elements_of(Value value) const { return estimate(value.shape(), graph_.hints); }
+  double width_of(Value value) const { return estimate(from_nth(value.shape(), 1), graph_.hints); }
+
+  double cost_of(Value value, std::unordered_set<int>& seen) const {
+    if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
+    if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
+    if (stored_[value->id]) return kLoadCost;
+    double cost = jumps_about(value) ? kGatherCost : 0;
+    if (value.is(kMap)) cost = info_of(value->get(attr::kOp)).cost;
+    for (const Value operand : value->operands) cost += cost_of(operand, seen);
+    return cost;
+  }
+
+  bool is_worth_storing(Value value) const {
+    if (is_view(value) || value->operands.empty()) return false;
+    const Uses& uses = uses_[value->id];
+    if (uses.size() > 1 && is_inexact(value) && !capabilities_.repeats_math_to_the_bit) return true;
+    if (uses.size() > kMostUses) return value.rank() > 0;
+    if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
+      return false;
+
+    std::unordered_set<int> seen;
+    const double cost = cost_of(value, seen);
+    // Short rows leave most lanes idle, and updates take one; a stage of its own fills them all.
+    if (read_in_few_lanes_.contains(value->id) && width_of(value) < kNarrow && cost >= kHeavyCost) {
+      return true;
+    }
+    const double elements = elements_of(value);
+    double computed = 0;
+    // To serve one who picks a few elements, all would have to go to memory.
+    for (const auto& [place, count] : uses) computed += count * kFewPicked < elements ? 0 : count;
+    // Features for each edge are the largest tensors of a ragged program.
+    const bool is_edge_feature =
+        element_counts_.contains(value.extent(0)) && width_of(value) >= kWide;
+    if ((is_edge_feature || of_windows_[value->id]) && computed <= kMostUses * elements)
+      return false;
+    return computed * cost > elements * (cost + kStoreCost) + computed * kLoadCost + kStageCost;
+  }
+
+  // The elements of an operand that are computed for each of the user's.
+  double repeats(Value user, int position) const {
+    const double ratio = elements_of(user.operand(position)) / elements_of(user);
+    if (user.is(kArrange)) return std::min(1.0, ratio * kMostRepeatsOfBroadcast);
+    const bool reads_each_once =
+        (user.is(kGather) && user->get(attr::kDistinct)) || user.is(kEmbed);
+    if (reads_each_once) return std::min(1.0, ratio);
+    return user->primitive->formula == nullptr ? ratio : 1;
+  }
+
+  void pass_uses_on(Value user, int position) {
+    const Value operand = user.operand(position);
+    if (user.is(kSegmentReduce) || (user.is(kScatter) && operand.rank() == 1))
+      read_in_few_lanes_.insert(operand->id);
+    const bool moves =
+        is_view(user) || (user.is(kGather) && position == 0) || (user.is(kEmbed) && position == 1);
+    Uses& uses = uses_[operand->id];
+    for (const auto& [place, count] : uses_[user->id]) {
+      if (uses.size() > kMostUses) break;
+      double& known = uses[moves ? hash_mix(place, user->id) : place];
+      known = std::max(known, count * repeats(user, position));
+    }
+  }
+
+  const Graph& graph_;
+  Capabilities capabilities_;
+  Values live_;
+  std::vector<bool> stored_;
+  std::vector<Uses> uses_;
+  std::vector<bool> of_positions_;
+  std::vector<bool> of_windows_;
+  std::set<Size> element_counts_;
+  std::unordered_set<int> read_in_few_lanes_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_stored(const Graph& graph, Capabilities capabilities) {
+  return Chooser(graph, capabilities).choose();
+}
+
+}  // namespace serried

@@ -1,0 +1,221 @@
+#include "compiler/lowering/stage_builder.h"
+
+#include "graph/primitive.h"
+#include "primitives/partition.h"
+#include "primitives/scatters.h"
+
+namespace serried {
+namespace {
+
+constexpr int64_t kSmallNest = 32768;  // values; no more than one block's work
+constexpr int64_t kShortAxis = 16;     // too few rows to share among threads
+constexpr int64_t kHugeAxis = 8 * kSmallNest;
+
+Role role_of(const Nest& nest, int axis) {
+  return nest.roles.empty() ? Role::Parallel : nest.roles[axis];
+}
+
+}  // namespace
+
+StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
+                           Program& program)
+    : program_(program),
+      capabilities_(capabilities),
+      stored_(std::move(stored)),
+      needed_(graph.size()),
+      lowered_(graph.size()),
+      buffers_(graph.size()),
+      read_in_(graph.size()),
+      spreads_(graph.size()),
+      follows_(graph.size()) {
+  std::vector<int> reduced_at(graph.size(), -1);
+  for (const Value value : graph.live_values()) {
+    const int id = value->id;
+    for (const Value operand : value->operands) {
+      if (operand.is(kRowIds)) spreads_[id] = operand.operand(0);
+      // A histogram joins the loop that computes its bins.
+      if ((!is_stored(operand) || value.is(kScatter)) && spreads_[operand->id])
+        spreads_[id] = spreads_[operand->id];
+      const bool reduces =
+          operand.is(kPartition) && !value.is(kRowIds) && !value.is(kCovered) && !value.is(kInRow);
+      const int latest = reduces ? id : reduced_at[operand->id];
+      if (latest > reduced_at[id]) {
+        reduced_at[id] = latest;
+        follows_[id] = reduces ? operand : follows_[operand->id];
+      }
+    }
+  }
+}
+
+bool StageBuilder::is_stored(Value value) const {
+  return value->primitive->formula == nullptr || stored_[value->id];
+}
+
+std::vector<Step> StageBuilder::lower(Value value) {
+  lowered_[value->id] = true;
+  if (!needed_[value->id]) return {};
+  current_ = value;
+  if (value->primitive->formula != nullptr) {
+    const Index index = open({value.shape()});
+    store(value, index, value->primitive->formula(*this, value, index, exprs().always()));
+  } else if (value->primitive->lower != nullptr) {
+    value->primitive->lower(*this, value);
+  }
+  return std::exchange(steps_, {});
+}
+
+BufferId StageBuilder::buffer(Value value) {
+  need(value);
+  std::optional<BufferId>& buffer = buffers_[value->id];
+  if (!buffer) {
+    buffer = program_.add_buffer({Storage::Temporary, value.dtype(), value.shape(), value->origin});
+  }
+  return *buffer;
+}
+
+CheckId StageBuilder::check_id(Value check) {
+  need(check);
+  const auto [entry, is_new] = check_ids_.try_emplace(check->id);
+  if (is_new) {
+    entry->second =
+        add_failure({check->get(attr::kProblem), check->get(attr::kIsIndex), check->origin});
+  }
+  return entry->second;
+}
+
+std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
+  if (nest.partition) return 0;
+  const auto total = product(nest.extents).as_constant();
+  const bool small = total && *total <= kSmallNest;
+
+  const auto is_shareable = [&](int axis) {
+    return role_of(nest, axis) == Role::Parallel || nest.splits;
+  };
+  // A size that may change is taken to be long, unless it is short now and the next one is huge.
+  const auto is_long = [&](int axis) {
+    if (estimate(nest.extents[axis], program_.hints) >= kShortAxis) return true;
+    const bool next_is_huge = axis + 1 < count_of(nest.extents) && is_shareable(axis + 1) &&
+                              estimate(nest.extents[axis + 1], program_.hints) > kHugeAxis;
+    return !nest.extents[axis].as_constant() && !next_is_huge;
+  };
+  std::optional<int> first_parallel;
+  for (int axis = 0; axis < count_of(nest.extents); ++axis) {
+    if (nest.extents[axis] == 1) continue;
+    if (role_of(nest, axis) == Role::Parallel && !first_parallel) first_parallel = axis;
+    if (!small && is_shareable(axis) && is_long(axis)) return axis;
+  }
+  // Behind a sequential axis, a few parallel values are better as the lanes of a vector.
+  for (int axis = 0; axis < first_parallel.value_or(0); ++axis) {
+    if (nest.extents[axis] != 1) return std::nullopt;
+  }
+  return first_parallel;
+}
+
+// A value with one entry per element is best computed in the row loop of its readers.
+std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role role) const {
+  const int id = current_.value()->id;
+  Values readers = read_in_[id];
+  // One that is lowered comes after this value, and may depend on it.
+  std::erase_if(readers, [&](Value partition) { return lowered_[partition->id]; });
+  // Among several, the one whose loop runs first, or the value would cut that loop in two.
+  const auto lateness = [&](Value partition) {
+    return partition == follows_[id] ? -1 : partition->id;
+  };
+  const std::optional<Value> best =
+      readers.empty() ? spreads_[id] : std::ranges::min(readers, {}, lateness);
+  if (!best || Rows(*best).elements() != extent) return std::nullopt;
+  return role == Role::Parallel || Rows(*best).covers() ? best : std::nullopt;
+}
+
+void StageBuilder::open_rows(Value partition, Role outer, Role ragged, bool descending) {
+  const Rows rows(partition);
+  const BufferId bounds = buffer(rows.bounds());
+  const auto order = rows.order();
+  kernel().rows = rows.count();
+  kernel().partition = {bounds, order ? std::optional(buffer(*order)) : std::nullopt,
+                        rows.elements(), rows.covers()};
+  const auto bound = [&](int step) {
+    const Expr at = exprs().add(exprs().variable(kRow), exprs().integer(step));
+    return exprs().load(bounds, DType::I64, {at}, exprs().always());
+  };
+  stage().levels.push_back({LevelKind::Outer, outer, kRow, exprs().block(BlockField::Begin),
+                            exprs().block(BlockField::End)});
+  stage().levels.push_back({LevelKind::Ragged, ragged, kPosition, bound(Partition::kStart),
+                            bound(Partition::kEnd), descending});
+  partition_ = partition;
+}
+
+Index StageBuilder::open(const Nest& nest) {
+  steps_.emplace_back(Kernel{.stages = {Stage{.origins = {current_.value()->origin}}}});
+  partition_.reset();
+  computed_.clear();
+  rows_of_.clear();
+
+  const int rank = count_of(nest.extents);
+  std::optional<int> outer = outer_axis(nest);
+  const bool needs_split = outer && !nest.partition && role_of(nest, *outer) != Role::Parallel;
+  const auto whole = needs_split && !capabilities_.takes_split_reductions
+                         ? std::exchange(outer, std::nullopt)
+                         : std::nullopt;
+  const auto is_dense = [&](int axis) { return axis != outer && nest.extents[axis] != 1; };
+  VariableId next_parallel = kFirstDense;
+  VariableId next_sequential = kFirstDense;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (is_dense(axis) && role_of(nest, axis) == Role::Parallel) ++next_sequential;
+  }
+
+  Index index(rank, exprs().integer(0));
+  for (int axis = 0; axis < rank; ++axis) {
+    const Size& extent = nest.extents[axis];
+    const Role role = role_of(nest, axis);
+    const bool descending = nest.descending && role == Role::Ordered;
+    if (is_dense(axis)) {
+      const VariableId variable = role == Role::Parallel ? next_parallel++ : next_sequential++;
+      if (variable >= kMostVariables) {
+        throw Error(current_.value()->origin.blame("a tensor has too many axes"));
+      }
+      stage().levels.push_back({LevelKind::Dense, role, variable, exprs().integer(0),
+                                exprs().size(extent), descending, extent,
+                                axis == whole && role == Role::Reduced});
+      index[axis] = exprs().variable(variable);
+    } else if (axis != outer) {
+      continue;
+    } else if (const auto rows =
+                   nest.partition ? nest.partition : partition_to_join(extent, role)) {
+      open_rows(*rows, nest.partition ? Role::Parallel : role, role, descending);
+      index[axis] = program_.element(kernel().partition.value());
+    } else {
+      kernel().rows = extent;
+      stage().levels.push_back({LevelKind::Outer, role, kRow, exprs().block(BlockField::Begin),
+                                exprs().block(BlockField::End)});
+      index[axis] = exprs().variable(kRow);
+    }
+  }
+  return index;
+}
+
+Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
+  if (partition_ && Rows(*partition_).is_row_of_each_element(value) &&
+      index[0] == program_.element(kernel().partition.value())) {
+    return exprs().variable(kRow);
+  }
+  if (value.is(kRowIds)) {
+    const auto known = rows_of_.find({value.operand(0)->id, index[0]});
+    if (known != rows_of_.end()) return known->second;
+  }
+  if (is_stored(value)) return load(value, index, guard);
+  const auto key = std::tuple(value->id, index, guard);
+  if (const auto found = computed_.find(key); found != computed_.end()) return found->second;
+  if (!value->operands.empty()) stage().credit(value->origin);
+  const Expr computed = value->primitive->formula(*this, value, index, guard);
+  return computed_[key] = computed;
+}
+
+Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
+  if (partition_ && contains(index, program_.element(kernel().partition.value()))) {
+    read_in_[value->id].push_back(*partition_);
+  }
+  return exprs().load(buffer(value), value.dtype(), index, guard);
+}
+
+}  // namespace serried

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "core/scalar_op.h"
+#include "graph/type.h"
+
+namespace serried {
+
+enum class Algorithm : uint8_t;
+
+/// What a node has besides its operands. Hashing, printing and the substitution of sizes go by
+/// these alternatives, and so need no code for each primitive.
+using Attribute =
+    std::variant<int, bool, Size, Shape, Axes, Scalar, Type, ScalarOp, Algorithm, std::string>;
+using Attributes = std::map<std::string_view, Attribute>;
+
+/// The name of an attribute, with its type:
+///
+///   const Value sum = graph.add(kReduce, {x}, {attr::kOp(Add), attr::kAxes(axes)});
+///   const Axes& reduced = sum->get(attr::kAxes);
+template <class T>
+struct AttributeKey {
+  std::string_view name;
+
+  Attributes::value_type operator()(T value) const {
+    return {name, Attribute(std::in_place_type<T>, std::move(value))};
+  }
+};
+
+namespace attr {
+
+// Arithmetic and constants.
+constexpr AttributeKey<ScalarOp> kOp{"op"};
+constexpr AttributeKey<Scalar> kValue{"value"};
+constexpr AttributeKey<Type> kType{"type"};
+
+// Shapes, and places on an axis.
+constexpr AttributeKey<Shape> kShape{"shape"};
+constexpr AttributeKey<int> kAxis{"axis"};
+constexpr AttributeKey<Axes> kAxes{"axes"};
+constexpr AttributeKey<Size> kSize{"size"};
+constexpr AttributeKey<Size> kStart{"start"};
+constexpr AttributeKey<Size> kLength{"length"};
+constexpr AttributeKey<Size> kStep{"step"};
+
+// Gathers and scatters. `Placement` and `gather_where` explain the first two.
+constexpr AttributeKey<Axes> kFollows{"follows"};
+constexpr AttributeKey<bool> kDistinct{"distinct"};
+constexpr AttributeKey<Size> kExtent{"extent"};  // of the axis that a position is checked against
+
+// Scans.
+constexpr AttributeKey<bool> kReverse{"reverse"};
+constexpr AttributeKey<bool> kExclusive{"exclusive"};
+
+// Partitions and selections.
+constexpr AttributeKey<Size> kCount{"count"};  // of rows, or of selected elements
+constexpr AttributeKey<Size> kElements{"elements"};
+constexpr AttributeKey<bool> kCovers{"covers"};  // every element is in a row
+constexpr AttributeKey<bool> kFromLengths{"from_lengths"};
+
+// Checks.
+constexpr AttributeKey<std::string> kProblem{"problem"};
+constexpr AttributeKey<bool> kIsIndex{"is_index"};  // a failure is an IndexRangeError
+
+// Algorithms, which may have several results.
+constexpr AttributeKey<Algorithm> kAlgorithm{"algorithm"};
+constexpr AttributeKey<int> kResults{"results"};
+constexpr AttributeKey<int> kPosition{"position"};
+
+// The boundary with the host. See primitives/boundary.h.
+constexpr AttributeKey<int> kFunction{"function"};
+constexpr AttributeKey<Shape> kSizes{"sizes"};
+constexpr AttributeKey<Axes> kOrder{"order"};
+constexpr AttributeKey<bool> kChangeable{"changeable"};
+
+// Differentiation: a place in `Graph::pullbacks`.
+constexpr AttributeKey<int> kPullback{"pullback"};
+
+}  // namespace attr
+}  // namespace serried

@@ -1,0 +1,86 @@
+#include <cmath>
+
+#include "operators/normalisations.h"
+#include "operators/registry.h"
+#include "primitives/reductions.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+/// The rows of a jagged tensor, of which only the first `limit` elements each count.
+class CutRows {
+ public:
+  CutRows(Value values, Value offsets, const Size& limit)
+      : rows_(Rows::from_offsets(offsets, at_least_1d(values).extent(0))),
+        counts_(rows_.covered() & (places_in(rows_) < limit)) {
+    if (values.rank() == 0) values.graph().reject("the values need an axis of elements");
+    if (!is_float(values.dtype()))
+      values.graph().reject("needs a float dtype, not {}", name_of(values.dtype()));
+    values.graph().require_at_most(0, limit, "the greatest length must be at least {}, but is {}");
+  }
+
+  const Rows& rows() const { return rows_; }
+  Value kept(Value x, double otherwise = 0) const {
+    return where(down_axis_0(counts_, x), x, otherwise);
+  }
+
+ private:
+  Rows rows_;
+  Value counts_;
+};
+
+/// The last axis of `x` is its own; those between that and axis 0 are batch axes of both.
+void require_pair(Value x, Value y, int more_axes) {
+  Graph& graph = x.graph();
+  if (x.rank() < 2 || y.rank() != x.rank() + more_axes)
+    graph.reject("cannot multiply shapes {} and {}", to_string(x.shape()), to_string(y.shape()));
+  if (x.dtype() != y.dtype())
+    graph.reject("cannot multiply {} by {}", name_of(x.dtype()), name_of(y.dtype()));
+  for (int axis = 1; axis < x.rank() - 1 + more_axes; ++axis) {
+    graph.require_equal(x.extent(axis), y.extent(axis),
+                        "sizes must match, but one is {} and the other is {}");
+  }
+}
+
+Value row_spread(Value x, Value offsets, const Size& elements) {
+  if (x.rank() == 0) x.graph().reject("the values need an axis of rows");
+  const Rows rows = Rows::from_offsets(offsets, elements);
+  x.graph().require_equal(rows.count(), x.extent(0),
+                          "the offsets have {} rows, but the tensor has {}");
+  return spread_rows(x, rows);
+}
+
+Value row_softmax(Value x, Value offsets, const Size& limit) {
+  const CutRows cut(x, offsets, limit);
+  return cut.kept(softmax(cut.kept(x, -HUGE_VAL), {Axes{}, cut.rows()}, false));
+}
+
+/// Each element's vector times the matrix of its row.
+Value row_matmul(Value x, Value matrices, Value offsets, const Size& limit) {
+  require_pair(x, matrices, 1);
+  const CutRows cut(x, offsets, limit);
+  x.graph().require_equal(cut.rows().count(), matrices.extent(0),
+                          "the offsets have {} rows, but there are {} matrices");
+  const Value terms = unsqueeze(widen(x), -1) * spread_rows(widen(matrices), cut.rows());
+  return cast(cut.kept(reduce(terms, ScalarOp::Add, {x.rank() - 1})), x.dtype());
+}
+
+/// For each row, the sum of the outer products of its elements.
+Value row_outer(Value x, Value y, Value offsets, const Size& limit) {
+  require_pair(x, y, 0);
+  const CutRows cut(x, offsets, limit);
+  cut.rows().require_over(y);
+  const Value terms = unsqueeze(widen(x), -1) * unsqueeze(widen(y), -2);
+  return cast(reduce_rows(cut.kept(terms), cut.rows(), ScalarOp::Add), x.dtype());
+}
+
+}  // namespace
+
+std::vector<Operator> row_algebra_operators() {
+  return {define("row_spread", row_spread), define("row_softmax", row_softmax),
+          define("row_matmul", row_matmul), define("row_outer", row_outer)};
+}
+
+}  // namespace serried

@@ -1,0 +1,210 @@
+#include "primitives/scatters.h"
+
+#include "operators/reduction_kind.h"
+#include "operators/registry.h"
+#include "primitives/algorithms.h"
+#include "primitives/checks.h"
+#include "primitives/creation.h"
+#include "primitives/derivatives.h"
+#include "primitives/exponents.h"
+#include "primitives/gathers.h"
+#include "primitives/reductions.h"
+#include "primitives/selection.h"
+#include "primitives/span.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+/// For each element, its `factor` times the product of the others that go to its target.
+Value product_of_rivals(Value source, Value factor, const Placement& placement,
+                        const Shape& shape) {
+  const Value numbers = reshape(iota(source.graph(), {product(shape)}, 0), shape);
+  const Rows rows = Rows::grouped_by(flattened(gather(numbers, placement)), product(shape));
+  const Value flat = flattened(source);
+  return reshape(Span(flat, {Axes{}, rows}).product_of_others(flat, flattened(factor)),
+                 source.shape());
+}
+
+// With repeated positions the last value stays. So find the last source of each target, and gather.
+Value assigned(Value base, Value source, const Placement& placement) {
+  if (const auto written = written_through_mask(base, source, placement)) return *written;
+  Graph& graph = base.graph();
+  const Shape& domain = placement.domain;
+  const Axes free = other_axes(placement.follows, count_of(domain));
+  Value number = expand(size_value(graph, 0), domain);
+  for (const int axis : free) number = number * domain[axis] + iota(graph, domain, axis);
+  const Value last = scatter(number, placement, base.shape(), Max);
+
+  Placement back{base.shape(), Axes(domain.size(), kNoAxis), {}};
+  for (int axis = 0; axis < base.rank(); ++axis) {
+    if (placement.follows[axis] != kNoAxis) back.follows[placement.follows[axis]] = axis;
+  }
+  for (int i = 0; i < count_of(free); ++i) {
+    const Value quotient = binary(Div, last, product(picked(domain, from_nth(free, i + 1))));
+    back.positions.push_back(i == 0 ? quotient : binary(Rem, quotient, domain[free[i]]));
+  }
+  return where(last >= 0, gather_where(last >= 0, source, back, true), base);
+}
+
+Value added(Value base, Value sum) {
+  if (as_constant(base) == Scalar::of_integer(0, base.dtype())) return sum;
+  // Unlike base + 0, this leaves a -0 that nothing was added to as it was.
+  return is_float(base.dtype()) ? base - (0 - sum) : base + sum;
+}
+
+/// `base` times the floats that go to each of its elements.
+Value multiplied_into(Value base, Value source, const Placement& placement) {
+  const Product factors = Product::of(source).aggregated(
+      [&](Value member, ScalarOp op) { return scatter(member, placement, base.shape(), op); });
+  return with_derivative((Product::of(base) * factors).rounded_to(base.dtype()), {base, source},
+                         [=](Value, int operand, Value cotangent) {
+                           if (operand == 0) return multiplied_into(cotangent, source, placement);
+                           return product_of_rivals(source, gather(cotangent * base, placement),
+                                                    placement, base.shape());
+                         });
+}
+
+Value combined(Value base, Value source, const Placement& placement, ScalarOp op,
+               bool include_base) {
+  if (op == Mul && is_float(base.dtype())) {
+    const Value one = constant(base.graph(), identity_of(op, base.dtype()));
+    return multiplied_into(include_base ? base : expand(one, base.shape()), source, placement);
+  }
+  const Value total = scatter(source, placement, base.shape(), op);
+  if (!include_base) return total;
+  return op == Add ? added(base, total) : map(op, {base, total});
+}
+
+Value reduced_into(Value base, Value source, const Placement& placement, ReductionKind kind,
+                   bool include_base) {
+  const DType dtype = base.dtype();
+  Value result =
+      combined(widen(base), widen(source), placement, on_dtype(kind.op, dtype), include_base);
+
+  const Value ones = expand(size_value(base.graph(), 1), placement.domain);
+  const Value count = scatter(ones, placement, base.shape(), Add);
+  if (kind.averages) {
+    const Value divisor = count + static_cast<int>(include_base);
+    result = is_float(dtype) ? result / divisor : binary(FloorDiv, result, divisor);
+  }
+  return include_base ? cast(result, dtype) : where(count > 0, cast(result, dtype), base);
+}
+
+// `how` names a reduction, or is missing for an assignment.
+Value updated(Value base, const Operand& given, const Placement& placement,
+              const std::optional<std::string>& how, bool include_base) {
+  Graph& graph = base.graph();
+  if (given.tensor() != nullptr && given.tensor()->rank() > 0 && given.dtype() != base.dtype()) {
+    graph.reject("cannot write {} into {}", name_of(given.dtype()), name_of(base.dtype()));
+  }
+  const Value source = expand(given.fitted_to(graph, base.dtype()), placement.domain);
+  const Value target = at_least_1d(base);
+  return reshape(
+      how ? reduced_into(target, source, placement, reduction_named(graph, *how), include_base)
+          : assigned(target, source, placement),
+      base.shape());
+}
+
+Value index_update(Value base, int axis, Value index, const Operand& source,
+                   const std::optional<std::string>& how, bool include_base, Negative negative) {
+  const Placement placement =
+      along_axis(at_least_1d(base).shape(), checked_axis(base, axis), index, negative);
+  // A source is not broadcast here, though a single value is.
+  if (const Value* tensor = source.tensor(); tensor != nullptr && tensor->rank() > 0) {
+    base.graph().require_equal(product(tensor->shape()), product(placement.domain),
+                               "the source has {} elements, but the index calls for {}");
+  }
+  return updated(base, source, placement, how, include_base);
+}
+
+Value index_reduce(Value base, int axis, Value index, const Operand& source, const std::string& how,
+                   bool include_base) {
+  return index_update(base, axis, index, source, how, include_base, Negative::Refused);
+}
+
+Value index_add(Value base, int axis, Value index, Operand source, const Operand& alpha) {
+  if (!alpha.equals(1)) source = source * alpha.as(base.graph(), source.dtype());
+  return index_reduce(base, axis, index, source, "sum", true);
+}
+
+Value index_copy(Value base, int axis, Value index, const Operand& source) {
+  return index_update(base, axis, index, source, std::nullopt, true, Negative::Refused);
+}
+
+Value index_fill(Value base, int axis, Value index, const Operand& value) {
+  return index_update(base, axis, index, value, std::nullopt, true, Negative::Wraps);
+}
+
+Value scatter_along(Value base, int axis, Value index, Operand source,
+                    const std::optional<std::string>& how, bool include_base) {
+  if (product(index.shape()) == 0) return base;
+  index = at_least_1d(index);
+  if (const Value* tensor = source.tensor()) {
+    Value cut = at_least_1d(*tensor);
+    if (cut.rank() != index.rank()) base.graph().reject("the index and the source differ in rank");
+    for (int i = 0; i < index.rank(); ++i) cut = slice(cut, i, 0, index.extent(i));
+    source = cut;
+  }
+  const Shape shape = at_least_1d(base).shape();
+  return updated(base, source, elementwise_along_axis(shape, checked_axis(base, axis), index), how,
+                 include_base);
+}
+
+Value index_put(Value base, const std::vector<std::optional<Value>>& indices, Value source,
+                bool accumulate) {
+  const WithoutMasks plain(base, indices);
+  const Placement placement = advanced(base.graph(), plain.x.shape(), plain.indices);
+  while (source.rank() > count_of(placement.domain) && source.extent(0) == 1) {
+    source = reshape(source, from_nth(source.shape(), 1));
+  }
+  const auto how = accumulate ? std::optional<std::string>("sum") : std::nullopt;
+  return reshape(updated(plain.x, source, placement, how, true), base.shape());
+}
+
+Value bincount(Value x, const std::optional<Value>& weights, const Size& least_bins) {
+  Graph& graph = x.graph();
+  if (x.rank() != 1 || !is_integer(x.dtype())) graph.reject("needs a vector of integers");
+  x = cast(x, DType::I64);
+  check(x >= 0, Message{"values must not be negative, but "} + element_of("input", x));
+  const Value needed = maximum(reduce(x, Max, {0}) + 1, least_bins);
+  const Size bins = measured(
+      needed, std::max(estimate(least_bins, graph.hints), estimate(x.shape(), graph.hints) / 8));
+  const DType dtype = !weights                         ? DType::I64
+                      : weights->dtype() == DType::F32 ? DType::F32
+                                                       : DType::F64;
+  return index_update(zeros(graph, {bins}, dtype), 0, x,
+                      weights ? Operand(cast(*weights, dtype)) : 1, "sum", true, Negative::Wraps);
+}
+
+Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,
+                         bool scale_by_frequency) {
+  Graph& graph = gradient.graph();
+  if (gradient.rank() != ids.rank() + 1)
+    graph.reject("the gradient must have one more axis than the ids");
+  const Shape shape{rows, gradient.shape().back()};
+  const Value none = zeros(graph, shape, gradient.dtype());
+  const Placement placement = rows_at(shape, checked_position(ids, rows, Negative::Refused));
+  const Value sum =
+      updated(none, gradient, placement, scale_by_frequency ? "mean" : "sum", !scale_by_frequency);
+  return padding_id == -1 ? sum : where(eq(iota(graph, shape, 0), padding_id), none, sum);
+}
+
+}  // namespace
+
+std::vector<Operator> scatter_operators() {
+  return {
+      define("index_add", index_add),
+      define("index_reduce", index_reduce),
+      define("index_copy", index_copy),
+      define("index_fill", index_fill),
+      define("index_put", index_put),
+      define("scatter", scatter_along),
+      define("embedding_backward", embedding_backward),
+      define("bincount", bincount),
+  };
+}
+
+}  // namespace serried

@@ -1,0 +1,137 @@
+#include "operators/statistics.h"
+
+#include <cmath>
+
+#include "operators/registry.h"
+#include "primitives/arithmetic.h"
+#include "primitives/creation.h"
+#include "primitives/derivatives.h"
+#include "primitives/exponents.h"
+#include "primitives/reductions.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+constexpr double kStepsInRange = 0x1p20;
+
+Value wide_float(Value x) {
+  if (!is_float(x.dtype())) x.graph().reject("needs a float dtype, not {}", name_of(x.dtype()));
+  return widen(x);
+}
+
+Value finite_or_zero(Value x) { return where(abs(x) < HUGE_VAL, x, 0); }
+
+/// The variance or its root, and the mean.
+Values variance(Value x, const Over& over, const Operand& correction, bool keep_axes, bool root) {
+  const Span span(x, over);
+  const Moments moments = Moments::of(x, span);
+  const auto finished = [&](Value total) {
+    return cast(span.finished(total, keep_axes), float_dtype({x}));
+  };
+  return {finished(root ? moments.deviation(correction) : moments.variance(correction)),
+          finished(moments.mean())};
+}
+
+Value logsumexp(Value x, const Over& over, bool keep_axes) {
+  x = cast(x, float_dtype({x}));
+  const Span span(x, over);
+  const Value top = detached(span.total(x, Max));
+  const Value shift = where(eq(abs(top), HUGE_VAL), 0, top);
+  const Value total = span.total(real<Exp>(wide_float(x) - span.spread(shift)), Add);
+  return cast(span.finished(real<Log>(total) + shift, keep_axes), x.dtype());
+}
+
+Value vector_norm(Value x, double order, const Over& over, bool keep_axes,
+                  std::optional<DType> dtype) {
+  x = cast(x, dtype.value_or(x.dtype()));
+  const Span span(x, over);
+  const Value size = abs(wide_float(x));
+  const auto total = [&](Value terms, ScalarOp op = Add) { return span.total(terms, op); };
+  const auto power = [&](Value base, double exponent) {
+    return map(Pow, {base, Operand(exponent).as(x.graph(), base.dtype())});
+  };
+  const Value norm = [&] {
+    if (std::isinf(order)) return total(size, order > 0 ? Max : Min);
+    if (order == 0) return total(cast(ne(size, 0), size.dtype()));
+    const bool is_single = !over.rows && product(picked(x.shape(), span.axes())) == 1;
+    if (order == 1 || is_single) return total(size);
+    return order == 2 ? real<Sqrt>(total(size * size))
+                      : power(total(power(size, order)), 1 / order);
+  }();
+  return cast(span.finished(norm, keep_axes), x.dtype());
+}
+
+}  // namespace
+
+Moments Moments::of(Value x, const Span& span) {
+  Graph& graph = x.graph();
+  const DType dtype = graph.widest_float;
+  if (widened(x.dtype()) != dtype) {
+    // Float64 has the range for any square, and the digits to measure from any of the elements.
+    const Value element = detached(span.any_element(x));
+    const Value one = Operand(1).as(graph, dtype);
+    if (!is_float(x.dtype()))
+      return {x, difference(x, span.spread(element)), cast(element, dtype), one, span};
+    const Value centre = cast(finite_or_zero(element), dtype);
+    return {x, cast(x, dtype) - span.spread(centre), centre, one, span};
+  }
+  // With no wider float, a first pass finds a centre near the mean, and a scale for the distances.
+  x = widen(x);
+  const Value low = detached(span.total(x, Min));
+  const Value high = detached(span.total(x, Max));
+  const Value guess = detached(span.total(x, Add) / span.count());
+  const Value middle = finite_or_zero(where(guess < high, maximum(guess, low), high));
+  const Value scale = where(low < high, power_of_two(-decomposed(high - low).exponent, dtype), 1);
+  // A centre with few digits is subtracted without rounding from elements with few.
+  const Value coarse = real<Trunc>(middle * scale * kStepsInRange) / kStepsInRange / scale;
+  const Value centre = where(low < high, finite_or_zero(coarse), middle);
+  return {x, x * span.spread(scale) - span.spread(centre * scale), centre, scale, span};
+}
+
+Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span& span)
+    : span_(span),
+      x_(x),
+      count_(span.count().as(distances.graph(), distances.dtype())),
+      scale_(scale),
+      mean_(centre),
+      residuals_(distances),
+      squares_(span.total(distances * distances, Add)) {
+  const Value excess = span.total(distances, Add);
+  mean_ = (centre * scale + excess / count_) / scale;
+  residuals_ = distances - span.spread(excess / count_);
+  squares_ = squares_ - excess / count_ * excess;
+  squares_ = where(squares_ < 0, 0, squares_);
+}
+
+Value Moments::variance(const Operand& correction) const {
+  const Value count = freedom(correction);
+  // The formula's own derivative would overflow with the square of the scale.
+  return with_derivative(squares_ / count / scale_ / scale_, {x_},
+                         [*this, count](Value, int, Value g) {
+                           return span_.spread(2 * g / count) * (residuals_ / span_.spread(scale_));
+                         });
+}
+
+Value Moments::deviation(const Operand& correction) const {
+  const Value squared = squares_ / freedom(correction);
+  // Like that of `abs`, its slope at zero counts as zero.
+  const Value root = real<Sqrt>(squared);
+  return differentiated_as(real<Sqrt>(where(eq(squared, 0), 1, squared)), root) / scale_;
+}
+
+Value Moments::inverse_deviation(const Operand& epsilon) const {
+  // Epsilon is only ever scaled down, as it might overflow.
+  const Value unit = minimum(scale_, 1);
+  const Value rest = unit / scale_;
+  return unit / real<Sqrt>(squares_ / count_ * rest * rest + unit * epsilon * unit);
+}
+
+std::vector<Operator> statistics_operators() {
+  return {define("variance", variance), define("logsumexp", logsumexp),
+          define("vector_norm", vector_norm)};
+}
+
+}  // namespace serried

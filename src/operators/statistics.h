@@ -1,0 +1,37 @@
+#pragma once
+
+#include "primitives/span.h"
+
+namespace serried {
+
+/// The mean and the spread of the elements of each total of a span, as wide floats.
+///
+/// The formula follows from dtypes alone. Equal elements have exactly their value as the mean, and
+/// no spread. A large mean costs no digits, and nothing overflows or underflows before a result
+/// does.
+class Moments {
+ public:
+  static Moments of(Value x, const Span& span);
+
+  Value mean() const { return mean_; }
+  Value variance(const Operand& correction) const;
+  Value deviation(const Operand& correction) const;
+  /// 1 / sqrt(variance + epsilon), with no correction.
+  Value inverse_deviation(const Operand& epsilon) const;
+
+ private:
+  /// `distances` are (x - centre) * scale.
+  Moments(Value x, Value distances, Value centre, Value scale, const Span& span);
+
+  Value freedom(const Operand& correction) const { return maximum(count_ - correction, 0); }
+
+  Span span_;
+  Value x_;
+  Value count_;
+  Value scale_;  // a power of two
+  Value mean_;
+  Value residuals_;  // the distances from the mean, times the scale
+  Value squares_;    // the sum of their squares
+};
+
+}  // namespace serried

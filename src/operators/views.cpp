@@ -1,0 +1,67 @@
+#include "primitives/views.h"
+
+#include <limits>
+
+#include "operators/registry.h"
+
+namespace serried {
+namespace {
+
+Value select(Value x, int axis, const Size& position) {
+  if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no axis to select from");
+  axis = checked_axis(x, axis);
+  return restricted(slice(x, axis, checked_place(x, axis, position), 1),
+                    other_axes({axis}, x.rank()));
+}
+
+// Negative bounds count from the end, as in Python. A caller may know the length in simpler terms.
+Value python_slice(Value x, int axis, const Size& start, const std::optional<Size>& end,
+                   const Size& step, const std::optional<Size>& length) {
+  const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
+  const Size first = max(0, wrapped(start, extent));
+  if (length) return slice(x, axis, first, *length, step);
+  x.graph().require_at_most(1, step, "the step must be at least {}, but is {}");
+  // "To the end" may come as the greatest integer, which would overflow.
+  const Size last = end && *end != std::numeric_limits<int64_t>::max()
+                        ? min(wrapped(*end, extent), extent)
+                        : extent;
+  return slice(x, axis, first, floor_div(max(0, last - first) + step - 1, step), step);
+}
+
+Value transpose(Value x, int first, int second) {
+  if (x.rank() == 0) return x;
+  Axes order = axes_from(0, x.rank());
+  std::swap(order[checked_axis(x, first)], order[checked_axis(x, second)]);
+  return permute(x, order);
+}
+
+Value repeat(Value x, const Shape& counts) {
+  if (count_of(counts) < x.rank()) x.graph().reject("needs a count for each of {} axes", x.rank());
+  while (x.rank() < count_of(counts)) x = unsqueeze(x, 0);
+  Axes axes;
+  Shape apart;
+  Shape joined;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    axes.push_back(2 * axis + 1);
+    apart.insert(apart.end(), {counts[axis], x.extent(axis)});
+    joined.push_back(counts[axis] * x.extent(axis));
+  }
+  return reshape(arrange(x, axes, apart), joined);
+}
+
+}  // namespace
+
+std::vector<Operator> view_operators() {
+  return {
+      define("expand", expand),
+      define("permute", permute),
+      define("repeat", repeat),
+      define("reshape", reshape),
+      define("select", select),
+      define("slice", python_slice),
+      define("assume_shape", assume_shape),
+      define("transpose", transpose),
+  };
+}
+
+}  // namespace serried

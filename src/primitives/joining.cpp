@@ -1,0 +1,104 @@
+#include "primitives/joining.h"
+
+#include "graph/lowering.h"
+#include "primitives/creation.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+void require_alike_but_along(int axis, Value a, Value b) {
+  if (a.rank() != b.rank()) {
+    a.graph().reject("ranks must match, but one is {} and the other is {}", a.rank(), b.rank());
+  }
+  for (const int other : other_axes({axis}, a.rank())) {
+    a.graph().require_equal(
+        a.extent(other), b.extent(other),
+        "sizes off the joined axis must match, but one is {} and another is {}");
+  }
+}
+
+Type concat_meta(const Node& node) {
+  const int axis = node.get(attr::kAxis);
+  const Value first = node.operands[0];
+  Size length = 0;
+  for (const Value piece : node.operands) {
+    require_alike_but_along(axis, first, piece);
+    length = length + piece.extent(axis);
+  }
+  return {first.dtype(), with_replaced(first.shape(), axis, length)};
+}
+
+void lower_concat(Lowering& lowering, Value value) {
+  ExprPool& exprs = lowering.exprs();
+  const int axis = value->get(attr::kAxis);
+  Size start = 0;
+  for (const Value piece : value->operands) {
+    const Index index = lowering.open({piece.shape()});
+    lowering.store(value, with_replaced(index, axis, exprs.add(index[axis], exprs.size(start))),
+                   lowering.read(piece, index));
+    start = start + piece.extent(axis);
+  }
+}
+
+Value concat_derivative(Value result, int operand, Value cotangent) {
+  const int axis = result->get(attr::kAxis);
+  Size start = 0;
+  for (const Value piece : first_n(result->operands, operand)) start = start + piece.extent(axis);
+  return slice(cotangent, axis, start, result.operand(operand).extent(axis));
+}
+
+Type embed_meta(const Node& node) {
+  require_alike_but_along(node.get(attr::kAxis), node.operands[0], node.operands[1]);
+  node.graph->require_at_most(1, node.get(attr::kStep), "the step must be at least {}, but is {}");
+  return node.operands[0]->type;
+}
+
+Expr embed_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
+  using enum ScalarOp;
+  ExprPool& exprs = lowering.exprs();
+  const Value x = value.operand(1);
+  const int axis = value->get(attr::kAxis);
+  const auto& step = value->get(attr::kStep);
+  const Expr offset = exprs.sub(index[axis], exprs.size(value->get(attr::kStart)));
+  const Expr at = exprs.apply(Div, {offset, exprs.size(step)});
+  Expr inside = exprs.apply(And, {exprs.apply(Le, {exprs.integer(0), offset}),
+                                  exprs.apply(Lt, {at, exprs.size(x.extent(axis))})});
+  if (step != 1) {
+    inside = exprs.apply(And, {inside, exprs.apply(Eq, {exprs.mul(at, exprs.size(step)), offset})});
+  }
+  const Expr laid =
+      lowering.read(x, with_replaced(index, axis, at), exprs.apply(And, {guard, inside}));
+  return exprs.apply(Select, {inside, laid, lowering.read(value.operand(0), index, guard)});
+}
+
+Value embed_derivative(Value result, int operand, Value cotangent) {
+  const Value none = zeros_like(result.operand(1));
+  const int axis = result->get(attr::kAxis);
+  const auto& start = result->get(attr::kStart);
+  const auto& step = result->get(attr::kStep);
+  if (operand == 0) return embed(cotangent, none, axis, start, step);
+  // Only what is laid with a step of 1 is ever cut off.
+  return step == 1 ? embed(none, cotangent, axis, 0 - start)
+                   : slice(cotangent, axis, start, none.extent(axis), step);
+}
+
+}  // namespace
+
+const Primitive kConcat{
+    .name = "concat", .meta = concat_meta, .lower = lower_concat, .derivative = concat_derivative};
+const Primitive kEmbed{
+    .name = "embed", .meta = embed_meta, .formula = embed_formula, .derivative = embed_derivative};
+
+Value concat(const Values& pieces, int axis) {
+  return pieces.size() == 1 ? pieces[0]
+                            : pieces[0].graph().add(kConcat, pieces, {attr::kAxis(axis)});
+}
+
+Value embed(Value base, Value x, int axis, const Size& start, const Size& step) {
+  if (start == 0 && step == 1 && x.shape() == base.shape()) return x;
+  return x.graph().add(kEmbed, {base, x},
+                       {attr::kAxis(axis), attr::kStart(start), attr::kStep(step)});
+}
+
+}  // namespace serried

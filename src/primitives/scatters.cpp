@@ -1,0 +1,105 @@
+#include "primitives/scatters.h"
+
+#include "graph/lowering.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/selection.h"
+#include "primitives/span.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+constexpr double kUpdatesWorthSharing = 65536;
+
+Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get(attr::kShape)}; }
+
+// The plain way, one update after another. Most scatters become segment reductions instead.
+void lower_scatter(Lowering& lowering, Value value) {
+  const Value source = value.operand(0);
+  const auto op = value->get(attr::kOp);
+  const Index everywhere = lowering.open({value.shape()});
+  lowering.store(value, everywhere, lowering.exprs().constant(identity_of(op, value.dtype())));
+
+  const auto roles = map_each(axes_from(0, source.rank()), [&](int axis) {
+    return contains(value->get(attr::kFollows), axis) ? Role::Parallel : Role::Ordered;
+  });
+  const auto& hints = lowering.program().hints;
+  const bool fills_two_blocks =
+      estimate(source.shape(), hints) >=
+      std::max(kUpdatesWorthSharing, 2 * kUpdatesForEachBin * estimate(value.shape(), hints));
+  const bool is_histogram =
+      source.rank() > 0 && roles[0] == Role::Ordered &&
+      (fills_two_blocks || (source.rank() == 1 && are_few_bins(value.shape())));
+  const Index index =
+      lowering.open({.extents = source.shape(), .roles = roles, .splits = is_histogram});
+  lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),
+                 lowering.read(source, index), op);
+}
+
+Value scatter_derivative(Value result, int /*operand*/, Value cotangent) {
+  const Value source = result.operand(0);
+  const Placement placement = placement_of(result);
+  const auto op = result->get(attr::kOp);
+  if (op == Add) return gather(cotangent, placement);
+  const Value wins = attains(source, gather(result, placement));
+  const Value winners = scatter(cast(wins, DType::I32), placement, result.shape(), Add);
+  return where(wins, gather(cotangent / maximum(winners, 1), placement), 0);
+}
+
+}  // namespace
+
+const Primitive kScatter{.name = "scatter",
+                         .meta = scatter_meta,
+                         .lower = lower_scatter,
+                         .derivative = scatter_derivative};
+
+Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op) {
+  const Value nothing = expand(constant(source.graph(), identity_of(op, source.dtype())), shape);
+  if (const auto written = written_through_mask(nothing, source, placement)) return *written;
+  // Features that are all alike, as in a count, are scattered once.
+  Axes domain_axes = axes_from(0, source.rank());
+  std::erase_if(domain_axes, [&](int axis) {
+    return placement.is_feature(axis) && !as_arranged(source).varies_along(axis);
+  });
+  Axes axes;
+  Axes follows;
+  for (int axis = 0; axis < count_of(shape); ++axis) {
+    const int followed = placement.follows[axis];
+    if (followed != kNoAxis && !contains(domain_axes, followed)) continue;
+    axes.push_back(axis);
+    follows.push_back(followed == kNoAxis ? kNoAxis : place_of(followed, domain_axes));
+  }
+  const Values operands = map_each(concatenated({source}, placement.positions),
+                                   [&](Value operand) { return restricted(operand, domain_axes); });
+  const Attributes attributes{attr::kFollows(follows), attr::kShape(picked(shape, axes)),
+                              attr::kOp(op)};
+  return arrange(source.graph().add(kScatter, operands, attributes), axes, shape);
+}
+
+Value scatter_where(Value valid, Value source, const Placement& placement, const Shape& shape,
+                    ScalarOp op) {
+  // Position 0 must exist.
+  Shape roomy = shape;
+  for (const int axis : placement.indexed_axes()) roomy[axis] = max(shape[axis], 1);
+  Value result =
+      scatter(where(valid, source, identity_of(op, source.dtype())), placement, roomy, op);
+  for (const int axis : placement.indexed_axes()) result = slice(result, axis, 0, shape[axis]);
+  return result;
+}
+
+Placement placement_of(Value scatter) {
+  return {scatter.operand(0).shape(), scatter->get(attr::kFollows), from_nth(scatter->operands, 1)};
+}
+
+std::optional<Value> written_through_mask(Value rest, Value source, const Placement& placement) {
+  const auto selection = Selection::behind(placement, rest.shape());
+  if (!selection) return std::nullopt;
+  const int axis = placement.indexed_axes()[0];
+  return where(arrange(selection->mask(), {axis}, rest.shape()), selection->spread(source, axis),
+               rest);
+}
+
+}  // namespace serried

@@ -1,0 +1,71 @@
+#include "primitives/segments.h"
+
+#include "graph/lowering.h"
+#include "primitives/algorithms.h"
+#include "primitives/arithmetic.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/reductions.h"
+#include "primitives/span.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+using enum ScalarOp;
+
+Type segment_reduce_meta(const Node& node) {
+  const Value x = node.operands[0];
+  const Rows rows(node.operands[1]);
+  rows.require_over(x);
+  return {x.dtype(), with_replaced(x.shape(), 0, rows.count())};
+}
+
+void lower_segment_reduce(Lowering& lowering, Value value) {
+  ExprPool& exprs = lowering.exprs();
+  const Value x = value.operand(0);
+  const auto roles = with_replaced(std::vector(x.rank(), Role::Parallel), 0, Role::Reduced);
+  const Index index = lowering.open({x.shape(), roles, value.operand(1)});
+  lowering.store(value, with_replaced(index, 0, exprs.variable(kRow)),
+                 exprs.reduce(value->get(attr::kOp), lowering.read(x, index)));
+}
+
+Value segment_reduce_derivative(Value result, int /*operand*/, Value cotangent) {
+  const Value x = result.operand(0);
+  return Span(x, {Axes{}, Rows(result.operand(1))})
+      .derivative(result->get(attr::kOp), x, result, cotangent);
+}
+
+}  // namespace
+
+const Primitive kSegmentReduce{.name = "segment_reduce",
+                               .meta = segment_reduce_meta,
+                               .lower = lower_segment_reduce,
+                               .derivative = segment_reduce_derivative};
+
+// A negative length, and a sum that overflows, are for the partition's checks to name.
+Size total_length(Value lengths, double guess, const std::optional<Size>& most) {
+  const Value sum =
+      reduce(cast(maximum(lengths, 0), DType::I64), Add, axes_from(0, lengths.rank()));
+  return measured(maximum(sum, 0), guess, most);
+}
+
+Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
+  op = on_dtype(op, x.dtype());
+  const Value reduced = x.graph().add(kSegmentReduce, {x, rows.value()}, {attr::kOp(op)});
+  if (op == Add && as_constant(x) == Scalar::of_integer(1, x.dtype())) {
+    return down_axis_0(cast(rows.lengths(), x.dtype()), reduced);
+  }
+  return reduced;
+}
+
+Value spread_rows(Value per_row, const Rows& rows) {
+  const Placement placement = rows_at(per_row.shape(), rows.row_ids());
+  return gather_where(arrange(rows.covered(), {0}, placement.domain), per_row, placement);
+}
+
+Value places_in(const Rows& rows) {
+  return iota(rows.value().graph(), {rows.elements()}, 0) - spread_rows(rows.starts(), rows);
+}
+
+}  // namespace serried

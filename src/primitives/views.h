@@ -1,0 +1,75 @@
+#pragma once
+
+#include "graph/primitive.h"
+
+namespace serried {
+
+extern const Primitive kArrange;
+extern const Primitive kReshape;
+extern const Primitive kSlice;
+
+constexpr int kNoAxis = -1;
+
+/// Broadcasts, permutes and squeezes in one: axis i of `x` becomes axis `axes[i]` of a tensor of
+/// `shape`, or is dropped if that is kNoAxis. The result repeats along the axes left over.
+Value arrange(Value x, Axes axes, const Shape& shape);
+inline Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
+
+/// A value as an arrangement of a core that is not one itself.
+struct Arranged {
+  Value core;
+  Axes axes;
+
+  bool varies_along(int axis) const { return contains(axes, axis); }
+};
+Arranged as_arranged(Value x);
+
+/// `x` on the `kept` axes alone, in that order. It must not vary along the others.
+Value restricted(Value x, const Axes& kept);
+
+Value expand(Value x, const Shape& shape);
+Value permute(Value x, const Axes& order);
+Value unsqueeze(Value x, int axis);
+Value reshape(Value x, const Shape& shape);
+inline Value flattened(Value x) { return reshape(x, {product(x.shape())}); }
+Value slice(Value x, int axis, const Size& start, const Size& length, const Size& step = 1);
+
+bool is_view(Value value);
+/// Whether `view` lists its operand's elements in the same order.
+bool keeps_element_order(Value view);
+
+Shape broadcast_shape(const Values& values);
+
+/// A position that counts from the end if it is negative.
+inline Size wrapped(const Size& position, const Size& extent) {
+  return position + extent * min(1, max(0, 0 - position));
+}
+
+/// The same, for a position that must be on that axis of `x`.
+Size checked_place(Value x, int axis, const Size& position);
+
+/// An axis from its possibly negative number. Rank 0 has an axis 0 too, as in PyTorch.
+int checked_axis(const Graph& graph, int axis, int rank);
+inline int checked_axis(Value x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }
+inline Value at_least_1d(Value x) { return x.rank() == 0 ? unsqueeze(x, 0) : x; }
+
+/// The axes from `first`, `count` of them.
+Axes axes_from(int first, int count);
+Axes other_axes(const Axes& axes, int rank);
+
+template <class Item>
+std::vector<Item> picked(const std::vector<Item>& items, const Axes& axes) {
+  return map_each(axes, [&](int axis) { return items[axis]; });
+}
+
+template <class Item>
+std::vector<Item> with_replaced(std::vector<Item> items, int axis,
+                                std::type_identity_t<Item> item) {
+  items[axis] = std::move(item);
+  return items;
+}
+
+/// `x` with the same shape in other terms, which must turn out to be equal.
+Value assume_shape(Value x, const Shape& shape);
+
+}  // namespace serried

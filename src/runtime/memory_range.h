@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/algorithm.h"
+#include "core/polynomial.h"
+#include "loops/interpreter.h"
+
+namespace serried {
+
+/// The elements that a view spans, from `first`, which is 0 or less.
+struct MemoryRange {
+  explicit MemoryRange(const View& view) : count(contains(view.shape, 0) ? 0 : 1) {
+    for (size_t axis = 0; axis < view.shape.size() && count > 0; ++axis) {
+      const int64_t distance = checked_mul(view.shape[axis] - 1, view.strides[axis]);
+      first += std::min<int64_t>(distance, 0);
+      count = checked_add(count, std::abs(distance));
+    }
+  }
+
+  int64_t first = 0;
+  int64_t count;
+};
+
+}  // namespace serried
