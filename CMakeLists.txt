@@ -54,7 +54,8 @@ file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
 file(GLOB halide_sources src/backends/halide/*.cpp)
 file(GLOB cuda_sources src/backends/cuda/*.cpp)
 file(GLOB opencl_sources src/backends/opencl/*.cpp)
-file(GLOB base_sources src/core/*.cpp src/loops/*.cpp src/backends/levels.cpp src/runtime/workers.cpp)
+file(GLOB base_sources src/core/*.cpp src/loops/*.cpp src/cost/*.cpp src/backends/levels.cpp
+                       src/runtime/workers.cpp)
 list(REMOVE_ITEM sources ${binding_sources} ${cuda_sources} ${halide_sources} ${opencl_sources}
                          ${base_sources})
 
@@ -86,7 +87,8 @@ target_link_options(serried_objects INTERFACE LINKER:--gc-sections)
 target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 
 # Cached machine code is valid for exactly the sources that made it, and that call it.
-file(GLOB generator src/core/* src/loops/* src/runtime/*.h src/backends/levels.* src/backends/llvm/*)
+file(GLOB generator src/core/* src/loops/* src/cost/* src/runtime/*.h src/backends/levels.*
+                    src/backends/llvm/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${generator})
 set(digest ${PROJECT_VERSION})
 foreach(source IN LISTS generator)

@@ -29,57 +29,63 @@ void review(std::string_view pass, const Ir& result) {
   verify(result);
 }
 
-std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities) {
+std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities,
+                                  const CostModel& costs) {
   review("tracing", graph);
-  auto result = timed("lift_selections", [&] { return lift_selections(graph); });
+  auto result = timed("lift_selections", [&] { return lift_selections(graph, costs); });
   review("lift_selections", *result);
   result = timed("skip_padding", [&] { return skip_padding(*result); });
   review("skip_padding", *result);
-  result = timed("find_partitions", [&] { return find_partitions(*result, capabilities); });
+  result = timed("find_partitions", [&] { return find_partitions(*result, capabilities, costs); });
   review("find_partitions", *result);
   return result;
 }
 
-Program to_loops(const Graph& graph, Capabilities capabilities) {
+Program to_loops(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
   std::unique_ptr<Graph> composed;
   if (!capabilities.has_every_algorithm) {
     composed = timed("compose_algorithms", [&] { return compose_algorithms(graph); });
     review("compose_algorithms", *composed);
   }
   Program program =
-      timed("lower", [&] { return lower(composed ? *composed : graph, capabilities); });
+      timed("lower", [&] { return lower(composed ? *composed : graph, capabilities, costs); });
   review("lower", program);
-  const auto run = [&](std::string_view name, const std::function<void(Program&)>& pass) {
-    timed(name, [&] { pass(program); });
-    review(name, program);
-  };
-  if (capabilities.takes_split_reductions) run("split_reductions", split_reductions);
-  run("fuse_kernels", fuse_kernels);
-  run("merge_stages", [&](Program& fused) { merge_stages(fused, capabilities); });
-  if (capabilities.runs_blocks) run("hoist_gathers", hoist_gathers);
-  run("remove_dead_stores", remove_dead_stores);
-  if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
-  if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
-  if (capabilities.runs_blocks) run("spread_row_values", spread_row_values);
-  if (capabilities.has_every_algorithm) run("narrow_orders", narrow_orders);
-  if (capabilities.takes_hints) run("mark_streams", mark_streams);
+  optimise_loops(program, capabilities, costs);
   return program;
 }
 
 }  // namespace
 
-Program compile(const Graph& graph, Capabilities capabilities) {
-  return to_loops(*normalised(graph, capabilities), capabilities);
+void optimise_loops(Program& program, Capabilities capabilities, const CostModel& costs) {
+  const auto run = [&](std::string_view name, auto pass, const auto&... settings) {
+    timed(name, [&] { pass(program, settings...); });
+    review(name, program);
+  };
+  if (capabilities.takes_split_reductions) run("split_reductions", split_reductions, costs);
+  run("fuse_kernels", fuse_kernels);
+  run("merge_stages", merge_stages, capabilities);
+  if (capabilities.runs_blocks) run("hoist_gathers", hoist_gathers, costs);
+  run("remove_dead_stores", remove_dead_stores);
+  if (capabilities.runs_blocks) run("shrink_buffers", shrink_buffers);
+  if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
+  if (capabilities.runs_blocks) run("spread_row_values", spread_row_values, costs);
+  if (capabilities.has_every_algorithm) run("narrow_orders", narrow_orders);
+  if (capabilities.takes_hints) run("mark_streams", mark_streams, costs);
 }
 
-TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
-  const auto whole = normalised(joint, capabilities);
-  SplitGraphs graphs =
-      timed("split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities); });
+Program compile(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
+  return to_loops(*normalised(graph, capabilities, costs), capabilities, costs);
+}
+
+TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities,
+                               const CostModel& costs) {
+  const auto whole = normalised(joint, capabilities, costs);
+  SplitGraphs graphs = timed(
+      "split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities, costs); });
   review("split_joint (forward)", *graphs.forward);
   review("split_joint (backward)", *graphs.backward);
-  Program forward = to_loops(*graphs.forward, capabilities);
-  Program backward = to_loops(*graphs.backward, capabilities);
+  Program forward = to_loops(*graphs.forward, capabilities, costs);
+  Program backward = to_loops(*graphs.backward, capabilities, costs);
   return {std::move(graphs), std::move(forward), std::move(backward)};
 }
 

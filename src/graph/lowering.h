@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "cost/model.h"
 #include "graph/graph.h"
 #include "loops/capabilities.h"
 #include "loops/program.h"
@@ -33,6 +34,7 @@ class Lowering {
   virtual Program& program() = 0;
   ExprPool& exprs() { return program().exprs; }
   virtual Capabilities capabilities() const = 0;
+  virtual const CostModel& costs() const = 0;
 
   /// Starts a stage, in a kernel of its own, and gives the index of an iteration.
   virtual Index open(const Nest& nest) = 0;

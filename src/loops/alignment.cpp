@@ -9,9 +9,12 @@ bool is_variable(Expr expr, VariableId variable) {
   return expr->kind == ExprKind::Variable && expr->id == variable;
 }
 
+// A partner lies in the same row as the position, and so in the same block.
+bool is_position(Expr expr) { return is_variable(expr, kPosition) || is_variable(expr, kPartner); }
+
 bool is_ordered_element(Expr expr, const Partition& partition) {
   return expr->kind == ExprKind::Load && expr->id == partition.order && !expr->is_guarded() &&
-         is_variable(expr->operands[0], kPosition);
+         is_position(expr->operands[0]);
 }
 
 // The kinds of index that no two blocks share.
@@ -20,7 +23,7 @@ enum OwnIndex : uint8_t { kOfRow = 1, kOfBlock = 2, kOfPosition = 4, kOfOrderedE
 uint8_t own_index(Expr index, const std::optional<Partition>& partition) {
   if (is_variable(index, kRow)) return kOfRow;
   if (is_block_number(index)) return kOfBlock;
-  if (partition && is_variable(index, kPosition)) return kOfPosition;
+  if (partition && is_position(index)) return kOfPosition;
   return partition && is_ordered_element(index, *partition) ? kOfOrderedElement : 0;
 }
 

@@ -45,6 +45,7 @@ Expr ExprPool::intern(ExprNode node) {
     node.loads |= operand->loads;
     node.aggregates |= operand->aggregates;
   }
+  if (node.kind == ExprKind::InnerReduce) node.variables &= ~bit_of(node.id);
   return *interned_.insert(&nodes_.emplace_back(std::move(node))).first;
 }
 
@@ -123,6 +124,14 @@ Expr ExprPool::reduce(ScalarOp op, Expr operand) {
                  .operands = {operand}});
 }
 
+Expr ExprPool::inner_reduce(ScalarOp op, Expr term, VariableId variable, Expr begin, Expr end) {
+  return intern({.kind = ExprKind::InnerReduce,
+                 .dtype = term->dtype,
+                 .op = on_dtype(op, term->dtype),
+                 .id = variable,
+                 .operands = {term, begin, end}});
+}
+
 Expr ExprPool::scan(ScalarOp op, Expr operand, bool exclusive, Expr decay) {
   return intern(
       {.kind = ExprKind::Scan,
@@ -160,17 +169,6 @@ Expr substitute(ExprPool& pool, Expr in, Expr old, Expr replacement) {
   return ExprRewriter(pool, [&](Expr expr, const std::vector<Expr>&) {
     return expr == old ? replacement : nullptr;
   })(in);
-}
-
-int cost_of(std::span<const Expr> roots) {
-  int cost = 0;
-  for (const Expr expr : post_order(roots)) {
-    if (expr->kind == ExprKind::Operation && (expr->loads || is_float(expr->dtype))) {
-      cost += info_of(expr->op).cost;
-    }
-    if (expr->kind == ExprKind::Load) ++cost;
-  }
-  return cost;
 }
 
 }  // namespace serried

@@ -32,6 +32,7 @@ enum class ExprKind : uint8_t {
   Reduce,     // of its operand, over the stage's reduced levels
   Scan,       // of its operand, along the stage's ordered level; id 1 leaves out this element.
   // A second operand multiplies the total before each term is added.
+  InnerReduce,  // operands: a term, and the begin and the end of the variable `id`, which it binds
 };
 
 enum class BlockField : uint8_t { Begin, End, Number };
@@ -51,9 +52,10 @@ struct ExprNode {
 
   // Derived when the node is interned.
   int serial = 0;
-  VariableSet variables = 0;
+  VariableSet variables = 0;  // that are free in it
   bool loads = false;
-  bool aggregates = false;  // holds a Reduce or a Scan
+  bool aggregates =
+      false;  // holds a Reduce or a Scan, and so has no value until the stage's loops have run
 
   bool is(ScalarOp wanted) const { return kind == ExprKind::Operation && op == wanted; }
   std::optional<int64_t> as_integer() const;
@@ -86,6 +88,9 @@ class ExprPool {
   Expr mul(Expr a, Expr b) { return apply(ScalarOp::Mul, {a, b}); }
   Expr load(BufferId buffer, DType dtype, Index index, Expr guard);
   Expr reduce(ScalarOp op, Expr operand);
+  /// A reduction with a loop of its own, such as one element of a matrix product. Unlike `reduce`,
+  /// it is an ordinary value: it may be a term of another, or stand in any index or guard.
+  Expr inner_reduce(ScalarOp op, Expr term, VariableId variable, Expr begin, Expr end);
   Expr scan(ScalarOp op, Expr operand, bool exclusive, Expr decay = nullptr);
 
   /// The node of `like`, which may belong to another pool, on other operands.
@@ -124,8 +129,5 @@ class ExprRewriter {
 };
 
 Expr substitute(ExprPool& pool, Expr in, Expr old, Expr replacement);
-
-/// The vector instructions that `roots` take, roughly.
-int cost_of(std::span<const Expr> roots);
 
 }  // namespace serried

@@ -13,7 +13,7 @@ Scalar combine(ScalarOp op, Scalar a, Scalar b) {
 }
 
 DType total_dtype(Expr aggregate) {
-  const bool is_sum = aggregate->kind == ExprKind::Reduce && aggregate->op == ScalarOp::Add;
+  const bool is_sum = aggregate->kind != ExprKind::Scan && aggregate->op == ScalarOp::Add;
   return is_sum ? serial_dtype(aggregate->dtype) : aggregate->dtype;
 }
 
@@ -120,8 +120,21 @@ class Interpreter {
     return remembered.value;
   }
 
+  Scalar reduced(Expr inner) {
+    const DType dtype = total_dtype(inner);
+    Scalar total = identity_of(inner->op, dtype);
+    const int64_t end = value_of(inner->operands[2]).integer();
+    for (int64_t at = value_of(inner->operands[1]).integer(); at < end; ++at) {
+      variables_[inner->id] = at;
+      ++iteration_;
+      total = combine(inner->op, total, value_of(inner->operands[0]).cast(dtype));
+    }
+    return total.cast(inner->dtype);
+  }
+
   Scalar computed(Expr expr) {
     const std::span operands = expr->operands;
+    if (expr->kind == ExprKind::InnerReduce) return reduced(expr);
     if (expr->kind == ExprKind::Load) {
       if (value_of(expr->guard()).integer() == 0) return Scalar::of_integer(0, expr->dtype);
       const DType held = program_.buffers[expr->id].held_dtype(environment_.symbols);

@@ -10,11 +10,6 @@ namespace {
 std::string buffer_name(BufferId buffer) { return fmt::format("b{}", buffer); }
 std::string check_name(CheckId check) { return fmt::format("c{}", check); }
 
-std::string variable_name(VariableId variable) {
-  if (variable == kRow) return "row";
-  return variable == kPosition ? "pos" : fmt::format("i{}", variable - kFirstDense);
-}
-
 // Names each expression that is used twice, so that the text is as small as the graph.
 class StagePrinter {
  public:
@@ -46,9 +41,8 @@ class StagePrinter {
   void line(const std::string& text) { text_ += indent_ + text + "\n"; }
 
   void print(const Level& level) {
-    constexpr std::array kRoles{"for", "reduce", "ordered"};
-    line(fmt::format("{} {} in {} .. {}{}{}{}:", kRoles[static_cast<int>(level.role)],
-                     variable_name(level.variable), text_of(level.begin), text_of(level.end),
+    line(fmt::format("{} {} in {} .. {}{}{}{}:", name_of(level.role), variable_name(level.variable),
+                     text_of(level.begin), text_of(level.end),
                      level.kind == LevelKind::Ragged ? ", ragged" : "",
                      level.descending ? ", descending" : "", level.is_long ? ", long" : ""));
     indent_ += " ";
@@ -83,6 +77,11 @@ class StagePrinter {
       case ExprKind::Scan:
         return fmt::format("{}scan_{}({})", expr->id != 0 ? "exclusive_" : "", op,
                            list(expr->operands));
+      case ExprKind::InnerReduce: {
+        const auto parts = map_each(expr->operands, [&](Expr part) { return text_of(part); });
+        return fmt::format("reduce_{}({} for {} in {} .. {})", op, parts[0],
+                           variable_name(expr->id), parts[1], parts[2]);
+      }
       case ExprKind::Load: break;
     }
     const std::string index = list(expr->indices());
@@ -133,13 +132,26 @@ std::string text_of(const HostCall& call) {
 
 }  // namespace
 
+std::string variable_name(VariableId variable) {
+  constexpr std::array kNames{"row", "pos", "partner"};
+  return variable < kFirstDense ? kNames[variable] : fmt::format("i{}", variable - kFirstDense);
+}
+
+std::string_view name_of(Role role) {
+  return std::array{"for", "reduce", "ordered"}[static_cast<int>(role)];
+}
+
+std::string_view name_of(Storage storage) {
+  constexpr std::array kNames{"given",     "updated",     "foreign",        "exported",
+                              "temporary", "row scratch", "element scratch"};
+  return kNames[static_cast<int>(storage)];
+}
+
 std::string to_string(const Stage& stage, const std::string& indent) {
   return StagePrinter(stage, indent).text();
 }
 
 std::string to_string(const Program& program) {
-  constexpr std::array kStorages{"given",     "foreign",     "exported",
-                                 "temporary", "row scratch", "element scratch"};
   std::set<BufferId> used(program.inputs.begin(), program.inputs.end());
   for (const Step& step : program.steps) used.merge(footprint_of(program, step).writes);
 
@@ -148,7 +160,7 @@ std::string to_string(const Program& program) {
     const Buffer& buffer = program.buffers[id];
     text += fmt::format("{}: {}{} {}\n", buffer_name(id),
                         buffer.storage == Storage::Foreign ? "" : name_of(buffer.dtype),
-                        to_string(buffer.shape), kStorages[static_cast<int>(buffer.storage)]);
+                        to_string(buffer.shape), name_of(buffer.storage));
   }
   for (const Step& step : program.steps) {
     text += std::visit([](const auto& kind) { return text_of(kind); }, step);

@@ -6,6 +6,10 @@
 
 namespace serried {
 
+std::string variable_name(VariableId variable);
+std::string_view name_of(Role role);
+std::string_view name_of(Storage storage);
+
 /// Two stages have the same text only if they compute the same thing.
 std::string to_string(const Stage& stage, const std::string& indent = "");
 std::string to_string(const Program& program);

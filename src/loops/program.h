@@ -14,8 +14,9 @@ namespace serried {
 
 /// Where a buffer lives. The host is whoever calls the program and owns its tensors.
 enum class Storage : uint8_t {
-  Given,           // an input or the result of a host call; the only kind with arbitrary strides
-  Foreign,         // the same, but opaque to Serried; its shape lists the sizes that it reveals
+  Given,           // an input or the result of a host call, with any strides; it is only read
+  Updated,         // an input, with any strides, that the program writes in place
+  Foreign,         // like Given, but opaque; its shape lists the sizes that it reveals
   Exported,        // allocated by the host, to be returned or passed to a host call
   Temporary,       // allocated by the runtime
   RowScratch,      // exists only for the rows of the block that is running
@@ -42,6 +43,7 @@ struct Buffer {
   bool is_scratch() const {
     return storage == Storage::RowScratch || storage == Storage::ElementScratch;
   }
+  bool is_strided() const { return storage <= Storage::Updated; }
   bool is_hosts() const { return storage <= Storage::Exported; }
 };
 
@@ -76,15 +78,6 @@ struct LongRowPlan {
   SymbolId first_position;
   SymbolId end_position;
 };
-
-/// With no more results than this, a block of any size can afford a copy of its own to update.
-constexpr int64_t kFewBins = 1024;
-/// With more, it must have this many updates for each.
-constexpr int64_t kUpdatesForEachBin = 4;
-
-inline bool are_few_bins(const Shape& shape) {
-  return product(shape).as_constant().value_or(kFewBins + 1) <= kFewBins;
-}
 
 /// Stages that share one axis. The axis is cut into blocks, by sizes and bounds alone; blocks are
 /// independent, and each runs all the stages in order, while its data is in cache.
@@ -192,6 +185,8 @@ struct Footprint {
 };
 
 Footprint footprint_of(const Program& program, const Step& step);
+
+bool updates_an_argument(const Program& program, const Step& step);
 
 /// The symbols that take their value from these buffers, unless they have one already.
 std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers);

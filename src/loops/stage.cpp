@@ -19,6 +19,11 @@ bool Stage::has(Role role) const {
 
 bool Stage::has_long_reduction() const { return std::ranges::any_of(levels, &Level::is_long); }
 
+bool Stage::is_nested() const {
+  return contains(map_each(levels, &Level::variable), kPartner) ||
+         contains(map_each(expressions(), &ExprNode::kind), ExprKind::InnerReduce);
+}
+
 bool Stage::aggregates_by(ScalarOp op) const {
   return std::ranges::any_of(post_order(sinks()), [&](Expr expr) {
     return (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan) && expr->op == op;
@@ -33,6 +38,7 @@ bool Stage::is_per_element() const {
 bool Stage::tells_rows_apart() const {
   const Level* ragged = find(LevelKind::Ragged);
   if (ragged == nullptr) return false;
+  if (contains(map_each(levels, &Level::variable), kPartner)) return true;
   const auto uses_row = [](Expr sink) { return (sink->variables & bit_of(kRow)) != 0; };
   return ragged->role != find(LevelKind::Outer)->role || std::ranges::any_of(sinks(), uses_row);
 }

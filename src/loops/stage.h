@@ -13,9 +13,12 @@ namespace serried {
 
 using CheckId = int;
 
-constexpr VariableId kRow = 0;         // of the outer level
-constexpr VariableId kPosition = 1;    // of the ragged level
-constexpr VariableId kFirstDense = 2;  // parallel levels are numbered before the others
+constexpr VariableId kRow = 0;       // of the outer level
+constexpr VariableId kPosition = 1;  // of the ragged level
+/// Of a second ragged level inside the first, for pairs of elements of one row. Each of its bounds
+/// is a bound of the row, the position, or the position plus one.
+constexpr VariableId kPartner = 2;
+constexpr VariableId kFirstDense = 3;  // parallel levels are numbered before the others
 
 enum class LevelKind : uint8_t {
   Outer,   // the kernel's axis, of which a stage runs one block at a time
@@ -80,6 +83,8 @@ struct Stage {
   const Level* find(LevelKind kind) const;
   bool has(Role role) const;
   bool has_long_reduction() const;
+  /// Whether it has an inner reduction or a second ragged level.
+  bool is_nested() const;
   /// Whether it has a reduction or a scan by that operation.
   bool aggregates_by(ScalarOp op) const;
   /// Whether it writes for each element of the partition, rather than for each row.

@@ -14,10 +14,11 @@ struct StepSummary {
   std::optional<int> function{};  // of a host call
   // Of a kernel. The runtime fills these in.
   std::string codegen{};
-  std::string reason{};    // why that is not the back end that was asked for
-  std::string split_by{};  // who shares its reductions among threads, if anyone does
+  std::string reason{};                  // why that is not the back end that was asked for
+  std::string split_by{};                // who shares its reductions among threads, if anyone does
+  std::vector<std::string> schedules{};  // of its stages, where the back end tells them
 
-  /// Those three as a clause, such as "; by llvm".
+  /// The first three as a clause, such as "; by llvm".
   std::string how() const;
 };
 

@@ -33,6 +33,35 @@ VariableSet free_variables(Expr expr, std::unordered_map<Expr, VariableSet>& kno
   return known[expr] = variables;
 }
 
+// Otherwise a block could reach the elements of another through a partner.
+void verify_partner(const Level& partner, const Level* ragged) {
+  invariant(ragged != nullptr && ragged->variable == kPosition, "a partner has no position");
+  const auto is_position = [](Expr expr) {
+    return expr->kind == ExprKind::Variable && expr->id == kPosition;
+  };
+  for (const Expr bound : {partner.begin, partner.end}) {
+    const bool is_next = bound->is(ScalarOp::Add) && is_position(bound->operands[0]) &&
+                         bound->operands[1]->as_integer() == 1;
+    invariant(bound == ragged->begin || bound == ragged->end || is_position(bound) || is_next,
+              "a partner may leave its row");
+  }
+}
+
+void verify_inner_reduction(Expr inner, VariableSet of_levels) {
+  const VariableSet own = bit_of(inner->id);
+  invariant(!inner->aggregates, "an inner reduction needs the stage's total");
+  invariant(takes(inner->op, inner->dtype), "an aggregate of a dtype that it lacks");
+  for (const Expr bound : from_nth(inner->operands, 1)) {
+    invariant(bound->dtype == DType::I64 && (bound->variables & own) == 0,
+              "an inner reduction has a bad bound");
+  }
+  const bool is_bound_again = std::ranges::any_of(post_order(inner->operands), [&](Expr part) {
+    return part->kind == ExprKind::InnerReduce && part->id == inner->id;
+  });
+  invariant(inner->id >= kFirstDense && (of_levels & own) == 0 && !is_bound_again,
+            "two loops share a variable");
+}
+
 void verify_stage(const Program& program, const Stage& stage) {
   VariableSet bound = 0;
   VariableSet reduced = 0;
@@ -40,13 +69,16 @@ void verify_stage(const Program& program, const Stage& stage) {
     invariant((bound & bit_of(level.variable)) == 0, "two levels share a variable");
     invariant(((level.begin->variables | level.end->variables) & ~bound) == 0,
               "a level's bounds use an inner variable");
+    if (level.variable == kPartner) verify_partner(level, stage.find(LevelKind::Ragged));
     bound |= bit_of(level.variable);
     if (level.role == Role::Reduced) reduced |= bit_of(level.variable);
   }
   invariant(reduced == 0 || !stage.has(Role::Ordered), "a stage both reduces and runs in order");
 
+  for (const Expr root : concatenated(stage.sinks(), stage.upcoming))
+    invariant((root->variables & ~bound) == 0, "a variable has no level");
   for (const Expr expr : stage.expressions_with_hints()) {
-    invariant((expr->variables & ~bound) == 0, "a variable has no level");
+    if (expr->kind == ExprKind::InnerReduce) verify_inner_reduction(expr, bound);
     if (expr->kind == ExprKind::Operation) verify_operation(expr);
     if (expr->kind == ExprKind::Load) {
       verify_access(program.buffers.at(expr->id), expr->indices(), expr->dtype);
@@ -101,8 +133,10 @@ void verify_kernel(const Program& program, const Kernel& kernel,
   const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
   if (awaits_splitting || (kernel.rows == 1 && !kernel.partition)) return;
   for (const auto& [buffer, accesses] : accesses_of(kernel)) {
-    if (!written_here.contains(buffer) || !read_here.contains(buffer)) continue;
-    invariant(accesses.alignment().has_value(), "a block reads what another block writes");
+    if (!written_here.contains(buffer) || accesses.alignment()) continue;
+    invariant(!read_here.contains(buffer), "a block reads what another block writes");
+    invariant(program.buffers[buffer].storage != Storage::Updated,
+              "two blocks may update one place");
   }
 }
 
@@ -112,6 +146,7 @@ void verify(const Program& program) {
   std::set<BufferId> written(program.inputs.begin(), program.inputs.end());
   std::set<SymbolId> known = revealed_symbols(program, program.inputs);
   std::set<CheckId> passed;
+  bool has_updated = false;
   for (const Step& step : program.steps) {
     const Footprint footprint = footprint_of(program, step);
     if (const auto* kernel = std::get_if<Kernel>(&step)) {
@@ -130,6 +165,9 @@ void verify(const Program& program) {
     }
     invariant(contains_all(known, footprint.symbols), "a size is used before it is bound");
     invariant(contains_all(passed, footprint.after), "a step runs before its checks");
+    // A call that fails must leave its arguments as they were.
+    has_updated |= updates_an_argument(program, step);
+    invariant(!has_updated || footprint.checks.empty(), "a check may fail after an update");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {
       if (!program.buffers[buffer].is_scratch()) written.insert(buffer);

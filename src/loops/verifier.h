@@ -5,7 +5,8 @@
 namespace serried {
 
 /// Throws InternalError unless the program is well typed, everything is defined before it is used,
-/// and no block of a kernel reads what another block writes.
+/// no block of a kernel reads what another block writes, and an argument is updated only once every
+/// check has passed.
 void verify(const Program& program);
 
 }  // namespace serried

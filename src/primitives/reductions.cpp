@@ -8,9 +8,6 @@
 namespace serried {
 namespace {
 
-// With more results than this there is enough parallel work without splitting the reduced axis.
-constexpr double kFewResults = 2048;
-
 Type reduce_meta(const Node& node) {
   const Value x = node.operands[0];
   invariant(takes(node.get(attr::kOp), x.dtype()), "a reduction on a dtype that it lacks");
@@ -22,9 +19,10 @@ void lower_reduce(Lowering& lowering, Value value) {
   const auto& axes = value->get(attr::kAxes);
   std::vector<Role> roles(x.rank(), Role::Parallel);
   for (const int axis : axes) roles[axis] = Role::Reduced;
+  const double results = estimate(value.shape(), lowering.program().hints);
   const Nest nest{.extents = x.shape(),
                   .roles = roles,
-                  .splits = estimate(value.shape(), lowering.program().hints) <= kFewResults};
+                  .splits = lowering.costs().pays_to_split_terms(results)};
   const Index index = lowering.open(nest);
   const Index kept = picked(index, other_axes(axes, x.rank()));
   const Expr term = lowering.read(x, index);

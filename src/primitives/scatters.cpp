@@ -12,8 +12,6 @@ namespace {
 
 using enum ScalarOp;
 
-constexpr double kUpdatesWorthSharing = 65536;
-
 Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get(attr::kShape)}; }
 
 // The plain way, one update after another. Most scatters become segment reductions instead.
@@ -27,12 +25,12 @@ void lower_scatter(Lowering& lowering, Value value) {
     return contains(value->get(attr::kFollows), axis) ? Role::Parallel : Role::Ordered;
   });
   const auto& hints = lowering.program().hints;
-  const bool fills_two_blocks =
-      estimate(source.shape(), hints) >=
-      std::max(kUpdatesWorthSharing, 2 * kUpdatesForEachBin * estimate(value.shape(), hints));
+  const CostModel& costs = lowering.costs();
+  const bool has_many_updates =
+      costs.pays_to_copy_bins(estimate(source.shape(), hints), estimate(value.shape(), hints));
   const bool is_histogram =
       source.rank() > 0 && roles[0] == Role::Ordered &&
-      (fills_two_blocks || (source.rank() == 1 && are_few_bins(value.shape())));
+      (has_many_updates || (source.rank() == 1 && costs.are_few_bins(value.shape())));
   const Index index =
       lowering.open({.extents = source.shape(), .roles = roles, .splits = is_histogram});
   lowering.store(value, placed_index(lowering, value, index, lowering.exprs().always()),

@@ -10,7 +10,8 @@ void bind_machine(nb::module_& module) {
   nb::class_<cpu::Target>(module, "Target")
       .def_ro("cpu", &cpu::Target::cpu)
       .def_ro("features", &cpu::Target::features)
-      .def_ro("vector_bytes", &cpu::Target::vector_bytes);
+      .def_prop_ro("vector_bytes",
+                   [](const cpu::Target& self) { return self.machine.vector_bytes; });
   module.def("host_target", cpu::host_target);
   module.def("cache_folder", [] {
     const std::string folder = cpu::CodeCache::default_folder();

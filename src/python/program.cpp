@@ -76,7 +76,8 @@ void bind_summaries(nb::module_& module) {
       .def_ro("function", &StepSummary::function)
       .def_ro("codegen", &StepSummary::codegen)
       .def_ro("reason", &StepSummary::reason)
-      .def_ro("split_by", &StepSummary::split_by);
+      .def_ro("split_by", &StepSummary::split_by)
+      .def_ro("schedules", &StepSummary::schedules);
 }
 
 }  // namespace

@@ -9,18 +9,11 @@
 
 #include "loops/capabilities.h"
 #include "loops/interpreter.h"
-#include "loops/stage.h"
+#include "loops/routine.h"
 #include "runtime/remote.h"
 #include "runtime/workers.h"
 
 namespace serried {
-
-/// A stage that is ready for code generation. It knows nothing of its program: buffers and symbols
-/// are numbered as the arguments of its function, and each access has one index, in elements.
-struct Routine {
-  ExprPool exprs;
-  Stage stage;
-};
 
 /// Runs one block of a stage, and says whether a check failed.
 struct StageFunction {
@@ -42,6 +35,8 @@ struct Backend {
   /// It may be called from any thread, and may take the routine over. Without it, the interpreter
   /// runs the kernels.
   StageFunction (*compile)(Routine& routine) = nullptr;
+  /// How it would run the loops of a routine, for `explain`. It may be left out.
+  std::string (*describe)(Routine& routine) = nullptr;
 
   // A kernel goes to the fallback if any stage is declined, or is too large in the call at hand.
   /// What it is about a stage that this back end does not take, such as "checks a total".

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 
+#include "cost/model.h"
+
 namespace serried {
 namespace {
 
-// Work counts values. A block's data should stay in the second-level cache from stage to stage.
-constexpr int64_t kBlockWork = 32768;
+// Work counts values.
+constexpr int64_t kBlockWork = Machine{}.block_values();
 constexpr int64_t kLeastWork = 2;    // of a row or an element, which keeps scratch small
 constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
 
 // Where only one stage reads wide elements, they need not stay, and blocks may grow. Each starts
 // by waiting for memory.
-constexpr int64_t kWide = 16;
 constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kEnoughBlocks = 128;
 
@@ -48,7 +49,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     int64_t& work = has_elements ? element_work_ : row_work_;
     const int64_t own = dense_work(stage, symbols);
     work = std::max(work, own);
-    if (has_elements && own >= kWide) ++wide_stages;
+    if (has_elements && is_wide(static_cast<double>(own))) ++wide_stages;
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
   }
   const int64_t least = kernel.least_block.evaluate(symbols);

@@ -88,8 +88,8 @@ class Executable::Run {
     for (const BufferId id : sizes.inspected) {
       const Buffer& buffer = program_.buffers[id];
       View& view = views_[id];
-      view = buffer.storage == Storage::Given ? host_.describe(id, buffer.dtype)
-                                              : View{nullptr, host_.sizes_of(id), {}};
+      view = buffer.is_strided() ? host_.describe(id, buffer.dtype)
+                                 : View{nullptr, host_.sizes_of(id), {}};
       if (view.shape.size() != buffer.shape.size()) reject_shape(id, to_string(buffer.shape));
     }
     for (const auto& [symbol, buffer, axis] : sizes.bindings)
@@ -235,12 +235,11 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
       views[id].shape = evaluate(program_.buffers[id].shape, symbols);
       views[id].strides = dense_strides(views[id].shape);
     }
-    const auto declined = remote_ ? std::nullopt : runners_.at(kernel).why_declined(symbols, views);
-    own.codegen = declined ? backend_.fallback->name : backend_.name;
-    if (declined) own.reason = fmt::format("{} takes no kernel that {}", backend_.name, *declined);
-    if (!kernel->block_counts.empty()) own.split_by = "the compiler";
-    if (!declined && std::ranges::any_of(kernel->stages, &Stage::has_long_reduction))
+    if (!remote_) {
+      runners_.at(kernel).summarise(symbols, views, own);
+    } else if (std::ranges::any_of(kernel->stages, &Stage::has_long_reduction)) {
       own.split_by = backend_.name;
+    }
   }
   return summaries;
 }

@@ -87,8 +87,6 @@ class KernelRunner::Frame {
 
 KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend)
     : program_(program), kernel_(kernel), backend_(backend) {
-  if (backend.fallback != nullptr)
-    fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);
   std::ranges::copy(footprint_of(program, kernel).buffers(), std::back_inserter(buffers_));
   if (kernel.long_rows) buffers_ = concatenated(buffers_, kernel.long_rows->partials);
   for (const Stage& stage : kernel.stages) {
@@ -100,6 +98,8 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
       }
     }
   }
+  if (declined_ || backend.most_elements < std::numeric_limits<int64_t>::max())
+    fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);
   if (backend.compile == nullptr || !kernel.long_rows) return;
   for (const auto& phase : kernel.long_rows->phases)
     long_row_code_.emplace_back(program, phase.stage, backend.compile);
@@ -121,6 +121,25 @@ std::optional<std::string_view> KernelRunner::why_declined(std::span<const int64
   }
   for (const BufferId id : buffers_) most = std::max(most, MemoryRange(views[id]).count);
   return most > backend_.most_elements ? std::optional("has too many elements") : std::nullopt;
+}
+
+void KernelRunner::summarise(std::span<const int64_t> symbols, std::span<const View> views,
+                             StepSummary& summary) const {
+  if (const auto declined = why_declined(symbols, views)) {
+    fallback_->summarise(symbols, views, summary);
+    summary.reason = fmt::format("{} takes no kernel that {}", backend_.name, *declined);
+    if (kernel_.block_counts.empty()) summary.split_by.clear();
+    return;
+  }
+  summary.codegen = backend_.name;
+  if (!kernel_.block_counts.empty()) summary.split_by = "the compiler";
+  if (std::ranges::any_of(kernel_.stages, &Stage::has_long_reduction))
+    summary.split_by = backend_.name;
+  if (backend_.describe == nullptr) return;
+  for (const CpuCode& code : code_) {
+    Routine routine = code.latest(symbols, views);
+    summary.schedules.push_back(backend_.describe(routine));
+  }
 }
 
 void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "loops/summary.h"
 #include "runtime/blocks.h"
 #include "runtime/replay.h"
 #include "runtime/stage_code.h"
@@ -26,13 +27,16 @@ class KernelRunner {
   void record(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
               Replay& replay);
 
-  /// Why the fallback runs the kernel in this call, if it does.
-  std::optional<std::string_view> why_declined(std::span<const int64_t> symbols,
-                                               std::span<const View> views) const;
+  /// Adds to `summary` who runs the kernel in this call, why, and by which schedules.
+  void summarise(std::span<const int64_t> symbols, std::span<const View> views,
+                 StepSummary& summary) const;
 
  private:
   class Frame;
 
+  /// Why the fallback runs the kernel in this call, if it does.
+  std::optional<std::string_view> why_declined(std::span<const int64_t> symbols,
+                                               std::span<const View> views) const;
   void run_long_row(const Blocks& blocks, const Block& row, std::span<const int64_t> symbols,
                     std::span<const View> views, const Workers& workers);
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
-namespace serried {
+#include "cost/machine.h"
 
-constexpr int64_t kCacheLine = 64;
+namespace serried {
 
 /// Says what could not be had.
 class OutOfMemory : public std::bad_alloc {

@@ -14,7 +14,8 @@ class BindingPlanner {
   explicit BindingPlanner(const Program& program) : program_(program) {
     for (const Requirement& requirement : program.requirements) waiting_.push_back(&requirement);
     for (const Step& step : program.steps) {
-      if (!std::holds_alternative<HostCall>(step)) read_.merge(footprint_of(program, step).reads);
+      if (!std::holds_alternative<HostCall>(step))
+        used_.merge(footprint_of(program, step).buffers());
     }
   }
 
@@ -28,7 +29,7 @@ class BindingPlanner {
         if (symbol && bound_.insert(*symbol).second)
           sizes.bindings.push_back({*symbol, buffer, axis});
       }
-      if (read_.contains(buffer) || bound_.size() > bound_before) sizes.inspected.push_back(buffer);
+      if (used_.contains(buffer) || bound_.size() > bound_before) sizes.inspected.push_back(buffer);
     }
     return with_due_requirements(sizes);
   }
@@ -51,7 +52,7 @@ class BindingPlanner {
 
  private:
   const Program& program_;
-  std::set<BufferId> read_;
+  std::set<BufferId> used_;
   std::set<SymbolId> bound_;
   std::list<const Requirement*> waiting_;
 };
@@ -71,8 +72,10 @@ MemoryPlan plan_memory(const Program& program) {
     } else if (const auto* measurement = std::get_if<Measurement>(&step)) {
       planned.sizes = planner.plan(*measurement);
     } else {
-      std::ranges::copy_if(footprint.writes, std::back_inserter(planned.allocated),
-                           [&](BufferId buffer) { return !last_use.contains(buffer); });
+      std::ranges::copy_if(
+          footprint.writes, std::back_inserter(planned.allocated), [&](BufferId buffer) {
+            return !last_use.contains(buffer) && !program.buffers[buffer].is_strided();
+          });
     }
     for (const BufferId buffer : footprint.reads) last_use[buffer] = number;
     for (const BufferId buffer : footprint.writes) last_use[buffer] = number;

@@ -8,7 +8,7 @@ namespace serried {
 
 /// What happens when sizes become known: from the inputs, a host call or a measurement.
 struct SizeBindings {
-  std::vector<BufferId> inspected;  // those that kernels read, or that reveal a size
+  std::vector<BufferId> inspected;  // those that kernels use, or that reveal a size
   struct Binding {
     SymbolId symbol;
     BufferId buffer;

@@ -24,26 +24,20 @@ class StageVariants {
                                                  std::span<const View> views,
                                                  const Compile& compile);
 
+  /// The routine that ran last. If none has, the one for a call with these sizes and views.
+  Routine latest(std::span<const int64_t> symbols, std::span<const View> views) const;
+
  private:
   /// The inner sizes, the strides of the inputs, the dtypes of orders, and which stores stream.
   using Key = std::vector<int64_t>;
-
-  /// A symbol, or else the stride of a buffer's axis.
-  struct Parameter {
-    std::optional<BufferId> buffer;
-    int index;
-
-    bool operator==(const Parameter&) const = default;
-  };
 
   struct Variant {
     Key key;
     std::vector<Parameter> parameters;
   };
 
-  class Specialiser;
-
   Key key_for(std::span<const int64_t> symbols, std::span<const View> views) const;
+  Routine routine_for(const Key& key) const;
   size_t variant_for(Key key, const Compile& compile);
 
   const Program& program_;
@@ -52,6 +46,7 @@ class StageVariants {
   std::vector<SymbolId> inner_sizes_;
   size_t given_strides_ = 0;
   std::vector<Variant> variants_;
+  size_t last_chosen_ = 0;
 };
 
 /// The code of one stage. Each variant is made when it first runs.
@@ -75,8 +70,13 @@ class StageCode {
     return {functions_[number], variants_.buffers(), std::move(arguments)};
   }
 
+  Routine latest(std::span<const int64_t> symbols, std::span<const View> views) const {
+    const std::scoped_lock lock(mutex_);
+    return variants_.latest(symbols, views);
+  }
+
  private:
-  Mutex mutex_;
+  mutable Mutex mutex_;
   StageVariants variants_;
   std::function<Function(Routine&)> compile_;
   std::deque<Function> functions_;

@@ -69,14 +69,19 @@ class ArrayHost final : public Host {
   void release(BufferId buffer) override { arrays.erase(buffer); }
 };
 
-inline std::vector<Array> run(const Graph& graph, const Backend& backend,
+inline std::vector<Array> run(Program compiled, const Backend& backend,
                               const std::vector<Array>& inputs) {
-  Executable executable(compile(graph, backend.capabilities), backend);
+  Executable executable(std::move(compiled), backend);
   const Program& program = executable.program();
   ArrayHost host;
   for (size_t i = 0; i < inputs.size(); ++i) host.arrays[program.inputs[i]] = inputs[i];
   executable.run(host, {});
   return map_each(program.outputs, [&](BufferId output) { return host.arrays.at(output); });
+}
+
+inline std::vector<Array> run(const Graph& graph, const Backend& backend,
+                              const std::vector<Array>& inputs) {
+  return run(compile(graph, backend.capabilities), backend, inputs);
 }
 
 }  // namespace serried::testing

@@ -1,8 +1,11 @@
-// The lanes that the LLVM back end gives a loop.
+// The schedules of the LLVM back end.
 
 #include "backends/llvm/schedule.h"
 
 #include <gtest/gtest.h>
+
+#include "compiler/loop_passes/specialise.h"
+#include "parser.h"
 
 namespace serried::cpu {
 namespace {
@@ -18,12 +21,43 @@ int lanes_of_a_gather(int roots) {
   routine.stage.levels = {{LevelKind::Outer, Role::Parallel, kRow, exprs.block(BlockField::Begin),
                            exprs.block(BlockField::End)}};
   routine.stage.stores = {{2, {row}, found}};
-  return schedule(routine, {"haswell", {}, 32, 16, false}).back().lanes;
+  return schedule(routine, Machine{}).loops.back().lanes;
 }
 
 TEST(Schedule, AGatherTakesOneVector) { EXPECT_EQ(lanes_of_a_gather(1), 8); }
 
 TEST(Schedule, LongFormulasForAddressesRunSideBySide) { EXPECT_EQ(lanes_of_a_gather(20), 16); }
+
+std::string schedule_of_message_passing(int64_t width, const Machine& machine) {
+  const Program program = testing::parse(R"(
+    program(b0, b1, b2)
+    b0: f32[s0, s2] given
+    b1: i64[s1] given
+    b2: i64[s0 + 3] given
+    b3: f32[s0, s2] exported
+    kernel over s0 rows of s1 elements, bounds b2
+      stage
+        for row in block.begin .. block.end:
+         reduce pos in b2:i64[add(row, 1)] .. b2:i64[add(row, 2)], ragged:
+          for i0 in 0 .. s2:
+           b3[row, i0] = reduce_add(b0:f32[b1:i64[pos], i0])
+    return b3)");
+  Routine routine = specialise(program, std::get<Kernel>(program.steps[0]).stages[0],
+                               {.sizes = {{2, width}}, .strides = {{{0, 1}, 1}}});
+  return to_string(schedule(routine, machine));
+}
+
+TEST(Schedule, WideRowsAreGatheredWholeAndAhead) {
+  EXPECT_EQ(schedule_of_message_passing(32, {}),
+            "for row, reduce pos; tile 32 i0; prefetches gathers");
+}
+
+TEST(Schedule, TheTileFollowsTheRegisters) {
+  EXPECT_EQ(schedule_of_message_passing(256, {}),
+            "for row, for i0, reduce pos; tile 64 i0; prefetches gathers");
+  EXPECT_EQ(schedule_of_message_passing(256, {.vector_bytes = 16}),
+            "for row, for i0, reduce pos; tile 32 i0; prefetches gathers");
+}
 
 }  // namespace
 }  // namespace serried::cpu

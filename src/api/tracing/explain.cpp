@@ -26,6 +26,7 @@ std::vector<std::string> lines_of(const StepSummary& step) {
     lines.push_back(fmt::format("  {}  {}", line.second.empty() ? "no line" : line.second,
                                 join(operators, std::identity())));
   }
+  for (const std::string& schedule : step.schedules) lines.push_back("  stage: " + schedule);
   return lines;
 }
 

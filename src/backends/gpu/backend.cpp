@@ -140,6 +140,7 @@ Backend backend_on(Device& device, std::string_view name) {
     };
     auto codes = std::make_shared<Codes>();
     for (const Step& step : program.steps) {
+      invariant(!updates_an_argument(program, step), "a GPU cannot update an argument");
       if (const auto* kernel = std::get_if<Kernel>(&step)) {
         for (const Stage& stage : kernel->stages)
           codes->try_emplace(&stage, program, stage, compile);

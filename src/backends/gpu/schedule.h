@@ -10,9 +10,9 @@ namespace serried::gpu {
 /// How the levels of a stage are spread over threads.
 ///
 /// The parallel levels count its *results*, and the others the *iterations* of each result. Both
-/// are flattened in memory order. A *team* of threads shares the iterations of one result. Turns
-/// are also cut into *pieces* at the multiples of a power of two, and a piece that lies within one
-/// result's iterations has a team of its own, so that no team is left with a long row.
+/// are flattened in memory order. A *team* of threads shares the iterations of one result.
+/// Iterations are also cut into *pieces* at the multiples of a power of two, and a piece that lies
+/// within one result's iterations has a team of its own, so that no team is left with a long row.
 struct Layout {
   explicit Layout(const Stage& stage);
 

@@ -107,6 +107,7 @@ StageFunction compile(Routine& routine) {
 }
 
 std::optional<std::string_view> declines(const Stage& stage) {
+  if (stage.is_nested()) return "nests its reductions or its rows";
   if (std::ranges::any_of(stage.stores,
                           [](const Store& store) { return store.combine.has_value(); }))
     return "scatters";

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/algorithm.h"
+#include "cost/machine.h"
 
 namespace serried::halide {
 namespace {
@@ -14,7 +15,7 @@ using Halide::Var;
 using Order = std::vector<Halide::VarOrRVar>;
 
 constexpr auto kGuarded = Halide::TailStrategy::GuardWithIf;
-constexpr int64_t kChunkWork = 32768;  // values; it depends on no number of threads
+constexpr int64_t kChunkWork = Machine{}.block_values();
 constexpr int64_t kShortestChunk = 64;
 constexpr int64_t kMostTerms = 2048;  // of a total in one chunk, or a sum would drift
 constexpr int64_t kUnknownExtent = 1024;

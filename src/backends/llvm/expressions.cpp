@@ -4,6 +4,7 @@
 #include "backends/llvm/arithmetic.h"
 #include "core/algorithm.h"
 #include "core/error.h"
+#include "cost/model.h"
 #include "runtime/memory.h"
 
 namespace serried::cpu {

@@ -19,7 +19,7 @@ Expr least_of(ExprPool& exprs, Expr margin, const std::vector<Loop>& loops) {
   const Address linear = analyse_address(exprs, margin, ~VariableSet{0});
   if (linear.irregular->variables != 0) return nullptr;
   Expr least = linear.uniform;
-  for (const auto& [level, lanes] : loops) {
+  for (const auto& [level, lanes, prefetches] : loops) {
     const int64_t step = linear.step(level.variable);
     if (step == 0) continue;
     const bool is_parallel = level.role == Role::Parallel;

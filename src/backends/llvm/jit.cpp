@@ -11,6 +11,7 @@
 #include "backends/llvm/code_cache.h"
 #include "backends/llvm/expect.h"
 #include "backends/llvm/object_code.h"
+#include "backends/llvm/schedule.h"
 #include "backends/llvm/vector_math.h"
 #include "backends/shared_code.h"
 #include "core/algorithm.h"
@@ -74,8 +75,10 @@ class Jit {
     provide("__extendhfsf2", +[](_Float16 x) { return static_cast<float>(x); });
   }
 
+  const Machine& machine() const { return target_.machine; }
+
   StageFunction function_for(Routine& routine) {
-    const std::string key = cache_key(machine_ + to_string(routine.stage));
+    const std::string key = cache_key(target_text_ + to_string(routine.stage));
     const std::shared_ptr<const Linked> linked = linked_.get(key, *this, routine, key);
     return {linked->entry, linked};
   }
@@ -128,7 +131,7 @@ class Jit {
   }
 
   const Target target_ = host_target();
-  const std::string machine_ = description_of(target_);
+  const std::string target_text_ = description_of(target_);
   const CodeCache cache_{CodeCache::default_folder()};
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   Mutex mutex_;
@@ -146,6 +149,10 @@ Jit& the_jit() {
 StageFunction compile_routine(Routine& routine) {
   require_room(kRoomForLlvm, "making machine code");
   return the_jit().function_for(routine);
+}
+
+std::string describe_schedule(Routine& routine) {
+  return to_string(schedule(routine, the_jit().machine()));
 }
 
 int compiled_routines() { return routines; }

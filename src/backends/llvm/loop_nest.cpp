@@ -6,7 +6,6 @@
 
 #include "backends/llvm/arithmetic.h"
 #include "backends/llvm/expressions.h"
-#include "backends/llvm/interior.h"
 #include "backends/llvm/prefetch.h"
 #include "core/algorithm.h"
 
@@ -15,16 +14,17 @@ namespace {
 
 using Body = llvm::function_ref<void()>;
 
-constexpr int64_t kLongSum = 1024;  // terms for each lane
-
-/// Parallel loops go outside, so that the totals of the sequential ones stay in registers.
+/// Writes down the loops of a schedule.
 class LoopNest {
  public:
-  LoopNest(Builder& builder, Routine& routine, std::vector<Loop> loops)
+  LoopNest(Builder& builder, Routine& routine, const Schedule& schedule)
       : b_(builder),
         routine_(routine),
         stage_(routine.stage),
-        loops_(std::move(loops)),
+        schedule_(schedule),
+        loops_(schedule.loops),
+        parallel_(loops_at(schedule.parallel)),
+        sequential_(loops_at(schedule.sequential)),
         tile_(builder),
         values_(builder, routine.exprs, routine.stage, tile_),
         failed_(local(builder, builder.getInt1Ty())) {
@@ -38,11 +38,7 @@ class LoopNest {
       const VariableId variable = loop.level.variable;
       if (loop.lanes > 1) tile_.axes.push_back({variable, loop.lanes});
       if (loop.lanes > 1 && loop.level.role == Role::Reduced) reduced_lanes_ |= bit_of(variable);
-      if (loop.is_whole()) {
-        bind(loop, b_.getInt64(0));
-      } else {
-        (loop.level.role == Role::Parallel ? parallel_ : sequential_).push_back(&loop);
-      }
+      if (loop.is_whole()) bind(loop, b_.getInt64(0));
     }
   }
 
@@ -57,6 +53,10 @@ class LoopNest {
   }
 
  private:
+  std::vector<const Loop*> loops_at(const std::vector<int>& places) const {
+    return map_each(places, [&](int place) { return &loops_[place]; });
+  }
+
   void bind(const Loop& loop, llvm::Value* start) {
     const VariableId variable = loop.level.variable;
     if (loop.lanes > 1) tile_.axis(variable).start = start;
@@ -118,15 +118,14 @@ class LoopNest {
       }
     }
     bind(loop, start);
-    if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1) prefetch_gathered_rows();
+    if (loop.level.kind == LevelKind::Ragged) prefetch_gathered_rows(loop.prefetches);
     body();
     tile_.axes = axes;
     bound_ = outside;
   }
 
   // The indices that this follows need not be in range if an inner level is empty.
-  void prefetch_gathered_rows() {
-    const auto prefetches = plan_prefetches(routine_, loops_, bound_);
+  void prefetch_gathered_rows(const std::vector<Prefetch>& prefetches) {
     if (prefetches.empty()) return;
     llvm::Value* all_run = b_.getTrue();
     for (const Loop& loop : loops_) {
@@ -142,21 +141,11 @@ class LoopNest {
   }
 
   void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
-    const VariableId variable = loop.level.variable;
-    if (variable >= kFirstDense || stage_.find(LevelKind::Ragged) != nullptr || !always_run(bound_))
-      return;
-    const auto prefetches = plan_flat_prefetches(routine_, variable);
-    if (prefetches.empty()) return;
+    const std::vector<Prefetch>& prefetches = loop.prefetches;
+    if (loop.level.kind == LevelKind::Ragged || prefetches.empty()) return;
     when(b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(kFlatAhead + loop.lanes)), end), [&] {
       const auto scope = values_.scope();
       for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
-    });
-  }
-
-  // An index is in range only if every level has an iteration, so no load passes one that may not.
-  bool always_run(VariableSet but_for) const {
-    return std::ranges::all_of(loops_, [&](const Loop& loop) {
-      return (but_for & bit_of(loop.level.variable)) != 0 || loop.known_trips() > 0;
     });
   }
 
@@ -203,7 +192,7 @@ class LoopNest {
     if (is_harmless_on_an_empty_row(*loops.front())) return run(*loops.front(), body);
     when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
       const auto scope = values_.scope();
-      values_.hoist(needed, bound_, always_run(bound_ | bit_of(level.variable)));
+      values_.hoist(needed, bound_, schedule_.always_run(bound_ | bit_of(level.variable)));
       run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
     });
   }
@@ -287,25 +276,11 @@ class LoopNest {
     });
   }
 
-  // Rows are cut short elsewhere, but a block of narrow ones is long, and a dense level may be.
-  bool may_drift() const {
-    if (parallel_.empty() && sequential_.size() == 1 &&
-        sequential_[0]->level.kind == LevelKind::Outer)
-      return true;
-    int64_t trips = 1;
-    for (const Loop* loop : sequential_) {
-      if (loop->level.begin->as_integer() != 0) continue;
-      trips *= std::min(loop->known_trips().value_or(kLongSum), kLongSum);
-      if (trips >= kLongSum) return true;
-    }
-    return false;
-  }
-
   /// Runs the sequential loops. A sum of floats is moved into a float64 bank before it grows long.
   void accumulate() {
     std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
     for (const Expr sum : aggregates_) {
-      if (sum->op != ScalarOp::Add || !is_float(sum->dtype) || !may_drift()) continue;
+      if (sum->op != ScalarOp::Add || !is_float(sum->dtype) || !schedule_.banks_sums) continue;
       llvm::Type* wide = tile_.type(b_.getDoubleTy(), lanes_of(sum));
       b_.CreateStore(llvm::Constant::getNullValue(wide),
                      banks.emplace_back(sum, local(b_, wide)).second);
@@ -341,7 +316,7 @@ class LoopNest {
 
   /// Tiles that are clear of the edges get a version of their own, with no masks.
   void reduce_apart_from_edges() {
-    const auto tests = sequential_.empty() ? std::vector<EdgeTest>() : edge_tests(routine_, loops_);
+    const std::vector<EdgeTest>& tests = schedule_.edge_tests;
     if (tests.empty()) return reduce_and_write();
     llvm::Value* is_clear = b_.getTrue();
     for (const EdgeTest& test : tests) {
@@ -425,7 +400,8 @@ class LoopNest {
   Builder& b_;
   Routine& routine_;
   const Stage& stage_;
-  std::vector<Loop> loops_;
+  const Schedule& schedule_;
+  const std::vector<Loop>& loops_;
   std::vector<const Loop*> parallel_;
   std::vector<const Loop*> sequential_;
   Tile tile_;
@@ -452,9 +428,10 @@ void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
   auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->addRetAttr(llvm::Attribute::ZExt);
   function->addFnAttr(llvm::Attribute::NoUnwind);
-  function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * target.machine.vector_bytes));
   builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", function));
-  builder.CreateRet(LoopNest(builder, routine, schedule(routine, target)).emit());
+  const Schedule plan = schedule(routine, target.machine);
+  builder.CreateRet(LoopNest(builder, routine, plan).emit());
 }
 
 }  // namespace serried::cpu

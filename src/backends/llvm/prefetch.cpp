@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/llvm/address.h"
-#include "runtime/memory.h"
+#include "cost/model.h"
 
 namespace serried::cpu {
 namespace {
@@ -38,7 +38,7 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
     Expr offset = load->operands[0];
     const Address address = analyse_address(exprs, offset, ~bit_of(kPosition));
     int64_t elements = 1;
-    for (const auto& [level_of_row, lanes] : loops) {
+    for (const auto& [level_of_row, lanes, own] : loops) {
       const VariableId variable = level_of_row.variable;
       if (level_of_row.kind != LevelKind::Dense) continue;
       const bool is_ahead = (bound & bit_of(variable)) == 0;

@@ -17,7 +17,7 @@ Target host_target() {
     throw Error(fmt::format("SERRIED_ISA must be avx512, avx2 or sse2, not '{}'", cap));
   }
   const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  if (cap == "sse2" && present.lookup("sse2")) return {"x86-64", {}, 16, 16, false};
+  if (cap == "sse2" && present.lookup("sse2")) return {"x86-64", {}, {.vector_bytes = 16}};
 
   std::vector<std::string> features;
   for (const auto& feature : present) {
@@ -27,9 +27,10 @@ Target host_target() {
     features.push_back((feature.getValue() && !capped ? "+" : "-") + name.str());
   }
   const std::string cpu = llvm::sys::getHostCPUName().str();
-  if (contains(features, "+avx512bw")) return {cpu, features, 64, 32, true};
-  if (contains(features, "+avx2")) return {cpu, features, 32, 16, false};
-  return {cpu, features, 16, 16, false};
+  if (contains(features, "+avx512bw"))
+    return {cpu, features, {.vector_bytes = 64, .vector_registers = 32, .masks_small_lanes = true}};
+  if (contains(features, "+avx2")) return {cpu, features, {.vector_bytes = 32}};
+  return {cpu, features, {.vector_bytes = 16}};
 }
 
 }  // namespace serried::cpu

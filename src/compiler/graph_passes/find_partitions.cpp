@@ -12,9 +12,6 @@
 namespace serried {
 namespace {
 
-// Sorting an index costs about as much as three plain scatters of single values.
-constexpr double kValuesWorthSorting = 3;
-
 bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get(attr::kOp) == op; }
 
 // Narrowing changes only values that the checks on the wide form refuse.
@@ -152,7 +149,8 @@ Value as_segment_reduction(Value source, const Placement& placement, const Shape
 
 }  // namespace
 
-std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities) {
+std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities,
+                                       const CostModel& costs) {
   std::vector<Spelling> spellings;
   std::map<std::vector<int>, double> values_by_index;
   for (const Value value : graph.live_values()) {
@@ -182,7 +180,7 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
     if (stand_ins.contains(old->id)) return copy(stand_ins.at(old->id));
     if (!old.is(kScatter)) return std::nullopt;
     Placement placement = placement_of(old);
-    const bool pays = values_by_index[index_of(placement)] >= kValuesWorthSorting ||
+    const bool pays = costs.pays_to_sort(values_by_index[index_of(placement)]) ||
                       as_arranged(placement.positions[0]).core.is(kRowIds);
     const auto op = old->get(attr::kOp);
     const Value source = copy(old.operand(0));
@@ -192,7 +190,7 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
     if (pays && !is_batched(placement))
       return as_segment_reduction(source, placement, old.shape(), op);
     if (op != ScalarOp::Add) return std::nullopt;
-    // Its terms come one after another.
+    // Its terms are added one after another, which would drift in float32.
     return cast(scatter(cast(source, serial_dtype(old.dtype())), placement, old.shape(), op),
                 old.dtype());
   });

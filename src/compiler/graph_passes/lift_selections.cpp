@@ -18,12 +18,8 @@ namespace serried {
 namespace {
 
 constexpr int kDeepest = 500;  // bounds the recursion
-constexpr int kMostRounds =
-    16;  // and so selections from selections, after which they are compacted
-// In values for each element. A selection that feeds much more work than it reads is compacted.
-constexpr double kMostGrowth = 8;
-constexpr double kWideRow = 16;  // values; from here on, a row that is not selected is not read
-constexpr int kHeavyCost = 8;    // of an operation; nor is such a one computed for that row
+// Each round lifts one layer of selections from selections. What is left then is compacted.
+constexpr int kMostRounds = 16;
 constexpr std::string_view kNumbering = " (positions count unselected elements too)";
 
 /// Whether `value` compacts or ranks the selection of that count.
@@ -51,7 +47,9 @@ class Lifter {
     return std::nullopt;
   }
 
-  bool pays() const { return widest_computed_ <= kMostGrowth * widest_touched_; }
+  bool pays(const CostModel& costs) const {
+    return costs.pays_to_lift(widest_computed_, widest_touched_);
+  }
 
  private:
   double width_of(Value lifted) const {
@@ -190,14 +188,14 @@ class Lifter {
   }
 
   Value read_if_selected(Value all, int axis) const {
-    if (width_of(all) < kWideRow) return all;
+    if (!is_wide(width_of(all))) return all;
     return gather_where(selected_in(all, axis), all, {all.shape(), axes_from(0, all.rank()), {}},
                         true);
   }
 
   // A back end may jump over the arm of a `where` that a whole row does not take.
   Value computed_if_selected(Value all, int axis) const {
-    if (width_of(as_arranged(all).core) < kWideRow) return all;
+    if (!is_wide(width_of(as_arranged(all).core))) return all;
     return where(selected_in(all, axis), all, Scalar::of_integer(0, all.dtype()));
   }
 
@@ -207,8 +205,7 @@ class Lifter {
     if (x.is(kReshape)) return reshape(operands[0], shape);
     if (!x.is(kMap)) return x.graph().add(*x->primitive, operands, x->attributes);
     const Value result = remapped(x, operands);
-    return info_of(x->get(attr::kOp)).cost < kHeavyCost ? result
-                                                        : computed_if_selected(result, axis);
+    return is_heavy(info_of(x->get(attr::kOp)).cost) ? computed_if_selected(result, axis) : result;
   }
 
   std::optional<Value> lift_gather(Value gather, int axis, const Shape& shape) {
@@ -268,7 +265,8 @@ Selections independent_ones(const Graph& graph, const Selections& selections) {
 }
 
 /// Null if no lifting pays.
-std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections) {
+std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections,
+                                   const CostModel& costs) {
   std::map<SymbolId, Lifter> lifters;
   auto result = rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
     if (!Lifter::may_end_a_use(old)) return std::nullopt;
@@ -286,15 +284,15 @@ std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections) {
   const Selections left = selections_in(*result);
   const auto failures = std::erase_if(selections, [&](const auto& selection) {
     const auto lifter = lifters.find(selection.first);
-    return lifter == lifters.end() || !lifter->second.pays() || left.contains(selection.first);
+    return lifter == lifters.end() || !lifter->second.pays(costs) || left.contains(selection.first);
   });
   if (selections.empty()) return nullptr;
-  return failures == 0 ? std::move(result) : with_lifted(graph, selections);
+  return failures == 0 ? std::move(result) : with_lifted(graph, selections, costs);
 }
 
 }  // namespace
 
-std::unique_ptr<Graph> lift_selections(const Graph& graph) {
+std::unique_ptr<Graph> lift_selections(const Graph& graph, const CostModel& costs) {
   std::unique_ptr<Graph> result = rewritten(graph, nullptr);
   std::set<SymbolId> tried;
   for (int round = 0; round < kMostRounds; ++round) {
@@ -303,7 +301,7 @@ std::unique_ptr<Graph> lift_selections(const Graph& graph) {
     if (untried.empty()) break;
     const Selections chosen = independent_ones(*result, untried);
     for (const auto& [count, use] : chosen) tried.insert(count);
-    if (auto lifted = with_lifted(*result, chosen)) result = std::move(lifted);
+    if (auto lifted = with_lifted(*result, chosen, costs)) result = std::move(lifted);
   }
   return result;
 }

@@ -6,10 +6,14 @@
 
 namespace serried {
 
-/// Gives one name to what tracing has found to be equal: sizes, partitions and measurements. Only
-/// then can loops over them be shared. Also removes the nodes of differentiation.
+/// Gives one name to the sizes, partitions and measurements that tracing has found to be equal, as
+/// only then can loops over them be shared. Also removes the marks that differentiation leaves.
 ///
-/// Requirements on the `given` symbols alone are assumed, and left for the caller to check.
+///   before:  require s0 == s1;  x: f32[s0], y: f32[s1];  z = add(x, detached(y))
+///   after:                      x: f32[s0], y: f32[s0];  z = add(x, y)
+///
+/// Needs a graph of the library's; the PyTorch adapter makes none of these forms. Requirements on
+/// the `given` symbols alone are assumed, so the caller must check those. All others are kept.
 std::unique_ptr<Graph> simplify(const Graph& graph, const std::set<SymbolId>& given);
 
 }  // namespace serried

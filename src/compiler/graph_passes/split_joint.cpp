@@ -16,8 +16,7 @@
 namespace serried {
 namespace {
 
-// What one more saved tensor costs, in bytes, whatever its size.
-constexpr double kBytesPerTensor = 64;
+// Keeps the capacities of the network from overflowing.
 constexpr double kMostBytes = 0x1p44;
 
 Values in_phase(Values values, Phase phase) {
@@ -37,9 +36,11 @@ bool checks_itself(Value value) {
 
 class Splitter {
  public:
-  Splitter(const Graph& joint, int forward_outputs, Capabilities capabilities)
+  Splitter(const Graph& joint, int forward_outputs, Capabilities capabilities,
+           const CostModel& costs)
       : joint_(joint),
         capabilities_(capabilities),
+        costs_(costs),
         live_(joint.live_values()),
         outputs_{first_n(joint.outputs, forward_outputs), from_nth(joint.outputs, forward_outputs)},
         in_forward_(joint.reachable_from(roots(Phase::Forward))),
@@ -116,7 +117,7 @@ class Splitter {
     double transfers = is_recomputable(value) ? 2 : 1.5;
     if (as_it_is || exports_[value->id]) transfers = 1;
     const double bytes = estimate(value.shape(), joint_.hints) * bytes_of(value.dtype());
-    return static_cast<int64_t>(std::min(bytes, kMostBytes) * transfers + kBytesPerTensor);
+    return static_cast<int64_t>(costs_.cost_to_save(std::min(bytes, kMostBytes), transfers));
   }
 
   void choose_saved() {
@@ -221,6 +222,7 @@ class Splitter {
 
   const Graph& joint_;
   Capabilities capabilities_;
+  const CostModel& costs_;
   Values live_;
   std::array<Values, 2> outputs_;
   std::vector<bool> in_forward_;
@@ -233,8 +235,9 @@ class Splitter {
 
 }  // namespace
 
-SplitGraphs split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities) {
-  return Splitter(joint, forward_outputs, capabilities).split();
+SplitGraphs split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities,
+                        const CostModel& costs) {
+  return Splitter(joint, forward_outputs, capabilities, costs).split();
 }
 
 }  // namespace serried

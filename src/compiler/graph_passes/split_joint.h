@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "cost/model.h"
 #include "graph/graph.h"
 #include "loops/capabilities.h"
 
@@ -20,8 +21,17 @@ struct SplitGraphs {
   int private_count = 0;
 };
 
-/// Cuts a joint graph where the fewest bytes have to be saved, and recomputes the rest in the
-/// backward pass. The phase in each input's origin says which pass takes it.
-SplitGraphs split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities = {});
+/// Cuts the joint graph of a training step where the fewest bytes have to be saved. The backward
+/// pass computes the rest again, which in a fused loop is usually cheaper than a load.
+///
+///   before:  m = exp(gather(x, i));  y = reduce_add(m);  dx = scatter_add(dy * m, i)
+///   after:   forward  y = reduce_add(exp(gather(x, i))), which saves x and i
+///            backward dx = scatter_add(dy * exp(gather(x, i)), i)
+///
+/// Needs the first `forward_outputs` outputs to be those of the forward pass, and the phase in each
+/// input's origin to say which pass takes it. A recomputed value equals the first to the bit. No
+/// address in the backward pass rests, unchecked, on a value that the host could have changed.
+SplitGraphs split_joint(const Graph& joint, int forward_outputs, Capabilities capabilities = {},
+                        const CostModel& costs = {});
 
 }  // namespace serried

@@ -25,7 +25,7 @@ bool overlap(const std::set<Item>& a, const std::set<Item>& b) {
 
 /// The kernels of a group, seen as one.
 struct Group {
-  Group(const Kernel& kernel, Footprint touched)
+  Group(const Kernel& kernel, Footprint touched, bool updates)
       : rows(kernel.rows),
         partition(kernel.partition),
         footprint(std::move(touched)),
@@ -34,6 +34,7 @@ struct Group {
         has_axis(kernel.stages.back().find(LevelKind::Outer) != nullptr),
         has_long_reduction(std::ranges::any_of(kernel.stages, &Stage::has_long_reduction)),
         has_large_blocks(kernel.least_block != 0),
+        updates(updates),
         reads_other_blocks(std::ranges::any_of(footprint.writes, [&](BufferId buffer) {
           return footprint.reads.contains(buffer) && !accesses.at(buffer).alignment();
         })) {}
@@ -56,7 +57,8 @@ struct Group {
   bool has_axis;
   bool has_long_reduction;
   bool has_large_blocks;
-  bool reads_other_blocks;  // as updates in order do
+  bool updates;             // an argument
+  bool reads_other_blocks;  // as a serial scatter does
 };
 
 /// Whether each block keeps to its own part of all that these hand to one another.
@@ -86,14 +88,20 @@ Reason why_illegal(const Group& a, const Group& b) {
       return "all indices are checked before any is used";
     }
   }
+  if (a.updates || b.updates) return "an update of an argument runs by itself";
   if (a.partition && b.partition && a.partition != b.partition) {
     return "they walk the rows of different partitions";
   }
   if (a.rows != b.rows || a.has_axis != b.has_axis) return "they run along different axes";
   if (a.has_long_reduction != b.has_long_reduction)
     return "the back end gets a long reduction by itself";
-  if (a.has_large_blocks || b.has_large_blocks) return "a scatter into many bins has few blocks";
   if (a.has_axis && !are_aligned(a, b)) return "the reader needs more than its own row";
+  return std::nullopt;
+}
+
+Reason why_too_costly(const Group& a, const Group& b) {
+  if (a.has_large_blocks || b.has_large_blocks) return "a scatter into many bins has few blocks";
+  if (a.stages + b.stages > kMostStages) return "a kernel is full";
   return std::nullopt;
 }
 
@@ -102,7 +110,8 @@ class Fuser {
   explicit Fuser(Program& program) : program_(program), steps_(program) {
     for (int step = 0; step < count_of(program.steps); ++step) {
       if (!std::holds_alternative<Kernel>(program.steps[step])) continue;
-      groups_.try_emplace(step, kernel(step), steps_.footprint(step));
+      groups_.try_emplace(step, kernel(step), steps_.footprint(step),
+                          updates_an_argument(program, program.steps[step]));
       for (const BufferId buffer : steps_.footprint(step).reads) {
         for (const int writer : writers_[buffer]) handovers_.push_back({writer, step, buffer});
         users_[buffer].push_back(step);
@@ -144,7 +153,7 @@ class Fuser {
 
   Reason why_apart(int a, int b) const {
     if (const Reason reason = why_illegal(groups_.at(a), groups_.at(b))) return reason;
-    if (groups_.at(a).stages + groups_.at(b).stages > kMostStages) return "a kernel is full";
+    if (const Reason reason = why_too_costly(groups_.at(a), groups_.at(b))) return reason;
     if (steps_.distance(a, b) > kFarthest) return "they lie too far apart in the program";
     if (steps_.are_held_apart(a, b)) return "another step must run between them";
     return std::nullopt;

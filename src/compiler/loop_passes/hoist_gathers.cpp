@@ -7,12 +7,13 @@
 namespace serried {
 namespace {
 
-constexpr double kWidest = 8;  // values for each element
-
 class Hoister {
  public:
-  Hoister(Program& program, Kernel& kernel)
-      : program_(program), kernel_(kernel), written_(footprint_of(program, kernel).writes) {}
+  Hoister(Program& program, Kernel& kernel, const CostModel& costs)
+      : program_(program),
+        kernel_(kernel),
+        costs_(costs),
+        written_(footprint_of(program, kernel).writes) {}
 
   void run() {
     for (Stage& stage : std::exchange(kernel_.stages, {})) {
@@ -20,7 +21,8 @@ class Hoister {
       const auto is_empty = [](const Level& level) {
         return level.kind == LevelKind::Dense && level.extent == 0;
       };
-      if (stage.tells_rows_apart() && std::ranges::none_of(stage.levels, is_empty))
+      if (stage.tells_rows_apart() && !stage.is_nested() &&
+          std::ranges::none_of(stage.levels, is_empty))
         hoist_from(stage);
       kernel_.stages.push_back(std::move(stage));
     }
@@ -55,7 +57,7 @@ class Hoister {
       shape.push_back(level.extent);
       table.levels.push_back(level);
     }
-    if (estimate(from_nth(shape, 1), program_.hints) > kWidest) return {};
+    if (!costs_.pays_to_hoist(estimate(from_nth(shape, 1), program_.hints))) return {};
     for (Level& level : table.levels) {
       level.role = Role::Parallel;
       level.descending = false;
@@ -120,6 +122,7 @@ class Hoister {
 
   Program& program_;
   Kernel& kernel_;
+  const CostModel& costs_;
   std::set<BufferId> written_;
   std::vector<Table> tables_;
   std::vector<Stage> fillers_;  // of the tables that the stage at hand has added
@@ -127,10 +130,10 @@ class Hoister {
 
 }  // namespace
 
-void hoist_gathers(Program& program) {
+void hoist_gathers(Program& program, const CostModel& costs) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
-    if (kernel != nullptr && kernel->partition) Hoister(program, *kernel).run();
+    if (kernel != nullptr && kernel->partition) Hoister(program, *kernel, costs).run();
   }
 }
 

@@ -8,16 +8,10 @@
 namespace serried {
 namespace {
 
-// A smaller result is likely to be in the last-level cache when its reader comes.
-constexpr int64_t kLargeIfReadSoon = 12 << 20;
-constexpr int64_t kLarge = 4 << 20;
-constexpr int kWideAxis = 128;       // bytes: two cache lines
-constexpr int kBusy = 14;            // instructions for each vector
 constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
 
-int64_t least_streamed(BufferId result, const std::set<BufferId>& read_later) {
-  return read_later.contains(result) ? kLargeIfReadSoon : kLarge;
-}
+/// The size from which a result should bypass the caches.
+using Threshold = std::function<int64_t(BufferId result)>;
 
 /// Has the kernel write `result` to scratch as well, and read it there.
 void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
@@ -59,24 +53,24 @@ std::set<BufferId> revised_buffers(const Program& program) {
 // A result that its own kernel reads back could not bypass the caches, and each of its lines would
 // be fetched from memory only to be overwritten.
 void copy_what_is_read_back(Program& program, Kernel& kernel, const std::set<BufferId>& revised,
-                            const std::set<BufferId>& read_later) {
+                            const Threshold& least_streamed) {
   const Footprint footprint = footprint_of(program, kernel);
   const AccessesByBuffer accesses = accesses_of(kernel);
   for (const BufferId id : footprint.writes) {
     if (program.buffers[id].storage == Storage::Exported && footprint.reads.contains(id) &&
         !revised.contains(id) && accesses.at(id).alignment() == Alignment{0, Alignment::By::Row} &&
-        program.estimated_bytes(id) >= static_cast<double>(least_streamed(id, read_later)))
+        program.estimated_bytes(id) >= static_cast<double>(least_streamed(id)))
       read_from_a_copy(program, kernel, id);
   }
 }
 
-void mark_results(const Program& program, Kernel& kernel, const std::set<BufferId>& read_later) {
+void mark_results(const Program& program, Kernel& kernel, const Threshold& least_streamed) {
   const std::set<BufferId> read = footprint_of(program, kernel).reads;
   for (Stage& stage : kernel.stages) {
     for (Store& store : stage.stores) {
       if (program.buffers[store.buffer].storage == Storage::Exported &&
           !read.contains(store.buffer))
-        store.streams_from = least_streamed(store.buffer, read_later);
+        store.streams_from = least_streamed(store.buffer);
     }
   }
 }
@@ -88,7 +82,7 @@ bool only_samples(const Program& program, const Stage& stage, BufferId id) {
     const Index index = load->indices();
     return std::ranges::any_of(std::views::iota(0, count_of(index)), [&](int axis) {
       const double bytes = estimate(buffer.shape[axis], program.hints) * bytes_of(buffer.dtype);
-      return index[axis]->as_integer() && bytes > kWideAxis;
+      return index[axis]->as_integer() && bytes > 2 * kCacheLine;
     });
   };
   std::vector<Expr> loads = post_order(stage.sinks());
@@ -154,7 +148,7 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
           cost(&other) > cost(busiest))
         busiest = &other;
     }
-    if (busiest == &waiting || cost(busiest) < kBusy) continue;
+    if (busiest == &waiting || !is_heavy(cost(busiest))) continue;
     for (const Expr load : streams_of(exprs, waiting)) {
       if (busiest->upcoming.size() < kMostUpcoming)
         busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
@@ -164,13 +158,16 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
 
 }  // namespace
 
-void mark_streams(Program& program) {
+void mark_streams(Program& program, const CostModel& costs) {
   const std::set<BufferId> revised = revised_buffers(program);
   std::set<BufferId> read_later;
+  const Threshold least_streamed = [&](BufferId result) {
+    return costs.least_streamed_bytes(read_later.contains(result));
+  };
   for (Step& step : std::views::reverse(program.steps)) {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
-      copy_what_is_read_back(program, *kernel, revised, read_later);
-      mark_results(program, *kernel, read_later);
+      copy_what_is_read_back(program, *kernel, revised, least_streamed);
+      mark_results(program, *kernel, least_streamed);
       mark_cold(program, *kernel);
       overlap_with_arithmetic(program.exprs, *kernel);
     }

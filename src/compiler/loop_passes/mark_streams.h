@@ -1,12 +1,18 @@
 #pragma once
 
+#include "cost/model.h"
 #include "loops/program.h"
 
 namespace serried {
 
-/// Marks what passes between memory and the caches: the buffers that each stage is the first of its
-/// kernel to touch, and the stores for the host that their kernel does not read back. A stage with
-/// much arithmetic is told what the next block will need.
-void mark_streams(Program& program);
+/// Marks what passes between memory and the caches, which a back end cannot see from one stage. A
+/// buffer is `cold` in the stage that first brings it in. A result that is not read back may
+/// `stream` past the caches. A costly stage fetches what is `upcoming` for the next block.
+///
+///   before:  b1[row] = exp(b0:f32[row])
+///   after:   cold b0, b1;  stream b1[row] = exp(b0:f32[row])
+///
+/// Needs to run last. The marks are hints, and change no result.
+void mark_streams(Program& program, const CostModel& costs = {});
 
 }  // namespace serried

@@ -1,13 +1,12 @@
 #include "compiler/loop_passes/merge_stages.h"
 
 #include "core/algorithm.h"
+#include "cost/model.h"
 
 namespace serried {
 namespace {
 
 constexpr size_t kLargestStage = 400;  // expressions; compile time grows faster than their number
-constexpr int kLightEpilogue = 8;
-constexpr int64_t kNarrow = 4;
 
 bool writes_any(const Stage& writer, const std::set<BufferId>& buffers) {
   return std::ranges::any_of(writer.stores,
@@ -22,20 +21,21 @@ std::vector<Level> kept_levels(const Stage& stage) {
 
 // Such results come one at a time, whereas a stage of its own would take a vector of rows.
 bool has_narrow_results(const Stage& stage) {
-  int64_t width = 1;
+  double width = 1;
   for (const Level& level : kept_levels(stage)) {
-    if (level.kind == LevelKind::Dense)
-      width *= std::min(level.end->as_integer().value_or(kNarrow), kNarrow);
-    if (width >= kNarrow) return false;
+    if (level.kind != LevelKind::Dense) continue;
+    const auto extent = level.end->as_integer();
+    if (!extent) return false;
+    width *= static_cast<double>(*extent);
   }
-  return true;
+  return is_narrow(width);
 }
 
 bool loops_fit(const Stage& first, const Stage& second) {
   if (first.has(Role::Ordered) || second.has(Role::Ordered)) return false;
   if (first.levels == second.levels) return true;
   return kept_levels(first) == second.levels && writes_any(first, second.reads()) &&
-         (!has_narrow_results(first) || cost_of(second.sinks()) <= kLightEpilogue);
+         (!has_narrow_results(first) || is_light(cost_of(second.sinks())));
 }
 
 /// Whether a stage that reduces nothing should run in the loops of one that does.
@@ -116,7 +116,8 @@ void append(ExprPool& exprs, std::vector<Reader>& stages, const Stage& last,
 void merge_stages(Program& program, Capabilities capabilities) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
-    if (kernel == nullptr) continue;
+    // Moving a stage past an update would change what it reads.
+    if (kernel == nullptr || updates_an_argument(program, step)) continue;
     std::vector<Reader> stages;
     for (const Stage& stage : kernel->stages) append(program.exprs, stages, stage, capabilities);
     kernel->stages = map_each(stages, &Reader::first);

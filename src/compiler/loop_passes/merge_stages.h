@@ -5,8 +5,13 @@
 
 namespace serried {
 
-/// Within each kernel, runs stages with the same loops as one, and finishes a reduction in the
+/// Runs the stages of a kernel that have the same loops as one, and finishes a reduction in the
 /// stage that computes it. Values then pass in registers, and loads are shared.
-void merge_stages(Program& program, Capabilities capabilities);
+///
+///   before:  stage { b1[row] = exp(b0:f32[row]) }  stage { b2[row] = neg(b1:f32[row]) }
+///   after:   stage { t0 = exp(b0:f32[row]);  b1[row] = t0;  b2[row] = neg(t0) }
+///
+/// Needs fused kernels. Keeps every store, and leaves the unread ones to `remove_dead_stores`.
+void merge_stages(Program& program, Capabilities capabilities = {});
 
 }  // namespace serried

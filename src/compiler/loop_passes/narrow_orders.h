@@ -4,7 +4,13 @@
 
 namespace serried {
 
-/// Lets the order of a partition be held in 32 bits, if only this program's kernels read it.
+/// Lets the order of a partition be held in 32 bits in each call where it fits, which halves the
+/// bytes that sorting writes and that row loops read.
+///
+///   before:  b1, b2 = group_by(b0)        b2 is held as i64
+///   after:   b1, b2 = group_by(b0)        b2 is marked `is_order`; a load still gives i64
+///
+/// Needs the final steps. An order that the host or another algorithm reads stays wide.
 void narrow_orders(Program& program);
 
 }  // namespace serried

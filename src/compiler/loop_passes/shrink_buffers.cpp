@@ -11,16 +11,18 @@ namespace {
 // Scratch lists a block's elements by position, wherever they lie in the tensor.
 void index_by_position(Program& program, Kernel& kernel, const std::set<BufferId>& buffers) {
   ExprPool& exprs = program.exprs;
-  const Expr position = exprs.variable(kPosition);
+  const auto position_in = [&](Expr element) {
+    return exprs.variable((element->variables & bit_of(kPartner)) != 0 ? kPartner : kPosition);
+  };
   ExprRewriter rewrite(exprs, [&](Expr old, std::vector<Expr> operands) -> Expr {
     if (old->kind != ExprKind::Load || !buffers.contains(old->id)) return nullptr;
-    operands[0] = position;
+    operands[0] = position_in(operands[0]);
     return exprs.rebuild(old, std::move(operands));
   });
   for (Stage& stage : kernel.stages) {
     stage.rewrite(std::ref(rewrite));
     for (Store& store : stage.stores) {
-      if (buffers.contains(store.buffer)) store.index[0] = position;
+      if (buffers.contains(store.buffer)) store.index[0] = position_in(store.index[0]);
     }
   }
 }

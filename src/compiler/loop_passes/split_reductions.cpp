@@ -5,8 +5,6 @@
 namespace serried {
 namespace {
 
-constexpr double kResultsWorthSharing = 64;
-
 struct Halves {
   Stage partial;
   Stage merge;
@@ -45,11 +43,11 @@ Halves split(Program& program, const Stage& stage, Expr piece, const Size& piece
   return halves;
 }
 
-Kernel kernel_of_merge(Program& program, Stage merge) {
+Kernel kernel_of_merge(Program& program, Stage merge, const CostModel& costs) {
   ExprPool& exprs = program.exprs;
   const auto shared = std::ranges::find_if(merge.levels, [&](const Level& level) {
     return level.role == Role::Parallel &&
-           estimate(level.extent, program.hints) >= kResultsWorthSharing;
+           costs.pays_to_share_merge(estimate(level.extent, program.hints));
   });
   if (shared == merge.levels.end()) return {.stages = {merge}};
   const Level dense =
@@ -63,7 +61,7 @@ Kernel kernel_of_merge(Program& program, Stage merge) {
 
 /// Has each block of `kernel` update a copy of its own of the result. Gives the stage that merges
 /// them.
-Stage split_updates(Program& program, Kernel& kernel, const Size& blocks) {
+Stage split_updates(Program& program, Kernel& kernel, const Size& blocks, const CostModel& costs) {
   ExprPool& exprs = program.exprs;
   Stage updates = kernel.stages[0];
   Store& store = updates.stores[0];
@@ -90,12 +88,12 @@ Stage split_updates(Program& program, Kernel& kernel, const Size& blocks) {
       {copies, concatenated(own, bin), exprs.constant(identity_of(*store.combine, result.dtype))}};
   store = {copies, concatenated(own, store.index), store.value, store.combine};
   kernel.stages = {clear, updates};
-  if (!are_few_bins(result.shape)) {
+  if (!costs.are_few_bins(result.shape)) {
     Size width = 1;
     for (const Level& level : updates.levels) {
       if (level.kind == LevelKind::Dense) width = width * level.extent;
     }
-    kernel.least_block = floor_div(product(result.shape) * kUpdatesForEachBin, max(width, 1));
+    kernel.least_block = floor_div(costs.least_updates(result.shape), max(width, 1));
   }
   return merge;
 }
@@ -140,34 +138,36 @@ LongRowPlan long_row_plan(Program& program, const Kernel& kernel) {
 
 }  // namespace
 
-void split_reductions(Program& program) {
+void split_reductions(Program& program, const CostModel& costs) {
   for (Step& step : std::exchange(program.steps, {})) {
     auto* kernel = std::get_if<Kernel>(&program.steps.emplace_back(std::move(step)));
     const Level* outer = kernel != nullptr ? kernel->stages[0].find(LevelKind::Outer) : nullptr;
     if (outer == nullptr || outer->role == Role::Parallel) continue;
     const SymbolId blocks = kernel->block_counts.emplace_back(program.add_symbol());
     if (outer->role == Role::Ordered) {
-      const Stage merge = split_updates(program, *kernel, Size::symbol(blocks));
+      const Stage merge = split_updates(program, *kernel, Size::symbol(blocks), costs);
       // The result was cleared for the updates, but now the merge writes it whole.
       std::erase_if(program.steps, [&](const Step& earlier) {
         const auto* clear = std::get_if<Kernel>(&earlier);
         return clear != nullptr &&
                contains(map_each(clear->stages[0].stores, &Store::buffer), merge.stores[0].buffer);
       });
-      program.steps.emplace_back(kernel_of_merge(program, merge));
+      program.steps.emplace_back(kernel_of_merge(program, merge, costs));
       continue;
     }
     const auto [partial, merge] = split(
         program, kernel->stages[0], program.exprs.block(BlockField::Number), Size::symbol(blocks));
     kernel->stages = {partial};
-    program.steps.emplace_back(kernel_of_merge(program, merge));
+    program.steps.emplace_back(kernel_of_merge(program, merge, costs));
   }
 }
 
 void plan_long_rows(Program& program) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
-    if (kernel != nullptr && kernel->partition) kernel->long_rows = long_row_plan(program, *kernel);
+    if (kernel == nullptr || !kernel->partition) continue;
+    if (std::ranges::none_of(kernel->stages, &Stage::is_nested))
+      kernel->long_rows = long_row_plan(program, *kernel);
   }
 }
 

@@ -5,17 +5,13 @@
 namespace serried {
 namespace {
 
-constexpr double kShortRow = 24;  // elements, on average
-// Below these, the copies cost more than idle lanes do.
-constexpr int kLeastCost = 24;
-constexpr int kCostForEachCopy = 12;
-
 bool is_of_row(Expr expr) { return expr->variables == bit_of(kRow); }
 
-/// The largest parts of its expressions that depend on the row alone. None if it cannot be helped.
+/// The largest parts of its expressions that depend on the row alone. None if copies would not free
+/// the stage from its rows.
 std::vector<Expr> row_values_of(const Stage& stage) {
   const auto is_parallel = [](const Level& level) { return level.role == Role::Parallel; };
-  if (stage.levels.size() != 2 || !stage.is_per_element() ||
+  if (stage.levels.size() != 2 || stage.is_nested() || !stage.is_per_element() ||
       !std::ranges::all_of(stage.levels, is_parallel) ||
       std::ranges::any_of(stage.sinks(), is_of_row))
     return {};
@@ -33,11 +29,13 @@ std::vector<Expr> row_values_of(const Stage& stage) {
 }
 
 /// Gives the stage that must run first.
-std::optional<Stage> spread_for(Program& program, Stage& stage, const Size& elements) {
+std::optional<Stage> spread_for(Program& program, Stage& stage, const Kernel& kernel,
+                                const CostModel& costs) {
+  const Size& elements = kernel.partition->elements;
+  const double length = estimate(elements, program.hints) / estimate(kernel.rows, program.hints);
   const std::vector<Expr> values = row_values_of(stage);
   const int cost = cost_of(stage.sinks()) - cost_of(values);
-  if (values.empty() || cost < kLeastCost + kCostForEachCopy * count_of(values))
-    return std::nullopt;
+  if (values.empty() || !costs.pays_to_spread(cost, count_of(values), length)) return std::nullopt;
   ExprPool& exprs = program.exprs;
   const Index position{exprs.variable(kPosition)};
   Stage copies{.levels = stage.levels, .after = stage.after, .origins = {stage.origins[0]}};
@@ -57,15 +55,12 @@ std::optional<Stage> spread_for(Program& program, Stage& stage, const Size& elem
 
 }  // namespace
 
-void spread_row_values(Program& program) {
+void spread_row_values(Program& program, const CostModel& costs) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
     if (kernel == nullptr || !kernel->partition) continue;
-    const Size elements = kernel->partition->elements;
-    if (estimate(elements, program.hints) >= kShortRow * estimate(kernel->rows, program.hints))
-      continue;
     for (Stage& stage : std::exchange(kernel->stages, {})) {
-      if (auto copies = spread_for(program, stage, elements))
+      if (auto copies = spread_for(program, stage, *kernel, costs))
         kernel->stages.push_back(std::move(*copies));
       kernel->stages.push_back(std::move(stage));
     }

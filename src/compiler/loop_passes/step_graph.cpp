@@ -9,6 +9,7 @@ namespace serried {
 StepGraph::StepGraph(const Program& program)
     : successors_(program.steps.size()), predecessors_(program.steps.size()) {
   std::map<BufferId, std::vector<int>> writers;
+  std::map<BufferId, std::vector<int>> readers;
   std::map<CheckId, int> checkers;
   std::map<SymbolId, int> revealers;
   const std::set<SymbolId> given = revealed_symbols(program, program.inputs);
@@ -29,6 +30,13 @@ StepGraph::StepGraph(const Program& program)
     };
     for (const BufferId buffer : footprint.reads) std::ranges::for_each(writers[buffer], follow);
     for (const CheckId check : footprint.after) follow(checkers.at(check));
+    // An update destroys what earlier steps use, and a failed check must find nothing changed.
+    if (updates_an_argument(program, program.steps[step])) {
+      for (const auto& [check, checker] : checkers) follow(checker);
+      for (const BufferId buffer : footprint.writes)
+        std::ranges::for_each(concatenated(readers[buffer], writers[buffer]), follow);
+    }
+    for (const BufferId buffer : footprint.reads) readers[buffer].push_back(step);
     for (const SymbolId symbol : footprint.symbols) {
       if (revealers.contains(symbol)) follow(revealers[symbol]);
     }

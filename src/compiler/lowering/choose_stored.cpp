@@ -14,24 +14,16 @@
 namespace serried {
 namespace {
 
-// Costs are in vector instructions for each value.
-constexpr double kStoreCost = 4;
-constexpr double kLoadCost = 1;
-constexpr double kGatherCost = 3;
-constexpr double kStageCost = 2000;  // once
-constexpr double kHeavyCost = 14;
-
-// Loops hoist part of what a broadcast repeats.
+// A broadcast counts as no more repeats than this, since code generation hoists some out of loops.
 constexpr double kMostRepeatsOfBroadcast = 4;
-constexpr double kFewPicked = 2;  // one in so many
-constexpr double kWide = 16;
-constexpr double kNarrow = 4;
+// A reader of fewer than one in so many elements is better served by computing its own.
+constexpr double kFewPicked = 2;
 
 // These bound the size of an expression, and so compile time and recursion.
 constexpr int kDeepest = 64;
 constexpr size_t kMostUses = 8;
-constexpr size_t kSpareBuffers =
-    6;  // of a stage: for its results, and the partition that it runs over
+// A stage also needs buffers for its results, and for the partition that it runs over.
+constexpr size_t kSpareBuffers = 6;
 
 bool jumps_about(Value value) {
   return value.is(kGather) && contains(value->get(attr::kFollows), kNoAxis) &&
@@ -40,9 +32,10 @@ bool jumps_about(Value value) {
 
 class Chooser {
  public:
-  Chooser(const Graph& graph, Capabilities capabilities)
+  Chooser(const Graph& graph, Capabilities capabilities, const CostModel& costs)
       : graph_(graph),
         capabilities_(capabilities),
+        costs_(costs),
         live_(graph.live_values()),
         stored_(graph.size()),
         uses_(graph.size()),
@@ -129,8 +122,8 @@ class Chooser {
   double cost_of(Value value, std::unordered_set<int>& seen) const {
     if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
-    if (stored_[value->id]) return kLoadCost;
-    double cost = jumps_about(value) ? kGatherCost : 0;
+    if (stored_[value->id]) return costs_.machine().load_cost;
+    double cost = jumps_about(value) ? costs_.machine().gather_cost : 0;
     if (value.is(kMap)) cost = info_of(value->get(attr::kOp)).cost;
     for (const Value operand : value->operands) cost += cost_of(operand, seen);
     return cost;
@@ -147,19 +140,18 @@ class Chooser {
     std::unordered_set<int> seen;
     const double cost = cost_of(value, seen);
     // Short rows leave most lanes idle, and updates take one; a stage of its own fills them all.
-    if (read_in_few_lanes_.contains(value->id) && width_of(value) < kNarrow && cost >= kHeavyCost) {
+    if (read_in_few_lanes_.contains(value->id) && is_narrow(width_of(value)) && is_heavy(cost)) {
       return true;
     }
     const double elements = elements_of(value);
     double computed = 0;
-    // To serve one who picks a few elements, all would have to go to memory.
     for (const auto& [place, count] : uses) computed += count * kFewPicked < elements ? 0 : count;
     // Features for each edge are the largest tensors of a ragged program.
     const bool is_edge_feature =
-        element_counts_.contains(value.extent(0)) && width_of(value) >= kWide;
+        element_counts_.contains(value.extent(0)) && is_wide(width_of(value));
     if ((is_edge_feature || of_windows_[value->id]) && computed <= kMostUses * elements)
       return false;
-    return computed * cost > elements * (cost + kStoreCost) + computed * kLoadCost + kStageCost;
+    return costs_.pays_to_store(cost, elements, computed);
   }
 
   // The elements of an operand that are computed for each of the user's.
@@ -188,6 +180,7 @@ class Chooser {
 
   const Graph& graph_;
   Capabilities capabilities_;
+  const CostModel& costs_;
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
@@ -199,8 +192,9 @@ class Chooser {
 
 }  // namespace
 
-std::vector<bool> choose_stored(const Graph& graph, Capabilities capabilities) {
-  return Chooser(graph, capabilities).choose();
+std::vector<bool> choose_stored(const Graph& graph, Capabilities capabilities,
+                                const CostModel& costs) {
+  return Chooser(graph, capabilities, costs).choose();
 }
 
 }  // namespace serried

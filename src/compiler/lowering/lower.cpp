@@ -61,13 +61,14 @@ void collect_summands(const Shape& shape, std::set<SymbolId>& symbols) {
 
 }  // namespace
 
-Program lower(const Graph& graph, Capabilities capabilities) {
+Program lower(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
   Program program;
   program.hints = graph.hints;
   program.requirements = graph.requirements.in_order();
   program.output_sizes = graph.output_sizes;
 
-  StageBuilder builder(graph, choose_stored(graph, capabilities), capabilities, program);
+  StageBuilder builder(graph, choose_stored(graph, capabilities, costs), capabilities, costs,
+                       program);
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
     if (is_hosts(value)) place_hosts_value(builder, value);

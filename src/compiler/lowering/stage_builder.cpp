@@ -7,10 +7,6 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kSmallNest = 32768;  // values; no more than one block's work
-constexpr int64_t kShortAxis = 16;     // too few rows to share among threads
-constexpr int64_t kHugeAxis = 8 * kSmallNest;
-
 Role role_of(const Nest& nest, int axis) {
   return nest.roles.empty() ? Role::Parallel : nest.roles[axis];
 }
@@ -18,9 +14,10 @@ Role role_of(const Nest& nest, int axis) {
 }  // namespace
 
 StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
-                           Program& program)
+                           const CostModel& costs, Program& program)
     : program_(program),
       capabilities_(capabilities),
+      costs_(costs),
       stored_(std::move(stored)),
       needed_(graph.size()),
       lowered_(graph.size()),
@@ -86,16 +83,16 @@ CheckId StageBuilder::check_id(Value check) {
 std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
   if (nest.partition) return 0;
   const auto total = product(nest.extents).as_constant();
-  const bool small = total && *total <= kSmallNest;
+  const bool small = total && *total <= costs_.machine().block_values();
 
   const auto is_shareable = [&](int axis) {
     return role_of(nest, axis) == Role::Parallel || nest.splits;
   };
   // A size that may change is taken to be long, unless it is short now and the next one is huge.
   const auto is_long = [&](int axis) {
-    if (estimate(nest.extents[axis], program_.hints) >= kShortAxis) return true;
+    if (costs_.is_long_axis(estimate(nest.extents[axis], program_.hints))) return true;
     const bool next_is_huge = axis + 1 < count_of(nest.extents) && is_shareable(axis + 1) &&
-                              estimate(nest.extents[axis + 1], program_.hints) > kHugeAxis;
+                              costs_.is_huge_axis(estimate(nest.extents[axis + 1], program_.hints));
     return !nest.extents[axis].as_constant() && !next_is_huge;
   };
   std::optional<int> first_parallel;

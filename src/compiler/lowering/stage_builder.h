@@ -13,7 +13,7 @@ class StageBuilder final : public Lowering {
  public:
   /// `stored` says, by id, which values with a formula are written to memory all the same.
   StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
-               Program& program);
+               const CostModel& costs, Program& program);
 
   /// The steps that `value` needs, which are none unless it was asked for.
   std::vector<Step> lower(Value value);
@@ -22,6 +22,7 @@ class StageBuilder final : public Lowering {
 
   Program& program() override { return program_; }
   Capabilities capabilities() const override { return capabilities_; }
+  const CostModel& costs() const override { return costs_; }
   Index open(const Nest& nest) override;
   Stage& stage() override { return kernel().stages.back(); }
   Expr read(Value value, const Index& index, Expr guard) override;
@@ -47,6 +48,7 @@ class StageBuilder final : public Lowering {
 
   Program& program_;
   Capabilities capabilities_;
+  const CostModel& costs_;
   std::vector<bool> stored_;
   std::vector<bool> needed_;
   std::vector<bool> lowered_;

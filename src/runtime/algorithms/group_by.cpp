@@ -14,7 +14,7 @@ namespace serried {
 namespace {
 
 constexpr int64_t kKeysPerPart = 16384;
-constexpr int64_t kKeysPerBucket = 4096;  // which stay in the first-level cache
+constexpr int64_t kKeysPerBucket = Machine{}.first_cache_bytes / sizeof(int64_t);
 constexpr int64_t kMostBuckets = 512;
 constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads
 

@@ -1,0 +1,92 @@
+#include "cost/model.h"
+
+#include <algorithm>
+
+namespace serried {
+namespace {
+
+constexpr double kFloatsInLine = static_cast<double>(kCacheLine) / sizeof(float);
+
+constexpr int64_t kFewBins = 1024;
+constexpr int64_t kUpdatesForEachBin = 4;
+
+}  // namespace
+
+int cost_of(std::span<const Expr> roots) {
+  int cost = 0;
+  for (const Expr expr : post_order(roots)) {
+    if (expr->kind == ExprKind::Operation && (expr->loads || is_float(expr->dtype))) {
+      cost += info_of(expr->op).cost;
+    }
+    if (expr->kind == ExprKind::Load) ++cost;
+  }
+  return cost;
+}
+
+bool is_light(double cost) { return cost < 10; }
+bool is_heavy(double cost) { return cost >= info_of(ScalarOp::Exp).cost; }
+bool is_narrow(double width) { return width < 4; }
+bool is_wide(double width) { return width >= kFloatsInLine; }
+
+// A counting sort costs about as much as three plain scatters of single values.
+bool CostModel::pays_to_sort(double width) const { return width >= 3; }
+
+// Compacting touches each value a few times, so some idle arithmetic is cheaper.
+bool CostModel::pays_to_lift(double computed, double touched) const {
+  return computed <= 8 * touched;
+}
+
+// The cache line stands for the bookkeeping of one more tensor, and breaks ties among tiny ones.
+double CostModel::cost_to_save(double bytes, double transfers) const {
+  return bytes * transfers + kCacheLine;
+}
+
+bool CostModel::pays_to_store(double cost, double elements, double uses) const {
+  return uses * cost >
+         elements * (cost + machine_.store_cost) + uses * machine_.load_cost + machine_.stage_cost;
+}
+
+// Each block leaves a partial value for each result, which should be a small share of its work.
+bool CostModel::pays_to_split_terms(double results) const {
+  return 16 * results <= static_cast<double>(machine_.block_values());
+}
+
+// With work for a single block, nothing would be shared.
+bool CostModel::pays_to_copy_bins(double updates, double bins) const {
+  const auto block = static_cast<double>(machine_.block_values());
+  return updates >= 2 * std::max(block, kUpdatesForEachBin * bins);
+}
+
+bool CostModel::are_few_bins(const Shape& bins) const {
+  return product(bins).as_constant().value_or(kFewBins + 1) <= kFewBins;
+}
+
+Size CostModel::least_updates(const Shape& bins) const {
+  return product(bins) * kUpdatesForEachBin;
+}
+
+bool CostModel::is_long_axis(double extent) const { return extent >= 16; }
+
+bool CostModel::is_huge_axis(double extent) const {
+  return extent > 8 * static_cast<double>(machine_.block_values());
+}
+
+// Fewer are the lanes of a single tile.
+bool CostModel::pays_to_share_merge(double results) const { return results >= 64; }
+
+// A wider gather takes whole lines, and is prefetched instead.
+bool CostModel::pays_to_hoist(double width) const { return 2 * width <= kFloatsInLine; }
+
+// In rows of fewer than three vectors, a quarter or more of the lanes idle. That must outweigh the
+// stage that makes the copies, which has the same idle lanes.
+bool CostModel::pays_to_spread(double cost, int copies, double row_length) const {
+  const double lanes = static_cast<double>(machine_.vector_bytes) / sizeof(float);
+  return row_length < 3 * lanes && cost >= 3 * machine_.store_cost * (2 + copies);
+}
+
+// A smaller result is likely to be in the last cache still, when its reader comes.
+int64_t CostModel::least_streamed_bytes(bool is_read_soon) const {
+  return machine_.last_cache_bytes / 4 * (is_read_soon ? 3 : 1);
+}
+
+}  // namespace serried
