@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from serried.torch import jagged
-from serried.torch._decompose import BY_PYTORCH, OWN
-from serried.torch._operators import BY_DESIGN, RULES
+from serried.torch._decompositions.decompose import BY_PYTORCH, OWN
+from serried.torch._rules.aten import BY_DESIGN, RULES
 
 INTRODUCTION = """# Native operators
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from serried import _core
-from serried.torch import _metal
-from serried.torch._placement import ACCELERATORS
+from serried.torch._devices import metal
+from serried.torch._devices.placement import ACCELERATORS
 
 MODULES = Path(_core.__file__).parent
 
@@ -38,7 +38,7 @@ def stand_in_for_metal(monkeypatch):
         return types.SimpleNamespace(run=run)
 
     stand_in(monkeypatch, "metal")
-    monkeypatch.setattr(_metal, "DEVICE", "cpu")
+    monkeypatch.setattr(metal, "DEVICE", "cpu")
     monkeypatch.setattr(torch.mps, "compile_shader", compile_shader)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
 

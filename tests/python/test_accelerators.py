@@ -16,9 +16,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import serried as sr
 from serried import _core
-from serried.torch._placement import Placement
-from serried.torch._translate import translate
-from serried.torch._updates import PureGraph
+from serried.torch._devices.placement import Placement
+from serried.torch._translation.translate import translate
+from serried.torch._translation.updates import PureGraph
 
 
 def model(x, index, weights):

@@ -13,8 +13,8 @@ from torch.utils.checkpoint import checkpoint
 
 import serried
 from serried import _core
-from serried.torch._operators import BY_DESIGN
-from serried.torch._rule import Call
+from serried.torch._rules.aten import BY_DESIGN
+from serried.torch._rules.rule import Call
 
 
 @torch.library.custom_op("serried_tests::doubled", mutates_args=())

@@ -10,9 +10,10 @@ from harness import agrees, agrees_on_each, compiled, floats
 from torch._decomp import decomposition_table
 
 import serried
-from serried.torch import _translate, explain
-from serried.torch._compositions import COMPOSITIONS
-from serried.torch._decompose import BY_PYTORCH
+from serried.torch import explain
+from serried.torch._decompositions.compositions import COMPOSITIONS
+from serried.torch._decompositions.decompose import BY_PYTORCH
+from serried.torch._translation import translate
 
 aten = torch.ops.aten
 
@@ -74,13 +75,13 @@ def test_every_composition_has_a_sample():
 
 @pytest.mark.parametrize("names", OWN)
 def test_composition(names, monkeypatch):
-    used, parts_of = set(), _translate.parts_of
+    used, parts_of = set(), translate.parts_of
 
     def noting(node, decomposition):
         used.add(name_of(node.target))
         return parts_of(node, decomposition)
 
-    monkeypatch.setattr(_translate, "parts_of", noting)
+    monkeypatch.setattr(translate, "parts_of", noting)
     agrees_on_each(OWN[names], [(floats(3, 4, 5),), (floats(5, 6, 2),)])
     assert used >= set(names.split())
 

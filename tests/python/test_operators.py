@@ -9,8 +9,8 @@ from samples import ELEMENTWISE, SAMPLES, STRUCTURAL
 from torch.utils._pytree import tree_map_only
 
 from serried import _core
-from serried.torch._framework import DTYPES
-from serried.torch._rule import Call
+from serried.torch._devices.framework import DTYPES
+from serried.torch._rules.rule import Call
 
 NAN, INF = float("nan"), float("inf")
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 1e-3, 90.0, -90.0, INF, -INF, NAN]

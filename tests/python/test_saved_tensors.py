@@ -12,7 +12,7 @@ from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import checkpoint
 
 import serried
-from serried.torch._saved import Private
+from serried.torch._aot.saved import Private
 
 ROWS = 3000  # more than float16 can count
 LENGTHS = torch.full((ROWS // 3,), 3)

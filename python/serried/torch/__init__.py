@@ -1,7 +1,7 @@
 """Serried under PyTorch. ``torch.compile(f, backend="serried")`` needs no import of this."""
 
 from serried.torch import jagged
-from serried.torch._compile import compile
+from serried.torch._capture.compile import compile
 from serried.torch._explain import explain
 from serried.torch._report import (
     AtenCall,

@@ -12,20 +12,23 @@ from torch._guards import Guard
 from torch.fx import GraphModule
 
 from serried._errors import NotCompiledError
-from serried.torch import _fx
-from serried.torch._aot import AotCompiler
-from serried.torch._corrections import (
+from serried.torch._analysis import fx
+from serried.torch._aot.compiler import AotCompiler
+from serried.torch._corrections.aliased_results import (
+    why_view_is_mistraced,
+    without_returned_inputs,
+)
+from serried.torch._corrections.apply import (
     bound_masked_select_by_its_broadcast_size,
     corrected_for_aot,
     corrected_for_dynamo,
 )
-from serried.torch._integers import hold_to_64_bits
+from serried.torch._corrections.integers import hold_to_64_bits
+from serried.torch._corrections.writes import watching_writes, why_write_is_mistraced
+from serried.torch._internals.graph_breaks import reporting_skips
+from serried.torch._internals.hooks import Tracer, enter_backends_around_traces
 from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
-from serried.torch._returned import why_view_is_mistraced, without_returned_inputs
-from serried.torch._skips import reporting_skips
-from serried.torch._tracing import Tracer, enter_backends_around_traces
-from serried.torch._writes import watching_writes, why_write_is_mistraced
 
 bound_masked_select_by_its_broadcast_size()
 enter_backends_around_traces()
@@ -62,7 +65,7 @@ class Compiler:
         if self._strict:
             raise NotCompiledError(reason)
         sources = [
-            Source(getattr(node.target, "__name__", str(node.target)), _fx.location_of(node))
+            Source(getattr(node.target, "__name__", str(node.target)), fx.location_of(node))
             for node in module.graph.nodes
             if node.op.startswith("call") and torch.is_tensor(node.meta.get("example_value"))
         ]

@@ -10,13 +10,13 @@ from torch._dynamo.utils import graph_break_reasons
 from torch.utils._pytree import tree_leaves
 
 from serried._core import Origin
-from serried.torch import _fx
-from serried.torch._aten_calls import Role
+from serried.torch._analysis import fx
+from serried.torch._aot.program import Compiled
 from serried.torch._backend import Compiler
-from serried.torch._capture import Capturing, is_avoided_by_capturing
-from serried.torch._compile import options_of
+from serried.torch._capture.backend import Capturing, is_avoided_by_capturing
+from serried.torch._capture.compile import options_of
+from serried.torch._internals.graph_breaks import retry_skipped_frames
 from serried.torch._options import Options
-from serried.torch._program import Compiled
 from serried.torch._report import (
     AtenCall,
     Explanation,
@@ -26,7 +26,7 @@ from serried.torch._report import (
     Refusal,
     Source,
 )
-from serried.torch._skips import retry_skipped_frames
+from serried.torch._translation.host_calls import Role
 
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 _ABOUT_SPARSE = (
@@ -73,7 +73,7 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
 
 
 def _graph_break(cause: GraphCompileReason) -> GraphBreak:
-    location = _fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
+    location = fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
     explained = re.search(r"Explanation: (.*)", cause.reason)
     reason = explained[1] if explained else cause.reason.partition("\n")[0]
     if "sparse Tensor" in reason:

@@ -6,7 +6,7 @@ from typing import Any
 
 from serried import _core
 from serried._errors import Error
-from serried.torch._metal import require_metal
+from serried.torch._devices.metal import require_metal
 
 
 @dataclasses.dataclass(frozen=True)

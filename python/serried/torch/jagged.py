@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from serried._errors import DataDependentError, Error
-from serried.torch import _row_operators as _rows
+from serried.torch._rules import rows as _rows
 
 __all__ = [
     "asynchronous_batched_complete_cumsum",

@@ -1,0 +1,129 @@
+"""Compiled programs, as the FX modules that AOTAutograd runs."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.graph import _BoxedCodeGen
+
+from serried._core import Executable
+from serried.torch._analysis import fx
+from serried.torch._aot.saved import Private, plain_for_backward
+from serried.torch._translation.translate import Translation
+from serried.torch._translation.updates import Update, apply_updates
+
+
+class Compiled:
+    """One pass of one graph."""
+
+    def __init__(
+        self, name: str, executable: Executable, translation: Translation, updates: Sequence[Update]
+    ) -> None:
+        self.name = name
+        self.executable = executable
+        self.calls = translation.calls
+        self.updates = updates
+        self.graph_symbols = translation.graph.symbol_count
+        self.last_symbols: list[int] = []
+        self._framework = translation.placement.framework
+        self._functions = [call.function for call in self.calls]
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        outputs, self.last_symbols = self.executable.run(self._framework, self._functions, inputs)
+        return apply_updates(self.updates, outputs) if self.updates else outputs
+
+    def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
+        """Of `outputs`, the program returns only what is computed."""
+        constants = [(place, x) for place, x in enumerate(outputs) if not isinstance(x, Node)]
+
+        def serried_forward(inputs: list[Any]) -> list[Any]:
+            results = self.run(inputs)
+            for place, constant in constants:
+                results.insert(place, constant)
+            return results
+
+        serried_forward._boxed_call = True  # type: ignore[attr-defined]
+        return serried_forward
+
+
+def _as_list(*values: Any) -> list[Any]:
+    return list(values)
+
+
+def _as_private(*tensors: torch.Tensor) -> Private:
+    return Private(list(tensors))
+
+
+class Wrapper:
+    """Builds a module around one call of a compiled program."""
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+
+    def placeholder(self, name: str, example: Any) -> Node:
+        node = self.graph.placeholder(name)
+        node.meta["val"] = example
+        return node
+
+    def placeholder_like(self, original: Node) -> Node:
+        node = self.graph.node_copy(original)
+        # AOTAutograd would only count this mark, and skip the checks of the last saved tensors.
+        node.meta.pop("saved_tensor_with_no_vc_check", None)
+        return node
+
+    def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
+        """Gives a node for each output in turn."""
+        boxes = [i for i, node in enumerate(inputs) if isinstance(fx.example_of(node), Private)]
+
+        def serried_forward(inputs: list[Any]) -> list[Any]:
+            return compiled.run(inputs)
+
+        def serried_backward(inputs: list[Any]) -> list[Any]:
+            inputs[:] = map(plain_for_backward, inputs)
+            for place in boxes:
+                inputs[place : place + 1] = inputs[place].take()
+            # The casts are in the graph already, whatever mode `backward` is called in.
+            with torch._C._DisableAutocast():
+                return compiled.run(inputs)
+
+        # Compiled autograd has Dynamo trace the backward module again.
+        is_backward = compiled.name == "backward"
+        program = torch.compiler.disable(serried_backward) if is_backward else serried_forward
+        # The list is then the only owner of the inputs, so each is freed after its last use.
+        listed = self.graph.call_function(_as_list, tuple(inputs))
+        outputs = self.graph.call_function(program, (listed,))
+        return (self.graph.call_function(operator.getitem, (outputs, i)) for i in itertools.count())
+
+    def private(self, tensors: Sequence[Node]) -> Node:
+        return with_example(self.graph.call_function(_as_private, tuple(tensors)), Private([]))
+
+    def finish(self, outputs: Sequence[Any]) -> GraphModule:
+        self.graph.output(tuple(outputs))
+        return GraphModule({}, self.graph)
+
+
+def boxed(module: GraphModule, _inputs: object) -> Callable[[list[Any]], Any]:
+    """A function that empties its list of arguments. PyTorch's `boxed_nop` imports in each call."""
+    module.graph.set_codegen(_BoxedCodeGen())
+    module.recompile()
+    run = functools.partial(module.forward)
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def with_example(node: Node, example: Any) -> Node:
+    if example is not None:
+        node.meta["val"] = example
+    return node
+
+
+def outputs_like(originals: Sequence[Any], results: Iterator[Node]) -> list[Any]:
+    """Programs return only what is computed; None and other constants go back in their places."""
+    return [
+        with_example(next(results), fx.example_of(output)) if isinstance(output, Node) else output
+        for output in originals
+    ]

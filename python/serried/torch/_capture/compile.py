@@ -1,0 +1,63 @@
+"""``torch.compile`` with the settings that let Dynamo hand over whole graphs."""
+
+import functools
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
+
+import torch
+
+from serried.torch._backend import Backend
+from serried.torch._capture.backend import Capturing
+from serried.torch._options import Options
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_compiled: weakref.WeakKeyDictionary[Any, Options] = weakref.WeakKeyDictionary()
+
+
+def options_of(function: object) -> Options | None:
+    """If this callable came from `compile`, or only passes the call on to one that did."""
+    for known, options in _compiled.items():
+        if function is known:
+            return options
+    inner = (getattr(function, name, None) for name in ("__func__", "func", "forward"))
+    return next(filter(None, (options_of(callee) for callee in inner if callee is not None)), None)
+
+
+@overload
+def compile(
+    function: Function,
+    /,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Function: ...
+@overload
+def compile(
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[[Function], Function]: ...
+def compile(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Any:
+    """Like ``torch.compile(function, backend="serried")``, but sizes may depend on data.
+
+    Masks, ``nonzero``, ``unique`` and ``item`` then stay inside the graph. No setting changes for
+    any other function. The arguments mean what they do there. This also works as a decorator.
+    """
+    if function is None:
+        return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)
+    parsed = Options.parse(options)
+    backend = Capturing(Backend(parsed))
+    compiled = torch._dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(function)
+    _compiled[compiled] = parsed
+    return compiled

@@ -1,0 +1,89 @@
+"""Operators that have no rule, but can be written with operators that have."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch._dispatch.python import enable_python_dispatcher
+from torch._guards import TracingContext
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from serried._errors import Error
+from serried.torch._analysis import fx
+from serried.torch._decompositions.compositions import COMPOSITIONS
+from serried.torch._decompositions.fbgemm import FBGEMM
+from serried.torch._decompositions.foreach import FOREACH
+from serried.torch._decompositions.norms import NORMS
+
+aten = torch.ops.aten
+
+# PyTorch has more. They are left out where ATen's own kernel is the faster, as in pooling.
+_BY_PYTORCH = """
+    _batch_norm_no_update _chunk_cat _euclidean_dist _fused_rms_norm_backward
+    _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
+    _prelu_kernel_backward _unsafe_masked_index _unsafe_masked_index_put_accumulate
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+    _weight_norm_interface addmv addr affine_grid_generator alias_copy aminmax
+    binary_cross_entropy_backward binary_cross_entropy_with_logits block_diag celu channel_shuffle
+    col2im deg2rad diag_embed dist expand_copy eye fmax fmin glu glu_backward hardshrink hardsigmoid
+    hardsigmoid_backward hardswish hardswish_backward heaviside huber_loss huber_loss_backward
+    im2col isin isneginf isposinf linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2
+    logit logit_backward mish mish_backward mse_loss mse_loss_backward multi_margin_loss nansum
+    narrow_copy native_dropout_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
+    reflection_pad1d reflection_pad2d reflection_pad3d renorm replication_pad1d replication_pad2d
+    replication_pad3d roll rot90 round sinc smooth_l1_loss soft_margin_loss softshrink special_entr
+    special_xlog1py split_with_sizes_copy squeeze_copy t_copy trace transpose_copy tril tril_indices
+    triu triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
+    vdot view_copy xlogy
+"""
+BY_PYTORCH = frozenset(getattr(aten, name) for name in _BY_PYTORCH.split())
+OWN = COMPOSITIONS | FOREACH | NORMS
+
+
+def decomposition_for(op: OpOverload) -> Callable[..., Any] | None:
+    if op.overloadpacket in BY_PYTORCH and op not in OWN:
+        return decomposition_table.get(op)
+    if op.namespace == "fbgemm":
+        return FBGEMM.get(op.overloadpacket.__name__)
+    return OWN.get(op) or OWN.get(op.overloadpacket)
+
+
+def parts_of(node: Node, decomposition: Callable[..., Any]) -> Graph:
+    """A graph that computes `node`. Each placeholder stands for one of that node's inputs."""
+    inputs = node.all_input_nodes
+
+    def call(*examples: Any) -> Any:
+        example_of = dict(zip(inputs, examples, strict=True))
+
+        def plain(argument: Any) -> Any:
+            if isinstance(argument, list | tuple):
+                return [*map(plain, argument)]
+            return example_of[argument] if isinstance(argument, Node) else argument
+
+        result = decomposition(*plain(node.args), **{k: plain(v) for k, v in node.kwargs.items()})
+        if result is NotImplemented:
+            raise NotImplementedError("there is none for these arguments")
+        return list(result) if isinstance(result, tuple) else result
+
+    mode: Any = TracingContext.get().fake_mode
+    try:
+        with (
+            mode,
+            mode.shape_env.ignore_fresh_unbacked_symbols(),
+            enable_python_dispatcher(),
+            torch.no_grad(),
+            torch._C._DisableAutocast(),
+        ):
+            # Inputs with the same example must not become one.
+            graph: Graph = make_fx(call)(*(fx.twin_of(fx.example_of(n)) for n in inputs)).graph
+    except Exception as error:  # of any class, as this is PyTorch's code
+        cause = str(error).partition("\n")[0]
+        raise Error(f"its decomposition fails: {cause}") from error
+    for part in graph.nodes:
+        part.meta[fx.WHOLE] = node
+    for placeholder, given in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
+        placeholder.meta[fx.GIVEN] = given
+    return graph

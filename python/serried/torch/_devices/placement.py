@@ -1,0 +1,91 @@
+"""Where a graph's kernels run, and so which of its tensors they can work on."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import TypeGuard
+
+import torch
+
+from serried import _core
+from serried._core import DType, Framework
+from serried.torch._devices import metal
+from serried.torch._devices.framework import CPU, DTYPES, framework_on, is_lazy
+
+
+@dataclasses.dataclass(frozen=True)
+class Accelerator:
+    """A kind of PyTorch device whose tensors a back end works on in place."""
+
+    device_type: str
+    memory_of: Callable[[torch.Tensor], int]
+    stream_of: Callable[[torch.device], int] | None = None
+
+
+# By codegen. None has passed the tests on its hardware, so each is used only if it is named.
+ACCELERATORS = {
+    "cuda": Accelerator(
+        "cuda", torch.Tensor.data_ptr, lambda device: torch.cuda.current_stream(device).cuda_stream
+    ),
+    "metal": Accelerator(metal.DEVICE, id),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    codegen: str
+    framework: Framework
+    widest_float: DType
+
+    @staticmethod
+    def of(examples: Iterable[object], codegen: str) -> "Placement":
+        """On the first device among the examples that the back end reaches, or else on the CPU."""
+        kind = codegen.partition(":")[0]
+        widest = DType.f64 if _core.has_float64(codegen) else DType.f32
+        accelerator = ACCELERATORS.get(kind)
+        wanted = None if accelerator is None else accelerator.device_type
+        devices = (x.device for x in examples if isinstance(x, torch.Tensor))
+        device = next((one for one in devices if one.type == wanted), None)
+        if accelerator is None or device is None:
+            return Placement(CPU, codegen, framework_on(CPU), widest)
+
+        def memory_of(tensor: torch.Tensor) -> int:
+            return (
+                accelerator.memory_of(tensor) if tensor.device == device and tensor.numel() else 0
+            )
+
+        stream = accelerator.stream_of and functools.partial(accelerator.stream_of, device)
+        framework = framework_on(device, memory_of, stream)
+        name = f"{kind}:{device.index}" if device.index else kind
+        return Placement(device, name, framework, widest)
+
+    def why_foreign(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
+        """Why the kernels cannot read this tensor, or write it, if they cannot."""
+        # PyTorch lets a number on the CPU meet tensors anywhere.
+        is_number = tensor.device == CPU and tensor.dim() == 0 and not is_result
+        if tensor.device != self.device and not is_number:
+            return self._why_elsewhere(tensor.device)
+        if tensor.dtype not in DTYPES:
+            return f"a tensor has the dtype {tensor.dtype}"
+        if tensor.dtype == torch.float64 and self.widest_float != DType.f64:
+            return f"a tensor has the dtype {tensor.dtype}, which {self.codegen} lacks"
+        if tensor.layout != torch.strided or tensor.is_nested:
+            return f"a tensor has the layout {'nested' if tensor.is_nested else tensor.layout}"
+        if tensor.dim() > _core.MOST_AXES:
+            return f"a tensor has more than {_core.MOST_AXES} axes"
+        if is_lazy(tensor):
+            return "a tensor's memory does not hold its values"
+        return None
+
+    def is_native(self, value: object) -> TypeGuard[torch.Tensor]:
+        return isinstance(value, torch.Tensor) and self.why_foreign(value) is None
+
+    def _why_elsewhere(self, device: torch.device) -> str:
+        if self.device != CPU:
+            return f"a tensor is on the device {device}, but the graph runs on {self.device}"
+        reason = f"a tensor is on the device {device.type}"
+        for name, accelerator in ACCELERATORS.items():
+            if accelerator.device_type == device.type:
+                return f"{reason}, and the untested codegen {name!r} was not chosen"
+        return reason
