@@ -1,23 +1,14 @@
-"""From what users pass to what operators take."""
-
-from __future__ import annotations
+"""The arguments of operators that are not tensors, and the line of the user's that calls them."""
 
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
-import serried
-from serried import _core
-from serried._core import Device, DimHandle, DType
-from serried._dim import Dim, Size
-
-if TYPE_CHECKING:
-    from serried._tensor import Tensor
+from serried._core import DimHandle
+from serried._dim import Size
 
 Operand: TypeAlias = Any  # a Tensor, a number, a Dim, or whatever `asarray` takes
 Axis: TypeAlias = int | Sequence[int] | None
@@ -27,7 +18,7 @@ _PACKAGE = f"{PurePath(__file__).parent}{os.sep}"
 
 
 def spelled_line(path: str | PurePath, line: object) -> str:
-    """The name of a file need not be valid Unicode, but a message must."""
+    """Such as "model.py:41". Bytes of the name that are not valid Unicode are escaped."""
     return f"{PurePath(path).name}:{line}".encode(errors="backslashreplace").decode()
 
 
@@ -38,42 +29,10 @@ def callers_line() -> str:
     return "" if frame is None else spelled_line(frame.f_code.co_filename, frame.f_lineno)
 
 
-def operand(x: Operand) -> Tensor:
-    """A number stays one, and so does not widen a tensor's dtype."""
-    if isinstance(x, serried.Tensor):
-        return x
-    if isinstance(x, np.bool_ | np.integer):
-        x = x.item()
-    is_number = isinstance(x, int | float | Dim) and not isinstance(x, np.floating)
-    return _core.number(x) if is_number else serried.asarray(x)
-
-
-def integers(x: Operand) -> Tensor:
-    """An empty list is one of integers too."""
-    is_empty_list = isinstance(x, list | tuple) and not x
-    return serried.asarray(x, dtype=DType.i64) if is_empty_list else operand(x)
-
-
-def optional(x: Operand | None) -> Tensor | None:
-    return None if x is None else operand(x)
-
-
-def operands(tensors: Iterable[Operand]) -> list[Tensor]:
-    return [operand(x) for x in tensors]
-
-
 def size(value: Size | None) -> DimHandle | None:
-    """It may then change from call to call, without new code."""
+    """Passes an integer as a symbolic size, so that a new value needs no new code."""
     return None if value is None else DimHandle(value)
 
 
 def sizes(shape: Shape) -> list[DimHandle]:
     return [DimHandle(value) for value in (shape if isinstance(shape, Iterable) else [shape])]
-
-
-def call(name: str, *arguments: object) -> tuple[Any, ...]:
-    return tuple(_core.apply(name, arguments, Device.cpu))
-
-
-def call_for_one(name: str, *arguments: object, device: Device = Device.cpu) -> Tensor:
-    return _core.apply(name, arguments, device)[0]

@@ -5,10 +5,19 @@ Where the size of a result depends on data, `size` cuts it, or pads it with `fil
 
 from typing import NamedTuple, cast
 
-from serried._arguments import Operand, call, call_for_one, integers, operand, operands, optional
+from serried._arguments import Operand
 from serried._arguments import size as _size
 from serried._dim import Size
-from serried._tensor import Ragged, Tensor
+from serried._tensor import (
+    Ragged,
+    Tensor,
+    call,
+    call_for_one,
+    integers,
+    operand,
+    operands,
+    optional,
+)
 
 
 class UniqueCounts(NamedTuple):

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from serried import _core
-from serried._arguments import Operand, Shape, call_for_one, operand, size, sizes
+from serried._arguments import Operand, Shape, size, sizes
 from serried._core import DType
 from serried._dim import Dim, Size
 from serried._dtypes import FLOATS, DTypeLike, as_device, as_dtype, optional_dtype, require_fit
 from serried._errors import Error
 from serried._exchange import from_array, is_array
 from serried._lists import dense_of
-from serried._tensor import Tensor
+from serried._tensor import Tensor, call_for_one, operand
 
 
 def _natural_dtype(x: Tensor) -> DType:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from serried import _core
-from serried._arguments import Operand, operands, size
+from serried._arguments import Operand, size
 from serried._creation import asarray, zeros_like
 from serried._dim import Size
 from serried._dtypes import as_device
 from serried._errors import Error
 from serried._inspection import Spec
-from serried._tensor import Tensor
+from serried._tensor import Tensor, operands
 
 Callback = Callable[..., Any]
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from serried import _core
-from serried._arguments import Operand, call, call_for_one, operand, operands, optional
-from serried._tensor import Tensor
+from serried._arguments import Operand
+from serried._tensor import Tensor, call, call_for_one, operand, operands, optional
 
 
 def _unary(name: str) -> Callable[[Operand], Tensor]:

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from serried import _core
-from serried._arguments import operand
 from serried._core import DType
 from serried._dim import Size
 from serried._dtypes import as_dtype
 from serried._errors import Error
 from serried._exchange import is_array
+from serried._tensor import operand
 from serried._trees import OnLeaves, flatten, is_argument, split, unflatten
 
 

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 import serried as sr
 from serried import _core
-from serried._arguments import call_for_one
 from serried._core import DType
 from serried._dim import Dim
 from serried._dtypes import FLOATS, INTEGERS, NAMES, require_fit
@@ -101,7 +100,7 @@ def _stacked(x: Any, dtype: DType | None) -> sr.Tensor:
     """Of lists that hold traced values or sizes."""
     if dtype is None and any(map(_is_float64, _samples(x))):
         dtype = DType.f64
-    return call_for_one("stack", [sr.asarray(item, dtype=dtype) for item in x], 0)
+    return sr.stack([sr.asarray(item, dtype=dtype) for item in x])
 
 
 def _joined(join: Callable[..., NDArray[Any]], x: Any, dtype: DType | None) -> sr.Tensor:

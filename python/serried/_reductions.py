@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from serried._arguments import Axis, Operand, call_for_one, integers, operand, optional
+from serried._arguments import Axis, Operand
 from serried._dtypes import DTypeLike, optional_dtype
-from serried._tensor import Tensor
+from serried._tensor import Tensor, call_for_one, integers, operand, optional
 
 
 def sum(

@@ -3,19 +3,9 @@
 from collections.abc import Sequence
 
 from serried import _arguments
-from serried._arguments import (
-    Axis,
-    Operand,
-    Shape,
-    call_for_one,
-    integers,
-    operand,
-    operands,
-    optional,
-    sizes,
-)
+from serried._arguments import Axis, Operand, Shape, sizes
 from serried._dim import Size
-from serried._tensor import Tensor
+from serried._tensor import Tensor, call_for_one, integers, operand, operands, optional
 
 
 def reshape(x: Operand, /, shape: Shape) -> Tensor:

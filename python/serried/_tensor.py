@@ -1,4 +1,8 @@
-"""The two classes of values. Their methods are short for the functions of the same names."""
+"""The two classes of values, and how operators take and make them.
+
+Their methods are short for the functions of the same names. Those are defined in modules that
+import this one, and so are looked up in the package, as `sr.sum`, when a method is called.
+"""
 
 from __future__ import annotations
 
@@ -14,14 +18,46 @@ from numpy.typing import NDArray
 
 import serried as sr
 from serried import _core
-from serried._arguments import Axis, Operand, Shape, call_for_one, callers_line, integers, operand
+from serried._arguments import Axis, Operand, Shape, callers_line
 from serried._arguments import size as _size
-from serried._core import DType, TensorHandle
+from serried._core import Device, DType, TensorHandle
 from serried._dim import Dim, Size
 from serried._dtypes import FLOATS, DTypeLike, optional_dtype
 from serried._errors import DataDependentError, Error
 from serried._exchange import lent, to_capsule
 from serried._lists import ragged_of
+
+
+def operand(x: Operand) -> Tensor:
+    """As a tensor. A Python number is weakly typed: it does not widen the other operands."""
+    if isinstance(x, Tensor):
+        return x
+    if isinstance(x, np.bool_ | np.integer):
+        x = x.item()
+    is_number = isinstance(x, int | float | Dim) and not isinstance(x, np.floating)
+    return _core.number(x) if is_number else sr.asarray(x)
+
+
+def integers(x: Operand) -> Tensor:
+    """Like `operand`, but an empty list gets the dtype int64."""
+    is_empty_list = isinstance(x, list | tuple) and not x
+    return sr.asarray(x, dtype=DType.i64) if is_empty_list else operand(x)
+
+
+def optional(x: Operand | None) -> Tensor | None:
+    return None if x is None else operand(x)
+
+
+def operands(tensors: Iterable[Operand]) -> list[Tensor]:
+    return [operand(x) for x in tensors]
+
+
+def call(name: str, *arguments: object) -> tuple[Any, ...]:
+    return tuple(_core.apply(name, arguments, Device.cpu))
+
+
+def call_for_one(name: str, *arguments: object, device: Device = Device.cpu) -> Tensor:
+    return _core.apply(name, arguments, device)[0]
 
 
 def _forward(name: str) -> Any:
@@ -148,7 +184,7 @@ class Tensor:
 
     def _as_numpy(self) -> NDArray[Any]:
         wide = self.astype(DType.f32) if self.dtype is DType.bf16 else self
-        return np.asarray(wide._handle.to_device(_core.Device.cpu))
+        return np.asarray(wide._handle.to_device(Device.cpu))
 
     def __getitem__(self, index: Any) -> Tensor:
         items = index if isinstance(index, tuple) else (index,)

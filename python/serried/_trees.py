@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from serried._arguments import operand
 from serried._dim import Dim
 from serried._errors import Error
 from serried._exchange import is_array
-from serried._tensor import Tensor
+from serried._tensor import Tensor, operand
 
 # None stands for a leaf. It is hashable if the values that are no leaves are.
 Nesting: TypeAlias = tuple[Any, ...] | None
