@@ -1,4 +1,7 @@
-"""The back end that ``torch.compile(backend="serried")`` finds."""
+"""The back end that ``torch.compile(backend="serried")`` finds.
+
+Each form of it has the attribute `serried_tracing`, inside which Dynamo traces its frames.
+"""
 
 import contextlib
 import dataclasses
@@ -6,38 +9,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import GlobalStateSource
-from torch._guards import Guard
 from torch.fx import GraphModule
 
 from serried._errors import NotCompiledError
-from serried.torch._analysis import fx
+from serried.torch._analysis.sources import location_of
 from serried.torch._aot.compiler import AotCompiler
-from serried.torch._corrections.aliased_results import (
-    why_view_is_mistraced,
-    without_returned_inputs,
-)
-from serried.torch._corrections.apply import (
-    bound_masked_select_by_its_broadcast_size,
-    corrected_for_aot,
-    corrected_for_dynamo,
-)
-from serried.torch._corrections.integers import hold_to_64_bits
-from serried.torch._corrections.writes import watching_writes, why_write_is_mistraced
-from serried.torch._internals.graph_breaks import reporting_skips
-from serried.torch._internals.hooks import Tracer, enter_backends_around_traces
+from serried.torch._corrections.aliased_results import without_returned_inputs
+from serried.torch._corrections.apply import correct_graph, corrected_for_aot, corrected_for_dynamo
+from serried.torch._internals import dynamo, graph_breaks, hooks
+from serried.torch._internals.missing import explaining_absence
 from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
 
-bound_masked_select_by_its_broadcast_size()
-enter_backends_around_traces()
+hooks.install_hook()
 
 
 @contextlib.contextmanager
-def tracing(tracer: Tracer) -> Iterator[None]:
+def tracing(tracer: hooks.Tracer) -> Iterator[None]:
     """Surrounds Dynamo's trace of each frame for Serried."""
-    with reporting_skips(tracer), corrected_for_dynamo(), watching_writes():
+    with graph_breaks.reporting_skips(tracer), corrected_for_dynamo():
         yield
 
 
@@ -51,23 +41,24 @@ class Compiler:
         self._aot = AotCompiler(options)
         self.results = self._aot.results
 
+    @explaining_absence()
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        # Or a dual tensor would reach a program for plain ones, and lose its tangent.
-        install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
-        if not hold_to_64_bits(module):
-            return self._leave_to_python(module, "the graph computes with integers beyond 64 bits")
-        if reason := why_write_is_mistraced() or why_view_is_mistraced(module):
-            return self._leave_to_python(module, reason)
+        hooks.require_hook()
+        dynamo.require_examples(module.graph, inputs)
+        # Otherwise a dual tensor would reach a program for plain ones, and lose its tangent.
+        dynamo.guard_on_dual_level()
+        if reason := correct_graph(module):
+            return self._run_eagerly(module, reason)
         with corrected_for_aot():
             return without_returned_inputs(self._aot, module, inputs)
 
-    def _leave_to_python(self, module: GraphModule, reason: str) -> Callable[..., Any]:
+    def _run_eagerly(self, module: GraphModule, reason: str) -> Callable[..., Any]:
         if self._strict:
             raise NotCompiledError(reason)
         sources = [
-            Source(getattr(node.target, "__name__", str(node.target)), fx.location_of(node))
+            Source(getattr(node.target, "__name__", str(node.target)), location_of(node))
             for node in module.graph.nodes
-            if node.op.startswith("call") and torch.is_tensor(node.meta.get("example_value"))
+            if node.op.startswith("call") and torch.is_tensor(dynamo.example_of(node))
         ]
         self.results.append([AtenCall(source, reason) for source in sources])
         return module.forward

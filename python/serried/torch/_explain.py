@@ -1,21 +1,21 @@
+"""`explain`, which compiles a function and builds the report of `_report.py` from the results."""
+
 import re
 from collections.abc import Callable, Iterator
-from types import MethodType
-from typing import Any, cast
+from itertools import starmap
+from traceback import FrameSummary
+from typing import Any
 
 import torch
-from torch._dynamo.eval_frame import innermost_fn
-from torch._dynamo.output_graph import GraphCompileReason
-from torch._dynamo.utils import graph_break_reasons
-from torch.utils._pytree import tree_leaves
 
 from serried._core import Origin
-from serried.torch._analysis import fx
+from serried.torch._analysis.sources import users_line
 from serried.torch._aot.program import Compiled
 from serried.torch._backend import Compiler
 from serried.torch._capture.backend import Capturing, is_avoided_by_capturing
 from serried.torch._capture.compile import options_of
-from serried.torch._internals.graph_breaks import retry_skipped_frames
+from serried.torch._internals import dynamo, graph_breaks
+from serried.torch._internals.pytree import tree_leaves
 from serried.torch._options import Options
 from serried.torch._report import (
     AtenCall,
@@ -72,22 +72,13 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
         yield Program(result.name, tuple(_steps(result, symbols)), tuple(refusals))
 
 
-def _graph_break(cause: GraphCompileReason) -> GraphBreak:
-    location = fx.users_line([(frame.filename, frame.lineno) for frame in cause.user_stack])
-    explained = re.search(r"Explanation: (.*)", cause.reason)
-    reason = explained[1] if explained else cause.reason.partition("\n")[0]
+def _graph_break(message: str, stack: list[FrameSummary]) -> GraphBreak:
+    location = users_line([(frame.filename, frame.lineno) for frame in stack])
+    explained = re.search(r"Explanation: (.*)", message)
+    reason = explained[1] if explained else message.partition("\n")[0]
     if "sparse Tensor" in reason:
         reason = _ABOUT_SPARSE
-    return GraphBreak(location, reason, is_avoided_by_capturing(cause.reason))
-
-
-def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    function = getattr(function, "_orig_mod", function)
-    if isinstance(function, MethodType):
-        return MethodType(innermost_fn(function.__func__), function.__self__)
-    if getattr(function, "_compiled_call_impl", None):  # after `module.compile()`
-        return cast(torch.nn.Module, function).forward
-    return function
+    return GraphBreak(location, reason, is_avoided_by_capturing(message))
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -100,11 +91,11 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     compiler = Compiler(Options.parse({"codegen": options and options.codegen}))
     backend = Capturing(compiler) if options else compiler
     # Isolated, so that explaining uses up none of the recompilations that the function is allowed.
-    compile_ = torch._dynamo.optimize(backend, isolate_recompiles=True)
-    retry_skipped_frames()
-    earlier_breaks = len(graph_break_reasons)
-    compile_(_uncompiled(function))(*args, **kwargs)
-    breaks = dict.fromkeys(map(_graph_break, graph_break_reasons[earlier_breaks:]))
+    compile_ = dynamo.optimize(backend, isolate_recompiles=True)
+    graph_breaks.retry_skipped_frames()
+    earlier_breaks = len(graph_breaks.breaks_so_far())
+    compile_(dynamo.uncompiled(function))(*args, **kwargs)
+    breaks = dict.fromkeys(starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:]))
     # Dynamo reports a function that it gives up on only the first time.
     is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))
     if is_sparse and all(found.reason != _ABOUT_SPARSE for found in breaks):

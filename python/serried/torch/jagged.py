@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from serried._errors import DataDependentError, Error
+from serried.torch._internals.operators import assert_size, assert_tensor
 from serried.torch._rules import rows as _rows
 
 __all__ = [
@@ -52,7 +53,7 @@ def _total_of(offsets: Tensor, operator: str, parameter: str) -> int:
             f"pass {parameter}"
         )
     total: int = offsets[-1].item()  # type: ignore[assignment]
-    torch._check(total >= 0, lambda: "the number of elements must not be negative")
+    assert_size(total >= 0, lambda: "the number of elements must not be negative")
     return total
 
 
@@ -107,7 +108,7 @@ def lengths_range(t_in: Tensor, shape: Sequence[int] | None = None) -> Tensor:
     _require_rank("t_in", t_in, 1)
     offsets = asynchronous_complete_cumsum(t_in)
     total = _total_of(offsets, "lengths_range", "shape") if shape is None else math.prod(shape)
-    torch._assert_async(offsets[-1] == total, "the lengths do not fill the shape")
+    assert_tensor(offsets[-1] == total, "the lengths do not fill the shape")
     positions = torch.arange(total, dtype=t_in.dtype, device=t_in.device)
     return positions - _rows.row_spread(offsets[:-1], offsets, total)
 
@@ -117,7 +118,7 @@ def invert_permute(permute: Tensor) -> Tensor:
     _require_rank("permute", permute, 1)
     positions = torch.arange(permute.shape[0], dtype=permute.dtype, device=permute.device)
     inverse = torch.full_like(permute, -1).scatter_reduce(0, permute, positions, "amax")
-    torch._assert_async((inverse >= 0).all(), "a permutation must not repeat a value")
+    assert_tensor((inverse >= 0).all(), "a permutation must not repeat a value")
     return inverse
 
 
@@ -165,7 +166,7 @@ def pack_segments(t_in: Tensor, lengths: Tensor, max_length: int) -> Tensor:
     _require_rank("lengths", lengths, 1)
     offsets = asynchronous_complete_cumsum(lengths.long())
     is_whole = offsets[-1] == t_in.shape[0]
-    torch._assert_async(is_whole, "the lengths must add up to the number of elements")
+    assert_tensor(is_whole, "the lengths must add up to the number of elements")
     return jagged_to_padded_dense(t_in, [offsets], [max_length])
 
 

@@ -1,6 +1,7 @@
 """Finds the graphs that Dynamo can call without AOTAutograd's wrappers.
 
-Those take a third of a small training step, and longer after a kernel has emptied the caches.
+The wrappers take a third of a small training step, and more once a kernel has emptied the caches.
+docs/architecture.md lists their jobs, and how this path does or avoids each.
 """
 
 import dataclasses
@@ -8,13 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._functorch._aot_autograd.schemas import OutputType
-from torch._guards import TracingContext
 from torch.autograd import Function
 
 from serried._errors import Error
 from serried.torch._aot.program import Compiled
 from serried.torch._aot.saved import Private, plain_for_backward
+from serried.torch._internals import aot_autograd, runtime
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 
@@ -53,9 +53,9 @@ class _SerriedStep(Function):
         if ctx.passes.private:
             inputs += ctx.private.take()
         inputs += map(plain_for_backward, tangents)
-        ctx.maybe_clear_saved_tensors()  # so that each is freed after its last use
+        runtime.release_saved_tensors(ctx)  # so that each is freed after its last use
         if torch.is_grad_enabled():
-            # What was saved may need no gradient, although the gradients depend on the inputs.
+            # The anchor makes autograd record this call even if no saved tensor needs a gradient.
             anchor = torch.empty(0, requires_grad=True)
             gradients = iter(_LastDerivative.apply(ctx.passes.backward, anchor, *inputs))
         else:
@@ -78,36 +78,32 @@ class _LastDerivative(Function):
         )
 
 
-def _facts() -> Any:
-    """About the graph that AOTAutograd has just traced."""
-    return TracingContext.get().fw_metadata
-
-
-def _wrappers_do_nothing(
+def _signature_if_plain(
     given: Sequence[Any], program: Compiled, inputs: int, outputs: int
-) -> bool:
-    context, facts = TracingContext.get(), _facts()
-    return (
-        not program.calls  # ATen's operators need the modes that the wrappers set
+) -> aot_autograd.Signature | None:
+    """None unless the program takes Dynamo's inputs and gives its outputs, with nothing to add."""
+    signature = aot_autograd.plain_signature()
+    is_plain = (
+        signature is not None
+        and not program.calls  # ATen's operators need the modes that the wrappers set
         and not program.updates
         and all(type(x) in _PLAIN for x in given)
-        and len(given) == len(facts.input_info) == inputs
-        and len(facts.output_info) == outputs
-        and not any(x.mutates_data or x.mutates_metadata for x in facts.input_info)
-        and all(x.output_type is OutputType.non_alias for x in facts.output_info)
-        and facts.grad_enabled_mutation is None
-        and not (facts.tokens or context.params_flat or context.fakify_first_call)
+        and len(given) == len(signature.needs_gradient) == inputs
+        and len(signature.dynamic_axes) == outputs
     )
+    return signature if is_plain else None
 
 
-def _marking_sizes(run: Callable[..., Any]) -> Callable[..., Any]:
-    """Tells a graph that takes these outputs which sizes change, and so spares it a compilation."""
-    marks = [(i, x.dynamic_dims) for i, x in enumerate(_facts().output_info) if x.dynamic_dims]
+def _marking_sizes(
+    run: Callable[..., Any], signature: aot_autograd.Signature
+) -> Callable[..., Any]:
+    """Marks the outputs' dynamic axes, which spares a graph that takes them a recompilation."""
+    marks = [(place, axes) for place, axes in enumerate(signature.dynamic_axes) if axes]
 
     def marking(*arguments: Any) -> Any:
         outputs = run(*arguments)
         for place, axes in marks:
-            outputs[place]._dynamo_propagated_dynamic_indices = set(axes)
+            aot_autograd.mark_dynamic(outputs[place], axes)
         return outputs
 
     return marking if marks else run
@@ -116,17 +112,16 @@ def _marking_sizes(run: Callable[..., Any]) -> Callable[..., Any]:
 def direct_inference(
     given: Sequence[Any], program: Compiled, inputs: int, outputs: Sequence[Any]
 ) -> Callable[..., Any] | None:
-    if not _wrappers_do_nothing(given, program, inputs, len(outputs)):
+    if not (signature := _signature_if_plain(given, program, inputs, len(outputs))):
         return None
     run = program.as_boxed(outputs)
-    return _marking_sizes(lambda *arguments: run([*arguments]))
+    return _marking_sizes(lambda *arguments: run([*arguments]), signature)
 
 
 def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] | None:
-    is_plain = (
-        _wrappers_do_nothing(given, passes.forward, len(passes.has_gradient), passes.outputs)
-        and not passes.backward.updates
-        and passes.tangents == passes.outputs
-        and [x.requires_grad for x in _facts().input_info] == passes.has_gradient
-    )
-    return _marking_sizes(lambda *inputs: _SerriedStep.apply(passes, *inputs)) if is_plain else None
+    signature = _signature_if_plain(given, passes.forward, len(passes.has_gradient), passes.outputs)
+    if not signature or signature.needs_gradient != passes.has_gradient:
+        return None
+    if passes.backward.updates or passes.tangents != passes.outputs:
+        return None
+    return _marking_sizes(lambda *inputs: _SerriedStep.apply(passes, *inputs), signature)

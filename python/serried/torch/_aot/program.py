@@ -1,6 +1,5 @@
 """Compiled programs, as the FX modules that AOTAutograd runs."""
 
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -8,11 +7,11 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.graph import _BoxedCodeGen
 
 from serried._core import Executable
-from serried.torch._analysis import fx
 from serried.torch._aot.saved import Private, plain_for_backward
+from serried.torch._internals import aot_autograd, runtime
+from serried.torch._internals.nodes import example_of, restore_version_check, set_example
 from serried.torch._translation.translate import Translation
 from serried.torch._translation.updates import Update, apply_updates
 
@@ -37,7 +36,7 @@ class Compiled:
         return apply_updates(self.updates, outputs) if self.updates else outputs
 
     def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
-        """Of `outputs`, the program returns only what is computed."""
+        """A function that gives all of `outputs`. The program leaves out the constant ones."""
         constants = [(place, x) for place, x in enumerate(outputs) if not isinstance(x, Node)]
 
         def serried_forward(inputs: list[Any]) -> list[Any]:
@@ -46,8 +45,7 @@ class Compiled:
                 results.insert(place, constant)
             return results
 
-        serried_forward._boxed_call = True  # type: ignore[attr-defined]
-        return serried_forward
+        return aot_autograd.mark_boxed(serried_forward)
 
 
 def _as_list(*values: Any) -> list[Any]:
@@ -58,26 +56,23 @@ def _as_private(*tensors: torch.Tensor) -> Private:
     return Private(list(tensors))
 
 
-class Wrapper:
+class ModuleBuilder:
     """Builds a module around one call of a compiled program."""
 
     def __init__(self) -> None:
         self.graph = Graph()
 
     def placeholder(self, name: str, example: Any) -> Node:
-        node = self.graph.placeholder(name)
-        node.meta["val"] = example
-        return node
+        return set_example(self.graph.placeholder(name), example)
 
     def placeholder_like(self, original: Node) -> Node:
         node = self.graph.node_copy(original)
-        # AOTAutograd would only count this mark, and skip the checks of the last saved tensors.
-        node.meta.pop("saved_tensor_with_no_vc_check", None)
+        restore_version_check(node)
         return node
 
     def run(self, compiled: Compiled, inputs: Sequence[Node]) -> Iterator[Node]:
         """Gives a node for each output in turn."""
-        boxes = [i for i, node in enumerate(inputs) if isinstance(fx.example_of(node), Private)]
+        boxes = [i for i, node in enumerate(inputs) if isinstance(example_of(node), Private)]
 
         def serried_forward(inputs: list[Any]) -> list[Any]:
             return compiled.run(inputs)
@@ -87,10 +82,10 @@ class Wrapper:
             for place in boxes:
                 inputs[place : place + 1] = inputs[place].take()
             # The casts are in the graph already, whatever mode `backward` is called in.
-            with torch._C._DisableAutocast():
+            with runtime.without_autocast():
                 return compiled.run(inputs)
 
-        # Compiled autograd has Dynamo trace the backward module again.
+        # Compiled autograd has Dynamo trace the backward module, and it must not trace into this.
         is_backward = compiled.name == "backward"
         program = torch.compiler.disable(serried_backward) if is_backward else serried_forward
         # The list is then the only owner of the inputs, so each is freed after its last use.
@@ -106,24 +101,13 @@ class Wrapper:
         return GraphModule({}, self.graph)
 
 
-def boxed(module: GraphModule, _inputs: object) -> Callable[[list[Any]], Any]:
-    """A function that empties its list of arguments. PyTorch's `boxed_nop` imports in each call."""
-    module.graph.set_codegen(_BoxedCodeGen())
-    module.recompile()
-    run = functools.partial(module.forward)
-    run._boxed_call = True  # type: ignore[attr-defined]
-    return run
-
-
 def with_example(node: Node, example: Any) -> Node:
-    if example is not None:
-        node.meta["val"] = example
-    return node
+    return node if example is None else set_example(node, example)
 
 
 def outputs_like(originals: Sequence[Any], results: Iterator[Node]) -> list[Any]:
     """Programs return only what is computed; None and other constants go back in their places."""
     return [
-        with_example(next(results), fx.example_of(output)) if isinstance(output, Node) else output
+        with_example(next(results), example_of(output)) if isinstance(output, Node) else output
         for output in originals
     ]

@@ -1,21 +1,19 @@
-"""What a backward pass is given: by its forward pass, and by the user's code."""
+"""The inputs of a backward pass: what its forward pass saved, and the user's gradients."""
 
-import contextlib
 from typing import Any
 
 import torch
-from torch._C import _autograd, _functorch
-from torch._custom_class_base import CustomClassBase
-from torch._functorch._aot_autograd import utils
-from torch._library.opaque_object import register_custom_class
-from torch.autograd import forward_ad
 
 from serried._errors import Error
 from serried.torch._devices.framework import materialised
+from serried.torch._internals import runtime
 
 
-class Private(CustomClassBase):
-    """Tensors that reach the backward pass as they are. Autograd shows them to no hook."""
+class Private(runtime.Opaque):
+    """Tensors that reach the backward pass without passing through any hook for saved tensors.
+
+    Kernels use the indices among them without a check, so no user's code may replace them.
+    """
 
     def __init__(self, tensors: list[torch.Tensor]) -> None:
         self._tensors = tensors
@@ -23,25 +21,13 @@ class Private(CustomClassBase):
     def take(self) -> list[torch.Tensor]:
         """Like autograd, it lets go of them unless the graph is retained."""
         tensors = self._tensors
-        if not _autograd._get_current_graph_task_keep_graph():
+        if not runtime.is_graph_retained():
             self._tensors = []
         return tensors
 
 
-register_custom_class(Private, typ="symbolic")
-
-
-def hooks_left_to_autograd() -> contextlib.AbstractContextManager[None]:
-    """Keeps AOTAutograd from inlining hooks that are FX modules. They then run as others do."""
-    if utils.saved_tensors_hooks_are_inlineable(utils.top_saved_tensors_hooks()):
-        return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, torch.Tensor.detach)
-    return contextlib.nullcontext()
-
-
-def _unwrapped(tensor: Any) -> torch.Tensor:
-    """Asks a subclass for a plain tensor as AOTAutograd does, which waits for a collective."""
-    coerce = getattr(tensor, "__coerce_same_metadata_as_tangent__", None)
-    plain = coerce(None, torch.Tensor) if coerce else None
+def _unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    plain = runtime.as_plain_tangent(tensor)
     if type(plain) is not torch.Tensor:
         raise Error(
             f"a backward pass that was compiled for plain tensors got a {type(tensor).__name__}, "
@@ -51,20 +37,21 @@ def _unwrapped(tensor: Any) -> torch.Tensor:
 
 
 def plain_for_backward(value: Any) -> Any:
-    """Dynamo's guards vouch for a forward pass's inputs, but not for gradients or what is saved.
+    """Turns a gradient or a saved value into a tensor that kernels can read, or raises.
 
-    The program itself checks dtypes, shapes, devices and indices.
+    Dynamo's guards cover only the inputs of the forward pass. The program itself checks dtypes,
+    shapes, devices and indices.
     """
     if not isinstance(value, torch.Tensor):
         return value
     if type(value).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         value = _unwrapped(value)
-    if _functorch.is_legacy_batchedtensor(value) or _functorch.is_functorch_wrapped_tensor(value):
+    if runtime.is_transformed(value):
         raise Error(
             "a compiled backward pass takes no batch of gradients, as `is_grads_batched`, `vmap` "
             "and `vectorize` make, nor any tensor of torch.func's; call torch.func.jacrev inside "
             "the compiled function instead"
         )
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(value).tangent is not None:
+    if runtime.is_dual(value):
         raise Error("a compiled backward pass takes no dual tensor, whose tangent it would lose")
     return materialised(value) if value.layout is torch.strided else value.to_dense()

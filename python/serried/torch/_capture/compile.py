@@ -5,10 +5,9 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
-import torch
-
 from serried.torch._backend import Backend
 from serried.torch._capture.backend import Capturing
+from serried.torch._internals import dynamo
 from serried.torch._options import Options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,7 +16,7 @@ _compiled: weakref.WeakKeyDictionary[Any, Options] = weakref.WeakKeyDictionary()
 
 
 def options_of(function: object) -> Options | None:
-    """If this callable came from `compile`, or only passes the call on to one that did."""
+    """Its options, if this callable came from `compile` or only forwards to one that did."""
     for known, options in _compiled.items():
         if function is known:
             return options
@@ -58,6 +57,6 @@ def compile(
         return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)
     parsed = Options.parse(options)
     backend = Capturing(Backend(parsed))
-    compiled = torch._dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(function)
+    compiled = dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(function)
     _compiled[compiled] = parsed
     return compiled

@@ -1,4 +1,4 @@
-"""Ends a graph at sizes from data where capturing them fails, so that no program is lost to it.
+"""Breaks a graph where capturing a size fails, so that whatever `torch.compile` runs still runs.
 
 If the trace fails, the frame is traced again. If the graph fails, as when a size that PyTorch has
 assumed not to be 1 is 1, that call of the frame runs again.
@@ -10,51 +10,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._dynamo import exc
-from torch._dynamo.eval_frame import skip_code
-from torch._higher_order_ops.effects import has_effects
-from torch._ops import OpOverload
 from torch.fx import GraphModule
-from torch.utils._pytree import tree_leaves
 
-from serried._errors import DataError, NotCompiledError
+from serried._errors import NotCompiledError
+from serried.torch._capture.rerun import Rerun, can_rerun, undoing_draws
 from serried.torch._capture.sites import Breaks, Sites, summary_of
-from serried.torch._internals.bytecode import can_rerun, catch_errors, undoing_draws
-from serried.torch._internals.hooks import Tracer, calls_of_graphs, intercepting
-
-# How Dynamo steers its own tracing, and breaks graphs by itself.
-_SIGNALS = (exc.RestartAnalysis, exc.SkipFrame, exc.Unsupported, exc.UserError)
-
-
-def _call(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    return function(*arguments)
-
-
-skip_code(_call.__code__)
-
-
-class _SecondCall:
-    """Runs a frame whose graph has failed, with breaks that other calls are spared."""
-
-    def __init__(self, sites: Sites, breaks: Breaks, backend_with: Callable[[Breaks], Any]) -> None:
-        self._sites, self._breaks = sites, breaks.copy()
-        compile_ = torch._dynamo.optimize(backend_with(self._breaks), isolate_recompiles=True)
-        self._call = compile_(_call)
-
-    def __call__(self, error: BaseException, function: Any, arguments: Sequence[Any]) -> Any:
-        if not isinstance(error, RuntimeError | ArithmeticError) or isinstance(error, DataError):
-            raise error
-        reason = f"what PyTorch assumed of this size did not hold ({summary_of(error)})"
-        self._breaks.add(self._sites.behind(error), reason)
-        try:
-            return self._call(function, arguments)
-        except exc.TorchRuntimeError as again:
-            # So the sizes do not fit after all, and the first error says where they come from.
-            raise error from again
+from serried.torch._internals import bytecode, graph_breaks
+from serried.torch._internals.fake import intercepting
+from serried.torch._internals.hooks import Tracer
+from serried.torch._internals.operators import OpOverload, has_effects
+from serried.torch._internals.pytree import tree_leaves
 
 
 class Trace:
-    """One attempt at one frame."""
+    """One attempt to trace a frame. It finds the sites, and whether a call can be run again."""
 
     def __init__(self, tracer: Tracer, breaks: Breaks) -> None:
         self.sites = Sites(breaks)
@@ -77,7 +46,8 @@ class Trace:
         with intercepting(self.sites.follow):
             graph: Callable[..., Any] = backend(module, inputs)
         self._has_effects |= any(has_effects(node.target) for node in module.graph.nodes)
-        # Unlike a compiled graph, Dynamo's own updates its inputs as it goes, so cannot run again.
+        # An uncompiled graph updates its inputs as it goes, and so could not be run again.
+        # This error makes `recovering` break the graph at its sites instead.
         if self.sites and graph == module.forward:
             raise RuntimeError("the graph would run uncompiled")
         self.is_repeatable = bool(self.sites) and not self._has_effects and can_rerun(self._tracer)
@@ -91,22 +61,22 @@ current_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("tr
 def recovering(
     tracer: Tracer, breaks: Breaks, backend_with: Callable[[Breaks], Any]
 ) -> Iterator[None]:
+    """Surrounds the trace of a frame. `backend_with` makes the back end for a rerun."""
     trace = Trace(tracer, breaks)
     token = current_trace.set(trace)
     try:
-        with intercepting(trace.watch), calls_of_graphs(tracer) as calls:
+        with intercepting(trace.watch), bytecode.calls_of_graphs(tracer) as calls:
             yield
-    except _SIGNALS:
+    except graph_breaks.CONTROL_FLOW:
         raise
     except Exception as error:
-        cause = getattr(error, "inner_exception", error)
+        cause = graph_breaks.cause_of(error)
         if not trace.sites or isinstance(cause, NotCompiledError):
             raise
         reason = f"PyTorch cannot trace what follows from this size ({summary_of(cause)})"
-        breaks.add(trace.sites.behind(cause), reason)
-        # Of Dynamo's restarts, this one lets the next trace take another course.
-        raise exc.UnspecializeRestartAnalysis(restart_reason=reason) from error
+        breaks.add(trace.sites.blamed_for(cause), reason)
+        raise graph_breaks.restart(reason) from error
     finally:
         current_trace.reset(token)
     if trace.is_repeatable:
-        catch_errors(tracer, calls[-1], _SecondCall(trace.sites, breaks, backend_with))
+        bytecode.catch_errors(tracer, calls[-1], Rerun(trace.sites, breaks, backend_with))

@@ -1,26 +1,25 @@
-"""The places in a program that read a size or a number from data, and those where a graph must end.
+"""Tracks the *sites* of a program: the calls that read a size or a number from data.
 
-Such a place is a *site*. Where the graph ends at a site, the code after it sees an ordinary size,
-as under plain `torch.compile`.
+If the graph is broken at a site, the code after it sees an ordinary size, as under plain
+`torch.compile`.
 """
 
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
-from torch._dynamo.exc import Unsupported, unimplemented
-from torch._guards import TracingContext
-from torch._ops import OpOverload
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
-from torch.utils._pytree import tree_leaves
+
+from serried.torch._internals import graph_breaks, symbolic
+from serried.torch._internals.operators import OpOverload
+from serried.torch._internals.pytree import tree_leaves
 
 Site = tuple[tuple[object, ...], ...]  # positions in the source, from the innermost call outwards
 
 
 def _headline(error: BaseException) -> str:
-    """Up to where PyTorch starts to list tensors and hints."""
+    """The message, up to where PyTorch starts to list tensors and hints."""
     return re.split(r"\n| ?\[?FakeTensor\(| \(unhinted", str(error).strip())[0]
 
 
@@ -46,17 +45,13 @@ class Breaks:
         return self._reasons.get(site)
 
 
-def _end_graph(reason: str) -> NoReturn:
-    unimplemented(gb_type="Size from data", context="", explanation=reason, hints=[])
-
-
 def _here() -> Site:
-    stack = reversed(TracingContext.extract_stack())
+    stack = reversed(graph_breaks.traced_stack())
     return tuple((frame.filename, frame.lineno, frame.colno, frame.end_colno) for frame in stack)
 
 
 class Sites:
-    """Those of one trace, by the symbols that PyTorch has made for what they read."""
+    """The sites of one trace, by the names of the symbols that PyTorch has made for them."""
 
     def __init__(self, breaks: Breaks) -> None:
         self._breaks = breaks
@@ -69,35 +64,35 @@ class Sites:
         """Under Dynamo, notes each new site, or ends the graph there."""
         try:
             result = call()
-        except (Unsupported, GuardOnDataDependentSymNode):
+        except graph_breaks.HANDLED_BY_DYNAMO:
             raise
         except RuntimeError as error:
             if torch.Tag.dynamic_output_shape in operator.tags:
-                _end_graph(f"PyTorch cannot trace {operator} here ({summary_of(error)})")
+                graph_breaks.break_graph(
+                    f"PyTorch cannot trace {operator} here ({summary_of(error)})"
+                )
             raise
         if symbols := self._new_symbols():
             if reason := self._breaks.reason_at(site := _here()):
-                _end_graph(reason)
+                graph_breaks.break_graph(reason)
             self._sites |= {symbol: {site} for symbol in symbols}
         return result
 
     def follow(self, _operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
-        """Under AOTAutograd, puts each new symbol down to the sites of the operator's operands."""
+        """Under AOTAutograd, attributes each new symbol to the sites of the operator's operands."""
         result = call()
         if symbols := self._new_symbols():
             operands = [x for x in tree_leaves(args) if isinstance(x, torch.Tensor | torch.SymInt)]
-            sites = self._of(map(str, free_unbacked_symbols(operands)))
+            sites = self._of(map(str, symbolic.free_unbacked_symbols(operands)))
             self._sites |= dict.fromkeys(symbols if sites else (), sites)
         return result
 
-    def behind(self, error: BaseException) -> set[Site]:
-        """Those whose symbols the error names, or else all."""
+    def blamed_for(self, error: BaseException) -> set[Site]:
+        """The sites whose symbols the error names, or all if it names none."""
         return self._of(re.findall(r"\w+", _headline(error))) or self._of(self._sites)
 
     def _of(self, symbols: Iterable[str]) -> set[Site]:
         return {site for symbol in symbols for site in self._sites.get(symbol, ())}
 
     def _new_symbols(self) -> list[str]:
-        mode: Any = TracingContext.get().fake_mode
-        pending = map(str, mode.shape_env.pending_fresh_unbacked_symbols)
-        return [symbol for symbol in pending if symbol not in self._sites]
+        return [name for name in symbolic.fresh_unbacked_symbols() if name not in self._sites]

@@ -7,40 +7,31 @@ from typing import Any
 import sympy
 import torch
 from torch.fx import GraphModule, Node
-from torch.utils._pytree import tree_leaves
-from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+from serried.torch._internals import dynamo, symbolic
+from serried.torch._internals.pytree import tree_leaves
 
 LARGEST = 2**63 - 1
 
-_INTEGERS = ValueRanges(-LARGEST, LARGEST)
-_EXTENTS = ValueRanges(0, 2**48)  # as much as can be addressed
+_INTEGERS = (-LARGEST, LARGEST)
+_EXTENTS = (0, 2**48)  # as much as can be addressed
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
 
 
-def _example_of(node: Node) -> Any:
-    return node.meta.get("example_value")
-
-
 def _extents_in(module: GraphModule) -> set[sympy.Expr]:
-    examples = tree_leaves([*map(_example_of, module.graph.nodes)])
+    examples = tree_leaves([*map(dynamo.example_of, module.graph.nodes)])
     sizes: Iterator[Any] = (size for x in examples if torch.is_tensor(x) for size in x.shape)
-    return {size.node.expr for size in sizes if isinstance(size, torch.SymInt)}
+    return {symbolic.expression_of(size) for size in sizes if isinstance(size, torch.SymInt)}
 
 
 def _limits_at_risk(number: Any, extents: set[sympy.Expr]) -> Iterator[tuple[Any, int]]:
-    """The runtime checks an extent anyway, and most other numbers are provably small."""
-    expression, known = number.node.expr, number.node.shape_env.var_to_range
-    if expression in extents:
+    """The comparisons with the limits of int64 that cannot be proved to hold."""
+    if symbolic.expression_of(number) in extents:  # The runtime checks the size of a tensor anyway.
         return
-    ranges = {
-        symbol: known[symbol] & (_EXTENTS if symbol in extents else _INTEGERS)
-        for symbol in expression.free_symbols
-        if symbol.is_integer
-    }
-    bounds = bound_sympy(expression, ranges)
-    if bounds.upper > LARGEST:
+    least, greatest = symbolic.bounds_of(number, lambda s: _EXTENTS if s in extents else _INTEGERS)
+    if greatest > LARGEST:
         yield operator.le, LARGEST
-    if bounds.lower < -LARGEST:
+    if least < -LARGEST:
         yield operator.ge, -LARGEST
 
 
@@ -49,22 +40,26 @@ def _assert_after(node: Node, relation: Any, limit: int) -> None:
         test = node.graph.call_function(relation, (node, limit))
         text = "an integer does not fit in 64 bits"
         check = node.graph.call_function(torch.ops.aten._assert_scalar.default, (test, text))
-    test.meta["stack_trace"] = check.meta["stack_trace"] = node.meta.get("stack_trace")
+    test.stack_trace = check.stack_trace = node.stack_trace
 
 
 def hold_to_64_bits(module: GraphModule) -> bool:
     """False if an integer of Dynamo's graph needs more, so that only Python can run the graph.
 
-    One that follows from the arguments gets a guard, and one that follows from data an assertion.
+    An integer that follows from the arguments gets a guard. One that depends on data gets an
+    assertion, which is added to the graph.
     """
     extents = _extents_in(module)
     for node in list(module.graph.nodes):
-        if not isinstance(number := _example_of(node), torch.SymInt):
+        if not isinstance(number := dynamo.example_of(node), torch.SymInt):
             continue
-        if any(abs(constant) > LARGEST for constant in number.node.expr.atoms(sympy.Integer)):
+        if any(
+            abs(constant) > LARGEST
+            for constant in symbolic.expression_of(number).atoms(sympy.Integer)
+        ):
             return False
         for relation, limit in _limits_at_risk(number, extents) if node.target in _GROWING else ():
-            if not number.node.has_hint():
+            if not symbolic.has_hint(number):
                 _assert_after(node, relation, limit)
                 module.recompile()
             elif not relation(number, limit):

@@ -15,13 +15,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._pytree import TreeSpec, tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-from serried.torch._corrections.writes import written_by
-from serried.torch._internals.hooks import in_schema_order, intercepting, rewriting_updates
+from serried.torch._internals import aot_autograd, fake, operators, pytree, runtime, symbolic
+from serried.torch._internals.operators import OpOverload, written_by
+from serried.torch._internals.symbolic import hint_of
 from serried.torch._rules.aten import BY_DESIGN
-from serried.torch._rules.sizes import hint_of
 
 aten = torch.ops.aten
 
@@ -60,7 +58,7 @@ class _Layout:
 
 
 def _stand_in(operator: OpOverload, layout: _Layout) -> torch.Tensor:
-    """Zero is fit for an index, and one for arithmetic."""
+    """A real tensor of this layout. Indices are zeros, which are in range, and numbers are ones."""
     x = torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=layout.device)
     memory = x.new_empty(0).set_(x.untyped_storage())
     if operator in _UNIQUES:
@@ -73,7 +71,7 @@ def _stand_in(operator: OpOverload, layout: _Layout) -> torch.Tensor:
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernels_layouts(operator: OpOverload, spec: TreeSpec, *leaves: Any) -> list[_Layout | None]:
+def _kernels_layouts(operator: OpOverload, spec: Any, *leaves: Any) -> list[_Layout | None]:
     """Empty if the kernel refuses the stand-ins."""
 
     def run() -> list[_Layout | None]:
@@ -82,7 +80,7 @@ def _kernels_layouts(operator: OpOverload, spec: TreeSpec, *leaves: Any) -> list
         draws = torch.Tag.nondeterministic_seeded in operator.tags
         others = [] if device.type == "cpu" else [device]
         with torch.random.fork_rng(others, enabled=draws, device_type=device.type):
-            results = tree_leaves(operator(**tree_unflatten(real, spec)))
+            results = pytree.tree_leaves(operator(**pytree.tree_unflatten(real, spec)))
         return [_Layout.of(x) if _is_strided(x) else None for x in results]
 
     # A new thread has none of the modes and transforms that are on while PyTorch traces.
@@ -101,22 +99,22 @@ def _described(leaf: Any) -> Any:
     if isinstance(leaf, torch.SymInt):
         return hint_of(leaf, _GUESS)
     if isinstance(leaf, torch.SymFloat | torch.SymBool):
-        return leaf.node.hint if leaf.node.has_hint() else leaf.node.pytype(1)
+        return symbolic.hint_or_one(leaf)
     return None if isinstance(leaf, torch.Generator) else leaf
 
 
 def _true_layouts(operator: OpOverload, args: Sequence[Any]) -> list[_Layout | None]:
-    """One for each result, or none if there is no cause or no way to doubt the trace."""
-    tensors = [x for x in tree_leaves(args) if isinstance(x, torch.Tensor)]
+    """One for each result. Empty if the trace needs no check, or the kernel cannot be run."""
+    tensors = [x for x in pytree.tree_leaves(args) if isinstance(x, torch.Tensor)]
     if not all(map(_is_strided, tensors)):
         return []
     layouts = [*map(_Layout.of, tensors)]
     is_doubtful = operator in _UNIQUES or any(layout.is_permuted() for layout in layouts)
     if not is_doubtful or any(0 in x.shape or x.device.type == "meta" for x in layouts):
         return []
-    pairs = zip(operator._schema.arguments, args, strict=True)
+    pairs = zip(operators.parameters_of(operator), args, strict=True)
     named = {one.name: x for one, x in pairs if x is not None or not one.has_default_value()}
-    leaves, spec = tree_flatten(named)
+    leaves, spec = pytree.tree_flatten(named)
     leaves = [*map(_described, leaves)]
     # These may be too large for memory, as a compiled program never stores them.
     if {torch.Tag.pointwise, torch.Tag.reduction}.intersection(operator.tags):
@@ -135,16 +133,14 @@ def _laid_out(traced: Any, true: _Layout | None) -> Any:
         return traced
     extents = [torch.sym_max(size, 1) for size in traced.shape]
     strides = [math.prod(extents[a] for a in axes if true.strides[a] < s) for s in true.strides]
-    with traced.fake_mode:
+    with fake.fake_mode_of(traced):
         return traced.new_empty_strided(traced.shape, strides)
 
 
 def _makes_its_own_results(operator: OpOverload) -> bool:
-    """PyTorch vouches for products and convolutions, and an author for a custom operator."""
-    is_aliased = any(result.alias_info for result in operator._schema.returns)
-    return (
-        operator.namespace == "aten" and not is_aliased and operator.overloadpacket not in BY_DESIGN
-    )
+    """The traces of products, convolutions and custom operators are trusted, and not checked."""
+    is_trusted = operator.namespace != "aten" or operator.overloadpacket in BY_DESIGN
+    return not (is_trusted or operators.returns_alias(operator))
 
 
 def traced_with_true_layouts() -> contextlib.AbstractContextManager[None]:
@@ -153,19 +149,19 @@ def traced_with_true_layouts() -> contextlib.AbstractContextManager[None]:
     def correct(operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
         nonlocal is_inside
         # Backward kernels trust their operands, and autograd gives a gradient its own layout.
-        if is_inside or torch._C._current_graph_task_id() >= 0:
+        if is_inside or runtime.is_in_backward():
             return call()
         is_inside = True
         try:
             result = call()
             if _makes_its_own_results(operator) and (true := _true_layouts(operator, args)):
-                leaves, spec = tree_flatten(result)
-                return tree_unflatten([*map(_laid_out, leaves, true)], spec)
+                leaves, spec = pytree.tree_flatten(result)
+                return pytree.tree_unflatten([*map(_laid_out, leaves, true)], spec)
             return result
         finally:
             is_inside = False
 
-    return intercepting(correct)
+    return fake.intercepting(correct)
 
 
 def _update_a_copy(record: Callable[..., Any], operator: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -173,20 +169,20 @@ def _update_a_copy(record: Callable[..., Any], operator: Any, /, *args: Any, **k
 
     It does keep the layout under `copy_`.
     """
-    operands = in_schema_order(operator, args, kwargs)
-    tensors = [x for x in tree_leaves(operands) if _is_strided(x)]
+    operands = operators.in_schema_order(operator, args, kwargs)
+    tensors = [x for x in pytree.tree_leaves(operands) if _is_strided(x)]
     is_doubtful = operator.namespace == "aten" and any(_Layout.of(x).is_permuted() for x in tensors)
     if not is_doubtful or operator is aten.copy_.default:
         return record(operator, *args, **kwargs)
     written = [x for x in written_by(operator, operands) if _is_strided(x) and x.dim() > 1]
     copies = {id(x): record(aten.clone.default, x) for x in written}
-    args, kwargs = tree_map(lambda x: copies.get(id(x), x), (args, kwargs))
+    args, kwargs = pytree.tree_map(lambda x: copies.get(id(x), x), (args, kwargs))
     result = record(operator, *args, **kwargs)
     originals = {id(copies[id(x)]): x for x in written}
     for x in originals.values():
         record(aten.copy_.default, x, copies[id(x)])
-    return tree_map(lambda x: originals.get(id(x), x), result)
+    return pytree.tree_map(lambda x: originals.get(id(x), x), result)
 
 
 def updates_keeping_layouts() -> contextlib.AbstractContextManager[Any]:
-    return rewriting_updates(_update_a_copy)
+    return aot_autograd.rewriting_updates(_update_a_copy)

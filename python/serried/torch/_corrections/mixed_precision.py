@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._ops import OpOverload
+
+from serried.torch._internals.operators import OpOverload
 
 aten = torch.ops.aten
 

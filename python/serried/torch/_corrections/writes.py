@@ -1,7 +1,8 @@
 """Finds writes through views that PyTorch cannot turn into a pure program.
 
-It adds the change of an expanded view to its base, which loses digits and makes NaN of an infinity.
-From windows it builds the base anew, with zeros where no window lies.
+To do so it inverts the view, and two inverses are wrong. That of `expand` adds the change to the
+base, which loses digits and makes NaN of an infinity. That of `unfold` builds the base from the
+windows, with zeros where no window lies.
 """
 
 import contextlib
@@ -10,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch.fx.experimental.symbolic_shapes import guard_or_false
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from serried.torch._internals.hooks import intercepting
+from serried.torch._internals import symbolic
+from serried.torch._internals.fake import intercepting
+from serried.torch._internals.operators import OpOverload, written_by
+from serried.torch._internals.pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -23,21 +24,13 @@ _written_views: contextvars.ContextVar[Sequence[str]] = contextvars.ContextVar("
 
 
 def _windows_tile(x: torch.Tensor, axis: int, size: int, step: int) -> bool:
-    return x.dim() > 0 and size == step and guard_or_false(x.shape[axis] % size == 0)
+    return x.dim() > 0 and size == step and symbolic.guard_or_false(x.shape[axis] % size == 0)
 
 
 def _has_no_inverse(operator: OpOverload, args: Sequence[Any]) -> bool:
     if operator is aten.unfold.default:
         return not _windows_tile(*args)
     return operator is aten.expand.default
-
-
-def written_by(operator: OpOverload, args: Sequence[Any]) -> list[torch.Tensor]:
-    if not operator._schema.is_mutable or torch.Tag.inplace_view in operator.tags:
-        return []
-    pairs = zip(operator._schema.arguments, args, strict=True)
-    leaves = tree_leaves([x for parameter, x in pairs if parameter.is_write])
-    return [x for x in leaves if isinstance(x, torch.Tensor)]
 
 
 @contextlib.contextmanager
@@ -65,6 +58,6 @@ def watching_writes() -> Iterator[None]:
 
 
 def why_write_is_mistraced() -> str | None:
-    """Of the frame that Dynamo is tracing."""
+    """The reason, if the frame that Dynamo is tracing has such a write."""
     names = _written_views.get()
     return f"PyTorch mistraces a write through a view from {names[0]}" if names else None

@@ -1,7 +1,7 @@
 """Traces PyTorch's zero tensors, which have no memory, as ordinary zeros.
 
 Autograd makes one for a derivative that is zero, as of a constant in forward mode. PyTorch's trace
-forgets that a view of one is another, so it would reach a kernel.
+forgets that a view of one has no memory either, so a kernel would read it.
 """
 
 import contextlib
@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from serried.torch._internals.hooks import intercepting, rewriting
+from serried.torch._internals import aot_autograd, fake
+from serried.torch._internals.operators import OpOverload
+from serried.torch._internals.pytree import tree_leaves
 
 aten = torch.ops.aten
 
@@ -22,12 +22,12 @@ def _with_memory(operator: OpOverload, _args: Sequence[Any], call: Callable[[], 
     result = call()
     if operator is not aten._efficientzerotensor.default:
         return result
-    with result.fake_mode:
+    with fake.fake_mode_of(result):
         return torch.zeros(result.shape, dtype=result.dtype, device=result.device)
 
 
 def faked_with_memory() -> contextlib.AbstractContextManager[None]:
-    return intercepting(_with_memory)
+    return fake.intercepting(_with_memory)
 
 
 @contextlib.contextmanager
@@ -53,5 +53,5 @@ def recorded_as_zeros() -> Iterator[None]:
             zeros[tensor] = True
         return result
 
-    with faked_with_memory(), rewriting(rewrite):
+    with faked_with_memory(), aot_autograd.rewriting(rewrite):
         yield

@@ -7,10 +7,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
 
-from serried.torch._rules.sizes import memory_order
+from serried.torch._analysis.strides import memory_order
+from serried.torch._internals.operators import OpOverload, assert_tensor, decomposition_table
 
 aten = torch.ops.aten
 
@@ -29,7 +28,7 @@ def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
         return x * 0, torch.zeros_like(x, dtype=torch.bool)
     if x.device.type != "cpu":  # there, eager's mask comes from a kernel of its own
         return NotImplemented
-    order = memory_order(torch.empty_like(x))  # in which eager draws
+    order = memory_order(torch.empty_like(x))  # eager draws in this order
     like = x.new_empty((), dtype=torch.bool).expand([x.shape[axis] for axis in order])
     kept = aten.bernoulli.p(like, 1 - p).permute([*map(order.index, range(x.dim()))])
     return x * kept * dropout_scale(p), kept
@@ -38,7 +37,7 @@ def _dropout(x: Tensor, p: float, train: bool | None) -> Any:
 def _binary_cross_entropy(x: Tensor, target: Tensor, *rest: Any) -> Any:
     for name, values in (("input", x), ("target", target)):
         is_probability = ((values >= 0) & (values <= 1)).all()
-        torch._assert_async(is_probability, f"all elements of {name} should be between 0 and 1")
+        assert_tensor(is_probability, f"all elements of {name} should be between 0 and 1")
     return decomposition_table[aten.binary_cross_entropy.default](x, target, *rest)
 
 
@@ -85,7 +84,7 @@ def _median(*, skips_nan: bool) -> Callable[..., Any]:
 
 
 def _evenly_spaced(op: OpOverload) -> Callable[..., Any]:
-    """To integers and narrow floats, PyTorch's decomposition rounds otherwise than its kernel."""
+    """For integers and narrow floats, PyTorch's decomposition and its kernel round differently."""
 
     def spaced(*arguments: Any, **keywords: Any) -> Any:
         result = decomposition_table[op](*arguments, **keywords)
@@ -139,7 +138,7 @@ def _pdist_backward(gradient: Tensor, x: Tensor, p: float, distance: Tensor) -> 
 
 
 def _pad_backward(source_of: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
-    """`source_of` takes places, which may lie outside an axis, and the last one that does not."""
+    """`source_of(positions, last)` maps positions, perhaps outside 0 to `last`, into that range."""
 
     def backward(gradient: Tensor, x: Tensor, widths: Sequence[int]) -> Tensor:
         for axis in range(-1, -1 - len(widths) // 2, -1):

@@ -1,15 +1,10 @@
-"""Operators that have no rule, but can be written with operators that have."""
+"""Finds the decomposition of an operator, Serried's or PyTorch's, and traces it for one node."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import TracingContext
-from torch._ops import OpOverload
 from torch.fx import Graph, Node
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from serried._errors import Error
 from serried.torch._analysis import fx
@@ -17,6 +12,9 @@ from serried.torch._decompositions.compositions import COMPOSITIONS
 from serried.torch._decompositions.fbgemm import FBGEMM
 from serried.torch._decompositions.foreach import FOREACH
 from serried.torch._decompositions.norms import NORMS
+from serried.torch._internals import fake
+from serried.torch._internals.nodes import example_of
+from serried.torch._internals.operators import OpOverload, decomposition_table
 
 aten = torch.ops.aten
 
@@ -56,34 +54,24 @@ def parts_of(node: Node, decomposition: Callable[..., Any]) -> Graph:
     inputs = node.all_input_nodes
 
     def call(*examples: Any) -> Any:
-        example_of = dict(zip(inputs, examples, strict=True))
+        by_node = dict(zip(inputs, examples, strict=True))
 
         def plain(argument: Any) -> Any:
             if isinstance(argument, list | tuple):
                 return [*map(plain, argument)]
-            return example_of[argument] if isinstance(argument, Node) else argument
+            return by_node[argument] if isinstance(argument, Node) else argument
 
         result = decomposition(*plain(node.args), **{k: plain(v) for k, v in node.kwargs.items()})
         if result is NotImplemented:
             raise NotImplementedError("there is none for these arguments")
         return list(result) if isinstance(result, tuple) else result
 
-    mode: Any = TracingContext.get().fake_mode
+    # Two inputs may share one example, and would then be traced as one placeholder.
+    examples = [x.detach() if torch.is_tensor(x) else x for x in map(example_of, inputs)]
     try:
-        with (
-            mode,
-            mode.shape_env.ignore_fresh_unbacked_symbols(),
-            enable_python_dispatcher(),
-            torch.no_grad(),
-            torch._C._DisableAutocast(),
-        ):
-            # Inputs with the same example must not become one.
-            graph: Graph = make_fx(call)(*(fx.twin_of(fx.example_of(n)) for n in inputs)).graph
+        graph = fake.trace(call, examples)
     except Exception as error:  # of any class, as this is PyTorch's code
         cause = str(error).partition("\n")[0]
         raise Error(f"its decomposition fails: {cause}") from error
-    for part in graph.nodes:
-        part.meta[fx.WHOLE] = node
-    for placeholder, given in zip(graph.find_nodes(op="placeholder"), inputs, strict=True):
-        placeholder.meta[fx.GIVEN] = given
+    fx.link_decomposition(graph, node)
     return graph

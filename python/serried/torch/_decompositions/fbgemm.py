@@ -1,4 +1,4 @@
-"""What each of `torch.ops.fbgemm` is in terms of `serried.torch.jagged`."""
+"""The operators of `torch.ops.fbgemm`, in terms of `serried.torch.jagged`."""
 
 from collections.abc import Callable
 from typing import Any

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
-from torch._ops import OpOverload
+
+from serried.torch._internals.operators import OpOverload, decomposition_table, parameters_of
 
 aten = torch.ops.aten
 
@@ -29,7 +29,7 @@ def _normal(x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
 def _normalised(
     x: Tensor, axes: Sequence[int], epsilon: float, gain: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Also gives the mean and the inverse of the deviation. All three are wide."""
+    """Also gives the mean and the inverse of the deviation. All three are at least float32."""
     deviation, mean = torch.std_mean(_wide(x), tuple(axes), correction=0, keepdim=True)
     scale = deviation.hypot(deviation.new_full((), math.sqrt(epsilon))).reciprocal()
     y = _normal(x, mean, scale)
@@ -57,7 +57,7 @@ def _batch_norm(op: OpOverload) -> Callable[..., Any]:
 
     def batch_norm(x: Tensor, gain: Tensor | None, bias: Tensor | None, *rest: Any) -> Any:
         results = decomposition_table[op](x, gain, bias, *rest)
-        named = dict(zip((one.name for one in op._schema.arguments[3:]), rest, strict=True))
+        named = dict(zip((one.name for one in parameters_of(op)[3:]), rest, strict=True))
         if not named.get("training", True):
             return results
         axes = 0, *range(2, x.dim())

@@ -1,12 +1,12 @@
 """PyTorch's tensors and threads, as the runtime borrows them."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from serried._core import DType, Framework
+from serried.torch._internals.runtime import THREADS, fast_cpu_allocator, is_lazy, to_dlpack
 
 DTYPES = {
     torch.bool: DType.bool,
@@ -23,25 +23,13 @@ DTYPES = {
 CPU = torch.device("cpu")
 
 
-def is_lazy(tensor: torch.Tensor) -> bool:
-    return tensor.is_neg() or tensor._is_zerotensor()
-
-
 def materialised(value: Any) -> Any:
-    """The same value, with its elements really in its memory."""
+    """A copy of a lazy tensor, whose memory a kernel can read. Other values are unchanged."""
     return value.clone() if isinstance(value, torch.Tensor) and is_lazy(value) else value
 
 
 def _sizes_of(value: torch.Tensor | int) -> list[int]:
     return list(value.shape) if isinstance(value, torch.Tensor) else [value]
-
-
-def _address_of(name: str) -> int:
-    function = ctypes.CDLL(torch._C.__file__)[name]
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
-
-
-_THREADS = _address_of("torch_parallel_for"), _address_of("torch_get_num_threads")
 
 
 def framework_on(
@@ -52,9 +40,5 @@ def framework_on(
     def empty(shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
-    guards: Any = torch._C._dynamo.guards
-    # Inductor's own skips the dispatcher, which is most of the cost.
-    allocate = guards._empty_strided_cpu if device == CPU else empty
-    return Framework(
-        torch._C._to_dlpack, allocate, _sizes_of, list(DTYPES), *_THREADS, memory_of, stream
-    )
+    allocate = (fast_cpu_allocator() if device == CPU else None) or empty
+    return Framework(to_dlpack, allocate, _sizes_of, list(DTYPES), *THREADS, memory_of, stream)

@@ -20,7 +20,7 @@ def _bytes_of(tensor: Tensor) -> Tensor:
 
 class Driver:
     def allocate(self, size: int) -> Tensor:
-        require_metal()  # each call starts here
+        require_metal()  # every call of a program allocates first
         return torch.empty(size, dtype=torch.uint8, device=DEVICE)
 
     def upload(self, data: bytearray, memory: Tensor) -> None:
@@ -33,7 +33,7 @@ class Driver:
 
     def compile(self, source: str) -> tuple[Callable[..., None], Any]:
         library = torch.mps.compile_shader(source)
-        return library.run, library  # which must outlive its function
+        return library.run, library  # the library must outlive its function
 
     def launch(
         self,

@@ -10,7 +10,8 @@ import torch
 from serried import _core
 from serried._core import DType, Framework
 from serried.torch._devices import metal
-from serried.torch._devices.framework import CPU, DTYPES, framework_on, is_lazy
+from serried.torch._devices.framework import CPU, DTYPES, framework_on
+from serried.torch._internals.runtime import is_lazy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Accelerator:
     stream_of: Callable[[torch.device], int] | None = None
 
 
-# By codegen. None has passed the tests on its hardware, so each is used only if it is named.
+# By the name of the back end. None is tested on its hardware, so none is chosen by default.
 ACCELERATORS = {
     "cuda": Accelerator(
         "cuda", torch.Tensor.data_ptr, lambda device: torch.cuda.current_stream(device).cuda_stream
@@ -60,9 +61,9 @@ class Placement:
         name = f"{kind}:{device.index}" if device.index else kind
         return Placement(device, name, framework, widest)
 
-    def why_foreign(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
+    def why_unsupported(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
         """Why the kernels cannot read this tensor, or write it, if they cannot."""
-        # PyTorch lets a number on the CPU meet tensors anywhere.
+        # PyTorch lets a CPU tensor of rank 0 be an operand on any device.
         is_number = tensor.device == CPU and tensor.dim() == 0 and not is_result
         if tensor.device != self.device and not is_number:
             return self._why_elsewhere(tensor.device)
@@ -79,7 +80,7 @@ class Placement:
         return None
 
     def is_native(self, value: object) -> TypeGuard[torch.Tensor]:
-        return isinstance(value, torch.Tensor) and self.why_foreign(value) is None
+        return isinstance(value, torch.Tensor) and self.why_unsupported(value) is None
 
     def _why_elsewhere(self, device: torch.device) -> str:
         if self.device != CPU:

@@ -1,33 +1,70 @@
-"""Makes Dynamo report the frames that it gives up and runs eagerly, as for a break in a loop."""
+"""Graph breaks: how to cause one, how to have a frame traced again, and Dynamo's list of them."""
 
 import contextlib
 import weakref
 from collections.abc import Iterator
+from traceback import FrameSummary
 from types import CodeType
+from typing import NoReturn
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
-from torch._dynamo.exc import SkipFrame, Unsupported, UserError
+from torch._dynamo import exc
 from torch._dynamo.output_graph import GraphCompileReason
+from torch._dynamo.utils import graph_break_reasons
+from torch._guards import TracingContext
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from serried.torch._internals.hooks import Tracer
+
+# The exceptions with which Dynamo steers its own tracing. They are not failures.
+CONTROL_FLOW = (exc.RestartAnalysis, exc.SkipFrame, exc.Unsupported, exc.UserError)
+# Errors of an operator on fake tensors that Dynamo handles by itself.
+HANDLED_BY_DYNAMO = (exc.Unsupported, GuardOnDataDependentSymNode)
+# What Dynamo raises if an operator refuses its operands during a trace.
+OperatorError = exc.TorchRuntimeError
 
 _AS_USUAL = _FrameExecStrategy(_FrameAction.DEFAULT, _FrameAction.DEFAULT)
 # By identity, since two code objects may be equal.
 _skipped: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
 
 
+def traced_stack() -> list[FrameSummary]:
+    """The user's calls that lead to the instruction being traced, outermost first."""
+    return TracingContext.extract_stack()
+
+
+def break_graph(reason: str) -> NoReturn:
+    exc.unimplemented(gb_type="Size from data", context="", explanation=reason, hints=[])
+
+
+def restart(reason: str) -> Exception:
+    """Has the frame traced again. Dynamo's other restarts expect the same trace a second time."""
+    return exc.UnspecializeRestartAnalysis(restart_reason=reason)
+
+
+def cause_of(error: Exception) -> Exception:
+    """The back end's own error, if Dynamo has wrapped one."""
+    return getattr(error, "inner_exception", error)
+
+
+def breaks_so_far() -> list[tuple[str, list[FrameSummary]]]:
+    """The message and the user's stack of each, oldest first."""
+    return [(cause.reason, cause.user_stack) for cause in graph_break_reasons]
+
+
 @contextlib.contextmanager
 def reporting_skips(tracer: Tracer) -> Iterator[None]:
+    """Also lists a break that makes Dynamo run the whole frame eagerly, as one in a loop does."""
     try:
         yield
-    except SkipFrame:
+    except exc.SkipFrame:
         _skipped[id(tracer.f_code)] = tracer.f_code
         raise
-    except (Unsupported, UserError) as error:
+    except (exc.Unsupported, exc.UserError) as error:
         _skipped[id(tracer.f_code)] = tracer.f_code
         for cause in (error.__cause__, error):
-            if isinstance(cause, Unsupported | UserError):
-                GraphCompileReason(cause.msg, cause.real_stack)  # which lists itself
+            if isinstance(cause, exc.Unsupported | exc.UserError):
+                GraphCompileReason(cause.msg, cause.real_stack)  # adds itself to the list
         raise
 
 

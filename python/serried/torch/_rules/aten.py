@@ -1,17 +1,17 @@
-"""Which of Serried's operators each ATen operator is."""
+"""The rule for each ATen operator, and the operators that are left to ATen by design."""
 
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
 
 from serried._core import DType, Size, Value
+from serried.torch._internals.operators import OpOverload
 from serried.torch._rules import bags, prims, rows
 from serried.torch._rules.rule import Call, Rule, named
 
 aten = torch.ops.aten
 
-# These stay with ATen's libraries by design, and so are no fallbacks.
+# ATen's libraries run these by design, so `strict` and `explain` do not count them as fallbacks.
 BY_DESIGN = frozenset(
     {
         aten.mm,
@@ -56,13 +56,13 @@ def _split(c: Call, x: Value, _sizes: Any, axis: int) -> list[Value]:
 
 
 def _bincount(c: Call, *arguments: Any) -> Any:
-    """Of an empty vector, the only one whose result has a static size, ATen gives integers."""
+    """For an empty input, ATen gives integers even with weights. Only then is the size static."""
     counts = c.bincount(*arguments)
     return c.cast(counts, c.dtype) if isinstance(c.results[0].shape[0], int) else counts
 
 
 def _uniques(c: Call, results: list[Value], wants_inverse: bool, wants_counts: bool) -> list[Value]:
-    """What was not asked for is empty, except along an axis, where ATen gives it all the same."""
+    """ATen leaves a result that was not asked for empty, except for `unique` along an axis."""
     wanted = zip(results, c.results, (True, wants_inverse, wants_counts), strict=True)
     return [
         x if asked or not _is_empty_vector(like) else c.full([0], 0, DType.i64)
@@ -114,7 +114,7 @@ _SAME_NAME_AND_ARGUMENTS = """
     trunc unfold where
 """
 
-# By overload, or else by name.
+# A key is one overload, or an operator with all its overloads. The former takes precedence.
 RULES: dict[object, Rule] = {
     **{getattr(aten, name): named(name) for name in _SAME_NAME_AND_ARGUMENTS.split()},
     # Copies and views
@@ -264,7 +264,7 @@ def rule_for(op: OpOverload) -> Rule | None:
 
 
 def stays_with_aten(op: object) -> bool:
-    """By design. Random numbers are drawn there too, so that a seed gives eager's results."""
+    """Whether ATen runs it by design. That includes random draws, so seeds match eager's."""
     if not isinstance(op, OpOverload):
         return False
     draws = op.namespace == "aten" and torch.Tag.nondeterministic_seeded in op.tags
@@ -272,7 +272,7 @@ def stays_with_aten(op: object) -> bool:
 
 
 def is_unchecked_elsewhere(op: object) -> bool:
-    """If so, arguments that Serried refuses are an error at once, as others read out of bounds."""
+    """Whether a fallback would read out of bounds, so that bad arguments must be an error."""
     packets = (aten.segment_reduce, aten._segment_reduce_backward)
     return isinstance(op, OpOverload) and (
         op.overloadpacket in packets or op.namespace == "serried"

@@ -12,20 +12,21 @@ from serried._core import Graph, Type
 from serried._errors import Error
 from serried.torch._devices.framework import DTYPES, materialised
 from serried.torch._devices.placement import Placement
+from serried.torch._internals.symbolic import hint_of
 from serried.torch._rules.rule import Call, Rule
-from serried.torch._rules.sizes import Sizes, hint_of
+from serried.torch._rules.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
 class _Kind:
-    """All that code depends on, of a tensor or, with no dtype, of a size."""
+    """What generated code depends on: a tensor's dtype and rank. A size has no dtype."""
 
     dtype: torch.dtype | None = None
     rank: int = 0
 
 
 def _described(argument: Any, inputs: list[Any]) -> Any:
-    """Moves what may change from call to call into `inputs`."""
+    """A hashable description of an argument. Its tensors and sizes are appended to `inputs`."""
     if isinstance(argument, list | tuple):
         return tuple(_described(item, inputs) for item in argument)
     if isinstance(argument, torch.Tensor):
@@ -81,7 +82,7 @@ class EagerOperator:
         key = (kinds, *(x.device for x in tensors))
         if key not in self._programs:
             placement = Placement.of(tensors, _core.codegen_named(""))
-            reasons = (placement.why_foreign(materialised(x)) for x in tensors)
+            reasons = (placement.why_unsupported(materialised(x)) for x in tensors)
             if reason := next(filter(None, reasons), None):
                 raise Error(f"{self._name}: {reason}")
             graph = self._graph_of(kinds, inputs)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import torch
-from torch._inductor import inductor_prims
 
 from serried._core import Value
+from serried.torch._internals.operators import fma
 from serried.torch._rules.rule import Call, Rule, named
 
 prims = torch.ops.prims
@@ -18,7 +18,7 @@ def _broadcast_in_dim(c: Call, x: Value, _shape: Any, axes: list[int]) -> Any:
 
 
 def _reduction(name: str, *more: object) -> Rule:
-    """No axes means none, where ATen means all."""
+    """For a primitive, an empty list of axes reduces none. For ATen, it reduces all."""
     return lambda c, x, axes, _dtype: getattr(c, name)(x, axes, False, *more) if axes else x
 
 
@@ -49,7 +49,7 @@ RULES: dict[object, Rule] = {
     prims.sub: lambda c, a, b: c.sub(a, b, 1),
     prims.div: lambda c, a, b: c.div(a, b, None if c.results[0].is_floating_point() else "trunc"),
     # Dynamo writes `addcmul_` and the like with this.
-    inductor_prims.fma: lambda c, a, b, addend: c.add(c.mul(a, b), addend, 1),
+    fma: lambda c, a, b, addend: c.add(c.mul(a, b), addend, 1),
     prims.fmax: _unless_nan("maximum"),
     prims.fmin: _unless_nan("minimum"),
     prims.isfinite: lambda c, x: c.lt(c.abs(x), math.inf),

@@ -15,7 +15,8 @@ from serried.torch._rules.rule import Rule, named
 
 RULES: dict[object, Rule] = {}
 
-# The tensors to save, and what makes the first gradients from the result's and from those.
+# The tensors to save, and a function from the result's gradient and those tensors to the gradients
+# of the leading arguments.
 Pullback = tuple[Sequence[Tensor], Callable[..., Sequence[Tensor]]]
 
 
@@ -25,7 +26,7 @@ def _define(
     shape_of: Callable[..., Sequence[int]],
     pullback_of: Callable[..., Pullback],
 ) -> Callable[..., Tensor]:
-    """`shape_of` takes the arguments, and `pullback_of` the result before them."""
+    """`shape_of` takes the operator's arguments. `pullback_of` takes its result, and then those."""
     name, _, parameters = schema.partition("(")
     eager = EagerOperator(name, rule)
 
@@ -44,7 +45,7 @@ def _define(
 def _differentiable(
     operator: Callable[..., Tensor], pullback_of: Callable[..., Pullback]
 ) -> Callable[..., Tensor]:
-    """With a custom operator's own autograd, `torch.func.grad` fails and `jvp` gives zeros."""
+    """Adds a derivative. With `register_autograd`, `func.grad` fails and `jvp` gives zeros."""
 
     class JaggedOperator(torch.autograd.Function):
         @staticmethod
@@ -61,7 +62,7 @@ def _differentiable(
             gradients = ctx.pull_back(gradient, *ctx.saved_tensors)
             return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
 
-    # Dynamo would trace the backward pass too, and for one derivative only.
+    # Hidden from Dynamo, which would trace the backward pass too, and allow no second derivative.
     def apply(*arguments: Any) -> Any:
         return (JaggedOperator.apply if arguments[0].is_floating_point() else operator)(*arguments)
 
@@ -94,7 +95,7 @@ def by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Ten
 
 
 def row_softmax_backward(gradient: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
-    weighted = gradient.where(y != 0, 0) * y  # whatever comes for what was cut off
+    weighted = gradient.where(y != 0, 0) * y  # ignores a NaN at an element past the limit
     return weighted - y * row_spread(row_sum(weighted, offsets), offsets, y.shape[0])
 
 

@@ -1,4 +1,4 @@
-"""What a rule is: the way from one of PyTorch's operators to Serried's."""
+"""A rule is a function that writes one of PyTorch's operators in terms of Serried's."""
 
 import functools
 from collections.abc import Callable
@@ -6,13 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from serried._core import DType, Graph, Size, Value
+from serried.torch._analysis.strides import extents_of
 from serried.torch._devices.framework import DTYPES
-from serried.torch._rules.sizes import Sizes, extents_of
+from serried.torch._rules.sizes import Sizes
 
 
 @dataclass(frozen=True)
 class Call:
-    """What a rule works with: Serried's operators as methods, and what PyTorch expects back."""
+    """A rule's first argument. It has the shapes and dtypes of the results that PyTorch expects.
+
+    Any other attribute is the C++ operator of that name, so `c.exp(x)` adds a node to the graph.
+    """
 
     graph: Graph
     sizes: Sizes
@@ -37,9 +41,11 @@ class Call:
         return functools.partial(self.graph.apply, name)
 
     def filled(self, value: object) -> Any:
+        """A constant of the result's shape and dtype."""
         return self.full(self.shape, value, self.dtype)
 
     def narrowed(self, values: list[Value]) -> list[Value]:
+        """Casts each value to the dtype of its result."""
         pairs = zip(values, self.results, strict=True)
         return [x if like is None else self.cast(x, DTYPES[like.dtype]) for x, like in pairs]
 
@@ -50,4 +56,5 @@ Rule = Callable[..., Any]
 
 
 def named(name: str) -> Rule:
+    """The rule that passes its arguments unchanged to Serried's operator of this name."""
     return lambda c, *arguments: getattr(c, name)(*arguments)

@@ -43,7 +43,7 @@ def try_requirement(graph: Graph, node: Node, size_of: Callable[[Any], Size | No
     gap = Size(int(relation in (operator.lt, operator.gt)))
     try:
         if (relation, operands[1]) in _LIMITS:
-            # Always true, but the runtime computes a requirement with checks, unlike a kernel.
+            # This always holds. It makes the runtime compute the size, which checks for overflow.
             graph.require_at_most(left, left.max(Size(0)), text)
         elif relation is operator.eq:
             graph.require_equal(left, right, text + ": {} is not {}")
@@ -53,7 +53,7 @@ def try_requirement(graph: Graph, node: Node, size_of: Callable[[Any], Size | No
             graph.require_at_most(left, right - gap, text + ": {} is more than {}")
         else:
             graph.require_at_most(right + gap, left, text + ": {1} is less than {0}")
-    except Error:  # it can never hold, but that is for the call to say
+    except Error:  # It can never hold, but the error belongs to the call, not to the compilation.
         return False
     return True
 

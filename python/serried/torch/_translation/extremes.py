@@ -1,19 +1,18 @@
-"""Keeps the winners of maxima and minima under hooks that round what is saved.
+"""Keeps the gradients of maxima and minima right under hooks that round saved tensors.
 
-A backward pass finds a winner by its equality with the result. Eager PyTorch saves both, and they
-stay equal when both are rounded. A value that is computed again from rounded inputs would not.
+A backward pass finds the greatest element by its equality with the result. Eager PyTorch saves
+both, and they stay equal when both are rounded. A value recomputed from rounded inputs would not.
 """
 
 from typing import Any
 
 import torch
-from torch._dynamo.guards import install_guard
-from torch._dynamo.source import GlobalStateSource
-from torch._functorch._aot_autograd.utils import top_saved_tensors_hooks
-from torch._guards import Guard
 from torch.fx import Graph, Node
 
 from serried.torch._analysis import fx
+from serried.torch._internals import dynamo
+from serried.torch._internals.aot_autograd import has_saved_tensor_hooks
+from serried.torch._internals.nodes import annotate, example_of
 
 aten = torch.ops.aten
 
@@ -27,7 +26,7 @@ def _compared_by(node: Node) -> list[Any]:
 
 
 def _holds_floats(node: Any) -> bool:
-    example = fx.example_of(node) if isinstance(node, Node) else None
+    example = example_of(node) if isinstance(node, Node) else None
     return isinstance(example, torch.Tensor) and example.is_floating_point()
 
 
@@ -43,27 +42,21 @@ def _compared_values(backward: set[Node]) -> set[Node]:
     return {node for node in reached - backward if fx.root_of(node).op == "call_function"}
 
 
-def _guard_against_hooks(builder: Any, guard: Guard) -> None:
-    builder.guard_manager.root.add_lambda_guard(
-        lambda _: top_saved_tensors_hooks() is None,
-        ["no hooks for saved tensors are set"],
-        guard.user_stack,
-    )
-
-
 def keep_compared(joint: Graph, backward: set[Node]) -> dict[Node, Node]:
-    """Under hooks, has compared values saved, and gives the barrier that does so for each.
+    """Under hooks, forces each compared value to be saved. Gives the barrier that does so for each.
 
     That costs memory and time, so a call without hooks gets a compilation of its own.
     """
     compared = _compared_values(backward)
-    if compared and top_saved_tensors_hooks() is None:
-        install_guard(Guard(GlobalStateSource(), _guard_against_hooks))
+    if compared and not has_saved_tensor_hooks():
+        dynamo.guard_that(
+            lambda: not has_saved_tensor_hooks(), "no hooks for saved tensors are set"
+        )
         return {}
     barriers = {}
     for node in compared:
         with joint.inserting_after(node):
             barrier = barriers[node] = joint.call_function(fx.barrier, (node,))
-        barrier.meta = {"val": fx.example_of(node), "stack_trace": node.meta.get("stack_trace")}
+        annotate(barrier, example_of(node), at=node)
         node.replace_all_uses_with(barrier, lambda user: user in backward and user.op != "output")
     return barriers

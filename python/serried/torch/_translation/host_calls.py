@@ -22,7 +22,7 @@ _METHODS: dict[object, Callable[..., Any]] = {
     aten.mm.default: torch.Tensor.mm,
     aten.squeeze.dim: torch.Tensor.squeeze,
     aten.t.default: torch.Tensor.t,
-    # A hook or an operator of ATen's may give other strides than were traced.
+    # `view` could fail, since a hook or a kernel may give other strides than were traced.
     aten.view.default: torch.Tensor.reshape,
 }
 
@@ -37,12 +37,16 @@ class Role(enum.Enum):
 class HostCall:
     function: Function
     role: Role
-    reason: str  # of a fallback
+    reason: str  # why it is a fallback, or empty
     example: Any
 
 
 class Binder:
-    """Turns the arguments of a node into operands, and a function that puts those back in place."""
+    """Splits the arguments of a node into what the runtime passes, and what is constant.
+
+    Tensors and sizes are collected in `operands` and `sizes`. The functions that it builds take
+    their values at run time, and put them back in their places among the constants.
+    """
 
     def __init__(self, resolve: Callable[[Node], Any]) -> None:
         self._resolve = resolve

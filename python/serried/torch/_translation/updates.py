@@ -14,10 +14,12 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from serried.torch._analysis import fx
+from serried.torch._internals import nodes
+from serried.torch._internals.nodes import example_of
 
 aten = torch.ops.aten
 
-# Others, such as those that resize a storage, must stay where they are among the reads.
+# The updates that can wait until the end. Others, such as resizing a storage, cannot move.
 _UPDATES: dict[object, Callable[..., Any]] = {
     aten.copy_.default: torch.Tensor.copy_,  # a binding that costs less than that of `torch.ops`
     aten.set_.source_Tensor: aten.set_.source_Tensor,
@@ -33,7 +35,7 @@ class Update:
 
 
 def apply_updates(updates: Sequence[Update], results: list[Any]) -> list[Any]:
-    """Gives the results that are no operands of theirs."""
+    """Applies the updates, whose operands come first in `results`, and gives the other results."""
     rest = iter(results)
     for update in updates:
         update.function(next(rest), next(rest))
@@ -54,27 +56,27 @@ def is_update(node: Node) -> bool:
 
 def _targets_by_pass(graph: Graph) -> tuple[dict[Node, Node], dict[Node, Node]]:
     """The input behind each update of the forward pass, and of the backward pass."""
-    is_joint = any(map(fx.is_tangent, graph.nodes))
+    is_joint = any(map(nodes.is_tangent, graph.nodes))
     forward: dict[Node, Node] = {}
     backward: dict[Node, Node] = {}
     for node in graph.nodes:
         if target := _target_of(node):
-            is_forward = not is_joint or node.meta.get("partitioner_tag") == "must_be_in_forward"
+            is_forward = not is_joint or nodes.is_forward_update(node)
             (forward if is_forward else backward)[node] = target
     return forward, backward
 
 
-def _unwatched_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
-    """Those whose memory may be written between the passes, with no version to tell of it."""
-    unwatched = fx.inputs_updated_by_wrappers(joint)
+def _unversioned_nodes(joint: Graph, forward_outputs: int) -> set[Node]:
+    """Those whose memory may be written between the passes, unseen by autograd's version check."""
+    unversioned = nodes.inputs_updated_by_wrappers(joint)
     for node, target in _targets_by_pass(joint)[0].items():
         # After `set_`, the input has the memory of its operand, but not the version.
         shared = [] if node.target is aten.copy_.default else node.all_input_nodes
-        unwatched |= {target, *map(fx.root_of, shared)}
+        unversioned |= {target, *map(fx.root_of, shared)}
     # A view may leave as an `_unsafe_view`, which has a version of its own.
     outputs = [o for o in fx.outputs_of(joint)[:forward_outputs] if isinstance(o, Node)]
     roots = [fx.root_of(output) for output in outputs if fx.base_of(output)]
-    return unwatched | {root for root in roots if root.op != "placeholder"}
+    return unversioned | {root for root in roots if root.op != "placeholder"}
 
 
 def _removed(node: Node, target: Node) -> Update:
@@ -90,13 +92,13 @@ def _operands_of(updates: Sequence[Update]) -> list[Any]:
 
 
 class PureGraph:
-    """A graph without its updates. Their operands lead `outputs` and `gradients`."""
+    """A graph without its updates. Their operands come first in `outputs` and `gradients`."""
 
     def __init__(self, traced: GraphModule, forward_outputs: int) -> None:
         has_updates = any(map(is_update, traced.graph.nodes))
         self.module = GraphModule(traced, copy.deepcopy(traced.graph)) if has_updates else traced
         graph = self.module.graph
-        self.unwatched = _unwatched_nodes(graph, forward_outputs)
+        self.unversioned = _unversioned_nodes(graph, forward_outputs)
         self.forward_updates, self.backward_updates = (
             [*itertools.starmap(_removed, targets.items())] for targets in _targets_by_pass(graph)
         )
@@ -109,10 +111,13 @@ class PureGraph:
         graph.output_node().args = ((*self.outputs, *self.gradients),)
 
     def _read_states_again(self) -> list[int]:
-        """Other calls may have updated a state since this call's forward pass."""
+        """Makes each input that the backward pass updates an input of that pass too.
+
+        Other calls may have changed it since this call's forward pass, so no saved value will do.
+        """
         graph = self.module.graph
         inputs = graph.find_nodes(op="placeholder")
-        first_tangent = next(filter(fx.is_tangent, inputs))
+        first_tangent = next(filter(nodes.is_tangent, inputs))
         backward = fx.backward_nodes(graph, len(self.outputs))
         after_forward = {u.target: u.source for u in self.forward_updates}
         places = []
@@ -120,8 +125,7 @@ class PureGraph:
             if (state := update.target) in backward:
                 continue
             with graph.inserting_before(first_tangent):
-                again = update.target = graph.placeholder(f"tangents_{state.name}")
-            again.meta["val"] = fx.example_of(state)
+                again = update.target = nodes.add_tangent(graph, state)
             after_forward.get(state, state).replace_all_uses_with(
                 again, lambda user: user in backward and user.op != "output"
             )
@@ -130,15 +134,15 @@ class PureGraph:
 
 
 def save_copies(forward: GraphModule, joint: Graph, outputs: int) -> None:
-    """Has a forward pass that ATen runs whole save a copy of what is unwatched."""
+    """Makes a forward pass that is not compiled save copies of its unversioned tensors."""
     states = set(_targets_by_pass(joint)[1].values())
-    unwatched = {node.name for node in _unwatched_nodes(joint, outputs) - states}
+    unversioned = {node.name for node in _unversioned_nodes(joint, outputs) - states}
     graph = forward.graph
     results = fx.outputs_of(graph)
     with graph.inserting_before(next(filter(is_update, graph.nodes), graph.output_node())):
         for place, saved in enumerate(results[outputs:], outputs):
-            is_tensor = isinstance(fx.example_of(saved), torch.Tensor)
-            if is_tensor and fx.root_of(saved).name in unwatched:
+            is_tensor = isinstance(example_of(saved), torch.Tensor)
+            if is_tensor and fx.root_of(saved).name in unversioned:
                 results[place] = graph.call_function(aten.clone.default, (saved,))
                 results[place].meta = dict(saved.meta)
     graph.output_node().args = (tuple(results),)

@@ -1,0 +1,173 @@
+"""AOTAutograd: how to run it, what it has found out about a graph, and how to alter its trace.
+
+It makes a graph of Dynamo's pure, adds the backward pass, and surrounds the compiled passes with
+*wrappers*, which restore what that left out, such as updates of inputs and aliases among outputs.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+from unittest import mock
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config
+from torch._functorch._aot_autograd.schemas import OutputType
+from torch._functorch._aot_autograd.utils import (
+    saved_tensors_hooks_are_inlineable,
+    top_saved_tensors_hooks,
+)
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.fx import GraphModule
+from torch.fx.experimental import proxy_tensor
+from torch.fx.graph import _BoxedCodeGen
+
+from serried.torch._internals.fake import current_fake_mode, wrapped
+from serried.torch._internals.missing import require
+from serried.torch._internals.operators import OpOverload, is_mutating
+
+_SETTINGS = {
+    # A program never writes to what it saved, so a graph can always be retained.
+    "donated_buffer": False,
+    # With this on, the gradient of returned windows is copied into overlapping memory.
+    "guess_tangent_strides_as_outputs": False,
+}
+require(config, *_SETTINGS, "joint_custom_pass")
+
+Boxed = Callable[[list[Any]], Any]  # takes its arguments in a list, which it may empty
+
+default_partition = min_cut_rematerialization_partition
+
+
+def mark_boxed(function: Boxed) -> Boxed:
+    function._boxed_call = True  # type: ignore[attr-defined]
+    return function
+
+
+def boxed(module: GraphModule, _examples: object = None) -> Boxed:
+    """Runs a module as it is. PyTorch's `boxed_nop` would do, but imports in each call."""
+    module.graph.set_codegen(_BoxedCodeGen())
+    module.recompile()
+    return mark_boxed(functools.partial(module.forward))
+
+
+def has_saved_tensor_hooks() -> bool:
+    return top_saved_tensors_hooks() is not None
+
+
+def _hooks_left_to_autograd() -> AbstractContextManager[None]:
+    """Keeps AOTAutograd from inlining hooks that are FX modules. They then run as others do."""
+    if saved_tensors_hooks_are_inlineable(top_saved_tensors_hooks()):
+        return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, torch.Tensor.detach)
+    return contextlib.nullcontext()
+
+
+def compile_graph(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    *,
+    compile_inference: Callable[[GraphModule, list[Any]], Boxed],
+    partition: Callable[..., tuple[GraphModule, GraphModule]],
+    after_partition: Callable[[], None],
+    decompositions: dict[Any, Callable[..., Any]],
+) -> Callable[..., Any]:
+    """If there is a backward pass, the two modules that `partition` gives are run as they are."""
+
+    def compile_forward(forward: GraphModule, _examples: object) -> Boxed:
+        # The backward pass reads this list when it runs, and `donated_buffer` is on again by then.
+        metadata: Any = TracingContext.get().fw_metadata
+        require(metadata, "bw_donated_idxs")
+        metadata.bw_donated_idxs = []
+        after_partition()
+        return boxed(forward)
+
+    backend = aot_autograd(
+        inference_compiler=compile_inference,
+        partition_fn=partition,
+        fw_compiler=compile_forward,
+        bw_compiler=boxed,
+        decompositions=decompositions,
+        # Otherwise the wrappers would show autograd every update, even one under `no_grad`.
+        keep_inference_input_mutations=True,
+    )
+    with config.patch(_SETTINGS), _hooks_left_to_autograd():
+        return backend(module, inputs)
+
+
+def placeholder_example() -> torch.Tensor | None:
+    """An example for a saved tensor that PyTorch never traced, if one is needed.
+
+    To cut a graph for DistributedDataParallel, Dynamo calls each part once on examples alone.
+    """
+    with current_fake_mode():
+        return torch.empty(0) if TracingContext.get().fakify_first_call else None
+
+
+class Signature(NamedTuple):
+    needs_gradient: list[bool]  # for each input
+    dynamic_axes: list[set[int] | None]  # for each output
+
+
+def plain_signature() -> Signature | None:
+    """That of the graph just traced, if the wrappers would only pass its values through."""
+    context: Any = TracingContext.get()
+    try:
+        facts = context.fw_metadata
+        is_plain = (
+            not any(x.mutates_data or x.mutates_metadata for x in facts.input_info)
+            and all(x.output_type is OutputType.non_alias for x in facts.output_info)
+            and facts.grad_enabled_mutation is None
+            and not (facts.tokens or context.params_flat or context.fakify_first_call)
+        )
+        needs_gradient = [x.requires_grad for x in facts.input_info]
+        dynamic_axes = [x.dynamic_dims for x in facts.output_info]
+    except AttributeError:  # An untested PyTorch describes graphs otherwise, so keep the wrappers.
+        return None
+    return Signature(needs_gradient, dynamic_axes) if is_plain else None
+
+
+def mark_dynamic(output: Any, axes: set[int]) -> None:
+    """Tells the next graph that takes this tensor which of its sizes change from call to call."""
+    output._dynamo_propagated_dynamic_indices = set(axes)
+
+
+def editing_joint_graphs(edit: Callable[[GraphModule], None]) -> Any:
+    """A context in which `edit` changes each joint graph, before any pass of the user's does."""
+    users_pass: Any = config.joint_custom_pass
+
+    def joint_pass(joint: GraphModule, inputs: object) -> Any:
+        edit(joint)
+        return users_pass(joint, inputs) if users_pass else joint
+
+    return config.patch(joint_custom_pass=joint_pass)
+
+
+def rewriting(rewrite: Callable[..., Any]) -> AbstractContextManager[None]:
+    """AOTAutograd calls `rewrite(record, operator, ...)` where it would `record(operator, ...)`."""
+
+    def call(usual: Any, mode: Any, operator: Any, is_early: bool, args: Any, kwargs: Any) -> Any:
+        def record(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+            return usual(mode, operator, is_early, args, kwargs)
+
+        return rewrite(record, operator, *args, **kwargs)
+
+    return wrapped(proxy_tensor, "proxy_call", call)
+
+
+def rewriting_updates(rewrite: Callable[..., Any]) -> AbstractContextManager[Any]:
+    """Like `rewriting`, for operators that write, before AOTAutograd makes them pure."""
+    usual = FunctionalTensorMode.__torch_dispatch__
+
+    def dispatch(mode: Any, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def record(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+            return usual(mode, operator, types, args, kwargs)
+
+        if not is_mutating(operator):
+            return usual(mode, operator, types, args, kwargs)
+        return rewrite(record, operator, *args, **(kwargs or {}))
+
+    return mock.patch.object(FunctionalTensorMode, "__torch_dispatch__", dispatch)

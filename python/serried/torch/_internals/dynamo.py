@@ -1,0 +1,98 @@
+"""Dynamo: its entry point and settings, its guards, and what it knows of the graph of a frame."""
+
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import Any, cast
+
+import torch
+from torch._C._autograd import CreationMeta, _get_creation_meta
+from torch._dynamo import config
+from torch._dynamo import optimize as optimize
+from torch._dynamo.eval_frame import innermost_fn
+from torch._dynamo.eval_frame import skip_code as skip_code
+from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.source import GlobalStateSource
+from torch._guards import Guard
+from torch.fx import Graph, Node
+
+from serried.torch._internals.hooks import Tracer
+from serried.torch._internals.missing import missing, require
+
+CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
+require(config, *CAPTURE_FLAGS)
+
+
+class CaptureFlags:
+    """Turns on `CAPTURE_FLAGS`. `config.patch` would add 50 microseconds to each call."""
+
+    _set = staticmethod(config._make_closure_patcher(**dict.fromkeys(CAPTURE_FLAGS, True)))
+
+    def __enter__(self) -> None:
+        self._restore = self._set()
+
+    def __exit__(self, *_: object) -> None:
+        self._restore()
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The module or method behind a compiled one. `optimize` unwraps a function by itself."""
+    function = getattr(function, "_orig_mod", function)
+    if isinstance(function, MethodType):
+        return MethodType(innermost_fn(function.__func__), function.__self__)
+    if getattr(function, "_compiled_call_impl", None):  # after `module.compile()`
+        return cast(torch.nn.Module, function).forward
+    return function
+
+
+def guard_on_dual_level() -> None:
+    """Has the frame compiled again if forward-mode differentiation is turned on or off."""
+    install_guard(Guard(GlobalStateSource(), GuardBuilder.DUAL_LEVEL))
+
+
+def guard_that(holds: Callable[[], bool], description: str) -> None:
+    """Has the frame compiled again for a call in which `holds()` is false."""
+
+    def add(builder: Any, guard: Guard) -> None:
+        root = builder.guard_manager.root
+        root.add_lambda_guard(lambda _: holds(), [description], guard.user_stack)
+
+    install_guard(Guard(GlobalStateSource(), add))
+
+
+def is_fullgraph(tracer: Tracer) -> bool:
+    return bool(tracer.one_graph)
+
+
+def graph_of(tracer: Tracer) -> Graph:
+    return cast(Graph, tracer.output.graph)
+
+
+def uses_python_random(tracer: Tracer) -> bool:
+    """Whether the frame draws from Python's `random` before it calls its graph."""
+    return bool(tracer.output.random_calls)
+
+
+def example_of(node: Node) -> Any:
+    """The fake value of a node of Dynamo's graph, in its state at the end of the trace."""
+    return node.meta.get("example_value")
+
+
+def require_examples(graph: Graph, inputs: Sequence[Any]) -> None:
+    """Without them, the checks that read `example_of` would pass every graph."""
+    if any(map(torch.is_tensor, inputs)) and not input_tensors(graph):
+        raise missing("meta['example_value'] on the inputs of Dynamo's graph")
+
+
+def input_tensors(graph: Graph) -> list[torch.Tensor]:
+    examples = map(example_of, graph.find_nodes(op="placeholder"))
+    return [x for x in examples if isinstance(x, torch.Tensor)]
+
+
+def updated_inputs(graph: Graph) -> list[torch.Tensor]:
+    """Those that the graph changes in place. Inference tensors do not tell, and are left out."""
+    return [x for x in input_tensors(graph) if not x.is_inference() and x._version]
+
+
+def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:
+    """Also true for a view of such a view."""
+    return tensor._is_view() and _get_creation_meta(tensor) == CreationMeta.NO_GRAD_MODE

@@ -1,0 +1,49 @@
+"""PyTorch's operators: their classes, what their schemas say, and their decompositions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table as decomposition_table
+from torch._higher_order_ops.effects import has_effects as has_effects
+from torch._inductor.inductor_prims import fma as fma
+from torch._ops import OperatorBase as OperatorBase
+from torch._ops import OpOverload as OpOverload
+
+from serried.torch._internals.missing import require
+from serried.torch._internals.pytree import tree_leaves
+
+require(torch.ops.aten.add.Tensor._schema, "arguments", "returns", "is_mutable")
+
+# Assertions that a trace records, and checks when the graph runs, where `assert` would end it.
+assert_tensor = torch._assert_async
+assert_size = torch._check
+
+
+def parameters_of(operator: OpOverload) -> list[Any]:
+    """Each has a `name`, a `default_value` and `has_default_value()`."""
+    return operator._schema.arguments
+
+
+def in_schema_order(operator: OpOverload, args: Sequence[Any], kwargs: Any) -> list[Any]:
+    """An argument that was left out is None."""
+    rest = parameters_of(operator)[len(args) :]
+    return [*args, *((kwargs or {}).get(one.name) for one in rest)]
+
+
+def is_mutating(target: object) -> bool:
+    return isinstance(target, OpOverload) and target._schema.is_mutable
+
+
+def returns_alias(operator: OpOverload) -> bool:
+    """Whether a result is a view of an operand, or an operand that was written."""
+    return any(result.alias_info for result in operator._schema.returns)
+
+
+def written_by(operator: OpOverload, args: Sequence[Any]) -> list[torch.Tensor]:
+    """The tensors whose elements a call changes. `args` are in the schema's order."""
+    if not is_mutating(operator) or torch.Tag.inplace_view in operator.tags:
+        return []
+    pairs = zip(parameters_of(operator), args, strict=True)
+    leaves = tree_leaves([x for parameter, x in pairs if parameter.is_write])
+    return [x for x in leaves if isinstance(x, torch.Tensor)]
