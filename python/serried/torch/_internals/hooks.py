@@ -1,0 +1,90 @@
+"""Lets Serried take part while Dynamo traces a frame, long before a back end is called.
+
+Dynamo has no hook for that, so two of its functions are wrapped for good. Both wrappers look at the
+frame's back end first, and do nothing for any other.
+"""
+
+import contextlib
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from torch import _TorchCompileWrapper
+from torch._dynamo.backends.distributed import DDPOptimizer
+from torch._dynamo.eval_frame import innermost_backend
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.variables import TorchInGraphFunctionVariable, VariableTracker
+from torch.nn.functional import one_hot
+
+from serried.torch._internals.missing import explaining_absence, missing, require
+
+require(TorchInGraphFunctionVariable, "_get_handlers")
+
+Tracer = Any  # Dynamo's InstructionTranslator, which traces one frame
+
+_hooked: weakref.WeakSet[Tracer] = weakref.WeakSet()
+
+
+def _ddp_optimizer_of(tracer: Tracer) -> DDPOptimizer | None:
+    owner = getattr(innermost_backend(tracer.output.compiler_fn), "__self__", None)
+    return owner if isinstance(owner, DDPOptimizer) else None
+
+
+def may_be_cut(tracer: Tracer) -> bool:
+    """For DistributedDataParallel, Dynamo hands a graph to the back end in parts."""
+    return _ddp_optimizer_of(tracer) is not None
+
+
+def _backend_of(tracer: Tracer) -> Any:
+    """Without the wrappers of `torch.compile` and of DistributedDataParallel."""
+    optimizer = _ddp_optimizer_of(tracer)
+    outer = optimizer.backend_compile_fn if optimizer else tracer.output.compiler_fn
+    backend = innermost_backend(outer)
+    return backend.compiler_fn if isinstance(backend, _TorchCompileWrapper) else backend
+
+
+def _backend_if_found(tracer: Tracer) -> Any:
+    """Other back ends must work even if this fails. Serried's hears of it in `require_hook`."""
+    with contextlib.suppress(AttributeError):
+        return _backend_of(tracer)
+
+
+@functools.cache
+def install_hook() -> None:
+    """From now on a frame is traced inside its back end's `serried_tracing(tracer)`, if any."""
+    usual = InstructionTranslator.run
+
+    @functools.wraps(usual)
+    def run(tracer: Tracer) -> None:
+        if not (tracing := getattr(_backend_if_found(tracer), "serried_tracing", None)):
+            return usual(tracer)
+        _hooked.add(tracer)
+        with explaining_absence(), tracing(tracer):
+            return usual(tracer)
+
+    InstructionTranslator.run = run  # type: ignore[method-assign, assignment]
+
+
+def require_hook() -> None:
+    """Refuses a frame that should have been traced inside the hook, and so lacks corrections."""
+    tracer = InstructionTranslator.current_tx()
+    if hasattr(_backend_of(tracer), "serried_tracing") and tracer not in _hooked:
+        raise missing("a call of InstructionTranslator.run around the trace of each frame")
+
+
+@functools.cache
+def replace_one_hot(substitute: Callable[..., Any], backend_class: type) -> None:
+    """For such back ends, Dynamo traces `substitute` for a `one_hot` that has no class count."""
+    handlers = TorchInGraphFunctionVariable._get_handlers()
+    if not (usual := handlers.get(one_hot)):
+        return  # Dynamo then treats it like any operator, and at worst ends the graph there.
+
+    def handle(function: Any, tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
+        count = args[1] if len(args) > 1 else kwargs.get("num_classes")
+        is_ours = isinstance(_backend_if_found(tracer), backend_class)
+        if not is_ours or not (count is None or count.is_constant_match(-1)):
+            return usual(function, tracer, *args, **kwargs)
+        return VariableTracker.build(tracer, substitute).call_function(tracer, args, kwargs)
+
+    handlers[one_hot] = handle

@@ -1,0 +1,78 @@
+"""Calls from a compiled program back into PyTorch."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from serried._core import Size, Value
+
+# Takes the values and the sizes that the runtime passes.
+Function = Callable[[list[Any], list[int]], Any]
+
+aten = torch.ops.aten
+
+# The commonest calls, through bindings that cost a fraction of those of `torch.ops`.
+_METHODS: dict[object, Callable[..., Any]] = {
+    aten.addmm.default: torch.Tensor.addmm,
+    aten.expand.default: torch.Tensor.expand,
+    aten.mm.default: torch.Tensor.mm,
+    aten.squeeze.dim: torch.Tensor.squeeze,
+    aten.t.default: torch.Tensor.t,
+    # `view` could fail, since a hook or a kernel may give other strides than were traced.
+    aten.view.default: torch.Tensor.reshape,
+}
+
+
+class Role(enum.Enum):
+    BOOKKEEPING = enum.auto()  # views, tuples, arithmetic on sizes, assertions
+    BY_DESIGN = enum.auto()
+    FALLBACK = enum.auto()
+
+
+@dataclass(frozen=True)
+class HostCall:
+    function: Function
+    role: Role
+    reason: str  # why it is a fallback, or empty
+    example: Any
+
+
+class Binder:
+    """Splits the arguments of a node into what the runtime passes, and what is constant.
+
+    Tensors and sizes are collected in `operands` and `sizes`. The functions that it builds take
+    their values at run time, and put them back in their places among the constants.
+    """
+
+    def __init__(self, resolve: Callable[[Node], Any]) -> None:
+        self._resolve = resolve
+        self.operands: list[Value] = []
+        self.sizes: list[Size] = []
+
+    def call(self, target: Callable[..., Any], node: Node) -> Function:
+        target = _METHODS.get(target, target)
+        arguments, keywords = self.builder(list(node.args)), self.builder(node.kwargs)
+        return lambda values, sizes: target(*arguments(values, sizes), **keywords(values, sizes))
+
+    def builder(self, argument: Any) -> Function:
+        if isinstance(argument, dict):
+            named = {name: self.builder(item) for name, item in argument.items()}
+            return lambda values, sizes: {name: item(values, sizes) for name, item in named.items()}
+        if isinstance(argument, list | tuple):
+            items = [self.builder(item) for item in argument]
+            kind = list if isinstance(argument, list) else tuple
+            return lambda values, sizes: kind([item(values, sizes) for item in items])
+        resolved = self._resolve(argument) if isinstance(argument, Node) else argument
+        if isinstance(resolved, Value):
+            position = len(self.operands)
+            self.operands.append(resolved)
+            return lambda values, _: values[position]
+        if isinstance(resolved, Size):
+            position = len(self.sizes)
+            self.sizes.append(resolved)
+            return lambda _, sizes: sizes[position]
+        return lambda *_: resolved
