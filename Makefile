@@ -21,6 +21,7 @@ TOOLCHAIN := PATH="/usr/lib/llvm-19/bin:$$PATH" CXX=clang++ CC=clang LDFLAGS=-fu
              CXXFLAGS=$(QUIET_LIBRARY) CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR="$(CURDIR)" \
              CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS)
 CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -name '*.h')
+PYTHON_FOLDERS := $(shell find python -type d -not -name __pycache__)
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
@@ -135,7 +136,8 @@ build/system: Makefile
 	$(UV) --no-deps torchrec==1.9.2
 	@touch $@
 
-build/installed: .venv/ready CMakeLists.txt $(CXX_FILES)
+# The editable install has a map of the Python modules, which a folder's change may outdate.
+build/installed: .venv/ready CMakeLists.txt $(CXX_FILES) $(PYTHON_FOLDERS)
 	$(TOOLCHAIN) $(UV) --no-build-isolation --reinstall-package serried --editable . \
 	    -Cbuild-dir=build/cmake -Ccmake.define.SERRIED_BUILD_TESTS=ON -Cinstall.strip=false
 	@touch $@
