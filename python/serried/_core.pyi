@@ -113,6 +113,7 @@ class StepSummary:
     codegen: str
     reason: str
     split_by: str
+    schedules: list[str]
 
 class Executable:
     def run(

@@ -216,3 +216,12 @@ def test_each_kernel_names_its_back_end():
         ("halide", "", "halide"),
         ("llvm", "halide takes no kernel that scans", ""),
     }
+
+
+def test_each_stage_tells_its_schedule():
+    def convolve(x, source, lengths):
+        return torch.segment_reduce(x[source], "sum", lengths=lengths)
+
+    report = explain(convolve, torch.ones(9, 32), torch.arange(6), torch.tensor([2, 4]))
+    assert report.kernels[-1].schedules == ("for row, reduce pos; tile 32 i0; prefetches gathers",)
+    assert "stage: for row, reduce pos;" in str(report)

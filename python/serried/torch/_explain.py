@@ -50,6 +50,7 @@ def _steps(compiled: Compiled, symbols: list[int]) -> Iterator[Kernel | AtenCall
                 step.codegen,
                 step.reason,
                 step.split_by,
+                tuple(step.schedules),
             )
         elif (call := compiled.calls[step.function]).role is not Role.BOOKKEEPING:
             yield AtenCall(sources[0], call.reason or None)

@@ -31,7 +31,8 @@ class Kernel:
     """One parallel loop of Serried's own.
 
     `codegen` is the back end that runs it, `reason` why that is not the one that was asked for, and
-    `split_by` who shares its reductions among threads. Each is empty where it does not apply.
+    `split_by` who shares its reductions among threads. `schedules` say how the loops of each stage
+    run. Each is empty where it does not apply.
     """
 
     description: str
@@ -40,6 +41,7 @@ class Kernel:
     codegen: str = ""
     reason: str = ""
     split_by: str = ""
+    schedules: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         clauses = {
@@ -55,6 +57,7 @@ class Kernel:
             [
                 f"kernel: {self.description}; writes {_bytes_text(self.bytes_written)}{how}",
                 *(f"  {line}  {', '.join(operators)}" for line, operators in by_line.items()),
+                *(f"  stage: {schedule}" for schedule in self.schedules),
             ]
         )
 
