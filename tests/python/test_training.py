@@ -125,11 +125,12 @@ def test_autocast_around_a_compiled_model():
     ids=str,
 )
 def test_narrow_inputs_keep_wide_statistics(norm):
-    x = (torch.randn(3, 4, 50) + 30).bfloat16()
+    x = (torch.randn(3, 4, 50) + 30).bfloat16().requires_grad_()
     seed = torch.randn_like(x)
-    got = torch.autograd.grad(compiled(norm)(x), norm.weight, seed)
-    wanted = torch.autograd.grad(norm(x.float()), norm.weight, seed.float())
-    torch.testing.assert_close(got, wanted, rtol=1e-3, atol=1e-3)
+    got = torch.autograd.grad(compiled(norm)(x), (norm.weight, x), seed)
+    wanted = torch.autograd.grad(norm(x.float()), (norm.weight, x), seed.float())
+    torch.testing.assert_close(got[0], wanted[0], rtol=1e-3, atol=1e-3)
+    torch.testing.assert_close(got[1], wanted[1])
 
 
 @pytest.mark.parametrize("view", [torch.t, lambda x: x[0].expand(3, 1, 9), lambda x: x[::2, 1:]])
