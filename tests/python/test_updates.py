@@ -350,3 +350,22 @@ def test_a_returned_view_of_an_updated_slice(update, part, dynamic):
 
     fast = torch.compile(view, backend="serried", dynamic=dynamic)
     assert fast(torch.arange(13)[part]).equal(view(torch.arange(13)[part]))
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda a, b: torch._foreach_add_([a, a], 1.0),
+        lambda a, b: torch._foreach_mul_([a[:3], b, a[1:]], [2.0, 3.0, 5.0]),
+        lambda a, b: torch._foreach_add_([a, b], [b, a], alpha=2),
+        lambda a, b: torch._foreach_addcmul_([a, a], [b, b], [a, b], [2.0, 3.0]),
+    ],
+)
+@pytest.mark.parametrize("on_inputs", [True, False])
+def test_a_list_whose_tensors_share_memory_is_updated_in_order(update, on_inputs):
+    def function(a, b):
+        a, b = (a, b) if on_inputs else (a * 2, b * 2)
+        update(a, b)
+        return a + 1, b + 1
+
+    agrees(function, torch.arange(4.0), torch.arange(4.0) + 7)

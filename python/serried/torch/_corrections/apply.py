@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
+from serried.torch._corrections.aliased_lists import updating_aliased_lists_in_order
 from serried.torch._corrections.aliased_results import why_view_is_mistraced
 from serried.torch._corrections.division import dividing_as_derivatives_do
 from serried.torch._corrections.integers import hold_to_64_bits
@@ -35,6 +36,7 @@ def corrected_for_aot() -> Iterator[None]:
         bounding_masked_select(),
         traced_with_true_layouts(),
         updates_keeping_layouts(),
+        updating_aliased_lists_in_order(),
         recorded_as_zeros(),
         sharing_items_with_dynamo(),
         dividing_as_derivatives_do(),
