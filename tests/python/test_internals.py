@@ -287,7 +287,7 @@ class TestRuntime:
 
             @staticmethod
             def backward(ctx, gradient):
-                states.append((runtime.is_in_backward(), runtime.is_graph_retained()))
+                states.append(runtime.is_graph_retained())
                 runtime.release_saved_tensors(ctx)
                 return ctx.saved_tensors[0]
 
@@ -295,7 +295,7 @@ class TestRuntime:
         y.backward(retain_graph=True)
         with pytest.raises(RuntimeError, match="already been freed"):
             y.backward()
-        assert (states, runtime.is_in_backward()) == ([(True, True), (True, False)], False)
+        assert states == [True, False]
 
     def test_an_opaque_object_reaches_the_backward_pass(self):
         table, index = leaf(3, 2), torch.tensor([2, 0, 2])

@@ -1,9 +1,13 @@
 """Programs that depend on where in memory a result lies."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
 from harness import agrees, compiled, floats, judge_of, outcome
+
+from serried.torch._corrections import layouts
 
 
 def channels_last(*shape):
@@ -16,6 +20,10 @@ def in_memory_order(x):
 
 def transposed(x):
     return x.transpose(1, 3)
+
+
+def one_channel(x):
+    return x.sum(1)[..., None].permute(0, 3, 1, 2)
 
 
 def updated(update):
@@ -41,6 +49,8 @@ OPERATORS = {
     "pooling and roll": lambda x: torch.nn.AvgPool2d(2)(x).roll(1, 0),
     "group_norm": lambda x: F.group_norm(x, 2),
     "batch_norm": lambda x: F.batch_norm(transposed(x), None, None, training=True),
+    "a gradient": lambda x: torch.func.grad(lambda a: (a.roll(1, 0) * x).sum())(x),
+    "one channel": lambda x: F.conv2d(one_channel(x).roll(1, 0), x.new_ones(4, 1, 1, 1)),
     "copysign": lambda x: x.contiguous().copysign(x),
     "floor_divide": lambda x: x.long().floor_divide(x.long().abs().contiguous() + 1).float(),
     "masked_fill_": updated(lambda y: y.masked_fill_(y > 1, 0)),
@@ -84,6 +94,29 @@ def test_distinct_columns_lie_column_by_column(unique):
 
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         agrees(function, torch.tensor([[0, 0, 1, 2], [1, 1, 5, 3]]), strict=False)
+
+
+def test_an_axis_whose_size_is_a_fraction_of_a_count_keeps_its_place():
+    def function(x, mask):
+        y = x[:, mask][:, ::3]
+        z = y.transpose(0, 2).contiguous().transpose(0, 2).copysign(y)
+        return in_memory_order(z) * 1
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        agrees(function, torch.arange(80.0).view(2, 10, 4), torch.arange(10) != 3, strict=False)
+
+
+def test_stand_ins_are_small_and_warn_of_nothing(monkeypatch, capfd):
+    def pairs(a):
+        return (a.t()[:, None] - a.t()[None]).softmax(1).var(0, correction=2).sum()
+
+    counts, usual = [], layouts._stand_in
+    monkeypatch.setattr(
+        layouts, "_stand_in", lambda op, x: counts.append(math.prod(x.shape)) or usual(op, x)
+    )
+    compiled(pairs)(torch.randn(16, 301))
+    assert 0 < max(counts) <= 512
+    assert capfd.readouterr().err == ""
 
 
 def test_looking_at_layouts_draws_no_random_numbers():

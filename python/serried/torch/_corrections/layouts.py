@@ -16,15 +16,16 @@ from typing import Any, Self
 
 import torch
 
-from serried.torch._internals import aot_autograd, fake, operators, pytree, runtime, symbolic
+from serried.torch._internals import aot_autograd, fake, operators, pytree, symbolic
 from serried.torch._internals.operators import OpOverload, written_by
 from serried.torch._internals.symbolic import hint_of
 from serried.torch._rules.aten import BY_DESIGN
 
 aten = torch.ops.aten
 
-# For a size that depends on data. It is small, as the kernel is really run.
-_GUESS = 3
+# For a size that depends on data. It stays above 1 if it is halved a few times.
+_GUESS = 64
+_LEAST_CAP = 8
 # Along an inner axis, these permute even an operand in row-major order.
 _UNIQUES = (aten.unique_dim.default, aten.unique_consecutive.default)
 
@@ -45,16 +46,26 @@ class _Layout:
         steps = [*filter(None, self.strides)]
         return steps != sorted(steps, reverse=True)
 
-    def order(self, axes: Sequence[int]) -> list[int]:
-        return sorted(axes, key=self.strides.__getitem__)
+    def packed(self, shape: Sequence[Any]) -> list[Any]:
+        """Strides for another shape that compare as these do, those of axes of size 1 too.
 
-    def shrunk(self) -> Self:
-        """At most two elements on each axis, with strides that compare as these do."""
-        ranks = sorted({0, *self.strides})
-        strides = tuple(2 ** ranks.index(stride) // 2 for stride in self.strides)
-        return dataclasses.replace(
-            self, shape=tuple(min(n, 2) for n in self.shape), strides=strides
-        )
+        Such an axis has no say in where an element lies, but it does decide a later memory format.
+        """
+        steps = [
+            (step, n)
+            for step, n, own in zip(self.strides, shape, self.shape, strict=True)
+            if own > 1
+        ]
+        return [
+            math.prod(n for step, n in steps if 0 < step < stride) if stride else 0
+            for stride in self.strides
+        ]
+
+    def shrunk(self, cap: int) -> Self:
+        shape = tuple(min(n, cap) for n in self.shape)
+        if shape == self.shape:
+            return self
+        return dataclasses.replace(self, shape=shape, strides=tuple(self.packed(shape)))
 
 
 def _stand_in(operator: OpOverload, layout: _Layout) -> torch.Tensor:
@@ -116,30 +127,43 @@ def _true_layouts(operator: OpOverload, args: Sequence[Any]) -> list[_Layout | N
     named = {one.name: x for one, x in pairs if x is not None or not one.has_default_value()}
     leaves, spec = pytree.tree_flatten(named)
     leaves = [*map(_described, leaves)]
-    # These may be too large for memory, as a compiled program never stores them.
-    if {torch.Tag.pointwise, torch.Tag.reduction}.intersection(operator.tags):
-        leaves = [x.shrunk() if isinstance(x, _Layout) else x for x in leaves]
-    return _kernels_layouts(operator, spec, *leaves)
+    # An operand may be too large for memory, if the compiled program never stores it.
+    cap = _cap_for(operator, args)
+    small = [x.shrunk(cap) if isinstance(x, _Layout) else x for x in leaves]
+    return _kernels_layouts(operator, spec, *small) or _kernels_layouts(operator, spec, *leaves)
+
+
+def _cap_for(operator: OpOverload, args: Sequence[Any]) -> int:
+    """A size for stand-ins, well above any size, window or count among the arguments."""
+    pairs = zip(operators.parameters_of(operator), args, strict=True)
+    integers = pytree.tree_leaves([x for one, x in pairs if "int" in str(one.type)])
+    sizes = [abs(hint_of(n, _GUESS)) for n in integers if isinstance(n, int | torch.SymInt)]
+    return max(_LEAST_CAP, 4 * max(sizes, default=0))
 
 
 def _laid_out(traced: Any, true: _Layout | None) -> Any:
     if true is None or not _is_strided(traced):
         return traced
     own = _Layout.of(traced)
-    axes = [axis for axis, size in enumerate(own.shape) if size > 1]
-    if len(own.shape) != len(true.shape) or any(true.shape[axis] < 2 for axis in axes):
+    # Where a size came out as 0 or 1 by chance, the kernel has shown no order for its axis.
+    is_long = [
+        n > 1 or bool(symbolic.free_unbacked_symbols(size))
+        for n, size in zip(own.shape, traced.shape, strict=True)
+    ]
+    if 0 in true.shape or 0 in true.strides or is_long != [n > 1 for n in true.shape]:
         return traced
-    if own.order(axes) == true.order(axes):
+    if own.packed(own.shape) == true.packed(own.shape):
         return traced
-    extents = [torch.sym_max(size, 1) for size in traced.shape]
-    strides = [math.prod(extents[a] for a in axes if true.strides[a] < s) for s in true.strides]
     with fake.fake_mode_of(traced):
-        return traced.new_empty_strided(traced.shape, strides)
+        extents = [torch.sym_max(size, 1) for size in traced.shape]
+        return traced.new_empty_strided(traced.shape, true.packed(extents))
 
 
 def _makes_its_own_results(operator: OpOverload) -> bool:
     """The traces of products, convolutions and custom operators are trusted, and not checked."""
     is_trusted = operator.namespace != "aten" or operator.overloadpacket in BY_DESIGN
+    # Such a kernel would read its workspace with no check.
+    is_trusted |= "rnn" in operator.name() and "backward" in operator.name()
     return not (is_trusted or operators.returns_alias(operator))
 
 
@@ -148,8 +172,8 @@ def traced_with_true_layouts() -> contextlib.AbstractContextManager[None]:
 
     def correct(operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
         nonlocal is_inside
-        # Backward kernels trust their operands, and autograd gives a gradient its own layout.
-        if is_inside or runtime.is_in_backward():
+        # No code of the user's sees a layout within the backward pass that AOTAutograd adds.
+        if is_inside or aot_autograd.is_tracing_backward():
             return call()
         is_inside = True
         try:

@@ -158,6 +158,11 @@ def rewriting(rewrite: Callable[..., Any]) -> AbstractContextManager[None]:
     return wrapped(proxy_tensor, "proxy_call", call)
 
 
+def is_tracing_backward() -> bool:
+    """Of the joint graph. A gradient that the function itself takes is part of its forward pass."""
+    return torch.fx.traceback.get_current_meta().get("partitioner_tag") == "is_backward"
+
+
 def rewriting_updates(rewrite: Callable[..., Any]) -> AbstractContextManager[Any]:
     """Like `rewriting`, for operators that write, before AOTAutograd makes them pure."""
     usual = FunctionalTensorMode.__torch_dispatch__

@@ -21,7 +21,7 @@ assert_size = torch._check
 
 
 def parameters_of(operator: OpOverload) -> list[Any]:
-    """Each has a `name`, a `default_value` and `has_default_value()`."""
+    """Each has a `name`, a `type`, a `default_value` and `has_default_value()`."""
     return operator._schema.arguments
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C import _current_graph_task_id
 from torch._C._autograd import _get_current_graph_task_keep_graph
 from torch._C._functorch import is_functorch_wrapped_tensor, is_legacy_batchedtensor
 from torch._custom_class_base import CustomClassBase
@@ -54,10 +53,6 @@ def as_plain_tangent(subclass: torch.Tensor) -> object:
     """Asks a subclass for a plain tensor as AOTAutograd does. That waits for a collective."""
     coerce = getattr(subclass, "__coerce_same_metadata_as_tangent__", None)
     return coerce(None, torch.Tensor) if coerce else None
-
-
-def is_in_backward() -> bool:
-    return _current_graph_task_id() >= 0
 
 
 def is_graph_retained() -> bool:
