@@ -36,9 +36,9 @@ def _with_codegen(
     return traced
 
 
-def _new_cache(nesting: Nesting) -> _core.StageCache:
+def _new_cache(nesting: Nesting) -> _core.TraceCache:
     require_plain_values(nesting, "compile: an argument")
-    return _core.StageCache()
+    return _core.TraceCache()
 
 
 def compile(
@@ -53,7 +53,7 @@ def compile(
     """
     if codegen is not None:
         return compile(_with_codegen(function, _core.codegen_named(codegen)))
-    on_tensors = _core.StageCache()
+    on_tensors = _core.TraceCache()
     cache_for = functools.lru_cache(_MOST_NESTINGS)(_new_cache)
     untyped: Callable[..., Any] = function
 

@@ -108,7 +108,7 @@ void bind_custom(nb::module_& module) {
 
 void bind_transforms(nb::module_& module) {
   bind_custom(module);
-  nb::class_<TraceCache>(module, "StageCache").def(nb::init<>()).def("call", call_cached);
+  nb::class_<TraceCache>(module, "TraceCache").def(nb::init<>()).def("call", call_cached);
   nb::class_<Function>(module, "FunctionHandle").def("__call__", call_unlocked);
   module.def("is_tracing", [] { return Trace::current() != nullptr; });
   module.def("prefer_codegen",
