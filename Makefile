@@ -24,7 +24,7 @@ CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -nam
 PYTHON_FOLDERS := $(shell find python -type d -not -name __pycache__)
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
+.PHONY: setup demo check test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
         bench-library bench-limits bench-models bench-sweep bench-threads surface sanitize \
         test-install clean
 
@@ -61,6 +61,13 @@ docs: setup
 
 surface: setup
 	$(BIN)/python tools/public_surface.py > tests/python/public_surface.txt
+
+# For the loop of work: every operator once, a few random programs, and the project's structure.
+QUICK_TESTS := tests/library/test_every_operator.py tests/library/test_layers.py \
+               tests/python/test_explain.py tests/python/test_structure.py \
+               $(foreach seed,0 1 2 3 4 5 6 7,'tests/python/test_fuzz.py::test_random_program[$(seed)]')
+check: test-cpp
+	$(BIN)/pytest --quiet --numprocesses=$(JOBS) --exitfirst $(QUICK_TESTS) $(ARGS)
 
 test: lint test-cpp test-python
 
