@@ -1,6 +1,7 @@
 #include "loops/interpreter.h"
 
 #include <array>
+#include <cmath>
 
 #include "core/algorithm.h"
 #include "core/error.h"
@@ -12,10 +13,38 @@ Scalar combine(ScalarOp op, Scalar a, Scalar b) {
   return evaluate(op, a.dtype(), std::array{a, b});
 }
 
-DType total_dtype(Expr aggregate) {
-  const bool is_sum = aggregate->kind != ExprKind::Scan && aggregate->op == ScalarOp::Add;
-  return is_sum ? serial_dtype(aggregate->dtype) : aggregate->dtype;
-}
+/// The running value of a reduction or a scan.
+class Total {
+ public:
+  Total() = default;
+  explicit Total(Expr aggregate)
+      : op_(aggregate->op),
+        is_long_sum_(aggregate->kind != ExprKind::Scan && op_ == ScalarOp::Add &&
+                     is_float(aggregate->dtype)),
+        value_(identity_of(op_, is_long_sum_ ? DType::F64 : aggregate->dtype)) {}
+
+  void scale(Scalar factor) { value_ = combine(ScalarOp::Mul, value_, factor); }
+
+  // Terms come one after another, so a sum would drift. What each addition rounds away is added up
+  // apart, as in Neumaier's method.
+  void add(Scalar term) {
+    const Scalar before = std::exchange(value_, combine(op_, value_, term.cast(value_.dtype())));
+    if (!is_long_sum_ || !std::isfinite(value_.real())) return;
+    const auto [small, large] =
+        std::ranges::minmax({before.real(), term.real()}, {}, [](double x) { return std::abs(x); });
+    lost_ += (large - value_.real()) + small;
+  }
+
+  Scalar as(DType dtype) const {
+    return (lost_ != 0 ? Scalar::of_real(value_.real() + lost_) : value_).cast(dtype);
+  }
+
+ private:
+  ScalarOp op_ = ScalarOp::Add;
+  bool is_long_sum_ = false;
+  Scalar value_;
+  double lost_ = 0;
+};
 
 class Interpreter {
  public:
@@ -31,8 +60,7 @@ class Interpreter {
 
   std::optional<FailedCheck> run() {
     iterate(parallel_, [&] {
-      for (auto& [aggregate, total] : totals_)
-        total = identity_of(aggregate->op, total_dtype(aggregate));
+      for (auto& [aggregate, total] : totals_) total = Total(aggregate);
       const bool ordered = stage_.has(Role::Ordered);
       iterate(sequential_, [&] {
         ordered ? write() : store(true);
@@ -75,12 +103,11 @@ class Interpreter {
     }
   }
 
-  Scalar advanced(Expr aggregate) {
-    Scalar total = totals_.at(aggregate);
-    if (aggregate->operands.size() > 1)
-      total = combine(ScalarOp::Mul, total, value_of(aggregate->operands[1]));
-    return combine(aggregate->op, total,
-                   value_of(aggregate->operands[0]).cast(total_dtype(aggregate)));
+  Total advanced(Expr aggregate) {
+    Total total = totals_.at(aggregate);
+    if (aggregate->operands.size() > 1) total.scale(value_of(aggregate->operands[1]));
+    total.add(value_of(aggregate->operands[0]));
+    return total;
   }
 
   std::byte* address_of(BufferId id, std::span<const Expr> index) {
@@ -111,8 +138,9 @@ class Interpreter {
       case ExprKind::Variable: return Scalar::of_integer(variables_[expr->id]);
       case ExprKind::Block:
         return Scalar::of_integer(std::array{block.begin, block.end, block.number}[expr->id]);
-      case ExprKind::Reduce: return totals_.at(expr).cast(expr->dtype);
-      case ExprKind::Scan: return expr->id != 0 ? totals_.at(expr) : advanced(expr);
+      case ExprKind::Reduce: return totals_.at(expr).as(expr->dtype);
+      case ExprKind::Scan:
+        return (expr->id != 0 ? totals_.at(expr) : advanced(expr)).as(expr->dtype);
       default: break;
     }
     Remembered& remembered = remembered_[expr];
@@ -121,15 +149,14 @@ class Interpreter {
   }
 
   Scalar reduced(Expr inner) {
-    const DType dtype = total_dtype(inner);
-    Scalar total = identity_of(inner->op, dtype);
+    Total total(inner);
     const int64_t end = value_of(inner->operands[2]).integer();
     for (int64_t at = value_of(inner->operands[1]).integer(); at < end; ++at) {
       variables_[inner->id] = at;
       ++iteration_;
-      total = combine(inner->op, total, value_of(inner->operands[0]).cast(dtype));
+      total.add(value_of(inner->operands[0]));
     }
-    return total.cast(inner->dtype);
+    return total.as(inner->dtype);
   }
 
   Scalar computed(Expr expr) {
@@ -160,7 +187,7 @@ class Interpreter {
   std::array<int64_t, kMostVariables> variables_{};
   int64_t iteration_ = 0;
   std::unordered_map<Expr, Remembered> remembered_;
-  std::unordered_map<Expr, Scalar> totals_;
+  std::unordered_map<Expr, Total> totals_;
   std::optional<FailedCheck> failed_;
 };
 

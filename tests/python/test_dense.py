@@ -29,7 +29,7 @@ def test_long_sums_do_not_drift(shape, axis, dynamic):
     torch.testing.assert_close(mean, torch.full_like(mean, 0.1), rtol=2e-5, atol=0)
 
 
-@pytest.mark.parametrize("codegen", ["llvm", "halide"])
+@pytest.mark.parametrize("codegen", ["llvm", "halide", "interpreter"])
 @pytest.mark.parametrize("shape", [(1 << 20,), (1 << 15, 4, 2, 3)], ids=str)
 def test_long_sums_of_float64_do_not_drift(shape, codegen):
     mean = compiled(torch.mean, codegen=codegen)(torch.full(shape, 0.1, dtype=torch.float64))

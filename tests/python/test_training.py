@@ -191,7 +191,8 @@ def test_an_ordinary_network(make):
     twin = copy.deepcopy(model)
     got = results(twin, serried.torch.compile(twin))
     torch.testing.assert_close(got, results(model, model), rtol=1e-4, atol=1e-4)
-    assert all("pool" in call.source.operator for call in explain(model.train(), x).fallbacks)
+    # For channels_last, ATen's global pooling ends in `as_strided`.
+    assert all("pool" in str(call.source) for call in explain(model.train(), x).fallbacks)
 
 
 def test_a_graph_is_retained_after_an_ordinary_backward_pass():
