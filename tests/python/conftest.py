@@ -1,5 +1,11 @@
 import pytest
 import torch
+from harness import speed_up_tracing
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _quick_tracing():
+    speed_up_tracing()
 
 
 @pytest.fixture(autouse=True)

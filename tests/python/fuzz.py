@@ -7,7 +7,6 @@ A failing program is shrunk, and printed as a script.
 
 import argparse
 import faulthandler
-import gc
 import re
 import sys
 import traceback
@@ -23,7 +22,7 @@ from multiprocessing import get_context
 import torch
 from blame import WrongResultError, is_pytorchs, unwrapped
 from fuzz_programs import REFUSALS, Program, random_program, run_eagerly
-from harness import judge_of, outcome_on
+from harness import judge_of, outcome_on, speed_up_tracing
 from torch._dynamo.exc import BackendCompilerFailed
 
 import serried.torch
@@ -172,11 +171,7 @@ def prepare_worker(threads):
     faulthandler.enable()
     warnings.simplefilter("ignore")
     torch.set_num_threads(threads)
-    # Tracing makes so many objects that collections would take a tenth of the time.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    # Dynamo flushes the CPU's caches to time its guards, for a log: a twentieth of the time.
-    torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
+    speed_up_tracing()
 
 
 def in_time(function, seed):

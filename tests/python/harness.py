@@ -1,5 +1,6 @@
 """Runs a function eagerly, as generated code and in the interpreter, and judges the outcome."""
 
+import gc
 from contextlib import nullcontext
 from functools import partial
 
@@ -7,6 +8,14 @@ import torch
 from judge import Judge
 from judge import assert_close as assert_close
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+
+def speed_up_tracing():
+    # Tracing makes so many objects that collections would take a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Dynamo flushes the CPU's caches to time its guards, for a log: a twentieth of the time.
+    torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0
 
 
 def compiled(function, *, dynamic=None, strict=True, codegen=None):
@@ -67,8 +76,8 @@ def agrees(function, *arguments, **settings):
     agrees_on_each(function, [arguments], **settings)
 
 
-def agrees_on_each(function, calls, **settings):
-    engines = [compiled(function, codegen=codegen, **settings) for codegen in (None, "interpreter")]
+def agrees_on_each(function, calls, codegens=(None, "interpreter"), **settings):
+    engines = [compiled(function, codegen=codegen, **settings) for codegen in codegens]
     for arguments in calls:
         judge = judge_of(function, arguments)
         for engine in engines:

@@ -94,7 +94,8 @@ def test_reductions_of_windows_that_overlap(shape, size, step):
         windows = x.unfold(-1, size, step)
         return (windows * taper).var(-1), windows.amax(-1), (windows > 0).sum(-1)
 
-    agrees(features, floats(*shape), torch.rand(size))
+    # The interpreter has no vectors to lay windows side by side in, and would take a minute.
+    agrees_on_each(features, [(floats(*shape), torch.rand(size))], [None])
 
 
 def test_large_floats_become_int64_beside_small_ones():

@@ -28,7 +28,7 @@ def test_random_program(seed):
 
 @pytest.mark.parametrize(("isa", "first"), [("sse2", 1000), ("avx2", 2000)])
 def test_random_programs_on_a_smaller_instruction_set(isa, first):
-    command = [sys.executable, fuzz.__file__, f"--first={first}", "--count=20"]
+    command = [sys.executable, fuzz.__file__, f"--first={first}", "--count=20", "--no-interpreter"]
     run = subprocess.run(command, env=os.environ | {"SERRIED_ISA": isa}, stdout=subprocess.PIPE)
     assert run.returncode == 0, run.stdout.decode()
 

@@ -15,6 +15,11 @@ from serried.torch._rules.rule import Call
 NAN, INF = float("nan"), float("inf")
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.5, 1e-3, 90.0, -90.0, INF, -INF, NAN]
 
+# For the slowest tests, as each engine is traced anew.
+on_each_engine = pytest.mark.parametrize(
+    "codegen", [None, pytest.param("interpreter", marks=pytest.mark.full)]
+)
+
 
 def on_floats(change, arguments):
     def changed(x):
@@ -62,13 +67,14 @@ def test_operator(names, monkeypatch):
     assert used >= set(names.split())
 
 
+@on_each_engine
 @pytest.mark.parametrize("names", STRUCTURAL)
-def test_sizes_strides_and_nan(names):
+def test_sizes_strides_and_nan(names, codegen):
     function, make = STRUCTURAL[names]
     calls = [make(n, w) for n, w in [(37, 7), (0, 7), (1, 1), (300, 67)]]
     calls.append(tree_map_only(torch.Tensor, strided, make(37, 7)))
     calls.append(on_floats(with_nan, make(37, 7)))
-    agrees_on_each(function, calls, dynamic=True)
+    agrees_on_each(function, calls, [codegen], dynamic=True)
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (1, 1), (5, 67)])
@@ -90,9 +96,10 @@ def test_elementwise_at_special_values(dtype):
     agrees(in_one_graph(functions), calls)
 
 
+@on_each_engine
 @pytest.mark.parametrize("family", [ELEMENTWISE, STRUCTURAL], ids=["elementwise", "structural"])
 @pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype != torch.float32], ids=str)
-def test_dtype(family, dtype):
+def test_dtype(family, dtype, codegen):
     def converted(x):
         if not x.is_floating_point():
             return x.to(dtype) if family is ELEMENTWISE else x
@@ -106,7 +113,7 @@ def test_dtype(family, dtype):
     ]
     functions, calls = zip(*samples, strict=True)
     assert len(functions) > 20
-    agrees(in_one_graph(functions), calls)
+    agrees_on_each(in_one_graph(functions), [(calls,)], [codegen])
 
 
 def test_promotion_and_broadcasting():
