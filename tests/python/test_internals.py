@@ -607,9 +607,14 @@ class TestPatches:
             doubled, count = fast(x.clone().requires_grad_(trains), mask)
         assert (doubled.tolist(), count) == ([2] * 12, 7)
 
-    def test_a_back_end_that_wraps_serrieds_can_keep_the_corrections(self):
-        probe = Probe(bound_of_masked_select, lookup_backend("serried").serried_tracing)
-        assert probe.run(torch.masked_select, *SMALL_AND_LARGE) == 12
+    def test_a_back_end_that_wraps_serrieds_keeps_the_corrections(self):
+        def function(x):
+            y = x.roll(1, 0)
+            return y.as_strided(y.shape, y.stride()) + 1, y.stride()
+
+        x = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last)
+        fast = torch.compile(function, backend=lambda *graph: lookup_backend("serried")(*graph))
+        torch.testing.assert_close(fast(x), function(x))
 
     def test_other_back_ends_get_pytorch_as_it_is(self):
         before = self.patched()

@@ -106,6 +106,14 @@ def test_an_axis_whose_size_is_a_fraction_of_a_count_keeps_its_place():
         agrees(function, torch.arange(80.0).view(2, 10, 4), torch.arange(10) != 3, strict=False)
 
 
+def test_sizes_break_a_tie_between_strides_as_in_eager():
+    agrees(lambda x: in_memory_order(x.unfold(0, 40, 1).exp()), torch.randn(69, 4), strict=False)
+
+
+def test_the_number_of_results_may_follow_a_size():
+    agrees(lambda x: torch.unbind_copy(x.t()), torch.randn(3, 20))
+
+
 def test_stand_ins_are_small_and_warn_of_nothing(monkeypatch, capfd):
     def pairs(a):
         return (a.t()[:, None] - a.t()[None]).softmax(1).var(0, correction=2).sum()
@@ -115,7 +123,7 @@ def test_stand_ins_are_small_and_warn_of_nothing(monkeypatch, capfd):
         layouts, "_stand_in", lambda op, x: counts.append(math.prod(x.shape)) or usual(op, x)
     )
     compiled(pairs)(torch.randn(16, 301))
-    assert 0 < max(counts) <= 512
+    assert 0 < max(counts) <= 24 * 24 * 16
     assert capfd.readouterr().err == ""
 
 

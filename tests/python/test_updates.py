@@ -358,6 +358,7 @@ def test_a_returned_view_of_an_updated_slice(update, part, dynamic):
         lambda a, b: torch._foreach_add_([a, a], 1.0),
         lambda a, b: torch._foreach_mul_([a[:3], b, a[1:]], [2.0, 3.0, 5.0]),
         lambda a, b: torch._foreach_add_([a, b], [b, a], alpha=2),
+        lambda a, b: torch._foreach_div_([b[0], a], b[0]),
         lambda a, b: torch._foreach_addcmul_([a, a], [b, b], [a, b], [2.0, 3.0]),
     ],
 )

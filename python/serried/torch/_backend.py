@@ -16,19 +16,20 @@ from serried.torch._analysis.sources import location_of
 from serried.torch._aot.compiler import AotCompiler
 from serried.torch._corrections.aliased_results import without_returned_inputs
 from serried.torch._corrections.apply import correct_graph, corrected_for_aot, corrected_for_dynamo
-from serried.torch._internals import dynamo, graph_breaks, hooks
+from serried.torch._internals import Tracer, dynamo, graph_breaks, hooks
 from serried.torch._internals.missing import explaining_absence
 from serried.torch._options import Options
 from serried.torch._report import AtenCall, Source
 
-hooks.install_hook()
-
 
 @contextlib.contextmanager
-def tracing(tracer: hooks.Tracer) -> Iterator[None]:
+def tracing(tracer: Tracer) -> Iterator[None]:
     """Surrounds Dynamo's trace of each frame for Serried."""
     with graph_breaks.reporting_skips(tracer), corrected_for_dynamo():
         yield
+
+
+hooks.install_hook(tracing)
 
 
 class Compiler:

@@ -13,7 +13,7 @@ from torch.nn.functional import one_hot
 from serried.torch._backend import tracing
 from serried.torch._capture.recovery import current_trace, recovering
 from serried.torch._capture.sites import Breaks
-from serried.torch._internals import dynamo, hooks
+from serried.torch._internals import Tracer, dynamo, hooks
 from serried.torch._internals.operators import assert_tensor
 
 
@@ -41,7 +41,7 @@ class Capturing:
         return self.backend(module, inputs)
 
     @contextlib.contextmanager
-    def serried_tracing(self, tracer: hooks.Tracer) -> Iterator[None]:
+    def serried_tracing(self, tracer: Tracer) -> Iterator[None]:
         backend_with = functools.partial(Capturing, self.backend)
         recovery = recovering(tracer, self.breaks, backend_with)
         with contextlib.nullcontext() if dynamo.is_fullgraph(tracer) else recovery, tracing(tracer):

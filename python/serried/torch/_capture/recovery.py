@@ -15,9 +15,8 @@ from torch.fx import GraphModule
 from serried._errors import NotCompiledError
 from serried.torch._capture.rerun import Rerun, can_rerun, undoing_draws
 from serried.torch._capture.sites import Breaks, Sites, summary_of
-from serried.torch._internals import bytecode, graph_breaks
+from serried.torch._internals import Tracer, bytecode, graph_breaks
 from serried.torch._internals.fake import intercepting
-from serried.torch._internals.hooks import Tracer
 from serried.torch._internals.operators import OpOverload, has_effects
 from serried.torch._internals.pytree import tree_leaves
 

@@ -11,10 +11,10 @@ import torch
 
 from serried._errors import DataError
 from serried.torch._capture.sites import Breaks, Sites, summary_of
-from serried.torch._internals import dynamo, graph_breaks, hooks
+from serried.torch._internals import Tracer, dynamo, graph_breaks, hooks
 
 
-def can_rerun(tracer: hooks.Tracer) -> bool:
+def can_rerun(tracer: Tracer) -> bool:
     """Not if Python's `random` draws for the graph, or an early part of it may update an input."""
     updates_early = hooks.may_be_cut(tracer) and dynamo.updated_inputs(dynamo.graph_of(tracer))
     return not (updates_early or dynamo.uses_python_random(tracer))

@@ -14,10 +14,13 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from serried.torch._internals import aot_autograd, operators
 
 
-def _meet_across_places(written: Sequence[torch.Tensor], lists: Sequence[Sequence[Any]]) -> bool:
+def _meet_across_places(written: Sequence[torch.Tensor], operands: Sequence[Any]) -> bool:
     places: dict[StorageWeakRef, set[int]] = {}
-    for tensors in lists:
-        for place, x in enumerate(tensors):
+    for operand in operands:
+        # A tensor outside the lists is read at every place.
+        for place, x in (
+            enumerate(operand) if isinstance(operand, list | tuple) else [(-1, operand)]
+        ):
             if isinstance(x, torch.Tensor) and x.layout is torch.strided:
                 places.setdefault(StorageWeakRef(x.untyped_storage()), set()).add(place)
     strided = (x for x in written if x.layout is torch.strided)
@@ -28,8 +31,7 @@ def _one_by_one(record: Callable[..., Any], operator: Any, /, *args: Any, **kwar
     if not operator.name().startswith(("aten::_foreach_", "aten::_fused_")):
         return record(operator, *args, **kwargs)
     operands = operators.in_schema_order(operator, args, kwargs)
-    lists = [x for x in operands if isinstance(x, list | tuple)]
-    if not _meet_across_places(operators.written_by(operator, operands), lists):
+    if not _meet_across_places(operators.written_by(operator, operands), operands):
         return record(operator, *args, **kwargs)
 
     def part(name: str, x: Any, place: int) -> Any:
@@ -39,7 +41,7 @@ def _one_by_one(record: Callable[..., Any], operator: Any, /, *args: Any, **kwar
         return record(torch.ops.aten.slice_copy.Tensor, x, 0, place, place + 1) if is_listed else x
 
     names = [one.name for one in operators.parameters_of(operator)]
-    for place in range(len(lists[0])):
+    for place in range(len(operands[0])):
         parts = [part(name, x, place) for name, x in zip(names, args, strict=False)]
         record(operator, *parts, **{name: part(name, x, place) for name, x in kwargs.items()})
     return None

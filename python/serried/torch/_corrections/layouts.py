@@ -10,7 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -61,8 +61,8 @@ class _Layout:
             for stride in self.strides
         ]
 
-    def shrunk(self, cap: int) -> Self:
-        shape = tuple(min(n, cap) for n in self.shape)
+    def shrunk(self, smaller: Mapping[int, int]) -> Self:
+        shape = tuple(smaller.get(n, n) for n in self.shape)
         if shape == self.shape:
             return self
         return dataclasses.replace(self, shape=shape, strides=tuple(self.packed(shape)))
@@ -77,7 +77,10 @@ def _stand_in(operator: OpOverload, layout: _Layout) -> torch.Tensor:
     elif x.dtype == torch.bool:
         memory.fill_(operator is aten.index.Tensor)
     else:
-        memory.fill_(x.is_floating_point() or torch.Tag.pointwise in operator.tags)
+        is_arithmetic = (
+            torch.Tag.pointwise in operator.tags or operator is aten.floor_divide.default
+        )
+        memory.fill_(x.is_floating_point() or is_arithmetic)
     return x
 
 
@@ -114,8 +117,8 @@ def _described(leaf: Any) -> Any:
     return None if isinstance(leaf, torch.Generator) else leaf
 
 
-def _true_layouts(operator: OpOverload, args: Sequence[Any]) -> list[_Layout | None]:
-    """One for each result. Empty if the trace needs no check, or the kernel cannot be run."""
+def _true_layouts(operator: OpOverload, args: Sequence[Any], count: int) -> list[_Layout | None]:
+    """One for each of `count` results. Empty if no check is needed, or the kernel cannot run."""
     tensors = [x for x in pytree.tree_leaves(args) if isinstance(x, torch.Tensor)]
     if not all(map(_is_strided, tensors)):
         return []
@@ -129,8 +132,13 @@ def _true_layouts(operator: OpOverload, args: Sequence[Any]) -> list[_Layout | N
     leaves = [*map(_described, leaves)]
     # An operand may be too large for memory, if the compiled program never stores it.
     cap = _cap_for(operator, args)
-    small = [x.shrunk(cap) if isinstance(x, _Layout) else x for x in leaves]
-    return _kernels_layouts(operator, spec, *small) or _kernels_layouts(operator, spec, *leaves)
+    # Sizes keep their order, by which ATen breaks a tie between strides.
+    large = sorted({n for layout in layouts for n in layout.shape if n > cap})
+    smaller = {n: min(n, cap * rank) for rank, n in enumerate(large, 2)}
+    for given in ([x.shrunk(smaller) if isinstance(x, _Layout) else x for x in leaves], leaves):
+        if len(found := _kernels_layouts(operator, spec, *given)) == count:
+            return found
+    return []
 
 
 def _cap_for(operator: OpOverload, args: Sequence[Any]) -> int:
@@ -178,10 +186,11 @@ def traced_with_true_layouts() -> contextlib.AbstractContextManager[None]:
         is_inside = True
         try:
             result = call()
-            if _makes_its_own_results(operator) and (true := _true_layouts(operator, args)):
-                leaves, spec = pytree.tree_flatten(result)
-                return pytree.tree_unflatten([*map(_laid_out, leaves, true)], spec)
-            return result
+            if not _makes_its_own_results(operator):
+                return result
+            leaves, spec = pytree.tree_flatten(result)
+            true = _true_layouts(operator, args, len(leaves))
+            return pytree.tree_unflatten([*map(_laid_out, leaves, true)], spec) if true else result
         finally:
             is_inside = False
 

@@ -20,13 +20,12 @@ from torch._functorch._aot_autograd.utils import (
     top_saved_tensors_hooks,
 )
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._guards import TracingContext
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental import proxy_tensor
 from torch.fx.graph import _BoxedCodeGen
 
-from serried.torch._internals.fake import current_fake_mode, wrapped
+from serried.torch._internals.fake import TracingContext, current_fake_mode, wrapped
 from serried.torch._internals.missing import require
 from serried.torch._internals.operators import OpOverload, is_mutating
 

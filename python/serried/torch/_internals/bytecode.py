@@ -12,8 +12,8 @@ from torch._dynamo import bytecode_transformation as bytecode
 from torch._dynamo.codegen import PyCodegen
 from torch._dynamo.resume_execution import ContinueExecutionCache
 
+from serried.torch._internals import Tracer
 from serried.torch._internals.fake import wrapped
-from serried.torch._internals.hooks import Tracer
 
 Handler = Callable[[BaseException, Callable[..., Any], tuple[Any, ...]], Any]
 

@@ -15,7 +15,7 @@ from torch._dynamo.source import GlobalStateSource
 from torch._guards import Guard
 from torch.fx import Graph, Node
 
-from serried.torch._internals.hooks import Tracer
+from serried.torch._internals import Tracer
 from serried.torch._internals.missing import missing, require
 
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")

@@ -11,7 +11,7 @@ from unittest import mock
 import torch
 from torch._C import _DisableAutocast
 from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import TracingContext
+from torch._guards import TracingContext as TracingContext
 from torch._subclasses.fake_impls import op_implementations_dict
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, SymNumberMemoDescriptor
 from torch.fx import Graph

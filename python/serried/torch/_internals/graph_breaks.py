@@ -11,10 +11,10 @@ from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_co
 from torch._dynamo import exc
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.utils import graph_break_reasons
-from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
-from serried.torch._internals.hooks import Tracer
+from serried.torch._internals import Tracer
+from serried.torch._internals.fake import TracingContext
 
 # The exceptions with which Dynamo steers its own tracing. They are not failures.
 CONTROL_FLOW = (exc.RestartAnalysis, exc.SkipFrame, exc.Unsupported, exc.UserError)

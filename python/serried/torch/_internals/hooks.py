@@ -17,13 +17,15 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.variables import TorchInGraphFunctionVariable, VariableTracker
 from torch.nn.functional import one_hot
 
+from serried.torch._internals import Tracer
+from serried.torch._internals.graph_breaks import restart
 from serried.torch._internals.missing import explaining_absence, missing, require
 
 require(TorchInGraphFunctionVariable, "_get_handlers")
 
-Tracer = Any  # Dynamo's InstructionTranslator, which traces one frame
-
 _hooked: weakref.WeakSet[Tracer] = weakref.WeakSet()
+# The back ends that have called Serried's. By identity, as they need not be hashable.
+_wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _ddp_optimizer_of(tracer: Tracer) -> DDPOptimizer | None:
@@ -50,26 +52,42 @@ def _backend_if_found(tracer: Tracer) -> Any:
         return _backend_of(tracer)
 
 
+def _is_wrapper(backend: Any) -> bool:
+    return id(backend) in _wrappers
+
+
 @functools.cache
-def install_hook() -> None:
-    """From now on a frame is traced inside its back end's `serried_tracing(tracer)`, if any."""
+def install_hook(for_wrappers: Callable[[Tracer], Any]) -> None:
+    """From now on a frame is traced inside its back end's `serried_tracing(tracer)`, if any.
+
+    A user's back end that calls Serried's gets `for_wrappers`. That it does so shows only when its
+    first graph arrives, and so that frame is traced again.
+    """
     usual = InstructionTranslator.run
 
     @functools.wraps(usual)
     def run(tracer: Tracer) -> None:
-        if not (tracing := getattr(_backend_if_found(tracer), "serried_tracing", None)):
+        backend = _backend_if_found(tracer)
+        if tracing := getattr(backend, "serried_tracing", _is_wrapper(backend) and for_wrappers):
+            _hooked.add(tracer)
+            with explaining_absence(), tracing(tracer):
+                return usual(tracer)
+        try:
             return usual(tracer)
-        _hooked.add(tracer)
-        with explaining_absence(), tracing(tracer):
-            return usual(tracer)
+        except Exception:
+            if _is_wrapper(backend):
+                raise restart("its back end calls Serried's") from None
+            raise
 
     InstructionTranslator.run = run  # type: ignore[method-assign, assignment]
 
 
 def require_hook() -> None:
-    """Refuses a frame that should have been traced inside the hook, and so lacks corrections."""
+    """Refuses a frame that was not traced inside the hook, and so lacks corrections."""
     tracer = InstructionTranslator.current_tx()
-    if hasattr(_backend_of(tracer), "serried_tracing") and tracer not in _hooked:
+    if tracer not in _hooked:
+        backend = _backend_of(tracer)
+        _wrappers[id(backend)] = backend
         raise missing("a call of InstructionTranslator.run around the trace of each frame")
 
 
