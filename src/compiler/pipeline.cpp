@@ -70,7 +70,8 @@ void optimise_loops(Program& program, Capabilities capabilities, const CostModel
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   if (capabilities.runs_blocks) run("spread_row_values", spread_row_values, costs);
   if (capabilities.has_every_algorithm) run("narrow_orders", narrow_orders);
-  if (capabilities.takes_hints) run("mark_streams", mark_streams, costs);
+  if (capabilities.takes_hints && capabilities.runs_blocks)
+    run("mark_streams", mark_streams, costs);
 }
 
 Program compile(const Graph& graph, Capabilities capabilities, const CostModel& costs) {

@@ -144,7 +144,10 @@ class Interpreter {
       default: break;
     }
     Remembered& remembered = remembered_[expr];
-    if (remembered.iteration != iteration_) remembered = {iteration_, computed(expr)};
+    if (remembered.iteration != iteration_) {
+      remembered.value = computed(expr);
+      remembered.iteration = iteration_;  // which an inner reduction has just advanced
+    }
     return remembered.value;
   }
 

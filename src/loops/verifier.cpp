@@ -62,13 +62,29 @@ void verify_inner_reduction(Expr inner, VariableSet of_levels) {
             "two loops share a variable");
 }
 
+// Back ends may order the loads and stores of a stage as they like, so it must not matter.
+void verify_update(const Stage& stage, const Store& update) {
+  invariant(stage.stores.size() == 1, "an update shares its stage with another store");
+  for (const Expr expr : stage.expressions()) {
+    if (expr->kind != ExprKind::Load || expr->id != update.buffer) continue;
+    invariant(expr->indices() == update.index && !stage.has(Role::Ordered),
+              "an update reads what it may have overwritten");
+  }
+}
+
 void verify_stage(const Program& program, const Stage& stage) {
   VariableSet bound = 0;
   VariableSet reduced = 0;
+  VariableSet parallel = 0;
   for (const Level& level : stage.levels) {
     invariant((bound & bit_of(level.variable)) == 0, "two levels share a variable");
     invariant(((level.begin->variables | level.end->variables) & ~bound) == 0,
               "a level's bounds use an inner variable");
+    // Parallel loops run outside all others, wherever they are listed.
+    invariant(level.role != Role::Parallel ||
+                  ((level.begin->variables | level.end->variables) & ~parallel) == 0,
+              "a parallel level's bounds use a sequential variable");
+    if (level.role == Role::Parallel) parallel |= bit_of(level.variable);
     if (level.variable == kPartner) verify_partner(level, stage.find(LevelKind::Ragged));
     bound |= bit_of(level.variable);
     if (level.role == Role::Reduced) reduced |= bit_of(level.variable);
@@ -103,6 +119,7 @@ void verify_stage(const Program& program, const Stage& stage) {
     invariant(!store.for_each_term || (reduced != 0 && !store.value->aggregates),
               "a store for each term has no terms, or needs their total");
     invariant(buffer.storage != Storage::Given, "a kernel writes to a given tensor");
+    if (buffer.storage == Storage::Updated) verify_update(stage, store);
   }
 }
 
@@ -131,6 +148,8 @@ void verify_kernel(const Program& program, const Kernel& kernel,
   }
   const Level* outer = kernel.stages[0].find(LevelKind::Outer);
   const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
+  invariant(!awaits_splitting || !updates_an_argument(program, kernel),
+            "two blocks may update one place");
   if (awaits_splitting || (kernel.rows == 1 && !kernel.partition)) return;
   for (const auto& [buffer, accesses] : accesses_of(kernel)) {
     if (!written_here.contains(buffer) || accesses.alignment()) continue;
@@ -167,7 +186,9 @@ void verify(const Program& program) {
     invariant(contains_all(passed, footprint.after), "a step runs before its checks");
     // A call that fails must leave its arguments as they were.
     has_updated |= updates_an_argument(program, step);
-    invariant(!has_updated || footprint.checks.empty(), "a check may fail after an update");
+    const bool may_fail = !footprint.checks.empty() || std::holds_alternative<HostCall>(step) ||
+                          std::holds_alternative<Measurement>(step);
+    invariant(!has_updated || !may_fail, "a step may fail after an update");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {
       if (!program.buffers[buffer].is_scratch()) written.insert(buffer);

@@ -132,6 +132,23 @@ TEST(InnerReduction, RunsInTheInterpreterAndSaysSo) {
             "; by interpreter, as llvm takes no kernel that nests its reductions or its rows");
 }
 
+TEST(InnerReduction, TakesTheResultOfAnother) {
+  expect_results(R"(
+    program(b0)
+    b0: f64[s0, 2] given
+    b1: f64[s0] temporary
+    b2: f64[s0] exported
+    kernel over s0 rows
+      stage
+        for row in block.begin .. block.end:
+         b1[row] = reduce_add(b0:f64[row, i0] for i0 in 0 .. 2)
+      stage
+        for row in block.begin .. block.end:
+         b2[row] = reduce_add(mul(b1:f64[row], b0:f64[row, i0]) for i0 in 0 .. 2)
+    return b2)",
+                 {array_of({1, 2, 3, 4}, {2, 2})}, {{9, 49}}, 0);
+}
+
 TEST(InnerReduction, KeepsItsVariableToItself) {
   expect_invalid(kEdgeNetwork, "b7[edge, i0]", "b7[edge, i1]", "a variable has no level");
   expect_invalid(kEdgeNetwork, "reduce_add(message)",
@@ -229,6 +246,9 @@ TEST(Partners, HoldAttentionWithinRowsAndItsGradients) {
 
 TEST(Partners, StayInTheirRow) {
   expect_invalid(kAttention, "add(pos, 1), ragged", "add(pos, 2), ragged", "may leave its row");
+  expect_invalid(kAttention, "for pos",
+                 "reduce pos in 0 .. s1, ragged: for partner in pos .. s1, ragged: for i5",
+                 "bounds use a sequential variable");
 }
 
 // table[ids] += gradient; return table[ids]. Of repeated ids the last one wins, as in PyTorch. The
@@ -282,6 +302,32 @@ TEST(UpdatedArgument, IsWrittenOnlyWhereThatIsSafe) {
   expect_invalid(kTableUpdate, "return", "check c1: le(0, row) return", "may fail after an update");
   expect_invalid(kTableUpdate, "b3[row, i0] = add(b0:f64[b1:i64[row], i0],",
                  "b0[b1:i64[row], i0] = add(1:f64,", "two blocks may update one place");
+  expect_invalid(kTableUpdate, "ordered i1 in 0 .. s1:",
+                 "ordered row in block.begin .. block.end: ordered i1 in 0 .. s1:",
+                 "two blocks may update one place");
+  expect_invalid(kTableUpdate, "= b3:f64[i1, i0]", "= b0:f64[0, i0]", "may have overwritten");
+}
+
+TEST(UpdatedArgument, IsScaledOnceInRowsShorterThanAVector) {
+  Reals wanted(30);
+  Integers bounds{0, 0};
+  for (int i = 0; i < 30; ++i) wanted[i] = i < 3 ? 2 : 3;
+  for (int row = 1; row <= 10; ++row) bounds.push_back(3 * row);
+  bounds.push_back(30);
+  expect_results(R"(
+    program(b0, b1, b2)
+    b0: f64[s1] updated
+    b1: i64[s0 + 3] given
+    b2: f64[s0] given
+    kernel over s0 rows of s1 elements, bounds b1
+      stage
+        for row in block.begin .. block.end:
+         for pos in b1:i64[add(row, 1)] .. b1:i64[add(row, 2)], ragged:
+          b0[pos] = mul(b0:f64[pos], b2:f64[row])
+    return b0)",
+                 {array_of(Reals(30, 1), {30}), array_of(bounds),
+                  array_of(concatenated({2.0}, Reals(9, 3)), {10})},
+                 {wanted}, 0);
 }
 
 TEST(UpdatedArgument, IsReadBeforeItIsOverwritten) {

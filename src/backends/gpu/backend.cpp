@@ -142,6 +142,8 @@ Backend backend_on(Device& device, std::string_view name) {
     for (const Step& step : program.steps) {
       invariant(!updates_an_argument(program, step), "a GPU cannot update an argument");
       if (const auto* kernel = std::get_if<Kernel>(&step)) {
+        invariant(std::ranges::none_of(kernel->stages, &Stage::is_nested),
+                  "a GPU takes no nested loops");
         for (const Stage& stage : kernel->stages)
           codes->try_emplace(&stage, program, stage, compile);
       }

@@ -387,13 +387,15 @@ class LoopNest {
     axis.remaining = remaining;
   }
 
-  /// Masked stores are slow, and what is written past a row's end the next rows write again.
+  /// Masked stores are slow, and what is written past a row's end the next rows write again. That
+  /// is harmless unless they read it first.
   bool may_overrun_row() const {
     return stage_.is_per_element() && !stage_.has(Role::Ordered) &&
            tile_.masked() == bit_of(kPosition) &&
            std::ranges::all_of(stage_.stores, [&](const Store& store) {
              const Expr offset = store.index[0];
-             return !store.combine && !offset->loads && (offset->variables & bit_of(kRow)) == 0;
+             return !stage_.reads().contains(store.buffer) && !offset->loads &&
+                    (offset->variables & bit_of(kRow)) == 0;
            });
   }
 

@@ -97,7 +97,9 @@ void append(ExprPool& exprs, std::vector<Reader>& stages, const Stage& last,
   const std::set<BufferId> reads = last.reads();
   std::set<BufferId> read_between;
   bool can_move_up = true;
-  for (auto earlier = stages.end(); earlier != stages.begin();) {
+  // A value that is forwarded into an inner reduction would be computed for each of its terms.
+  const bool stays_apart = last.is_nested();
+  for (auto earlier = stages.end(); !stays_apart && earlier != stages.begin();) {
     const auto& [stage, its_reads] = *--earlier;
     const bool can_meet = can_move_up || !writes_any(stage, read_between);
     if (const auto both = can_meet ? merged(exprs, stage, last, capabilities) : std::nullopt) {

@@ -11,6 +11,7 @@ StepGraph::StepGraph(const Program& program)
   std::map<BufferId, std::vector<int>> writers;
   std::map<BufferId, std::vector<int>> readers;
   std::map<CheckId, int> checkers;
+  std::vector<int> may_fail;
   std::map<SymbolId, int> revealers;
   const std::set<SymbolId> given = revealed_symbols(program, program.inputs);
   std::optional<int> last_call;
@@ -30,13 +31,15 @@ StepGraph::StepGraph(const Program& program)
     };
     for (const BufferId buffer : footprint.reads) std::ranges::for_each(writers[buffer], follow);
     for (const CheckId check : footprint.after) follow(checkers.at(check));
-    // An update destroys what earlier steps use, and a failed check must find nothing changed.
+    // An update destroys what earlier steps use, and a failure must find nothing changed.
     if (updates_an_argument(program, program.steps[step])) {
-      for (const auto& [check, checker] : checkers) follow(checker);
+      std::ranges::for_each(may_fail, follow);
       for (const BufferId buffer : footprint.writes)
         std::ranges::for_each(concatenated(readers[buffer], writers[buffer]), follow);
     }
     for (const BufferId buffer : footprint.reads) readers[buffer].push_back(step);
+    if (!footprint.checks.empty() || !std::holds_alternative<Kernel>(program.steps[step]))
+      may_fail.push_back(step);
     for (const SymbolId symbol : footprint.symbols) {
       if (revealers.contains(symbol)) follow(revealers[symbol]);
     }
