@@ -16,7 +16,8 @@ namespace serried {
 ///   after:   y = segment_reduce_add(x, partition(group_by(index)))
 ///
 /// Needs to run before `split_joint`, so that both passes share a sort. Keeps every check. A
-/// scatter remains only where a sort does not pay, and the back end takes serial updates.
+/// scatter remains only if the back end takes serial updates, and a sort does not pay or the index
+/// differs for each entry of a batch.
 std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities = {},
                                        const CostModel& costs = {});
 

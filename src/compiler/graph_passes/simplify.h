@@ -12,8 +12,9 @@ namespace serried {
 ///   before:  require s0 == s1;  x: f32[s0], y: f32[s1];  z = add(x, detached(y))
 ///   after:                      x: f32[s0], y: f32[s0];  z = add(x, y)
 ///
-/// Needs a graph of the library's; the PyTorch adapter makes none of these forms. Requirements on
-/// the `given` symbols alone are assumed, so the caller must check those. All others are kept.
+/// Needs differentiation to be over, and runs before all other passes on the library's graphs.
+/// Requirements on the `given` symbols alone are assumed, so the caller must check those. All
+/// others are kept.
 std::unique_ptr<Graph> simplify(const Graph& graph, const std::set<SymbolId>& given);
 
 }  // namespace serried

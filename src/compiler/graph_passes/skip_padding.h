@@ -13,8 +13,8 @@ namespace serried {
 ///   before:  y = reduce_add(exp(padded(x, rows, width)), axis 1)
 ///   after:   y = segment_reduce_add(exp(x), rows) + (width - lengths) * exp(0)
 ///
-/// Needs the padded form as `zero_padded` builds it. Elements beyond the width stay cut off. The
-/// padded form remains only if something else reads it.
+/// Needs the padded form as `zero_padded` builds it. Elements beyond the width stay cut off.
+/// Products are left alone, and so are rows that are mostly cut off.
 std::unique_ptr<Graph> skip_padding(const Graph& graph);
 
 }  // namespace serried

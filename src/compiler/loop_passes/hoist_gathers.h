@@ -13,7 +13,7 @@ namespace serried {
 ///   after:   for row, for pos:     b4[pos] = b1:f32[b2:i64[pos]]
 ///            for row, reduce pos:  b3[row] = reduce_add(b4:f32[pos])
 ///
-/// Needs to run after `merge_stages`, which would undo it. Each new stage waits for the checks of
+/// Needs to run after `merge_stages`, which could undo it. Each new stage waits for the checks of
 /// its reader, and each new buffer is fit for `shrink_buffers`.
 void hoist_gathers(Program& program, const CostModel& costs = {});
 

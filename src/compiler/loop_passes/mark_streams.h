@@ -12,7 +12,8 @@ namespace serried {
 ///   before:  b1[row] = exp(b0:f32[row])
 ///   after:   cold b0, b1;  stream b1[row] = exp(b0:f32[row])
 ///
-/// Needs to run last. The marks are hints, and change no result.
+/// Needs to run last. A large result that its own kernel reads back also gets a copy in scratch, so
+/// that it can stream. No result changes.
 void mark_streams(Program& program, const CostModel& costs = {});
 
 }  // namespace serried

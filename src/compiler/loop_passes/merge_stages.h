@@ -11,7 +11,8 @@ namespace serried {
 ///   before:  stage { b1[row] = exp(b0:f32[row]) }  stage { b2[row] = neg(b1:f32[row]) }
 ///   after:   stage { t0 = exp(b0:f32[row]);  b1[row] = t0;  b2[row] = neg(t0) }
 ///
-/// Needs fused kernels. Keeps every store, and leaves the unread ones to `remove_dead_stores`.
+/// Needs nothing, but finds work only in fused kernels. Keeps every store, and leaves the unread
+/// ones to `remove_dead_stores`.
 void merge_stages(Program& program, Capabilities capabilities = {});
 
 }  // namespace serried

@@ -10,8 +10,8 @@ namespace serried {
 ///   before:  b1: f32[s0, 64] temporary
 ///   after:   b1: f32[s0, 64] row scratch
 ///
-/// Needs dead stores to be gone. Scratch for elements is indexed by position afterwards, wherever
-/// the elements lie in their tensor.
+/// Needs the final kernels, as scratch cannot pass from one to another. Scratch for elements is
+/// indexed by position afterwards, wherever the elements lie in their tensor.
 void shrink_buffers(Program& program);
 
 }  // namespace serried

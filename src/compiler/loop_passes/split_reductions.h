@@ -21,6 +21,10 @@ void split_reductions(Program& program, const CostModel& costs = {});
 /// Gives each kernel with a partition a second form of its stages, in which all threads share one
 /// very long row. The runtime takes that form only if such a row occurs.
 ///
+///   before:  for row, reduce pos in the row:  b4[row] = reduce_add(b0:f32[pos])
+///   also:    reduce pos in a piece:           b5[piece] = reduce_add(b0:f32[pos])
+///            reduce pos over the pieces:      b4[block.begin] = reduce_add(b5:f32[pos])
+///
 /// Needs the stages to have their final buffers. Later passes leave the second form alone.
 void plan_long_rows(Program& program);
 

@@ -7,16 +7,16 @@
 
 namespace serried {
 
-/// Turns a graph into loops. Each stored value gets a kernel of one stage, into which the formulas
-/// of all other values are inlined. Fusing is left to the passes on loops.
+/// Turns a graph into loops. Each stored value gets a kernel of one stage, or a few, into which the
+/// formulas of all other values are inlined. Fusing is left to the passes on loops.
 ///
 ///   before:  y = reduce_add(exp(x), axis 1)
 ///   after:   for row in block.begin .. block.end:
 ///             reduce i0 in 0 .. 64:
 ///              b1[row] = reduce_add(exp(b0:f32[row, i0]))
 ///
-/// Needs partitions to be found. The steps can run in their order, and each stage names the checks
-/// that make its indices safe.
+/// Needs a graph without the marks of differentiation, which `simplify` removes. The steps can run
+/// in their order, and each stage names the checks that make its indices safe.
 Program lower(const Graph& graph, Capabilities capabilities = {}, const CostModel& costs = {});
 
 }  // namespace serried
