@@ -99,11 +99,13 @@ class Framework:
 class Origin:
     op: str
     location: str
+    def __init__(self, op: str, location: str, /) -> None: ...
 
 class Refusal:
     producer: Origin
     consumer: Origin
     reason: str
+    def __init__(self, producer: Origin, consumer: Origin, reason: str, /) -> None: ...
 
 class StepSummary:
     description: str
@@ -114,6 +116,19 @@ class StepSummary:
     reason: str
     split_by: str
     schedules: list[str]
+
+def bytes_text(count: int, /) -> str: ...
+def kernel_lines(
+    description: str,
+    origins: Sequence[Origin],
+    bytes_written: int,
+    codegen: str,
+    reason: str,
+    split_by: str,
+    schedules: Sequence[str],
+    /,
+) -> list[str]: ...
+def refusal_lines(refusals: Sequence[Refusal], /) -> list[str]: ...
 
 class Executable:
     def run(

@@ -32,4 +32,12 @@ struct Machine {
   constexpr int64_t block_values() const { return second_cache_bytes / 16; }
 };
 
+/// All that the GPU schedules assume of a device. Nothing is taken from the device at hand, so that
+/// the order of a sum is the same on all that allow groups of the same size.
+struct GpuMachine {
+  int64_t warp = 32;              // threads whose accesses can be coalesced
+  int64_t busy_threads = 131072;  // with fewer, a large device is partly idle
+  int shared_bytes = 16 << 10;    // for one group; every device has twice as much
+};
+
 }  // namespace serried

@@ -10,6 +10,10 @@ namespace serried {
 // A cost is a time, counted in vector instructions for each vector of values. A width is a number
 // of values, such as the features of an edge.
 
+/// With more terms than this in one accumulator, the rounding errors of a sum grow too large. A
+/// back end then adds in two levels, or in a wider dtype.
+constexpr int64_t kLongSum = 1024;
+
 /// Of computing these expressions once. Shared parts count once, and arithmetic on loop variables
 /// is free.
 int cost_of(std::span<const Expr> roots);

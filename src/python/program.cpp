@@ -2,7 +2,7 @@
 #include "backends/selection.h"
 #include "compiler/pipeline.h"
 #include "loops/printer.h"
-#include "loops/summary.h"
+#include "loops/report.h"
 #include "primitives/boundary.h"
 #include "python/interpreter_lock.h"
 #include "python/python_host.h"
@@ -63,9 +63,12 @@ Training compile_training(const Graph& joint, int forward_outputs, std::string_v
 
 void bind_summaries(nb::module_& module) {
   nb::class_<Origin>(module, "Origin")
+      .def(nb::init<std::string, std::string>())
+      .def("__str__", source_text)
       .def_ro("op", &Origin::op)
       .def_ro("location", &Origin::location);
   nb::class_<Refusal>(module, "Refusal")
+      .def(nb::init<Origin, Origin, std::string>())
       .def_ro("producer", &Refusal::producer)
       .def_ro("consumer", &Refusal::consumer)
       .def_ro("reason", &Refusal::reason);
@@ -78,6 +81,17 @@ void bind_summaries(nb::module_& module) {
       .def_ro("reason", &StepSummary::reason)
       .def_ro("split_by", &StepSummary::split_by)
       .def_ro("schedules", &StepSummary::schedules);
+
+  module.def("bytes_text", bytes_text);
+  module.def("kernel_lines", [](std::string description, std::vector<Origin> origins,
+                                int64_t bytes_written, std::string codegen, std::string reason,
+                                std::string split_by, std::vector<std::string> schedules) {
+    return kernel_lines({std::move(description), std::move(origins), bytes_written, std::nullopt,
+                         std::move(codegen), std::move(reason), std::move(split_by),
+                         std::move(schedules)});
+  });
+  module.def("refusal_lines",
+             [](const std::vector<Refusal>& refusals) { return refusal_lines(refusals); });
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "core/debug.h"
 #include "runtime/algorithms/dispatch.h"
 #include "runtime/memory.h"
+#include "runtime/stage_code.h"
 
 namespace serried {
 namespace {
@@ -237,8 +238,14 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
     }
     if (!remote_) {
       runners_.at(kernel).summarise(symbols, views, own);
-    } else if (std::ranges::any_of(kernel->stages, &Stage::has_long_reduction)) {
+      continue;
+    }
+    if (std::ranges::any_of(kernel->stages, &Stage::has_long_reduction))
       own.split_by = backend_.name;
+    if (backend_.describe == nullptr) continue;
+    for (const Stage& stage : kernel->stages) {
+      Routine routine = StageVariants(program_, stage).latest(symbols, views);
+      own.schedules.push_back(backend_.describe(routine));
     }
   }
   return summaries;

@@ -1,5 +1,6 @@
 import functools
 import inspect
+import re
 
 import pytest
 import torch
@@ -225,3 +226,16 @@ def test_each_stage_tells_its_schedule():
     report = explain(convolve, torch.ones(9, 32), torch.arange(6), torch.tensor([2, 4]))
     assert report.kernels[-1].schedules == ("for row, reduce pos; tile 32 i0; prefetches gathers",)
     assert "stage: for row, reduce pos;" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("codegen", "schedule"),
+    [("halide", r"tile \d+ results"), ("opencl", "a team for each row, i0; shares pos")],
+)
+def test_the_other_back_ends_tell_their_schedules(codegen, schedule):
+    def pool(x, lengths):
+        return torch.segment_reduce(x, "sum", lengths=lengths)
+
+    compiled = serried.torch.compile(pool, options={"codegen": codegen})
+    report = explain(compiled, torch.ones(6, 32), torch.tensor([2, 4]))
+    assert re.fullmatch(schedule, report.kernels[-1].schedules[-1])

@@ -1,14 +1,9 @@
-"""What `explain` returns."""
+"""What `explain` returns. The lines that the library shares are made in src/loops/report.cpp."""
 
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
 
-
-def _bytes_text(count: int) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} B"
+from serried import _core
 
 
 def _counted(items: Sized, noun: str) -> str:
@@ -23,7 +18,11 @@ class Source:
     location: str
 
     def __str__(self) -> str:
-        return f"{self.operator} ({self.location})" if self.location else self.operator
+        return str(_origin(self))
+
+
+def _origin(source: Source) -> _core.Origin:
+    return _core.Origin(source.operator, source.location)
 
 
 @dataclass(frozen=True)
@@ -44,22 +43,9 @@ class Kernel:
     schedules: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        clauses = {
-            "; by ": self.codegen,
-            ", as ": self.reason,
-            "; reduction split by ": self.split_by,
-        }
-        how = "".join(start + rest for start, rest in clauses.items() if rest)
-        by_line: dict[str, list[str]] = {}
-        for source in sorted(self.sources, key=lambda s: (len(s.location), s.location, s.operator)):
-            by_line.setdefault(source.location or "no line", []).append(source.operator)
-        return "\n".join(
-            [
-                f"kernel: {self.description}; writes {_bytes_text(self.bytes_written)}{how}",
-                *(f"  {line}  {', '.join(operators)}" for line, operators in by_line.items()),
-                *(f"  stage: {schedule}" for schedule in self.schedules),
-            ]
-        )
+        origins = [_origin(source) for source in self.sources]
+        how = (self.codegen, self.reason, self.split_by, self.schedules)
+        return "\n".join(_core.kernel_lines(self.description, origins, self.bytes_written, *how))
 
 
 @dataclass(frozen=True)
@@ -105,19 +91,15 @@ class Program:
 
     def _lines(self) -> Iterator[str]:
         kernels, fallbacks = _counted(self.kernels, "kernel"), _counted(self.fallbacks, "fallback")
-        yield f"{self.name}: {kernels}, {fallbacks}, {_bytes_text(self.bytes_written)} written"
+        written = _core.bytes_text(self.bytes_written)
+        yield f"{self.name}: {kernels}, {fallbacks}, {written} written"
         for step in self.steps:
             yield from (f"  {line}" for line in str(step).splitlines())
-        readers: dict[str, dict[Source, list[str]]] = {}
-        for refusal in self.refusals:
-            by_producer = readers.setdefault(refusal.reason, {})
-            is_within = refusal.consumer == refusal.producer
-            reader = "a later step of the same operator" if is_within else str(refusal.consumer)
-            by_producer.setdefault(refusal.producer, []).append(reader)
-        for reason, by_producer in readers.items():
-            yield f"  not fused, as {reason}:"
-            for producer, consumers in by_producer.items():
-                yield f"    {producer} -> {', '.join(consumers)}"
+        refusals = [
+            _core.Refusal(_origin(refusal.producer), _origin(refusal.consumer), refusal.reason)
+            for refusal in self.refusals
+        ]
+        yield from (f"  {line}" for line in _core.refusal_lines(refusals))
 
     def __str__(self) -> str:
         return "\n".join(self._lines())

@@ -1,33 +1,13 @@
 #include "api/tracing/traced_function.h"
-#include "loops/summary.h"
+#include "loops/report.h"
 #include "serried/transforms.h"
 
 namespace serried {
 namespace {
 
-std::string bytes_text(int64_t count) {
-  for (const auto& [unit, size] :
-       {std::pair("GB", 1e9), std::pair("MB", 1e6), std::pair("kB", 1e3)}) {
-    if (static_cast<double>(count) >= size)
-      return fmt::format("{:.1f} {}", static_cast<double>(count) / size, unit);
-  }
-  return fmt::format("{} B", count);
-}
-
-/// A title, and then the operators of each source line.
 std::vector<std::string> lines_of(const StepSummary& step) {
   if (step.function) return {"call: " + step.origins[0].to_string()};
-  std::map<std::pair<size_t, std::string>, std::set<std::string>> by_line;
-  for (const Origin& origin : step.origins)
-    by_line[{origin.location.size(), origin.location}].insert(origin.op);
-  std::vector<std::string> lines{fmt::format("kernel: {}; writes {}{}", step.description,
-                                             bytes_text(step.bytes_written), step.how())};
-  for (const auto& [line, operators] : by_line) {
-    lines.push_back(fmt::format("  {}  {}", line.second.empty() ? "no line" : line.second,
-                                join(operators, std::identity())));
-  }
-  for (const std::string& schedule : step.schedules) lines.push_back("  stage: " + schedule);
-  return lines;
+  return kernel_lines(step);
 }
 
 /// A string of Graphviz, in which the user's names stay text. Its lines are aligned on the left.
@@ -104,20 +84,6 @@ class Picture {
   std::string text_;
 };
 
-std::string refusals_of(const Program& program) {
-  std::map<std::string, std::set<std::string>> by_reason;
-  for (const auto& [producer, consumer, reason] : program.refusals) {
-    by_reason[reason].insert(fmt::format(
-        "{} -> {}", producer.to_string(),
-        producer == consumer ? "a later step of the same operator" : consumer.to_string()));
-  }
-  std::string text;
-  for (const auto& [reason, pairs] : by_reason)
-    text += fmt::format("\n  not fused, as {}:\n    {}", reason,
-                        join(pairs, std::identity(), "\n    "));
-  return text;
-}
-
 }  // namespace
 
 Explanation explain(const Function& f, const Tensors& arguments) {
@@ -145,9 +111,11 @@ Explanation explain(const Function& f, const Tensors& arguments) {
     explanation.kernels += summary->function ? 0 : 1;
     explanation.bytes_written += summary++->bytes_written;
   }
-  explanation.text = fmt::format(
-      "{} kernel{}, {} written{}{}", explanation.kernels, explanation.kernels == 1 ? "" : "s",
-      bytes_text(explanation.bytes_written), steps, refusals_of(program));
+  const std::vector<Refusal> refusals(program.refusals.begin(), program.refusals.end());
+  for (const std::string& line : refusal_lines(refusals)) steps += "\n  " + line;
+  explanation.text = fmt::format("{} kernel{}, {} written{}", explanation.kernels,
+                                 explanation.kernels == 1 ? "" : "s",
+                                 bytes_text(explanation.bytes_written), steps);
   explanation.dot = picture.finish();
   return explanation;
 }

@@ -163,6 +163,7 @@ Backend backend_on(Device& device, std::string_view name) {
                            .has_float64 = device.description.has_float64,
                            // The others are for partial results, the flag and spilled numbers.
                            .most_buffers = device.description.most_buffers - 3},
+          .describe = [](Routine& routine) { return to_string(Layout(routine.stage)); },
           .load = load,
           .memory = &device};
 }

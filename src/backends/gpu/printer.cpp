@@ -6,11 +6,13 @@
 
 #include "backends/gpu/totals.h"
 #include "core/algorithm.h"
+#include "cost/machine.h"
 
 namespace serried::gpu {
 namespace {
 
-constexpr int kSharedValues = 2048;  // of eight bytes; every device has room for twice as many
+// A total takes eight bytes of shared memory, whatever its dtype.
+constexpr int kSharedValues = GpuMachine{}.shared_bytes / 8;
 
 constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
                               "slots", "first_row", "end_row", "elements"};

@@ -4,15 +4,17 @@
 #include <bit>
 #include <cmath>
 
+#include "core/algorithm.h"
 #include "core/polynomial.h"
+#include "cost/machine.h"
 #include "loops/interpreter.h"
+#include "loops/printer.h"
 
 namespace serried::gpu {
 namespace {
 
-constexpr int64_t kWarp = 32;             // threads whose accesses can be coalesced
-constexpr int64_t kBusyThreads = 131072;  // with fewer, a large device is partly idle
-constexpr int64_t kLeastIterations = 4;   // for each thread of a team
+constexpr GpuMachine kGpu;
+constexpr int64_t kLeastIterations = 4;  // for each thread of a team
 constexpr int64_t kShortestPiece = 256;
 constexpr int kNoPieces = 62;
 
@@ -60,6 +62,23 @@ Layout::Layout(const Stage& stage)
   }
 }
 
+std::string to_string(const Layout& layout) {
+  std::vector<std::string> results;
+  std::vector<std::string> iterations;
+  if (layout.walks_rows) {
+    results.push_back(variable_name(kRow));
+    iterations.push_back(variable_name(kPosition));
+  }
+  for (const Level& level : layout.parallel) results.push_back(variable_name(level.variable));
+  for (const Level& level : layout.sequential) iterations.push_back(variable_name(level.variable));
+  const bool has_teams = layout.has_iterations && !layout.is_serial;
+  std::string text = has_teams ? "a team" : "a thread";
+  if (!results.empty()) text += " for each " + join(results, std::identity());
+  if (!iterations.empty())
+    text += (has_teams ? "; shares " : "; runs through ") + join(iterations, std::identity());
+  return text;
+}
+
 Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> symbols, int threads) {
   const int64_t row_count = layout.walks_rows ? rows.end - rows.begin : 1;
   const int64_t width = iterations_of(layout.parallel, rows, symbols);
@@ -69,11 +88,11 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
     return {{{Phase::Results, results, 1}}, kNoPieces};
 
   const auto team_for = [&](int64_t jobs, int64_t iterations) {
-    const int64_t wanted =
-        std::max(power_above(kBusyThreads / jobs), layout.iterations_are_adjacent ? kWarp : 1);
+    const int64_t wanted = std::max(power_above(kGpu.busy_threads / jobs),
+                                    layout.iterations_are_adjacent ? kGpu.warp : 1);
     // Results that are adjacent in memory stay on adjacent threads.
     const int64_t abreast =
-        layout.iterations_are_adjacent ? 1 : power_below(std::min(width, kWarp));
+        layout.iterations_are_adjacent ? 1 : power_below(std::min(width, kGpu.warp));
     return std::min(
         {wanted, power_below(iterations / kLeastIterations), power_below(threads / abreast)});
   };
@@ -83,7 +102,7 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   // With this length, a team has about as many sums of pieces to take as iterations.
   const int64_t length =
       power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
-  const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kBusyThreads;
+  const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kGpu.busy_threads;
   if (iterations < std::max(2 * length, 4 * kLeastIterations * whole.team) || keeps_device_busy)
     return {{whole}, kNoPieces};
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "loops/stage.h"
@@ -28,6 +29,9 @@ struct Layout {
   bool is_descending;
   bool is_serial;  // one thread must take all iterations of a result
 };
+
+/// Such as "a team for each row, i0; shares pos".
+std::string to_string(const Layout& layout);
 
 /// What one launch of a stage's kernel does.
 enum class Phase : uint8_t {

@@ -129,6 +129,7 @@ extern "C" SERRIED_API const serried::Backend kSerriedBackend{
                      .stores_while_reducing = false,
                      .takes_hints = false},
     .compile = serried::halide::compile,
+    .describe = serried::halide::describe_schedule,
     .declines = serried::halide::declines,
     // Halide counts in 32 bits. This leaves room for the last chunk.
     .most_elements = (int64_t{1} << 31) - (1 << 16),

@@ -9,6 +9,7 @@
 #include "core/algorithm.h"
 #include "core/debug.h"
 #include "core/error.h"
+#include "cost/model.h"
 
 namespace serried::halide {
 namespace {
@@ -17,7 +18,12 @@ using enum ScalarOp;
 using Halide::Func;
 using Terms = std::vector<Halide::Expr>;
 
-constexpr int64_t kLongSum = 1024;  // terms; from here on, float32 would drift
+Halide::Target host_target() {
+  return Halide::get_jit_target_from_environment()
+      .with_feature(Halide::Target::StrictFloat)
+      .with_feature(Halide::Target::NoAsserts)
+      .with_feature(Halide::Target::NoBoundsQuery);
+}
 
 Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b) {
   switch (op) {
@@ -204,7 +210,9 @@ class Builder {
       const auto extent = parallel_[i].end->as_integer();
       if (extent) nest.output.bound(nest.parallel[i], 0, static_cast<int>(*extent));
     }
-    schedule(nest, stage_, target_);
+    apply_schedule(
+        choose_schedule(stage_, nest.totals.has_value(), target_.natural_vector_size<float>()),
+        nest);
     return nest.output;
   }
 
@@ -227,10 +235,7 @@ class Builder {
 
   ExprPool& exprs_;
   const Stage& stage_;
-  const Halide::Target target_ = Halide::get_jit_target_from_environment()
-                                     .with_feature(Halide::Target::StrictFloat)
-                                     .with_feature(Halide::Target::NoAsserts)
-                                     .with_feature(Halide::Target::NoBoundsQuery);
+  const Halide::Target target_ = host_target();
   std::vector<Level> parallel_;
   std::vector<Level> reduced_;
   Expressions values_{exprs_};
@@ -245,6 +250,12 @@ Pipeline build_pipeline(Routine& routine) {
   } catch (const Halide::Error& error) {
     throw InternalError(error.what());
   }
+}
+
+std::string describe_schedule(Routine& routine) {
+  const Stage& stage = routine.stage;
+  return to_string(
+      choose_schedule(stage, stage.has(Role::Reduced), host_target().natural_vector_size<float>()));
 }
 
 }  // namespace serried::halide

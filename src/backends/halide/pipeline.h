@@ -26,4 +26,7 @@ struct Pipeline {
 
 Pipeline build_pipeline(Routine& routine);
 
+/// The schedule that the pipeline gets, for `explain`.
+std::string describe_schedule(Routine& routine);
+
 }  // namespace serried::halide

@@ -30,120 +30,133 @@ Order in_order(const Lists&... lists) {
   return order;
 }
 
-class Scheduler {
- public:
-  Scheduler(Nest& nest, const Stage& stage, const Halide::Target& target)
-      : nest_(nest), stage_(stage), vector_(target.natural_vector_size<float>()) {
-    for (const Level& level : std::views::reverse(stage.levels))
-      (level.role == Role::Parallel ? parallel_ : reduced_).push_back(&level);
+/// Innermost first.
+std::vector<const Level*> levels_that(const Stage& stage, bool are_parallel) {
+  std::vector<const Level*> levels;
+  for (const Level& level : std::views::reverse(stage.levels)) {
+    if ((level.role == Role::Parallel) == are_parallel) levels.push_back(&level);
   }
+  return levels;
+}
 
-  void run() {
-    const bool runs_along_terms = nest_.totals && has_lanes_of_terms();
-    const int lanes = runs_along_terms ? 1 : lanes_of_results();
-    const Var tile("tile");
-    if (lanes > 1)
-      nest_.output.split(nest_.parallel[0], tile, lane_, lanes, kGuarded).vectorize(lane_);
-    if (!nest_.totals) return;
+int lanes_of_terms(const Stage& stage, int vector) {
+  const Level& innermost = stage.levels.back();
+  if (innermost.role != Role::Reduced || stage.find(LevelKind::Ragged) != nullptr ||
+      extent_of(innermost) < vector)
+    return 1;
+  return extent_of(innermost) <= kShortAxis ? vector / 2 : vector;
+}
 
-    Func totals = *nest_.totals;
-    std::vector<Var> outer = nest_.parallel;
-    const auto whole = std::ranges::find_if(reduced_, &Level::is_long);
-    if (whole != reduced_.end()) {
-      totals = in_chunks(static_cast<int>(whole - reduced_.begin()), outer);
-    } else if (outer.empty()) {
-      totals.compute_root();
-    } else {
-      totals.compute_at(nest_.output, lanes > 1 ? tile : outer[0])
-          .store_in(Halide::MemoryType::Stack);
-    }
+int lanes_of_results(const Stage& stage, bool has_totals, int vector) {
+  const std::vector<const Level*> parallel = levels_that(stage, /*are_parallel=*/true);
+  if (parallel.empty()) return 1;
+  // Rows cannot be lanes, because each has a loop of its own length.
+  if (parallel[0]->kind == LevelKind::Outer && stage.find(LevelKind::Ragged) != nullptr) return 1;
+  const int most = parallel[0] == &stage.levels.back() && has_totals ? 2 * vector : vector;
+  // The count is a power of two, because Halide aborts on a guarded load that leaves one lane over.
+  return static_cast<int>(
+      std::bit_ceil<uint64_t>(std::min<int64_t>(extent_of(*parallel[0]), most)));
+}
 
-    if (runs_along_terms) {
-      vectorise_terms(totals, outer);
-    } else if (lanes > 1) {
-      totals.vectorize(outer[0], lanes, kGuarded);
-      totals.update()
-          .split(outer[0], outer[0], lane_, lanes, kGuarded)
-          .reorder(in_order(std::array{lane_}, nest_.reduced, outer))
-          .vectorize(lane_);
-    }
+std::optional<Schedule::Chunks> chunks_of(const Stage& stage) {
+  const std::vector<const Level*> reduced = levels_that(stage, /*are_parallel=*/false);
+  const auto cut = std::ranges::find_if(reduced, &Level::is_long);
+  if (cut == reduced.end()) return std::nullopt;
+  int64_t steps_of_task = kChunkWork;
+  int64_t steps_of_chunk = kMostTerms;
+  for (const Level& level : stage.levels) {
+    const int64_t extent = level.is_long ? 1 : std::max<int64_t>(extent_of(level), 1);
+    steps_of_task /= extent;
+    if (level.role == Role::Reduced) steps_of_chunk /= extent;
   }
+  const int64_t length = std::max(std::min(steps_of_task, steps_of_chunk), kShortestChunk);
+  return Schedule::Chunks{static_cast<int>(cut - reduced.begin()), static_cast<int>(length),
+                          static_cast<int>(std::max<int64_t>(steps_of_task / length, 1))};
+}
 
- private:
-  bool has_lanes_of_terms() const {
-    const Level& innermost = stage_.levels.back();
-    return innermost.role == Role::Reduced && stage_.find(LevelKind::Ragged) == nullptr &&
-           extent_of(innermost) >= vector_;
-  }
+/// Gives the partial totals, and adds the variable that counts their chunks to `outer`.
+Func split_into_chunks(Nest& nest, Func& totals, const Schedule::Chunks& how,
+                       std::vector<Var>& outer) {
+  const RVar chunks("chunks");
+  const RVar within("within");
+  const Var chunk("chunk");
+  Func partials = totals.compute_root()
+                      .update()
+                      .split(nest.reduced[how.level], chunks, within, how.length, kGuarded)
+                      .rfactor(chunks, chunk);
+  nest.reduced[how.level] = within;
+  outer.push_back(chunk);
+  partials.compute_root()
+      .update()
+      .reorder(in_order(nest.reduced, outer))
+      .parallel(chunk, how.of_task, kGuarded);
+  return partials;
+}
 
-  int lanes_of_results() const {
-    if (parallel_.empty()) return 1;
-    // Each row has a loop of its own length.
-    if (parallel_[0]->kind == LevelKind::Outer && stage_.find(LevelKind::Ragged) != nullptr)
-      return 1;
-    const int most = parallel_[0] == &stage_.levels.back() && nest_.totals ? 2 * vector_ : vector_;
-    // A power of two: Halide aborts on a guarded load that leaves one lane over.
-    return static_cast<int>(
-        std::bit_ceil<uint64_t>(std::min<int64_t>(extent_of(*parallel_[0]), most)));
-  }
-
-  /// Gives the partial totals, whose outermost variable counts the chunks.
-  Func in_chunks(int whole, std::vector<Var>& outer) {
-    int64_t steps_of_task = kChunkWork;
-    int64_t steps_of_chunk = kMostTerms;
-    for (const Level& level : stage_.levels) {
-      const int64_t extent = level.is_long ? 1 : std::max<int64_t>(extent_of(level), 1);
-      steps_of_task /= extent;
-      if (level.role == Role::Reduced) steps_of_chunk /= extent;
-    }
-    const int64_t length = std::max(std::min(steps_of_task, steps_of_chunk), kShortestChunk);
-    const RVar chunks("chunks");
-    const RVar within("within");
-    const Var chunk("chunk");
-    Func partials =
-        nest_.totals->compute_root()
-            .update()
-            .split(nest_.reduced[whole], chunks, within, static_cast<int>(length), kGuarded)
-            .rfactor(chunks, chunk);
-    nest_.reduced[whole] = within;
-    outer.push_back(chunk);
-    const int chunks_of_task = static_cast<int>(std::max<int64_t>(steps_of_task / length, 1));
-    partials.compute_root()
-        .update()
-        .reorder(in_order(nest_.reduced, outer))
-        .parallel(chunk, chunks_of_task, kGuarded);
-    return partials;
-  }
-
-  // Each lane has totals of its own, which are then added up one after another.
-  void vectorise_terms(Func& totals, const std::vector<Var>& outer) {
-    const int lanes = extent_of(*reduced_[0]) <= kShortAxis ? vector_ / 2 : vector_;
-    const RVar rounds("rounds");
-    const RVar terms("terms");
-    Func by_lane = totals.update()
-                       .split(nest_.reduced[0], rounds, terms, lanes, kGuarded)
-                       .rfactor(terms, lane_);
-    totals.update().unroll(terms);
-    outer.empty() ? by_lane.compute_root() : by_lane.compute_at(totals, outer[0]);
-    if (!outer.empty()) by_lane.reorder_storage(concatenated({lane_}, outer));
-    by_lane.reorder(in_order(std::array{lane_}, outer)).vectorize(lane_);
-    by_lane.update()
-        .reorder(in_order(std::array{lane_}, std::array{rounds}, from_nth(nest_.reduced, 1), outer))
-        .vectorize(lane_);
-  }
-
-  Nest& nest_;
-  const Stage& stage_;
-  int vector_;
-  std::vector<const Level*> parallel_;
-  std::vector<const Level*> reduced_;
-  Var lane_{"lane"};
-};
+// Each lane has totals of its own, which are then added up one after another.
+void vectorise_terms(const Nest& nest, Func& totals, int lanes, const std::vector<Var>& outer) {
+  const Var lane("lane");
+  const RVar rounds("rounds");
+  const RVar terms("terms");
+  Func by_lane =
+      totals.update().split(nest.reduced[0], rounds, terms, lanes, kGuarded).rfactor(terms, lane);
+  totals.update().unroll(terms);
+  outer.empty() ? by_lane.compute_root() : by_lane.compute_at(totals, outer[0]);
+  if (!outer.empty()) by_lane.reorder_storage(concatenated({lane}, outer));
+  by_lane.reorder(in_order(std::array{lane}, outer)).vectorize(lane);
+  by_lane.update()
+      .reorder(in_order(std::array{lane}, std::array{rounds}, from_nth(nest.reduced, 1), outer))
+      .vectorize(lane);
+}
 
 }  // namespace
 
-void schedule(Nest& nest, const Stage& stage, const Halide::Target& target) {
-  Scheduler(nest, stage, target).run();
+Schedule choose_schedule(const Stage& stage, bool has_totals, int vector) {
+  Schedule schedule;
+  if (has_totals) {
+    schedule.lanes_of_terms = lanes_of_terms(stage, vector);
+    schedule.chunks = chunks_of(stage);
+  }
+  if (schedule.lanes_of_terms == 1)
+    schedule.lanes_of_results = lanes_of_results(stage, has_totals, vector);
+  return schedule;
+}
+
+std::string to_string(const Schedule& schedule) {
+  std::string text = "one value at a time";
+  if (schedule.lanes_of_results > 1)
+    text = fmt::format("tile {} results", schedule.lanes_of_results);
+  if (schedule.lanes_of_terms > 1) text = fmt::format("tile {} terms", schedule.lanes_of_terms);
+  if (schedule.chunks) text += fmt::format("; chunks of {}", schedule.chunks->length);
+  return text;
+}
+
+void apply_schedule(const Schedule& schedule, Nest& nest) {
+  const int lanes = schedule.lanes_of_results;
+  const Var tile("tile");
+  const Var lane("lane");
+  if (lanes > 1) nest.output.split(nest.parallel[0], tile, lane, lanes, kGuarded).vectorize(lane);
+  if (!nest.totals) return;
+
+  Func totals = *nest.totals;
+  std::vector<Var> outer = nest.parallel;
+  if (schedule.chunks) {
+    totals = split_into_chunks(nest, totals, *schedule.chunks, outer);
+  } else if (outer.empty()) {
+    totals.compute_root();
+  } else {
+    totals.compute_at(nest.output, lanes > 1 ? tile : outer[0]).store_in(Halide::MemoryType::Stack);
+  }
+
+  if (schedule.lanes_of_terms > 1) {
+    vectorise_terms(nest, totals, schedule.lanes_of_terms, outer);
+  } else if (lanes > 1) {
+    totals.vectorize(outer[0], lanes, kGuarded);
+    totals.update()
+        .split(outer[0], outer[0], lane, lanes, kGuarded)
+        .reorder(in_order(std::array{lane}, nest.reduced, outer))
+        .vectorize(lane);
+  }
 }
 
 }  // namespace serried::halide

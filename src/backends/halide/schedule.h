@@ -3,10 +3,32 @@
 #include <Halide.h>
 
 #include <optional>
+#include <string>
 
 #include "loops/stage.h"
 
 namespace serried::halide {
+
+/// How Halide runs the loops of a stage.
+struct Schedule {
+  /// A long reduction is cut into chunks, each with partial totals, which threads share.
+  struct Chunks {
+    int level;  // among the reduced levels, from the innermost
+    int length;
+    int of_task;  // how many a thread takes at once
+  };
+
+  // At most one of the two is more than 1.
+  int lanes_of_results = 1;  // along the innermost parallel level
+  int lanes_of_terms = 1;    // along the innermost reduced level
+  std::optional<Chunks> chunks{};
+};
+
+/// For stores that use totals of the stage, or for those that do not. `vector` counts float32
+/// lanes.
+Schedule choose_schedule(const Stage& stage, bool has_totals, int vector);
+
+std::string to_string(const Schedule& schedule);
 
 /// The Funcs that compute some stores of a stage. All lists have the innermost level first.
 struct Nest {
@@ -16,8 +38,8 @@ struct Nest {
   std::vector<Halide::RVar> reduced{};
 };
 
-/// Vectorises the nest, and shares a long reduction among threads. Every tail is guarded, so that
-/// no update is applied twice, and no access is out of bounds.
-void schedule(Nest& nest, const Stage& stage, const Halide::Target& target);
+/// Turns a schedule into Halide's directives. Every tail is guarded, so that no update is applied
+/// twice, and no access is out of bounds.
+void apply_schedule(const Schedule& schedule, Nest& nest);
 
 }  // namespace serried::halide

@@ -4,12 +4,11 @@
 #include "backends/llvm/lanes.h"
 #include "backends/llvm/prefetch.h"
 #include "core/algorithm.h"
+#include "cost/model.h"
 #include "loops/printer.h"
 
 namespace serried::cpu {
 namespace {
-
-constexpr int64_t kLongSum = 1024;  // terms for each lane
 
 // Long rows are cut into pieces elsewhere, but a block of narrow ones is long, and so may be a
 // dense level.
