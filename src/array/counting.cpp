@@ -2,14 +2,13 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
+#include "operators/histograms.h"
 #include "operators/sorting.h"
-#include "primitives/algorithms.h"
 #include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
 #include "primitives/reductions.h"
-#include "primitives/scatters.h"
 #include "primitives/segments.h"
 #include "primitives/selection.h"
 #include "primitives/views.h"
@@ -58,20 +57,15 @@ Value fitted(Value vector, const OptionalSize& size, const Operand& fill) {
 
 Values nonzero(const Array& x, const OptionalSize& size, const Operand& fill) {
   if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no positions");
-  Value flat = Selection(flattened(cast(x.values, DType::Bool))).positions();
-  Values coordinates;
-  for (int axis = x.values.rank() - 1; axis > 0; --axis) {
-    coordinates.push_back(binary(ScalarOp::Rem, flat, x.values.extent(axis)));
-    flat = binary(ScalarOp::Div, flat, x.values.extent(axis));
-  }
+  Values coordinates = nonzero_coordinates(x.values);
+  // The first coordinate counts the elements of all rows. Each level splits it into a row and a
+  // position in that row.
   for (int level = x.depth() - 1; level >= 0; --level) {
     const Rows& rows = x.levels[level];
-    const Value row = take_rows({rows.row_ids()}, flat).values;
-    coordinates.push_back(flat - take_rows({rows.starts()}, row).values);
-    flat = row;
+    const Value row = take_rows({rows.row_ids()}, coordinates[0]).values;
+    coordinates[0] = coordinates[0] - take_rows({rows.starts()}, row).values;
+    coordinates.insert(coordinates.begin(), row);
   }
-  coordinates.push_back(flat);
-  std::ranges::reverse(coordinates);
   return map_each(coordinates, [&](Value along) { return fitted(along, size, fill); });
 }
 
@@ -101,20 +95,11 @@ std::pair<Value, Value> weighed(const Array& x, const std::optional<Array>& weig
   return {flattened(x.values), flattened(expand(both[1].values, x.values.shape()))};
 }
 
-Value totals_by(Value bins, Value weights, const Size& count) {
-  const DType dtype = total_dtype(weights, std::nullopt);
-  return cast(
-      scatter(cast(weights, widened(dtype)), rows_at({count}, bins), {count}, ScalarOp::Add),
-      dtype);
-}
-
 Value bincount(const Array& x, const std::optional<Array>& given, const OptionalSize& size) {
   Graph& graph = x.graph();
   if (!is_integer(x.dtype())) graph.reject("needs integers, not {}", name_of(x.dtype()));
   const auto [items, weights] = weighed(x.with(cast(x.values, DType::I64)), given);
-  const Size count = size ? *size
-                          : measured(maximum(reduce(items, ScalarOp::Max, {0}), -1) + 1,
-                                     estimate(items.shape(), graph.hints) / 8);
+  const Size count = size ? *size : bins_needed(items, 0);
   graph.require_at_most(0, count, "the size must be at least {}, but is {}");
   return totals_by(checked_position(items, count, Negative::Refused), weights, count);
 }

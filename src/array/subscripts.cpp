@@ -4,7 +4,6 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
-#include "core/limits.h"
 #include "primitives/creation.h"
 #include "primitives/views.h"
 
@@ -40,21 +39,13 @@ Value sliced(Value x, int axis, const SubscriptItem& item) {
   if (item.is_whole_axis()) return x;
   if (item.step < 0) return sliced(dense(x.graph(), "flip", x, axis), axis, item.mirrored());
   Graph& graph = x.graph();
-  const Size& extent = x.extent(axis);
-  // As simple a formula as may be, since `infer` shows it.
-  const auto placed = [&](const Size& at) {
-    return is_plainly_a_count(graph, at) ? at : wrapped(at, extent);
-  };
-  const auto not_negative = [&](const Size& size) {
-    return is_plainly_a_count(graph, size) ? size : max(0, size);
-  };
-  const Size first = not_negative(placed(item.start.value_or(0)));
-  const bool runs_to_end = !item.stop || *item.stop == kFarthestBound;
-  const Size last = runs_to_end ? extent : min(placed(*item.stop), extent);
+  // The formula should be as simple as may be, since `infer` shows it.
+  const auto [first, count] =
+      resolve_slice(x.extent(axis), item.start.value_or(0), item.stop, item.step,
+                    [&](const Size& size) { return is_plainly_a_count(graph, size); });
   const Graph::Mark mark = graph.mark();
-  const Value part = slice(
-      x, axis, first, floor_div(not_negative(last - first) + item.step - 1, item.step), item.step);
-  graph.rewind(mark);  // it has been clamped, so it requires nothing
+  const Value part = slice(x, axis, first, count, item.step);
+  graph.rewind(mark);  // The bounds are clamped, so the guards that `slice` added always hold.
   return part;
 }
 

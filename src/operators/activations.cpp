@@ -2,6 +2,7 @@
 
 #include "operators/registry.h"
 #include "primitives/derivatives.h"
+#include "primitives/scalar_derivatives.h"
 
 namespace serried {
 namespace {
@@ -14,11 +15,15 @@ Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
 }
 
-// Those with an exponential declare their derivative: the formula's own is NaN where that
-// overflows.
+// An activation with an exponential declares its `*_backward` as its derivative. Differentiating
+// the formula instead would give inf / inf, and so NaN, where the exponential overflows.
+
+Value sigmoid_backward(Value gradient, Value result) {
+  return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);
+}
 
 Value as_logistic_of(Value x, Value result) {
-  return with_derivative(result, {x}, [](Value y, int, Value g) { return g * (1 - y) * y; });
+  return with_derivative(result, {x}, [](Value y, int, Value g) { return sigmoid_backward(g, y); });
 }
 
 Value logistic(Value x) { return as_logistic_of(x, 1 / (1 + real<Exp>(-x))); }
@@ -128,12 +133,8 @@ Value silu(Value input) {
       input);
 }
 
-Value sigmoid_backward(Value gradient, Value result) {
-  return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);
-}
-
 Value tanh_backward(Value gradient, Value result) {
-  return on_floats([](Value g, Value y) { return g * (1 - y * y); }, gradient, result);
+  return on_floats(tanh_derivative, gradient, result);
 }
 
 }  // namespace

@@ -124,6 +124,7 @@ std::vector<Operator> check_operators();
 std::vector<Operator> creation_operators();
 std::vector<Operator> elementwise_operators();
 std::vector<Operator> gather_operators();
+std::vector<Operator> histogram_operators();
 std::vector<Operator> joining_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> normalisation_operators();

@@ -2,7 +2,6 @@
 
 #include "operators/reduction_kind.h"
 #include "operators/registry.h"
-#include "primitives/algorithms.h"
 #include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/derivatives.h"
@@ -164,21 +163,6 @@ Value index_put(Value base, const std::vector<std::optional<Value>>& indices, Va
   return reshape(updated(plain.x, source, placement, how, true), base.shape());
 }
 
-Value bincount(Value x, const std::optional<Value>& weights, const Size& least_bins) {
-  Graph& graph = x.graph();
-  if (x.rank() != 1 || !is_integer(x.dtype())) graph.reject("needs a vector of integers");
-  x = cast(x, DType::I64);
-  check(x >= 0, Message{"values must not be negative, but "} + element_of("input", x));
-  const Value needed = maximum(reduce(x, Max, {0}) + 1, least_bins);
-  const Size bins = measured(
-      needed, std::max(estimate(least_bins, graph.hints), estimate(x.shape(), graph.hints) / 8));
-  const DType dtype = !weights                         ? DType::I64
-                      : weights->dtype() == DType::F32 ? DType::F32
-                                                       : DType::F64;
-  return index_update(zeros(graph, {bins}, dtype), 0, x,
-                      weights ? Operand(cast(*weights, dtype)) : 1, "sum", true, Negative::Wraps);
-}
-
 Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size& padding_id,
                          bool scale_by_frequency) {
   Graph& graph = gradient.graph();
@@ -203,7 +187,6 @@ std::vector<Operator> scatter_operators() {
       define("index_put", index_put),
       define("scatter", scatter_along),
       define("embedding_backward", embedding_backward),
-      define("bincount", bincount),
   };
 }
 

@@ -18,14 +18,10 @@ Value as_mask(Value mask) {
 }
 
 Value nonzero(Value x) {
-  const Selection selection(flattened(cast(x, DType::Bool)));
-  if (x.rank() == 0) return expand(size_value(x.graph(), 0), {selection.count(), 0});
-  const Values columns = map_each(axes_from(0, x.rank()), [&](int axis) {
-    const Value quotient =
-        binary(Div, selection.positions(), product(from_nth(x.shape(), axis + 1)));
-    return unsqueeze(axis == 0 ? quotient : binary(Rem, quotient, x.extent(axis)), 1);
-  });
-  return concat(columns, 1);
+  if (x.rank() == 0)
+    return expand(size_value(x.graph(), 0), {nonzero_coordinates(flattened(x))[0].extent(0), 0});
+  return concat(map_each(nonzero_coordinates(x), [](Value along) { return unsqueeze(along, 1); }),
+                1);
 }
 
 Value masked_select(Value x, Value mask) {

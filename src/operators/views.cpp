@@ -1,7 +1,5 @@
 #include "primitives/views.h"
 
-#include <limits>
-
 #include "operators/registry.h"
 
 namespace serried {
@@ -18,14 +16,12 @@ Value select(Value x, int axis, const Size& position) {
 Value python_slice(Value x, int axis, const Size& start, const std::optional<Size>& end,
                    const Size& step, const std::optional<Size>& length) {
   const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
-  const Size first = max(0, wrapped(start, extent));
-  if (length) return slice(x, axis, first, *length, step);
+  if (length) return slice(x, axis, max(0, wrapped(start, extent)), *length, step);
   x.graph().require_at_most(1, step, "the step must be at least {}, but is {}");
-  // "To the end" may come as the greatest integer, which would overflow.
-  const Size last = end && *end != std::numeric_limits<int64_t>::max()
-                        ? min(wrapped(*end, extent), extent)
-                        : extent;
-  return slice(x, axis, first, floor_div(max(0, last - first) + step - 1, step), step);
+  // An integer argument of a PyTorch graph may have either sign.
+  const auto [first, count] =
+      resolve_slice(extent, start, end, step, [](const Size&) { return false; });
+  return slice(x, axis, first, count, step);
 }
 
 Value transpose(Value x, int first, int second) {

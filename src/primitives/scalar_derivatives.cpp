@@ -43,7 +43,7 @@ Value of_one_operand(ScalarOp op, Value x, Value result, Value g) {
     case Atan: return g / (1 + x * x);
     case Sinh: return g * real<Cosh>(x);
     case Cosh: return g * real<Sinh>(x);
-    case Tanh: return g * (1 - result * result);
+    case Tanh: return tanh_derivative(g, result);
     case Asinh: return g / map(Hypot, {x, Operand(1).as(x.graph(), x.dtype())});
     case Acosh: return g / real<Sqrt>(x - 1) / real<Sqrt>(x + 1);
     case Atanh: return g / ((1 - x) * (1 + x));
@@ -77,6 +77,8 @@ Value of_two_operands(ScalarOp op, Value own, Value other, bool is_first, Value 
 }
 
 }  // namespace
+
+Value tanh_derivative(Value cotangent, Value result) { return cotangent * (1 - result * result); }
 
 Value map_derivative(Value result, int operand, Value cotangent) {
   const auto op = result->get(attr::kOp);

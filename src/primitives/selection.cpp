@@ -66,6 +66,14 @@ Value Selection::spread(Value x, int axis) const {
   return gather_where(selected, x, {domain, follows, {arrange(ranks(), {axis}, domain)}}, true);
 }
 
+Values nonzero_coordinates(Value x) {
+  const Value positions = Selection(flattened(cast(x, DType::Bool))).positions();
+  return map_each(axes_from(0, x.rank()), [&](int axis) {
+    const Value quotient = binary(Div, positions, product(from_nth(x.shape(), axis + 1)));
+    return axis == 0 ? quotient : binary(Rem, quotient, x.extent(axis));
+  });
+}
+
 WithoutMasks::WithoutMasks(Value indexed, const std::vector<std::optional<Value>>& given)
     : x(indexed) {
   for (const auto& index : given) {

@@ -31,6 +31,9 @@ class Selection {
   Size count_;
 };
 
+/// For each axis of `x`, which has at least one, the coordinates of its elements that are not zero.
+Values nonzero_coordinates(Value x);
+
 /// A tensor and its indices, with the axes under each mask made one, and the mask's positions.
 struct WithoutMasks {
   WithoutMasks(Value indexed, const std::vector<std::optional<Value>>& given);

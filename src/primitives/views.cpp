@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/limits.h"
 #include "graph/lowering.h"
 #include "primitives/creation.h"
 #include "primitives/joining.h"
@@ -218,6 +219,18 @@ Value slice(Value x, int axis, const Size& start, const Size& length, const Size
   const Arranged arranged = as_arranged(x);
   if (arranged.varies_along(axis)) return sliced;
   return arrange(arranged.core, arranged.axes, sliced.shape());
+}
+
+std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
+                                    const std::optional<Size>& stop, const Size& step,
+                                    const std::function<bool(const Size&)>& is_count) {
+  const auto placed = [&](const Size& at) { return is_count(at) ? at : wrapped(at, extent); };
+  const auto not_negative = [&](const Size& size) { return is_count(size) ? size : max(0, size); };
+  const Size first = not_negative(placed(start));
+  // "To the end" may come as a huge integer, on which arithmetic would overflow.
+  const bool runs_to_end = !stop || stop->as_constant().value_or(0) >= kFarthestBound;
+  const Size last = runs_to_end ? extent : min(placed(*stop), extent);
+  return {first, floor_div(not_negative(last - first) + step - 1, step)};
 }
 
 bool is_view(Value value) {

@@ -48,6 +48,12 @@ inline Size wrapped(const Size& position, const Size& extent) {
 /// The same, for a position that must be on that axis of `x`.
 Size checked_place(Value x, int axis, const Size& position);
 
+/// Where Python's `start:stop:step` begins on an axis of `extent`, and how many entries it has. The
+/// step must be positive. A size that `is_count` knows not to be negative gets a simpler formula.
+std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
+                                    const std::optional<Size>& stop, const Size& step,
+                                    const std::function<bool(const Size&)>& is_count);
+
 /// An axis from its possibly negative number. Rank 0 has an axis 0 too, as in PyTorch.
 int checked_axis(const Graph& graph, int axis, int rank);
 inline int checked_axis(Value x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }

@@ -5,11 +5,13 @@
 #include <cstring>
 #include <numeric>
 
+#include "cost/machine.h"
+
 namespace serried {
 namespace {
 
-constexpr int64_t kRun = 32768;
-constexpr int kGroup = 8;  // elements, which are one word
+constexpr int64_t kRun = Machine{}.block_values();  // elements for each task
+constexpr int kGroup = 8;                           // elements, which are one word
 
 // For each pattern of a group, the places of its ones.
 constexpr auto kPlaces = [] {

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "cost/machine.h"
 #include "loops/program.h"
 #include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
@@ -13,7 +14,7 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kKeysPerPart = 16384;
+constexpr int64_t kKeysPerPart = Machine{}.block_values() / 2;  // of eight bytes each
 constexpr int64_t kKeysPerBucket = Machine{}.first_cache_bytes / sizeof(int64_t);
 constexpr int64_t kMostBuckets = 512;
 constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads

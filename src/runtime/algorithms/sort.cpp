@@ -12,6 +12,7 @@
 
 #include "core/error.h"
 #include "core/polynomial.h"
+#include "cost/machine.h"
 #include "loops/program.h"
 #include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
@@ -19,7 +20,8 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kRun = 16384;         // values for each task
+// The values of one task. They take eight bytes each, twice what those of a block do.
+constexpr int64_t kRun = Machine{}.block_values() / 2;
 constexpr size_t kLeastForRadix = 512;  // below this, comparing is faster
 constexpr int kDigitBits = 11;
 constexpr uint64_t kTableForEachKey = 4;  // a wider range of keys is sorted instead
