@@ -35,13 +35,14 @@ bool contains(const Range& range, const Item& item) {
   return std::find(std::begin(range), std::end(range), item) != std::end(range);
 }
 
-/// Unlike std::includes, this does not walk the whole set.
+/// Whether `set` holds every one of `items`. Unlike std::includes, this does not walk the whole
+/// set.
 template <class Set, class Range>
 bool contains_all(const Set& set, const Range& items) {
   return std::ranges::all_of(items, [&](const auto& item) { return set.contains(item); });
 }
 
-/// The position of the first such item, or the size of the range if there is none.
+/// The index of the first occurrence of `item`, or the size of the range if there is none.
 template <class Item, class Range>
 int place_of(const Item& item, const Range& range) {
   return static_cast<int>(std::find(std::begin(range), std::end(range), item) - std::begin(range));

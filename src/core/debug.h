@@ -9,14 +9,15 @@ bool debugging(std::string_view topic);
 
 /// SERRIED_DEBUG=profile prints the time of each step and stage, in each call.
 inline const bool kProfiling = debugging("profile");
-/// SERRIED_DEBUG=guards ends each of Serried's buffers at a page that cannot be touched.
+/// SERRIED_DEBUG=guards puts an inaccessible page right after each buffer that Serried allocates,
+/// so that an overrun faults.
 inline const bool kGuarding = debugging("guards");
 
 /// Milliseconds since some fixed moment.
 double milliseconds_now();
 void print_time(double milliseconds, std::string_view what);
 
-/// Prints how long it lived, under SERRIED_DEBUG=timings.
+/// Prints the time from its construction to its destruction, under SERRIED_DEBUG=timings.
 class Stopwatch {
  public:
   explicit Stopwatch(std::string_view name) : name_(name) {}

@@ -7,7 +7,8 @@
 
 namespace serried {
 
-// DType lists them in order of promotion, but for the two pairs that `promote` widens.
+// The functions below rely on the order of DType's enumerators, which is the order of type
+// promotion. The exceptions are u8 with i8 and f16 with bf16, which promote to a wider third dtype.
 
 std::string_view name_of(DType dtype);
 int bytes_of(DType dtype);
@@ -17,10 +18,13 @@ constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_floa
 constexpr bool is_unsigned(DType dtype) { return dtype <= DType::U8; }
 constexpr bool is_narrow_float(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 
-/// Narrow floats are only stored; arithmetic on them is in float32.
+/// The dtype to compute in. Narrow floats are a storage format only; arithmetic on them is in
+/// float32.
 constexpr DType widened(DType dtype) { return is_narrow_float(dtype) ? DType::F32 : dtype; }
 
-/// For totals that take one term after another: a long sum of floats drifts, and then stalls.
+/// The dtype for an accumulator that takes one term after another. Floats accumulate in float64,
+/// because a long float32 sum gathers rounding error, and stops growing once each term is less than
+/// half an ulp of the total.
 constexpr DType serial_dtype(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
 
 /// The smallest dtype that holds both, by PyTorch's table.

@@ -11,7 +11,7 @@
 
 namespace serried {
 
-/// A fault in Serried itself.
+/// A bug in Serried itself, as opposed to a mistake in the user's program.
 class InternalError : public std::logic_error {
  public:
   explicit InternalError(std::string_view what,

@@ -4,15 +4,17 @@
 
 namespace serried {
 
-// What docs/limits.md promises.
+// The limits that docs/limits.md promises.
 
-/// Of a tensor, ragged axes included. A loop nest has room for twice as many levels.
+/// The highest rank of a tensor, ragged axes included. A loop nest has room for twice as many
+/// levels.
 constexpr int kMostAxes = 32;
 
-/// Of a graph. An operator and its gradient take about ten.
+/// The most nodes in one graph. An operator and its gradient take about ten.
 constexpr int kMostNodes = 1'000'000;
 
-/// The bounds of a slice are cut to this size, so that the formula for its length cannot overflow.
+/// The bounds of a slice are clamped to this magnitude, so that the formula for the slice's length
+/// cannot overflow.
 constexpr int64_t kFarthestBound = int64_t{1} << 60;
 
 }  // namespace serried

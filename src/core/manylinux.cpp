@@ -1,5 +1,6 @@
-// A wheel must run with glibc 2.34 and the C++ library of GCC 11, but is built with later ones. Its
-// linker sends the three calls that those would lack here.
+// A wheel must run with glibc 2.34 and the C++ library of GCC 11, but is built against later
+// versions. Three symbols would be missing at run time, so the wheel is linked with --wrap for
+// each, which redirects their callers to the functions in this file.
 
 #ifdef __x86_64__
 
@@ -22,7 +23,8 @@ void __wrap__ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE(void* cond
   old_wait(condition, lock);
 }
 
-// LLVM names temporary files with it, and tries again if one exists.
+// LLVM uses arc4random to name temporary files, and retries if a name is taken, so the fallback
+// need not be a good random number.
 uint32_t __wrap_arc4random() {
   uint32_t bits = 0;
   return getentropy(&bits, sizeof bits) == 0 ? bits : getpid();

@@ -21,7 +21,7 @@ struct Origin {
 
   std::string to_string() const { return location.empty() ? op : op + " at " + location; }
 
-  /// An error message that puts `problem` down to this place.
+  /// Formats an error message that attributes `problem` to this operator and source location.
   std::string blame(std::string_view problem) const {
     return fmt::format("{}: {}{}{}", op, problem, location.empty() ? "" : "\n  at ", location);
   }

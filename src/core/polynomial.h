@@ -106,6 +106,7 @@ class Polynomial {
     if (alike->coefficient == 0) terms_.erase(alike);
   }
 
+  // Sorted, with no zero coefficient and no two terms of the same factors. This is the normal form.
   std::vector<Term> terms_;
 };
 

@@ -19,9 +19,9 @@ struct Requirement {
   Size left;
   Relation relation;
   Size right;
-  std::string problem;  // with one {} for each side
+  std::string problem;  // a format string, with one {} for each side
   Origin origin;
-  bool is_of_index = false;
+  bool is_of_index = false;              // a failure throws IndexRangeError rather than Error
   std::array<std::string, 2> sources{};  // where each side comes from; empty for a constant
 
   std::set<SymbolId> symbols() const {
@@ -38,15 +38,17 @@ struct Requirement {
     return holds_between(left.evaluate(symbols), right.evaluate(symbols));
   }
 
-  /// Throws Error if it does not hold.
+  /// Throws Error if the relation does not hold for these values of the symbols.
   void enforce(std::span<const int64_t> symbols) const;
   [[noreturn]] void fail(const std::string& left_value, const std::string& right_value) const;
 };
 
-/// Each relation once, in the order and with the wording that it first had.
+/// An ordered set of requirements. A relation that is added twice keeps its first position and its
+/// first error message.
 class Requirements {
  public:
   void add(const Requirement& requirement);
+  /// Drops all but the first `count` requirements.
   void keep_first(size_t count);
 
   const std::vector<Requirement>& in_order() const { return in_order_; }

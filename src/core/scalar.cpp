@@ -23,6 +23,8 @@ void write(void* address, T value) {
   std::memcpy(address, &value, sizeof value);
 }
 
+// Rounds to nearest, with ties to even. NaN is handled apart, since the carry could turn it into an
+// infinity or a zero.
 uint16_t to_bfloat16(float value) {
   if (std::isnan(value)) return 0x7fc0;
   const auto bits = std::bit_cast<uint32_t>(value);
@@ -31,8 +33,9 @@ uint16_t to_bfloat16(float value) {
 
 float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
-// C++ leaves a float outside the integer's range undefined. This is what x86, and so PyTorch,
-// gives.
+// In C++, converting a float that is out of the integer's range is undefined behaviour. This
+// returns what x86, and so PyTorch, gives: the most negative 32-bit or 64-bit integer, which the
+// caller then wraps to `dtype`.
 int64_t truncate(double value, DType dtype) {
   const bool wide = dtype == DType::I64 || dtype == DType::U8;
   const double limit = wide ? 0x1p63 : 0x1p31;

@@ -8,7 +8,8 @@
 
 namespace serried {
 
-/// One number, already rounded or wrapped to its dtype. Equality is of bits: -0 is not 0.
+/// One number, already rounded or wrapped to its dtype. `==` compares bits, so -0.0 differs from
+/// 0.0.
 class Scalar {
  public:
   Scalar() = default;
@@ -37,7 +38,7 @@ class Scalar {
   Scalar(DType dtype, int64_t bits) : dtype_(dtype), bits_(bits) {}
 
   DType dtype_ = DType::I64;
-  int64_t bits_ = 0;  // of a double, for every float dtype
+  int64_t bits_ = 0;  // for every float dtype, the bits of the value as a double
 };
 
 }  // namespace serried

@@ -18,10 +18,11 @@ double unary(double x, double /*unused*/) {
 }
 
 double log_add_exp(double a, double b) {
-  // Two equal infinities have no difference.
+  // Equal operands are a special case, because the difference of two equal infinities is NaN.
   return std::max(a, b) + std::log1p(a == b ? 1 : std::exp(-std::abs(a - b)));
 }
 
+// The rough costs of a math function that is expanded inline, and of one that is a library call.
 constexpr int kInline = 14;
 constexpr int kCalled = 100;
 
@@ -89,7 +90,8 @@ bool compare(ScalarOp op, T a, T b) {
   return op == Lt ? a < b : a <= b;
 }
 
-// A double has over twice the digits of a float, so rounding these twice equals rounding once.
+// Float32 operations are also computed here, and the caller rounds the result. For basic
+// arithmetic, that double rounding is harmless, as a double has over twice the digits of a float.
 double on_reals(ScalarOp op, double a, double b) {
   switch (op) {
     case Add: return a + b;
@@ -128,6 +130,8 @@ int64_t on_integers(ScalarOp op, int64_t a, int64_t b, int bits) {
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   const auto wrapped = [](uint64_t value) { return static_cast<int64_t>(value); };
+  // In C++, division by 0 is undefined, and so is INT64_MIN / -1. For both divisors, the wrapping
+  // product x * y is the quotient that is wanted: 0 or -a.
   const bool plain_divisor = b != 0 && b != -1;
   const bool shifts_out = y >= static_cast<uint64_t>(bits);
   switch (op) {
@@ -219,7 +223,7 @@ std::optional<int> surviving_operand(ScalarOp op, std::span<const std::optional<
     if (!known) continue;
     const auto is = [&](double value) { return *known == Scalar::of_real(value, known->dtype()); };
     const bool all_ones = *known == Scalar::of_integer(-1, known->dtype());
-    // x + 0 is not x for x = -0, but x + -0 is.
+    // The neutral element of Add is -0, not 0, because -0 + 0 is 0. For integers the two are equal.
     const bool neutral = (op == Add && is(-0.0)) || (op == Mul && is(1)) || (op == Or && is(0)) ||
                          (op == And && all_ones) || (side == 1 && op == Sub && is(0)) ||
                          (side == 1 && (op == Div || op == FloorDiv) && is(1));

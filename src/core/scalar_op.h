@@ -9,9 +9,10 @@
 
 namespace serried {
 
-/// The arithmetic that both IRs share. Operands have one dtype, never a narrow float, but for
-/// Cast and Select. Every operation is total, so that lanes which are masked off can run it:
-/// integers wrap, and an integer divided by zero is zero.
+/// The scalar operations that the graph IR and the loop IR share. Except for Cast and Select, all
+/// operands have the same dtype, which is never a narrow float. No operation traps, so masked-off
+/// vector lanes can safely run it on any values: integers wrap, and an integer divided by zero is
+/// zero.
 enum class ScalarOp : uint8_t {
   // clang-format off
   Cast, Select,
@@ -30,8 +31,9 @@ enum class ScalarOp : uint8_t {
 struct ScalarOpInfo {
   std::string_view name;
   int arity;
-  int cost;  // about the vector instructions that it takes
-  /// The C library's function, for those whose last bit may differ between back ends.
+  int cost;  // roughly, the number of vector instructions
+  /// The C library's implementation. It is set only for the functions whose last bit may differ
+  /// between back ends.
   double (*library)(double, double) = nullptr;
 };
 
@@ -48,14 +50,16 @@ DType dtype_after(ScalarOp op, DType operands);
 /// Arithmetic on bools is logic: Add and Max become Or, Mul and Min become And.
 ScalarOp on_dtype(ScalarOp op, DType dtype);
 
-/// What a reduction by Add, Mul, MulSignificands, Min, Max, And, Or or LogAddExp gives for no
-/// elements.
+/// The identity element of Add, Mul, MulSignificands, Min, Max, And, Or or LogAddExp, which is the
+/// result of an empty reduction.
 Scalar identity_of(ScalarOp op, DType dtype);
 
 /// The reference meaning of each operation. `dtype` is that of the result.
 Scalar evaluate(ScalarOp op, DType dtype, std::span<const Scalar> operands);
 
-/// Which operand the result always equals, given those that are constant. Exact for -0 and NaN.
+/// Algebraic simplification: the index of the operand that the result always equals, if there is
+/// one, such as 0 for `x * 1`. `operands` has a value for each operand that is constant. The rules
+/// are exact for -0 and NaN, so `x * 0` folds only for integers.
 std::optional<int> surviving_operand(ScalarOp op, std::span<const std::optional<Scalar>> operands);
 
 }  // namespace serried

@@ -158,6 +158,7 @@ Size floor_div(const Size& a, const Size& b) {
 
 Size max(const Size& a, const Size& b) {
   if (const auto gap = (a - b).as_constant()) return *gap >= 0 ? a : b;
+  // The operands are sorted, so that max(a, b) and max(b, a) have the same normal form.
   const bool ordered = a < b;
   return Size(Size::Formula{
       Polynomial<Size::Atom>::atom({Kind::Max, 0, ordered ? a : b, ordered ? b : a})});
@@ -192,7 +193,7 @@ double estimate(const Size& size, std::span<const int64_t> hints) {
   try {
     return std::max(1.0, static_cast<double>(size.evaluate(hints)));
   } catch (const Error&) {
-    return 1;  // guessed hints need not fit together
+    return 1;  // some hints are guesses, and may overflow or divide by zero
   }
 }
 

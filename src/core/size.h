@@ -14,7 +14,8 @@ namespace serried {
 using SymbolId = int;
 
 /// An integer that may be known only when the program runs: a polynomial in symbols, floor
-/// divisions and maxima. `==` is a proof of equality; `!=` only says that there is none.
+/// divisions and maxima, kept in normal form. `a == b` proves that two sizes are equal in every
+/// call. `a != b` only means that no proof was found; they may still be equal at run time.
 class Size {
  public:
   struct Atom;
@@ -29,10 +30,10 @@ class Size {
   void collect_symbols(std::set<SymbolId>& symbols) const;
   /// Throws Error on overflow or division by zero.
   int64_t evaluate(std::span<const int64_t> symbols) const;
-  /// With `replacement(id)` in place of each symbol.
+  /// This size with `replacement(id)` in place of each symbol.
   Size substituted(const std::function<Size(SymbolId)>& replacement) const;
   std::string to_string() const { return spelled_with({}); }
-  /// A symbol goes by its name, if it has one.
+  /// Like `to_string`, but prints symbol i as `names[i]` where that exists.
   std::string spelled_with(std::span<const std::string> names) const;
 
   friend Size operator+(const Size& a, const Size& b);
@@ -53,6 +54,8 @@ class Size {
   std::shared_ptr<const Formula> formula_;  // null for a constant
 };
 
+/// A factor that the polynomial treats as a variable: a symbol, or the floor division or maximum of
+/// `left` and `right`.
 struct Size::Atom {
   enum class Kind : uint8_t { Symbol, FloorDiv, Max };
   Kind kind;
@@ -78,7 +81,8 @@ Size product(const Shape& shape);
 std::vector<int64_t> evaluate(const Shape& shape, std::span<const int64_t> symbols);
 std::string to_string(const Shape& shape);
 
-/// A size in a typical call, from an example value of each symbol. Only heuristics may use it.
+/// The size in a typical call, computed from an example value of each symbol, and at least 1. Only
+/// heuristics may use it. For a shape, this is the number of elements.
 double estimate(const Size& size, std::span<const int64_t> hints);
 double estimate(const Shape& shape, std::span<const int64_t> hints);
 
