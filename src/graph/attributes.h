@@ -12,8 +12,8 @@ namespace serried {
 
 enum class Algorithm : uint8_t;
 
-/// What a node has besides its operands. Hashing, printing and the substitution of sizes go by
-/// these alternatives, and so need no code for each primitive.
+/// A compile-time parameter of a node, such as an axis. Hashing, printing and the substitution of
+/// sizes dispatch on these alternatives, and so need no code for each primitive.
 using Attribute =
     std::variant<int, bool, Size, Shape, Axes, Scalar, Type, ScalarOp, Algorithm, std::string>;
 using Attributes = std::map<std::string_view, Attribute>;
@@ -47,7 +47,7 @@ constexpr AttributeKey<Size> kStart{"start"};
 constexpr AttributeKey<Size> kLength{"length"};
 constexpr AttributeKey<Size> kStep{"step"};
 
-// Gathers and scatters. `Placement` and `gather_where` explain the first two.
+// Gathers and scatters. See `Placement::follows` for kFollows, and `gather_where` for kDistinct.
 constexpr AttributeKey<Axes> kFollows{"follows"};
 constexpr AttributeKey<bool> kDistinct{"distinct"};
 constexpr AttributeKey<Size> kExtent{"extent"};  // of the axis that a position is checked against
@@ -77,7 +77,7 @@ constexpr AttributeKey<Shape> kSizes{"sizes"};
 constexpr AttributeKey<Axes> kOrder{"order"};
 constexpr AttributeKey<bool> kChangeable{"changeable"};
 
-// Differentiation: a place in `Graph::pullbacks`.
+// Differentiation: an index into `Graph::pullbacks`.
 constexpr AttributeKey<int> kPullback{"pullback"};
 
 }  // namespace attr

@@ -8,16 +8,19 @@
 
 namespace serried {
 
-/// Builds a new graph from the nodes of an old one. This is how passes change a graph.
+/// Builds a new graph from the nodes of an old one. Nodes are immutable, so this is how passes
+/// change a graph.
 class Copier {
  public:
-  /// Gives an old value's replacement in the new graph, or nothing to have it copied.
+  /// Returns the replacement of an old value in the new graph, or nullopt to have the node copied
+  /// as it is. The operands of `old` have been copied by the time the rule runs.
   using Rule = std::function<std::optional<Value>(Copier& copier, Value old)>;
 
   explicit Copier(const Graph& source, Rule rule = nullptr);
 
   Graph& target() { return *target_; }
-  /// Copies operands as needed. Visit values in order, so that this never recurses deeply.
+  /// Returns the copy of `old`, first making it and its operands' copies if need be. That is
+  /// recursive, so visit values in topological order to keep the stack shallow.
   Value operator()(Value old);
   Values operator()(const Values& old);
   void bind(Value old, Value replacement) { copies_[old->id] = replacement; }

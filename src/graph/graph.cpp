@@ -20,7 +20,8 @@ size_t mixed(size_t hash, const Size& size) {
   return hash;
 }
 
-// One constant may be spread to thousands of shapes, and one tensor cut in as many places.
+// Sizes are hashed too, because thousands of nodes may differ in nothing else: one constant
+// broadcast to many shapes, or many slices of one tensor.
 size_t hash_of(const Node& node) {
   size_t hash = std::hash<const void*>()(node.primitive);
   for (const Value operand : node.operands) hash = hash_mix(hash, operand->id);
@@ -51,7 +52,8 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
   for (const Value operand : node.operands) {
     if (&operand.graph() != this) reject("an operand belongs to another graph");
   }
-  // Even for a node that exists: the meta rule may add requirements that were withdrawn.
+  // The meta rule runs even if an identical node exists, because it may have to add again the
+  // requirements that `rewind` withdrew.
   node.type = primitive.meta(node);
   if (node.type.kind == Kind::Tensor) require_few_axes(count_of(node.type.shape));
   if (size() == kMostNodes) {
@@ -76,6 +78,7 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
 Value Graph::add_effect(const Primitive& primitive, Values operands, Attributes attributes) {
   const int first_new = size();
   const Value effect = add(primitive, std::move(operands), std::move(attributes));
+  // A new node cannot be in the list yet, which saves the linear search.
   if (effect->id >= first_new || !contains(effects, effect)) effects.push_back(effect);
   return effect;
 }
@@ -117,7 +120,9 @@ bool Graph::broadcasts(const Size& extent, const Size& wanted) const {
   return extent == 1 || (extent != wanted && value_now(extent) == 1 && value_now(wanted) != 1);
 }
 
-// Puts one bounded symbol after another at its worst. A bound has only earlier symbols.
+// Tries to prove size >= 0 by replacing one bounded symbol after another with its worst case: 0 if
+// its coefficient is positive, and otherwise its upper bound. The recursion ends because a bound
+// mentions only earlier symbols. False means only that no proof was found.
 bool Graph::is_never_negative(const Size& size) const {
   for (const auto& [factors, coefficient] : size.terms()) {
     if (factors.size() != 1 || factors[0].kind != Size::Atom::Kind::Symbol) continue;
@@ -130,12 +135,15 @@ bool Graph::is_never_negative(const Size& size) const {
   return size.as_constant().value_or(-1) >= 0;
 }
 
+// Names the origins of the symbols in `size`, for an error message.
 std::string Graph::source_of(const Size& size) const {
   std::set<SymbolId> used;
   size.collect_symbols(used);
   std::set<std::string> sources;
   for (const SymbolId symbol : used) sources.insert(symbols[symbol].origin.to_string());
-  sources.erase(origin.op);  // as an operator that is called alone names its own arguments
+  // An operator that is called on its own is the origin of its arguments' sizes, and the message
+  // already names that operator.
+  sources.erase(origin.op);
   return join(sources, std::identity(), " and ");
 }
 
@@ -149,6 +157,7 @@ void Graph::require(Requirement requirement) {
   }
   if (relation == Requirement::Relation::AtMost && is_never_negative(right - left)) return;
   requirement.sources = {source_of(left), source_of(right)};
+  // Report at once a relation that is already false in the call being traced.
   const auto a = value_now(left);
   const auto b = value_now(right);
   if (a && b && !requirement.holds_between(*a, *b)) requirement.enforce(values_now(symbols));

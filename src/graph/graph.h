@@ -21,7 +21,8 @@ class Graph;
 struct Node;
 struct Primitive;
 
-/// The result of a node. Equal values are one node; `eq` compares elements.
+/// A handle to the result of a node. `==` asks whether two handles name the same node; the operator
+/// `eq` compares the elements of tensors.
 class Value {
  public:
   explicit Value(const Node& node) : node_(&node) {}
@@ -50,7 +51,7 @@ struct Node {
   Type type;
   Origin origin;
   Graph* graph;
-  int id;  // operands have lower ones
+  int id;  // greater than the id of any operand, so ids are a topological order
 
   template <class T>
   const T& get(AttributeKey<T> key) const {
@@ -69,18 +70,25 @@ std::set<SymbolId> symbols_of(Value value);
 
 struct Symbol {
   Origin origin;
-  std::optional<Size> most{};  // of one that counts something, and so is not negative either
-  bool is_signed = false;      // it is any integer that the program computed
-  /// Its value in the call that is being traced. Only a caller that traces again whenever a
-  /// requirement on such symbols fails may give one.
+  /// An upper bound. Only a symbol that counts something has one, so it also implies that the
+  /// symbol is not negative.
+  std::optional<Size> most{};
+  /// Whether the symbol is an arbitrary integer that the user's program computed, and so may be
+  /// negative.
+  bool is_signed = false;
+  /// The symbol's value in the call that is being traced. Tracing may make decisions by it, such as
+  /// whether to broadcast. So a caller may set it only if it traces again whenever a requirement on
+  /// such symbols fails.
   std::optional<int64_t> now{};
 };
 
-/// The cotangent of one operand of `result`, from that of the result.
+/// A backward rule: computes the cotangent of one operand of `result` from the cotangent of
+/// `result`.
 using Pullback = std::function<Value(Value result, int operand, Value cotangent)>;
 
-/// A pure function on tensors, apart from its effects: checks and host calls, which run even if
-/// nothing uses them. Nodes are interned, and never change.
+/// A dataflow graph on tensors. It is pure apart from its effects, which are the checks and host
+/// calls that must run even if nothing uses their results. Nodes are immutable and interned
+/// (hash-consed), so adding the same node twice gives the same value.
 class Graph {
  public:
   Graph() = default;
@@ -90,23 +98,27 @@ class Graph {
   Graph& operator=(Graph&&) = delete;
   ~Graph() = default;
 
-  /// Runs the primitive's meta rule, which throws Error if the operands do not suit it.
+  /// Adds a node, or returns an identical existing one. The primitive's meta rule infers the type,
+  /// and throws Error if the operands are invalid.
   Value add(const Primitive& primitive, Values operands, Attributes attributes = {});
-  /// The same, for a node that must run. Returns it.
+  /// Like `add`, and also records the node in `effects`, so that it is never dead.
   Value add_effect(const Primitive& primitive, Values operands, Attributes attributes);
   Size add_symbol(int64_t hint);
 
-  /// Proves the relation, refutes it with an Error, or leaves it to be checked at run time.
-  /// `problem` has a {} for each side.
+  /// If the relation can be decided now, these either do nothing or throw Error. Otherwise they
+  /// record a requirement to be checked at run time. `problem` is the error message, with a {} for
+  /// each side.
   void require_equal(const Size& left, const Size& right, std::string_view problem);
   void require_at_most(const Size& left, const Size& right, std::string_view problem);
-  /// It may count from the end. The error is an IndexRangeError.
+  /// Requires -extent <= index < extent, since a negative index counts from the end. A failure
+  /// throws IndexRangeError.
   void require_index(const Size& index, const Size& extent);
   void require_few_axes(int count) const;
 
   /// The value of a size in the call that is being traced, if that is known.
   std::optional<int64_t> value_now(const Size& size) const;
-  /// Whether an axis of `extent` is to be repeated to make one of `wanted`.
+  /// Whether an axis of size `extent` must be broadcast to reach `wanted`. That includes a symbolic
+  /// size that is 1 in the call being traced.
   bool broadcasts(const Size& extent, const Size& wanted) const;
 
   /// Throws an Error that names the operator being added.
@@ -115,23 +127,26 @@ class Graph {
     throw Error(origin.blame(fmt::format(problem, std::forward<Args>(args)...)));
   }
 
-  /// Lets a caller try an operator and think better of it: `rewind` withdraws the effects and
-  /// requirements that were added since `mark`.
+  /// Lets a caller add an operator tentatively: `rewind` withdraws the effects and requirements
+  /// that were added since `mark`. The nodes stay in the graph, but are dead unless something uses
+  /// them.
   using Mark = std::pair<size_t, size_t>;
   Mark mark() const { return {effects.size(), requirements.in_order().size()}; }
   void rewind(Mark mark);
 
   int size() const { return count_of(nodes_); }
   Value value(int id) const { return Value(nodes_[id]); }
-  /// By id, whether a node is one of `roots` or under one.
+  /// For each node id, whether the node is one of `roots` or a transitive operand of one.
   std::vector<bool> reachable_from(const Values& roots) const;
   /// The nodes that inputs, outputs and effects need, operands first.
   Values live_values() const;
 
   Origin origin;  // of the nodes added from now on
   DType default_float = DType::F32;
-  DType widest_float = DType::F64;  // that an operator may use inside, if the user does not
-  std::vector<int64_t> hints;       // an example value for each symbol
+  /// The widest float that an operator may use for intermediate results, unless the user's own
+  /// tensors are wider.
+  DType widest_float = DType::F64;
+  std::vector<int64_t> hints;  // an example value for each symbol
   std::vector<Symbol> symbols;
   Requirements requirements;
   Values inputs;
@@ -139,11 +154,13 @@ class Graph {
   Values outputs;
   Shape output_sizes;
 
-  // For graphs of Serried's own API. `simplify` uses these up.
-  bool has_variables = false;
-  bool has_no_data = false;  // it is traced for its shapes alone
+  // State that only the tracing of Serried's own API uses. It is not needed after `simplify`, and
+  // copies of the graph do not keep it.
+  bool has_variables = false;  // whether any value is marked for differentiation
+  bool has_no_data = false;    // the graph is traced only to infer shapes
   std::vector<Pullback> pullbacks;
-  std::vector<std::pair<Value, Value>> equal_partitions;  // which a check holds to be so
+  /// Pairs of partitions for which a run-time check ensures that they have the same rows.
+  std::vector<std::pair<Value, Value>> equal_partitions;
 
  private:
   void require(Requirement requirement);

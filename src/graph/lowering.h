@@ -10,18 +10,18 @@
 
 namespace serried {
 
-/// The iterations of a stage, as a primitive asks for them.
+/// The iteration space of a stage, as a primitive requests it.
 struct Nest {
   Shape extents;
   std::vector<Role> roles{};         // all parallel, if empty
-  std::optional<Value> partition{};  // axis 0 runs over its elements, row by row
-  bool descending = false;           // of the ordered axes
-  bool splits = false;               // a sequential axis may be cut into blocks
+  std::optional<Value> partition{};  // if set, axis 0 runs over its elements, row by row
+  bool descending = false;           // whether the ordered axes run backwards
+  bool splits = false;               // whether a sequential axis may be cut into blocks
 };
 
-/// What a primitive may ask for while it is turned into loops. A primitive says what it computes.
-/// Which values are stored, and which axis threads share, is decided behind this interface, in
-/// compiler/lowering.
+/// The interface through which a primitive turns itself into loops. The primitive says only what it
+/// computes. The implementation, in compiler/lowering, decides which values are stored and which
+/// axis is divided among threads.
 class Lowering {
  public:
   Lowering() = default;
@@ -36,32 +36,34 @@ class Lowering {
   virtual Capabilities capabilities() const = 0;
   virtual const CostModel& costs() const = 0;
 
-  /// Starts a stage, in a kernel of its own, and gives the index of an iteration.
+  /// Starts a stage in a new kernel, and returns the index expression for each axis of `nest`.
   virtual Index open(const Nest& nest) = 0;
   /// The stage that was opened last.
   virtual Stage& stage() = 0;
-  /// One element of `value`: a load if it is stored, and else its formula. The index need be in
-  /// range only where `guard` holds.
+  /// One element of `value`: a load if the value is stored, and otherwise its inlined formula. The
+  /// index has to be in range only where `guard` holds.
   virtual Expr read(Value value, const Index& index, Expr guard) = 0;
   Expr read(Value value, const Index& index) { return read(value, index, exprs().always()); }
   void store(Value value, Index index, Expr stored, std::optional<ScalarOp> combine = {}) {
     stage().stores.push_back({buffer(value), std::move(index), stored, combine});
   }
-  /// Says in which row of a partition a position of the open stage lies, which spares a lookup.
+  /// Records that `position` lies in `row` of the partition, so that the open stage need not look
+  /// that row up.
   virtual void note_row(Value partition, Expr position, Expr row) = 0;
 
-  /// Adds a step that is no kernel.
+  /// Adds a step other than a kernel, such as an algorithm or a host call.
   virtual void add_step(Step step) = 0;
-  /// For a step with several results: the buffer of a later one, if anything reads that.
+  /// For a step with several results, of which `first` is the first: the slot for the buffer of
+  /// result number `position`. The slot is empty if nothing reads that result.
   virtual std::optional<BufferId>& further_result(Value first, int position) = 0;
 
-  /// Asks for `value` to be lowered, as nothing is unless it is asked for.
+  /// Marks `value` as needed. Lowering is on demand, so a value that is never marked gets no code.
   virtual void need(Value value) = 0;
-  /// Where `value` lies in memory. This asks for it too.
+  /// The buffer that holds `value`. This also marks the value as needed.
   virtual BufferId buffer(Value value) = 0;
   virtual bool is_stored(Value value) const = 0;
 
-  /// The number of a node of `kCheck`, for a stage that must wait for it.
+  /// The CheckId of a `kCheck` node, for a stage that runs the check or must wait for it.
   virtual CheckId check_id(Value check) = 0;
   CheckId add_failure(Failure failure) {
     program().failures.push_back(std::move(failure));

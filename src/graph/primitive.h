@@ -9,28 +9,31 @@ namespace serried {
 
 class Lowering;
 
-/// A kind of node, defined in one place for every device and for shapes alone. There are few:
-/// the operators that users call are compositions of them.
+/// A kind of node. This one definition serves shape inference and every device. There are few
+/// primitives, because the operators that users call are compositions of them.
 struct Primitive {
   std::string_view name;
 
-  /// Checks the operands and attributes, and gives the type. A reference, so it cannot be left out.
+  /// Validates the operands and attributes, and infers the type. It is a reference so that no
+  /// primitive can leave it out.
   Type (&meta)(const Node& node);
 
-  /// One element of the result, for those that can be computed where they are used. The index is
-  /// in range wherever `guard` holds.
+  /// Builds the expression for one element of the result. A primitive that has a formula can be
+  /// inlined into its readers. The index is in range wherever `guard` holds.
   Expr (*formula)(Lowering& lowering, Value value, const Index& index, Expr guard) = nullptr;
 
-  /// The steps that write the result to memory, for the others.
+  /// For a primitive without a formula: emits the steps that write the result to memory.
   void (*lower)(Lowering& lowering, Value value) = nullptr;
 
-  /// Whether two nodes that look alike are the same value.
+  /// Whether two nodes with equal operands and attributes are the same value. Two inputs of the
+  /// same type are not, for example.
   bool interned = true;
 
-  /// Whether the backward pass may compute it again, for little work and to the same bits.
+  /// Whether the backward pass may recompute the value rather than load it, which must be cheap and
+  /// give the same bits.
   bool recomputable = formula != nullptr;
-  /// The cotangent of a float operand, from that of the result. It is made of operators, and so has
-  /// a derivative in turn.
+  /// Computes the cotangent of a float operand from the cotangent of the result. The rule is built
+  /// from operators, so its result can be differentiated again.
   Value (*derivative)(Value result, int operand, Value cotangent) = nullptr;
 };
 

@@ -26,7 +26,8 @@ Range range_of(const Size::Atom& atom, const std::vector<Symbol>& symbols,
                                                   : right.lower;
     return {lower, both(left.upper, right.upper, greater)};
   }
-  // A divisor is a step or a width.
+  // A floor division. Its divisor is a step or a width, and so is taken to be positive. A divisor
+  // that is not known exactly gives no bounds.
   if (right.lower != right.upper) return {};
   const auto quotient = [](const Size& a, const Size& b) { return floor_div(a, b); };
   return {both(left.lower, right.lower, quotient), both(left.upper, right.lower, quotient)};
@@ -38,7 +39,8 @@ Range range_of(const Size& size, const std::vector<Symbol>& symbols,
                const std::set<SymbolId>& given) {
   Range total{0, 0};
   for (const auto& [factors, coefficient] : size.terms()) {
-    // The factors of a product are extents, and so not negative.
+    // The factors of a product are extents and so are not negative, which lets their lower bounds
+    // and their upper bounds be multiplied separately.
     Range term{coefficient, coefficient};
     for (const Size::Atom& atom : factors) {
       const Range factor = range_of(atom, symbols, given);

@@ -4,13 +4,14 @@
 
 namespace serried {
 
-/// Missing where there is no bound.
+/// An inclusive interval. A side is empty if no bound is known for it.
 struct Range {
   std::optional<Size> lower;
   std::optional<Size> upper;
 };
 
-/// Bounds on a size in terms of the `given` symbols. All others count something.
+/// Bounds `size` by interval arithmetic, in terms of the `given` symbols alone. Every other symbol
+/// is taken to be a count, between 0 and its `Symbol::most`.
 Range range_of(const Size& size, const std::vector<Symbol>& symbols,
                const std::set<SymbolId>& given);
 

@@ -10,8 +10,8 @@ namespace serried {
 enum class Kind : uint8_t {
   Tensor,
   Partition,  // its shape is {rows, elements}
-  Token,      // says that a check has passed
-  Foreign,    // known only to the host; its shape lists the sizes that it reveals
+  Token,      // holds no data; a node that takes it runs after the check that made it
+  Foreign,    // an opaque object of the host's; its shape lists the sizes that it reveals
 };
 
 struct Type {

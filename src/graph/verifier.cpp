@@ -6,7 +6,8 @@
 namespace serried {
 namespace {
 
-// Nodes that stand for something of the host's, and measurements, are never interned.
+// Adds the symbols that `value` binds at run time. Only the host's values and measurements bind
+// symbols, and they are recognised here by not being interned.
 void reveal(Value value, std::set<SymbolId>& known) {
   if (value->primitive->interned) return;
   for (const Size& extent : value.shape()) {

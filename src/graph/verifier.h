@@ -4,8 +4,8 @@
 
 namespace serried {
 
-/// Throws InternalError unless every node has the type that its meta rule gives, follows its
-/// operands, and uses only sizes that an input, a host call or a measurement has revealed.
+/// Throws InternalError unless every node has the type that its meta rule infers, comes after its
+/// operands, and uses only symbols that an input, a host call or a measurement has already bound.
 void verify(const Graph& graph);
 
 }  // namespace serried
