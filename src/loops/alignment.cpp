@@ -9,15 +9,17 @@ bool is_variable(Expr expr, VariableId variable) {
   return expr->kind == ExprKind::Variable && expr->id == variable;
 }
 
-// A partner lies in the same row as the position, and so in the same block.
+// A partner counts as a position, because it lies in the same row and so in the same block.
 bool is_position(Expr expr) { return is_variable(expr, kPosition) || is_variable(expr, kPartner); }
 
+// Matches `order[pos]`. An order is a permutation, so different positions give different elements.
 bool is_ordered_element(Expr expr, const Partition& partition) {
   return expr->kind == ExprKind::Load && expr->id == partition.order && !expr->is_guarded() &&
          is_position(expr->operands[0]);
 }
 
-// The kinds of index that no two blocks share.
+// The kinds of index whose values no two blocks share. Each is a separate bit, so that a bitwise
+// AND leaves 0 where two accesses use different kinds.
 enum OwnIndex : uint8_t { kOfRow = 1, kOfBlock = 2, kOfPosition = 4, kOfOrderedElement = 8 };
 
 uint8_t own_index(Expr index, const std::optional<Partition>& partition) {

@@ -8,9 +8,10 @@
 
 namespace serried {
 
-/// Says that each block of a kernel keeps to a part of a buffer of its own: `axis` is indexed by
-/// the block's rows, by their elements, or by its number. Stages that agree on this may share a
-/// kernel.
+/// Says that the blocks of a kernel access disjoint parts of a buffer, because `axis` is always
+/// indexed by the block's rows, by the elements of those rows, or by the block's number. A writer
+/// and a reader of a buffer may share a kernel if they have the same alignment, since each block
+/// then reads only what it wrote itself.
 struct Alignment {
   enum class By : uint8_t { Row, Element, Number };
   int axis;
@@ -23,7 +24,7 @@ inline bool is_block_number(Expr expr) {
   return expr->kind == ExprKind::Block && expr->id == static_cast<int>(BlockField::Number);
 }
 
-/// What some loads and stores of one buffer have in common.
+/// Summarises a set of loads and stores of one buffer, to find an alignment that all of them have.
 class Accesses {
  public:
   Accesses(const Index& index, const std::optional<Partition>& partition);
@@ -32,7 +33,9 @@ class Accesses {
   std::optional<Alignment> alignment() const;
 
  private:
-  std::vector<uint8_t> own_indices_;  // for each axis, the kind that all have there, or 0
+  // For each axis, the kind of block-private index (`OwnIndex`) that every access uses there, or 0
+  // if there is none.
+  std::vector<uint8_t> own_indices_;
 };
 
 using AccessesByBuffer = std::map<BufferId, Accesses>;

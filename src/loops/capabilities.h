@@ -5,26 +5,31 @@
 
 namespace serried {
 
-/// What a back end can do. Passes ask this, and never which back end it is.
+/// What a back end can do. Passes consult these flags, and never test which back end is in use.
 struct Capabilities {
-  /// Whether it wants long reductions cut into pieces for it. If not, it gets them whole.
+  /// Whether the compiler should split long reductions into partial ones and a merge. If not, the
+  /// back end gets each reduction whole.
   bool takes_split_reductions = true;
-  /// Whether a function such as `exp` gives the same bits in every kernel. If not, none is computed
-  /// twice, or a maximum might not find its winner.
+  /// Whether a function such as `exp` gives the same bits in every kernel. If not, such values are
+  /// stored rather than recomputed: the gradient of a maximum compares its inputs with its result,
+  /// and might otherwise find no input equal to it.
   bool repeats_math_to_the_bit = true;
-  /// Whether a thread runs all stages of a kernel on one block, and so can keep scratch for it.
+  /// Whether one thread runs all stages of a kernel on a block, so that scratch buffers can pass
+  /// values between the stages.
   bool runs_blocks = true;
   /// Whether a stage that reduces may also store a value for each term.
   bool stores_while_reducing = true;
-  /// Whether it wants to know what passes between main memory and the caches.
+  /// Whether the back end uses the prefetching and streaming hints that `mark_streams` adds.
   bool takes_hints = true;
-  /// Whether one thread is fast enough for a scatter. If not, each is sorted into a reduction.
+  /// Whether a scatter is fast enough on one thread. If not, every scatter becomes a sort and a
+  /// segment reduction.
   bool takes_serial_updates = true;
-  /// If not, it sorts and searches, and the other algorithms are composed of that.
+  /// Whether the device implements every Algorithm. If not, it only sorts and searches, and
+  /// `compose_algorithms` builds the others from those.
   bool has_every_algorithm = true;
-  /// If not, running totals of float32 stay in float32.
+  /// Whether the device has float64. If not, running totals of float32 stay in float32.
   bool has_float64 = true;
-  /// That one stage may read and write.
+  /// The most buffers that one stage may read and write.
   size_t most_buffers = std::numeric_limits<size_t>::max();
 };
 

@@ -92,12 +92,14 @@ Expr ExprPool::apply(ScalarOp op, std::vector<Expr> operands) {
   const DType dtype = dtype_after(op, operands.back()->dtype);
   if (const auto kept = surviving_operand(op, map_each(operands, as_scalar)))
     return operands[*kept];
-  // A library function is never folded: the back end's may differ in the last bit.
+  // A library function is never constant-folded, because the back end's version may differ in the
+  // last bit.
   if (info_of(op).library == nullptr && std::ranges::all_of(operands, [](Expr operand) {
         return operand->kind == ExprKind::Constant;
       })) {
     return constant(evaluate(op, dtype, map_each(operands, &ExprNode::value)));
   }
+  // select(c, select(c, a, b), d) is select(c, a, d), and likewise for the other arm.
   for (const int arm : {1, 2}) {
     if (op == ScalarOp::Select && operands[arm]->is(op) &&
         operands[arm]->operands[0] == operands[0]) {

@@ -16,7 +16,7 @@ namespace serried {
 
 using BufferId = int;
 using VariableId = int;
-using VariableSet = uint64_t;
+using VariableSet = uint64_t;  // a bit mask of VariableIds
 
 constexpr VariableId kMostVariables = 64;
 
@@ -24,15 +24,22 @@ constexpr VariableSet bit_of(VariableId variable) { return VariableSet{1} << var
 
 enum class ExprKind : uint8_t {
   Constant,
-  Symbol,     // a size
+  Symbol,     // a run-time size
   Block,      // a BlockField of the block that is running
-  Variable,   // of a level
+  Variable,   // the loop variable of a level or of an InnerReduce
   Operation,  // a ScalarOp
-  Load,       // operands: an index for each axis, then a guard; zero where that is false
-  Reduce,     // of its operand, over the stage's reduced levels
-  Scan,       // of its operand, along the stage's ordered level; id 1 leaves out this element.
-  // A second operand multiplies the total before each term is added.
-  InnerReduce,  // operands: a term, and the begin and the end of the variable `id`, which it binds
+  // The operands are an index for each axis, and then a guard. Where the guard is false, memory is
+  // not read and the value is zero.
+  Load,
+  // Combines its operand over all the reduced levels of the stage.
+  Reduce,
+  // The running total of its operand along the stage's ordered level. With `id` 1 the scan is
+  // exclusive. An optional second operand, the decay, multiplies the total before each term is
+  // added.
+  Scan,
+  // A reduction with a loop of its own over the variable `id`, which it binds. The operands are the
+  // term, and the begin and the end of that loop.
+  InnerReduce,
 };
 
 enum class BlockField : uint8_t { Begin, End, Number };
@@ -51,11 +58,12 @@ struct ExprNode {
   std::vector<Expr> operands{};
 
   // Derived when the node is interned.
-  int serial = 0;
-  VariableSet variables = 0;  // that are free in it
-  bool loads = false;
-  bool aggregates =
-      false;  // holds a Reduce or a Scan, and so has no value until the stage's loops have run
+  int serial = 0;             // the order of creation, which hashing uses in place of the address
+  VariableSet variables = 0;  // the free variables
+  bool loads = false;         // whether the expression contains a Load
+  /// Whether the expression contains a Reduce or a Scan, and so depends on the stage's
+  /// accumulators.
+  bool aggregates = false;
 
   bool is(ScalarOp wanted) const { return kind == ExprKind::Operation && op == wanted; }
   std::optional<int64_t> as_integer() const;
@@ -64,7 +72,8 @@ struct ExprNode {
   bool is_guarded() const { return kind == ExprKind::Load && guard()->as_integer() != 1; }
 };
 
-/// Owns expressions, and folds them as they are built. No fold changes a bit of the result.
+/// Owns and interns expressions, and simplifies them as they are built. Every simplification keeps
+/// the result the same to the bit.
 class ExprPool {
  public:
   ExprPool() = default;
@@ -89,11 +98,13 @@ class ExprPool {
   Expr load(BufferId buffer, DType dtype, Index index, Expr guard);
   Expr reduce(ScalarOp op, Expr operand);
   /// A reduction with a loop of its own, such as one element of a matrix product. Unlike `reduce`,
-  /// it is an ordinary value: it may be a term of another, or stand in any index or guard.
+  /// it is an ordinary value: it may be the term of another reduction, or appear in any index or
+  /// guard.
   Expr inner_reduce(ScalarOp op, Expr term, VariableId variable, Expr begin, Expr end);
   Expr scan(ScalarOp op, Expr operand, bool exclusive, Expr decay = nullptr);
 
-  /// The node of `like`, which may belong to another pool, on other operands.
+  /// A node like `like`, but with other operands, and simplified again. `like` may belong to
+  /// another pool.
   Expr rebuild(Expr like, std::vector<Expr> operands);
 
  private:
@@ -113,8 +124,9 @@ class ExprPool {
 /// Every distinct expression under `roots`, operands first.
 std::vector<Expr> post_order(std::span<const Expr> roots);
 
-/// Rebuilds expressions in a pool, from the leaves up. The rule sees each old node with its new
-/// operands, and gives its replacement, or null to keep it.
+/// Rebuilds expressions in a pool, bottom-up, visiting each shared node once. The rule gets an old
+/// node and its already rewritten operands. It returns a replacement, or null to rebuild the same
+/// node on those operands.
 class ExprRewriter {
  public:
   using Rule = std::function<Expr(Expr old, const std::vector<Expr>& operands)>;

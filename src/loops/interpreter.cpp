@@ -25,8 +25,8 @@ class Total {
 
   void scale(Scalar factor) { value_ = combine(ScalarOp::Mul, value_, factor); }
 
-  // Terms come one after another, so a sum would drift. What each addition rounds away is added up
-  // apart, as in Neumaier's method.
+  // Terms are added one after another, so a plain float sum would gather rounding error. This is
+  // Neumaier's compensated summation: `lost_` accumulates what each addition rounds away.
   void add(Scalar term) {
     const Scalar before = std::exchange(value_, combine(op_, value_, term.cast(value_.dtype())));
     if (!is_long_sum_ || !std::isfinite(value_.real())) return;
@@ -46,6 +46,9 @@ class Total {
   double lost_ = 0;
 };
 
+// Runs the parallel levels as the outer loops, and the reduced or ordered levels inside them. An
+// ordered stage checks and stores in every inner iteration. Any other stage does so after the inner
+// loops, when its reductions are complete, except for the stores marked `for_each_term`.
 class Interpreter {
  public:
   Interpreter(const Program& program, const Stage& stage, const Environment& environment)
@@ -103,6 +106,7 @@ class Interpreter {
     }
   }
 
+  // The accumulator with the current iteration's term included. The stored one is not changed.
   Total advanced(Expr aggregate) {
     Total total = totals_.at(aggregate);
     if (aggregate->operands.size() > 1) total.scale(value_of(aggregate->operands[1]));
@@ -143,10 +147,13 @@ class Interpreter {
         return (expr->id != 0 ? totals_.at(expr) : advanced(expr)).as(expr->dtype);
       default: break;
     }
+    // Expressions form a DAG, so values are cached until a loop variable changes. Without the
+    // cache, shared operands could take exponential time.
     Remembered& remembered = remembered_[expr];
     if (remembered.iteration != iteration_) {
       remembered.value = computed(expr);
-      remembered.iteration = iteration_;  // which an inner reduction has just advanced
+      // Read the counter only now, because an inner reduction advances it.
+      remembered.iteration = iteration_;
     }
     return remembered.value;
   }

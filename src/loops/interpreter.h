@@ -11,7 +11,7 @@
 
 namespace serried {
 
-/// A run of a kernel's rows, and the positions that they hold.
+/// A range of a kernel's rows, and the range of positions that those rows hold.
 struct Block {
   int64_t begin = 0;
   int64_t end = 0;
@@ -24,7 +24,8 @@ struct Block {
 struct Environment {
   std::span<const int64_t> symbols;
   std::span<const View> views;
-  /// By buffer, where element zero is, or would be: scratch holds only the block's part.
+  /// For each buffer, the address of element zero. Scratch holds only the block's part of a buffer,
+  /// so there the address is where element zero would be, and may lie outside the allocation.
   std::span<std::byte* const> addresses;
   Block block;
 };
@@ -34,12 +35,12 @@ struct FailedCheck {
   std::vector<Scalar> reported;
 };
 
-/// Runs one block of a stage, a scalar at a time, up to the first check that fails. This is the
-/// meaning of the loop IR. An access out of bounds throws InternalError.
+/// Runs one block of a stage, a scalar at a time, and stops at the first check that fails. This
+/// defines the semantics of the loop IR. An access out of bounds throws InternalError.
 std::optional<FailedCheck> interpret(const Program& program, const Stage& stage,
                                      const Environment& environment);
 
-/// The value of an integer expression of sizes alone.
+/// Evaluates an integer expression that depends only on constants and symbols.
 int64_t evaluate_size(Expr expr, std::span<const int64_t> symbols);
 
 }  // namespace serried

@@ -10,7 +10,8 @@ namespace {
 std::string buffer_name(BufferId buffer) { return fmt::format("b{}", buffer); }
 std::string check_name(CheckId check) { return fmt::format("c{}", check); }
 
-// Names each expression that is used twice, so that the text is as small as the graph.
+// Prints an expression that is used more than once as a temporary (t0, t1, ...), so that the text
+// stays linear in the size of the expression DAG.
 class StagePrinter {
  public:
   StagePrinter(const Stage& stage, std::string indent) : indent_(std::move(indent)) {

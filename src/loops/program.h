@@ -16,11 +16,11 @@ namespace serried {
 enum class Storage : uint8_t {
   Given,           // an input or the result of a host call, with any strides; it is only read
   Updated,         // an input, with any strides, that the program writes in place
-  Foreign,         // like Given, but opaque; its shape lists the sizes that it reveals
+  Foreign,         // like Given, but opaque to kernels; its shape lists the sizes that it reveals
   Exported,        // allocated by the host, to be returned or passed to a host call
   Temporary,       // allocated by the runtime
   RowScratch,      // exists only for the rows of the block that is running
-  ElementScratch,  // likewise, for their positions
+  ElementScratch,  // exists only for the positions in those rows
 };
 
 struct Buffer {
@@ -28,13 +28,15 @@ struct Buffer {
   DType dtype;
   Shape shape;
   Origin origin{};
-  /// How the host sees an exported buffer: its shape there, and those axes from slowest to fastest.
+  /// How the host sees an exported buffer: the shape of its tensor, and the axes of that shape from
+  /// the slowest-varying in memory to the fastest.
   Shape host_shape{};
   std::vector<int> host_order{};
-  /// Whether it is a vector of positions in itself, which need only be as wide as its length.
+  /// Whether this is the order of a partition. Its values are less than its length, so it is held
+  /// as i32 in any call where that length fits.
   bool is_order = false;
 
-  /// As it lies in memory. A load still gives `dtype`.
+  /// The dtype of the elements in memory. A load still yields `dtype`.
   DType held_dtype(std::span<const int64_t> symbols) const {
     return is_order && shape[0].evaluate(symbols) <= std::numeric_limits<int32_t>::max()
                ? DType::I32
@@ -47,75 +49,87 @@ struct Buffer {
   bool is_hosts() const { return storage <= Storage::Exported; }
 };
 
-/// Rows over elements. Elements that no row covers are in the margins, rows -1 and `rows`, where
-/// only per-element stages run.
+/// A division of elements into rows. Elements before the first row or after the last are in the
+/// margins, which count as rows -1 and `rows`. Only per-element stages run on the margins.
 struct Partition {
-  // The bounds are 0, the offsets, and the number of elements. So row r, or margin r, holds the
-  // positions from bounds[r + kStart] to bounds[r + kEnd].
+  // The bounds buffer holds 0, then the offsets, then the number of elements. For example, offsets
+  // {1, 3, 4} over 6 elements give {0, 1, 3, 4, 6}. So row r, or margin r, holds the positions from
+  // bounds[r + kStart] up to bounds[r + kEnd].
   static constexpr int kStart = 1;
   static constexpr int kEnd = 2;
-  static constexpr int kExtraBounds = 3;  // beyond one for each row
+  static constexpr int kExtraBounds = 3;  // the length of the bounds, less the number of rows
 
   BufferId bounds;
   std::optional<BufferId> order;  // the element at each position, if it is not the position itself
   Size elements;
-  bool covers;
+  bool covers;  // every element is in a row, so the margins are empty
 
   bool operator==(const Partition&) const = default;
 };
 
-/// How a kernel runs a row that is too long for one thread: in pieces, one phase after another.
+/// How a kernel runs a row that is too long for one thread. The row is cut into pieces that threads
+/// share, and each phase ends before the next one starts.
 struct LongRowPlan {
   struct Phase {
     Stage stage;
-    bool for_each_piece;
+    bool for_each_piece;  // otherwise the stage runs once for the whole row
   };
   std::vector<Phase> phases;
-  std::vector<BufferId> partials;  // which exist only while such a row runs
-  // Bound for each piece.
+  std::vector<BufferId> partials;  // partial results, allocated only while such a row runs
+  // The runtime binds these symbols for each piece.
   SymbolId piece_count;
   SymbolId piece;
   SymbolId first_position;
   SymbolId end_position;
 };
 
-/// Stages that share one axis. The axis is cut into blocks, by sizes and bounds alone; blocks are
-/// independent, and each runs all the stages in order, while its data is in cache.
+/// Stages that share their outer axis, and run as one parallel loop. The axis is cut into
+/// independent blocks, and each block runs all the stages in order while its data is in cache. The
+/// cuts depend only on sizes and bounds, never on the number of threads.
 struct Kernel {
   Size rows = 1;
   std::optional<Partition> partition{};
   std::vector<Stage> stages{};
-  std::vector<SymbolId> block_counts{};  // bound at launch, to size the partials of reductions
+  /// Symbols that are bound to the number of blocks at launch. They size the buffers of partial
+  /// results.
+  std::vector<SymbolId> block_counts{};
   std::optional<LongRowPlan> long_rows{};
-  Size least_block = 0;  // in rows, or in their elements; for blocks that are costly to start
+  /// The minimum size of a block, in rows or, with a partition, in elements. It is set where each
+  /// block has a high fixed cost, such as clearing its own copy of a histogram.
+  Size least_block = 0;
 };
 
-/// Work that is no loop nest, and that each kind of device does in its own way.
+/// Work that is not a loop nest, and that each kind of device implements in its own way. The
+/// comments read "operands -> results".
 enum class Algorithm : uint8_t {
   GroupBy,  // keys -> the bounds and the order of a partition; a negative key counts from the end
   Compact,  // a dense mask with `size` true elements -> their positions
-  Rank,     // the same -> for each element, how many true ones come before it
-  SortAscending,   // rows -> the positions of the first elements of each, in stable order.
-                   // Bounds may come first, and then cut each row into parts that are sorted alone.
+  Rank,     // the same mask -> for each element, how many true ones come before it
+  // rows -> for each row, the positions of its first elements in stable sorted order. An optional
+  // first operand holds bounds, which cut each row into parts that are sorted separately.
+  SortAscending,
   SortDescending,  // likewise; NaN is the greatest value
-  SearchLeft,      // sorted rows, rows of values -> the first place where each value could go
-  SearchRight,     // or the last
-  Distinct,   // rows -> the rank of each among the distinct ones; a row of each rank; their number
-  OrderRows,  // rows -> their positions in stable lexicographic order; only where Distinct is
-              // composed
+  SearchLeft,      // sorted rows, rows of values -> the first insertion point of each value
+  SearchRight,     // likewise, but the last insertion point
+  // rows -> the rank of each row among the distinct rows; for each rank, the index of a row that
+  // has it; and the number of distinct rows.
+  Distinct,
+  // rows -> their indices in stable lexicographic order. Only `compose_algorithms` uses this, to
+  // build Distinct.
+  OrderRows,
 };
 
 std::string_view name_of(Algorithm algorithm);
 
-/// All results are of i64.
+/// A step that runs an Algorithm. All of its results have dtype i64.
 struct AlgorithmCall {
   Algorithm algorithm;
   std::vector<BufferId> operands;
-  std::vector<std::optional<BufferId>>
-      results;  // all but the first are missing if nothing reads them
+  /// A result other than the first is missing if nothing reads it.
+  std::vector<std::optional<BufferId>> results;
   Origin origin;
-  Size size = 0;
-  std::set<CheckId> after{};
+  Size size = 0;              // for Compact and Rank, the number of true elements
+  std::set<CheckId> after{};  // the checks that must pass first
 };
 
 /// Gives a symbol the value of an i64 buffer of rank 0.
@@ -124,7 +138,8 @@ struct Measurement {
   SymbolId symbol;
 };
 
-/// A function of the host's. These run once each, in their original order.
+/// A call to a function of the host's. Each call runs exactly once, and calls keep their original
+/// order.
 struct HostCall {
   int function;
   std::vector<BufferId> operands;
@@ -135,14 +150,15 @@ struct HostCall {
 
 using Step = std::variant<Kernel, AlgorithmCall, Measurement, HostCall>;
 
-/// What a failed check says.
+/// The error that a failed check raises.
 struct Failure {
   std::string problem;
   bool is_index;
   Origin origin;
 };
 
-/// Why a value goes through memory instead of staying inside one kernel.
+/// A missed fusion, for `explain`: why a value goes through memory instead of staying in one
+/// kernel.
 struct Refusal {
   Origin producer;
   Origin consumer;
@@ -154,7 +170,8 @@ struct Refusal {
 struct Program {
   ExprPool exprs;
   std::vector<int64_t> hints;  // an example value for each symbol
-  /// These count rows or their elements, and so are expected to change with every call.
+  /// The symbols that count a partition's rows or elements. They are expected to change with every
+  /// call, so code is not specialised on their values.
   std::set<SymbolId> data_sizes;
   std::vector<Buffer> buffers;
   std::vector<Failure> failures;  // by CheckId
@@ -167,20 +184,21 @@ struct Program {
 
   BufferId add_buffer(Buffer buffer);
   SymbolId add_symbol();
-  /// The element at the ragged level's position.
+  /// The index of the element at the current position: `order[pos]`, or `pos` if the partition has
+  /// no order.
   Expr element(const Partition& partition);
   double estimated_bytes(BufferId buffer) const;
 };
 
-/// All that orders a step among the others.
+/// What a step uses and produces, from which its dependences on other steps follow.
 struct Footprint {
   std::set<BufferId> reads{};
   std::set<BufferId> writes{};
-  std::set<CheckId> after{};
-  std::set<CheckId> checks{};
+  std::set<CheckId> after{};   // the checks that it waits for
+  std::set<CheckId> checks{};  // the checks that it performs
   std::set<SymbolId> symbols{};
 
-  /// Read or written.
+  /// The buffers that are read or written.
   std::set<BufferId> buffers() const;
 };
 
@@ -188,7 +206,8 @@ Footprint footprint_of(const Program& program, const Step& step);
 
 bool updates_an_argument(const Program& program, const Step& step);
 
-/// The symbols that take their value from these buffers, unless they have one already.
+/// The symbols that are, on their own, an extent of one of these buffers. Such a symbol takes its
+/// value from the buffer's shape at run time, unless it is already bound.
 std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers);
 
 }  // namespace serried

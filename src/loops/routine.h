@@ -7,8 +7,8 @@
 
 namespace serried {
 
-/// Where a routine's argument comes from in each call: a symbol of the program, or else the stride
-/// of a buffer's axis.
+/// Where a routine's scalar argument comes from in each call. With a `buffer`, it is the stride of
+/// that buffer's axis `index`. Without one, it is the program's symbol `index`.
 struct Parameter {
   std::optional<BufferId> buffer;
   int index;
@@ -16,8 +16,9 @@ struct Parameter {
   bool operator==(const Parameter&) const = default;
 };
 
-/// A stage that is ready for code generation. It needs nothing of its program: buffers and symbols
-/// are numbered as the arguments of its function, and each access has one index, in elements.
+/// A stage that is ready for code generation, and no longer refers to its program. Buffers and
+/// symbols are renumbered as the arguments of the generated function, and each access has a single
+/// flat index, counted in elements.
 struct Routine {
   ExprPool exprs;
   Stage stage;

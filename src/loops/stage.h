@@ -13,12 +13,13 @@ namespace serried {
 
 using CheckId = int;
 
-constexpr VariableId kRow = 0;       // of the outer level
-constexpr VariableId kPosition = 1;  // of the ragged level
-/// Of a second ragged level inside the first, for pairs of elements of one row. Each of its bounds
-/// is a bound of the row, the position, or the position plus one.
+constexpr VariableId kRow = 0;       // the variable of the outer level
+constexpr VariableId kPosition = 1;  // the variable of the ragged level
+/// The variable of a second ragged level inside the first, for pairs of elements of one row. Each
+/// of its bounds is a bound of the row, the position, or the position plus one.
 constexpr VariableId kPartner = 2;
-constexpr VariableId kFirstDense = 3;  // parallel levels are numbered before the others
+/// Dense levels take variables from here on, the parallel levels before the sequential ones.
+constexpr VariableId kFirstDense = 3;
 
 enum class LevelKind : uint8_t {
   Outer,   // the kernel's axis, of which a stage runs one block at a time
@@ -39,8 +40,10 @@ struct Level {
   Expr begin;
   Expr end;
   bool descending = false;
-  Size extent = 0;       // of a dense level, to size buffers by
-  bool is_long = false;  // it would have been split, and is left for the back end to
+  Size extent = 0;  // of a dense level: `end` as a Size, for the shapes of new buffers
+  /// Marks a long reduction that the compiler would have split among threads, had the back end not
+  /// asked to do that itself.
+  bool is_long = false;
 
   bool operator==(const Level&) const = default;
 };
@@ -49,11 +52,14 @@ struct Store {
   BufferId buffer;
   Index index;
   Expr value;
-  std::optional<ScalarOp> combine{};  // with what is there already
-  /// It bypasses the caches if its buffer has this many bytes. In a routine, that is known to hold.
+  std::optional<ScalarOp> combine{};  // if set, the store does buffer[index] = combine(old, value)
+  /// If set, the store bypasses the caches in calls where its buffer has at least this many bytes.
+  /// In a routine, it is set only if the buffer is known to be that large.
   std::optional<int64_t> streams_from{};
 
-  bool for_each_term = false;  // of the stage's reductions, rather than for each result
+  /// In a stage that reduces, whether the store runs for each term rather than once for each
+  /// result.
+  bool for_each_term = false;
 
   bool streams() const { return streams_from.has_value(); }
 };
@@ -65,20 +71,25 @@ struct Check {
   std::vector<Expr> reported;  // fills the {} of the message
 };
 
-/// A loop nest and what it writes. Levels are listed in the memory order of what is read, and say
-/// nothing of how the loops run. Checks, and stores but those for each term, happen once for each
-/// iteration of the levels that are not reduced.
+/// A loop nest, with its stores and checks. Levels are listed in the memory order of what is read;
+/// the back end chooses the actual loop order. Checks and stores run once for each iteration of the
+/// levels that are not reduced, except for stores marked `for_each_term`.
 struct Stage {
   std::vector<Level> levels{};
   std::vector<Store> stores{};
   std::vector<Check> checks{};
-  std::set<CheckId> after{};    // these make its indices safe, so they must have passed everywhere
-  std::vector<Origin> origins;  // first, that of the value it was made for
-  // Hints, which a back end may ignore.
-  std::set<BufferId> cold{};  // no earlier stage of its kernel has brought these into the caches
-  std::vector<Expr>
-      upcoming{};  // loads that never run: the next block's, and perhaps out of bounds
+  /// The checks that make this stage's indices safe. They must have passed in all blocks before the
+  /// stage starts.
+  std::set<CheckId> after{};
+  std::vector<Origin> origins;  // the first is that of the value that the stage was made for
+  /// A hint, which a back end may ignore: the buffers that no earlier stage of the kernel has
+  /// brought into the caches.
+  std::set<BufferId> cold{};
+  /// Another hint: loads of the next block's data, to be prefetched. They are never executed as
+  /// loads, so they may be out of bounds.
+  std::vector<Expr> upcoming{};
 
+  /// Adds `origin` to `origins`, unless it is there already.
   void credit(const Origin& origin);
   const Level* find(LevelKind kind) const;
   bool has(Role role) const;
@@ -89,18 +100,20 @@ struct Stage {
   bool aggregates_by(ScalarOp op) const;
   /// Whether it writes for each element of the partition, rather than for each row.
   bool is_per_element() const;
-  /// Whether it has a ragged level, and it matters which row an element is in.
+  /// Whether the stage has a ragged level and depends on which row an element is in. If it does
+  /// not, a back end can run one flat loop over all the elements of a block.
   bool tells_rows_apart() const;
 
-  /// The expressions of its stores and checks.
+  /// The root expressions of the stores and checks.
   std::vector<Expr> sinks() const;
-  /// Those, the bounds of its levels, and all their operands, operands first.
+  /// The sinks, the bounds of the levels, and all of their subexpressions, operands first.
   std::vector<Expr> expressions() const;
-  /// The same, and those of its hints.
+  /// Like `expressions`, but including the `upcoming` loads.
   std::vector<Expr> expressions_with_hints() const;
   std::set<BufferId> reads() const;
-  /// That it reads or writes.
+  /// The buffers that the stage reads or writes.
   std::set<BufferId> buffers() const;
+  /// Replaces each root expression, including bounds and hints, by `rule` of it.
   void rewrite(const std::function<Expr(Expr)>& rule);
 };
 

@@ -33,7 +33,8 @@ VariableSet free_variables(Expr expr, std::unordered_map<Expr, VariableSet>& kno
   return known[expr] = variables;
 }
 
-// Otherwise a block could reach the elements of another through a partner.
+// A partner must stay within its row. Otherwise it could reach the elements of another block, which
+// alignment analysis assumes that it cannot.
 void verify_partner(const Level& partner, const Level* ragged) {
   invariant(ragged != nullptr && ragged->variable == kPosition, "a partner has no position");
   const auto is_position = [](Expr expr) {
@@ -62,7 +63,8 @@ void verify_inner_reduction(Expr inner, VariableSet of_levels) {
             "two loops share a variable");
 }
 
-// Back ends may order the loads and stores of a stage as they like, so it must not matter.
+// Verifies a store into an argument. Back ends may reorder the loads and stores of a stage, so the
+// result must not depend on their order: an iteration may read only the element that it writes.
 void verify_update(const Stage& stage, const Store& update) {
   invariant(stage.stores.size() == 1, "an update shares its stage with another store");
   for (const Expr expr : stage.expressions()) {
@@ -146,6 +148,9 @@ void verify_kernel(const Program& program, const Kernel& kernel,
   if (kernel.long_rows) {
     for (const auto& phase : kernel.long_rows->phases) verify_stage(program, phase.stage);
   }
+  // The rest looks for races between blocks. A scatter along the outer axis is exempt, because
+  // `split_reductions` has yet to give each block its own copy of the result. So is a kernel with a
+  // single block.
   const Level* outer = kernel.stages[0].find(LevelKind::Outer);
   const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
   invariant(!awaits_splitting || !updates_an_argument(program, kernel),

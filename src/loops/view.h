@@ -9,7 +9,8 @@
 
 namespace serried {
 
-/// A place in the memory of a device. Not every driver has pointers into its allocations.
+/// A location in a device's memory, as an allocation and an offset, because not every driver allows
+/// pointers into the middle of an allocation.
 struct RemoteAddress {
   void* memory = nullptr;
   int64_t offset = 0;  // in elements
