@@ -6,12 +6,12 @@
 
 namespace serried {
 
-// The passes, in order. Each is followed by the verifier. SERRIED_DEBUG=passes prints the result of
-// each, and SERRIED_DEBUG=timings how long it took.
+// These functions run the passes in order, and the verifier after each pass. SERRIED_DEBUG=passes
+// prints the IR after each pass, and SERRIED_DEBUG=timings prints how long each took.
 
 Program compile(const Graph& graph, Capabilities capabilities = {}, const CostModel& costs = {});
 
-/// The passes on loops alone, which `compile` ends with.
+/// Runs only the passes on the loop IR, which are the last part of `compile`.
 void optimise_loops(Program& program, Capabilities capabilities = {}, const CostModel& costs = {});
 
 struct TrainingPrograms {
@@ -20,6 +20,8 @@ struct TrainingPrograms {
   Program backward;
 };
 
+/// Compiles the joint graph of a training step into two programs. See `split_joint` for the
+/// arguments.
 TrainingPrograms compile_joint(const Graph& joint, int forward_outputs,
                                Capabilities capabilities = {}, const CostModel& costs = {});
 

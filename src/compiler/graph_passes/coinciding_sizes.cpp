@@ -10,7 +10,8 @@ namespace serried {
 
 std::vector<std::pair<SymbolId, SymbolId>> coinciding_sizes(const Graph& graph) {
   std::vector<std::pair<SymbolId, SymbolId>> pairs;
-  std::map<std::pair<int, int64_t>, SymbolId> first_seen;  // by the describing value, and the hint
+  // The key is the id of the index or lengths, and the example value of the size.
+  std::map<std::pair<int, int64_t>, SymbolId> first_seen;
   const auto describes = [&](Value value, const Size& extent) {
     const auto symbol = extent.as_symbol();
     if (!symbol) return;

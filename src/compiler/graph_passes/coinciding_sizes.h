@@ -7,9 +7,11 @@
 
 namespace serried {
 
-/// Pairs of symbols that are equal in the example call, and would let loops be shared if they were
-/// one: the sizes of two axes that one index or one set of lengths describes. A caller that can
-/// guard on their equality does well to build the graph again without the second.
+/// Finds pairs of symbols that are equal in the example call, and are the sizes of two axes that
+/// one index or one set of lengths describes. For example, `a[i]` and `b[i]` pair the lengths of
+/// `a` and `b`. With a single symbol, both uses could share a partition and its loops. So a caller
+/// that can guard on their equality should build the graph again with the first symbol in place of
+/// the second.
 std::vector<std::pair<SymbolId, SymbolId>> coinciding_sizes(const Graph& graph);
 
 }  // namespace serried

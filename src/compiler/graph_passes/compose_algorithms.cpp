@@ -37,13 +37,16 @@ Value running_count(Value mask, bool exclusive = false) {
   return scan(cast(mask, DType::I64), Add, {.exclusive = exclusive});
 }
 
-/// Positions that are safe on an axis of `extent` if `mask` still has `count` true elements.
+/// Marks `positions` as safe on an axis of `extent`, behind a check that `mask` still has `count`
+/// true elements. If the mask had changed since it was counted, they could be out of range.
 Value if_unchanged(Value mask, const Size& count, Value positions, const Size& extent) {
   const Value counted = reduce(cast(mask, DType::I64), Add, {0});
   return trusted_position(positions, extent,
                           {check(eq(counted, count), {"a mask changed after it was counted"})});
 }
 
+// The order is the stable argsort of the keys, and row r starts at the first sorted key that is at
+// least r. Searching for -1 to count + 1 gives the bounds of the margins as well.
 Values group_by(Value keys, const Size& count) {
   keys = cast(keys, DType::I64);
   const Value order = order_of(keys);
@@ -52,13 +55,17 @@ Values group_by(Value keys, const Size& count) {
   return {places_in(picked_rows(keys, order), rows), order};
 }
 
-// A stable sort by the part undoes nothing of the first sort within each part.
+// Sorts each part of each row separately, as a radix sort would: first by value, and then by the
+// number of the part. The second sort is stable, so it keeps the order by value within a part.
 Value sort_parts(Value bounds, Value rows, Algorithm sort) {
   const Value by_value = order_in_each_row(rows, sort);
   const Value by_part = order_in_each_row(places_in(bounds, by_value, Algorithm::SearchRight));
   return gather(by_value, {rows.shape(), {0, kNoAxis}, {by_part}});
 }
 
+// Sorts the rows, and marks each one that differs from its predecessor. The running count of the
+// marks is then the rank of each sorted row. Sorting `order` inverts that permutation, which takes
+// the ranks back to the original rows.
 Values distinct(Value rows) {
   const Size& count = rows.extent(0);
   const Value numbers = numbers_below(rows.graph(), count);
@@ -71,7 +78,7 @@ Values distinct(Value rows) {
           reduce(cast(starts, DType::I64), Add, {0})};
 }
 
-/// The results of the step that `old` lowers to, or none if it stays as it is.
+/// The replacements for all results of the algorithm behind `old`, or none if `old` is kept.
 Values composed(Value old, const Values& operands) {
   if (old.is(kGroupBy)) return group_by(operands[0], old->get(attr::kCount));
   if (old.is(kCompact) || old.is(kRank)) {

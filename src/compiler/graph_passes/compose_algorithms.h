@@ -6,13 +6,13 @@
 
 namespace serried {
 
-/// Writes grouping, compaction, ranking and the search for distinct rows in terms of sorts,
-/// searches and scans, so that a new device need have only those.
+/// Rewrites grouping, compaction, ranking and the search for distinct rows in terms of sorts,
+/// searches and scans, so that a new device has to implement only those.
 ///
 ///   before:  positions = compact(mask)
-///   after:   positions = search(scan_add(mask), iota(count))
+///   after:   positions = search(scan_add(mask), iota(count) + 1)
 ///
-/// Needs to run last among the passes on graphs, as the others look for the nodes that it removes.
+/// Must be the last pass on the graph, because the others look for the nodes that it removes.
 std::unique_ptr<Graph> compose_algorithms(const Graph& graph);
 
 }  // namespace serried

@@ -14,7 +14,8 @@ namespace {
 
 bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get(attr::kOp) == op; }
 
-// Narrowing changes only values that the checks on the wide form refuse.
+// Looks through casts between i32 and i64. That is safe even for a narrowing cast, which changes
+// only values that the checks on the i64 lengths or offsets reject.
 Value without_casts(Value x) {
   while (is_map(x, ScalarOp::Cast) && is_integer(x.operand(0).dtype()) &&
          bytes_of(x.dtype()) >= 4 && bytes_of(x.operand(0).dtype()) >= 4) {
@@ -42,7 +43,7 @@ std::optional<Value> lengths_summed_in(Value offsets) {
   return without_casts(totals.operand(0));
 }
 
-/// The offsets, if `lengths` is their difference.
+/// The offsets, if `lengths` is `offsets[1:] - offsets[:-1]`.
 std::optional<Value> offsets_differenced_in(Value lengths) {
   if (!is_map(lengths, ScalarOp::Sub)) return std::nullopt;
   const auto starts_at = [](Value x, int start) {
@@ -57,11 +58,13 @@ std::optional<Value> offsets_differenced_in(Value lengths) {
   return without_casts(ends.operand(0));
 }
 
-/// What a partition from lengths or offsets says about its rows.
+/// A canonical description of a partition that was given by lengths or offsets. It looks through
+/// conversions between the two, so that equal partitions end up with the same `source`.
 struct Spelling {
   Rows rows;
   Value source;  // the lengths, or the offsets that they are the differences of
   bool source_is_offsets = false;
+  // Lengths always start at element 0. Offsets may start later, and leave a margin before the rows.
   bool starts_at_zero = true;
 
   explicit Spelling(Value partition)
@@ -80,8 +83,10 @@ struct Spelling {
     }
   }
 
-  /// Whether this is the same partition as `other`, provided that the checks of both pass, and
-  /// promises no less. Rows of the same lengths that cover all elements must start at zero.
+  /// Whether this partition can replace `other`, provided that the checks of both pass. The rows
+  /// must have the same lengths, and must start at the same element, which is certain if these rows
+  /// cover all elements. A partition that covers its elements cannot be replaced by one that may
+  /// not, nor a partition of the forward pass by one of the backward pass.
   bool can_stand_for(const Spelling& other) const {
     const bool same_lengths = source == other.source &&
                               source_is_offsets == other.source_is_offsets &&
@@ -91,19 +96,22 @@ struct Spelling {
   }
 };
 
+/// The axes of the domain that are not indexed and that no index varies along, such as the columns
+/// in an index_add of rows.
 Axes features_of(const Placement& placement) {
   Axes features = axes_from(0, count_of(placement.domain));
   std::erase_if(features, [&](int axis) { return !placement.is_feature(axis); });
   return features;
 }
 
-// With an index that differs from one batch entry to the next, threads take batch entries instead.
+// Whether the index differs from one batch entry to the next. Such a scatter needs no sort to run
+// in parallel, because threads can take different batch entries.
 bool is_batched(const Placement& placement) {
   return std::ranges::any_of(
       placement.follows, [&](int axis) { return axis != kNoAxis && !placement.is_feature(axis); });
 }
 
-/// The same places, with the batch entry as one more index.
+/// An equivalent placement in which each batch axis is indexed explicitly, by an iota.
 Placement unbatched(const Placement& placement) {
   Placement flat{placement.domain, placement.follows, {}};
   auto position = placement.positions.begin();
@@ -118,10 +126,15 @@ Placement unbatched(const Placement& placement) {
   return flat;
 }
 
+/// Identifies a scatter's index regardless of broadcasts, to find the scatters that can share a
+/// sort.
 std::vector<int> index_of(const Placement& placement) {
   return map_each(placement.positions, [](Value x) { return as_arranged(x).core->id; });
 }
 
+/// Rewrites a scatter as a reduction over rows. The source is flattened to [elements, features...],
+/// and the indices are combined into one row-major key for each element. Grouping by that key gives
+/// one row for each destination. Keys that are already the row ids of a partition need no sort.
 Value as_segment_reduction(Value source, const Placement& placement, const Shape& shape,
                            ScalarOp op) {
   const Axes features = features_of(placement);
@@ -152,6 +165,8 @@ Value as_segment_reduction(Value source, const Placement& placement, const Shape
 std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities,
                                        const CostModel& costs) {
   std::vector<Spelling> spellings;
+  // One sort serves all scatters by the same index, so their widths are added up to decide whether
+  // it pays.
   std::map<std::vector<int>, double> values_by_index;
   for (const Value value : graph.live_values()) {
     if (value.is(kPartition) && value.operand(0).is(kBounds)) spellings.emplace_back(value);
@@ -160,6 +175,8 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
     values_by_index[index_of(placement)] +=
         estimate(picked(placement.domain, features_of(placement)), graph.hints);
   }
+  // Each partition is replaced by the first one that can stand for it, so those that cover their
+  // elements, and thus promise the most, go first.
   std::ranges::stable_partition(spellings, [](const Spelling& one) { return one.rows.covers(); });
 
   std::map<int, Value> stand_ins;
@@ -168,8 +185,9 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
         spellings, [&](const Spelling& other) { return other.can_stand_for(own); });
     if (first->rows.value() == own.rows.value()) continue;
     stand_ins.emplace(own.rows.value()->id, first->rows.value());
-    // Offsets that may start anywhere, and values that may be too wide, have something left to
-    // check.
+    // The bounds node also checks the user's values, so it is replaced only if the stand-in's
+    // checks imply its own. They do not for offsets that may start anywhere, or for i64 values of
+    // which the stand-in sees only an i32 cast.
     const bool is_wider =
         own.source.dtype() == DType::I64 && first->rows.bounds().operand(0).dtype() != DType::I64;
     if (own.starts_at_zero && !is_wider)
@@ -190,7 +208,8 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
     if (pays && !is_batched(placement))
       return as_segment_reduction(source, placement, old.shape(), op);
     if (op != ScalarOp::Add) return std::nullopt;
-    // Its terms are added one after another, which would drift in float32.
+    // A remaining scatter adds its terms one after another, which in float32 would gather rounding
+    // error, so it accumulates in float64.
     return cast(scatter(cast(source, serial_dtype(old.dtype())), placement, old.shape(), op),
                 old.dtype());
   });

@@ -18,17 +18,24 @@ namespace serried {
 namespace {
 
 constexpr int kDeepest = 500;  // bounds the recursion
-// Each round lifts one layer of selections from selections. What is left then is compacted.
+// Selections may nest, as in x[a][b], and each round lifts one level. Any that remain after the
+// last round are compacted as usual.
 constexpr int kMostRounds = 16;
 constexpr std::string_view kNumbering = " (positions count unselected elements too)";
 
-/// Whether `value` compacts or ranks the selection of that count.
+/// Whether `value` is the compaction or the ranks of the selection with `count` elements. The
+/// symbol of the count is what identifies a selection.
 bool belongs_to(Value value, const Size& count) {
   return (value.is(kCompact) || value.is(kRank)) && value->get(attr::kCount) == count;
 }
 
-/// Turns values with an entry for each selected element into values with one for every element.
-/// The entries of the others are arbitrary, but never lead to a bad access or a failed check.
+/// Lifts the uses of one mask. To lift a value along an axis is to replace its entry for each
+/// selected element by an entry for every element of the mask: exp(x[mask]) lifts to exp(x).
+/// Lifting starts at a node that consumes the selected axis, and recurses through its operands down
+/// to the gathers that select. It fails at any node that it has no rule for.
+///
+/// The entries of unselected elements are arbitrary. So reductions and scatters replace them by the
+/// identity, gathers are guarded by the mask, and checks pass wherever the mask is false.
 class Lifter {
  public:
   Lifter(Value mask, Size count) : mask_(mask), count_(std::move(count)) {}
@@ -37,7 +44,8 @@ class Lifter {
     return value.is(kReduce) || value.is(kScatter) || value.is(kCheck) || value.is(kGather);
   }
 
-  /// What to compute in place of `value`, if that ends a use of the selection.
+  /// The lifted replacement for `value`, if `value` consumes the selected axis and its operands can
+  /// be lifted.
   std::optional<Value> replacement(Value value) {
     if (value.is(kGather)) return written_back(value);
     for (int axis = 0; axis < value.operand(0).rank(); ++axis) {
@@ -52,6 +60,7 @@ class Lifter {
   }
 
  private:
+  // The estimated number of values for each element of the mask.
   double width_of(Value lifted) const {
     const auto& hints = lifted.graph().hints;
     return estimate(lifted.shape(), hints) / estimate(mask_.shape(), hints);
@@ -59,20 +68,24 @@ class Lifter {
 
   Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
 
-  // The axis of a gather's source, if that is the only indexed one, and by this selection.
+  // If the gather's only index is this selection's kCompact or kRank, as `primitive` says, returns
+  // the axis of the source that it indexes.
   std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
     const Value core = as_arranged(gather->operands.back()).core;
     if (gather->operands.size() != 3 || !core.is(primitive) || !belongs_to(core, count_)) return {};
     return place_of(kNoAxis, gather->get(attr::kFollows));
   }
 
-  // The gather's source, with its indexed axis along that of the positions.
+  // Broadcasts `source` to `domain` in place of the gather: the indexed axis of `source` goes to
+  // the axis along which the gather's positions vary.
   static Value in_domain_of(Value gather, Value source, const Shape& domain) {
     Axes axes = gather->get(attr::kFollows);
     *std::ranges::find(axes, kNoAxis) = as_arranged(gather->operands.back()).axes[0];
     return arrange(source, axes, domain);
   }
 
+  // A gather by the ranks puts selected values back in their places, as in y[mask] = v. The lifted
+  // source already has them there, so only the gather's guard remains.
   std::optional<Value> written_back(Value gather) {
     const auto axis = axis_read_by(gather, kRank);
     const auto source = axis ? lifted(gather.operand(0), *axis) : std::nullopt;
@@ -85,7 +98,8 @@ class Lifter {
   std::optional<Value> consumed_along(int axis, Value user) {
     if (user.is(kCheck)) return checked_in_place(user, axis);
     if (user.is(kScatter)) {
-      // Rows are scattered by sorting their index, and only what is selected is worth a sort.
+      // A scatter of whole rows will sort its index, and sorting the unselected entries too would
+      // not pay. So only scatters of single values are lifted.
       const bool of_single_values = user.operand(0).rank() == 1;
       return of_single_values && !contains(user->get(attr::kFollows), axis)
                  ? scattered_in_place(user, axis, user.shape())
@@ -105,7 +119,9 @@ class Lifter {
     std::string problem = check->get(attr::kProblem);
     for (const Value operand : check->operands) {
       const auto [core, axes] = as_arranged(operand);
-      // To number the selected elements for a message would be to rank them.
+      // The error message reports a position among the selected elements. Computing that would need
+      // the ranks that lifting is meant to avoid, so the message reports the position among all
+      // elements, and says so.
       if (core.is(kIota) && axes[0] == axis) {
         operands.push_back(iota(graph, operands[0].shape(), axis));
         if (!problem.ends_with(kNumbering)) problem += kNumbering;
@@ -129,6 +145,8 @@ class Lifter {
                          original->get(attr::kOp));
   }
 
+  // `x` lifted along `axis`, or nullopt if it cannot be. Results are memoised, and new nodes get
+  // the origin of `x`.
   std::optional<Value> lifted(Value x, int axis) {
     if (x->type.kind != Kind::Tensor || x.extent(axis) != count_ || depth_ > kDeepest)
       return std::nullopt;
@@ -154,7 +172,7 @@ class Lifter {
     return results;
   }
 
-  /// Whether `x` is what the mask selects from a tensor, along that axis.
+  /// Whether `x` is the selection itself, `source[mask]`, along `axis`.
   bool selects(Value x, int axis) const {
     return x.is(kGather) && axis_read_by(x, kCompact) &&
            as_arranged(x->operands.back()).axes[0] == axis &&
@@ -176,6 +194,8 @@ class Lifter {
       const auto inner = contains(axes, axis) ? lifted(core, place_of(axis, axes)) : core;
       return inner ? std::optional(arrange(*inner, axes, shape)) : std::nullopt;
     }
+    // Any other node can be rebuilt on lifted operands if it treats each element of the axis
+    // independently.
     const bool along_another = (x.is(kSlice) || x.is(kEmbed) || x.is(kConcat) || x.is(kScan)) &&
                                x->get(attr::kAxis) != axis;
     const bool keeps_rows =
@@ -187,19 +207,22 @@ class Lifter {
     return operands ? std::optional(rebuilt(x, *operands, axis, shape)) : std::nullopt;
   }
 
+  // Guards the loads of wide rows by the mask, so that unselected rows are not fetched from memory.
   Value read_if_selected(Value all, int axis) const {
     if (!is_wide(width_of(all))) return all;
     return gather_where(selected_in(all, axis), all, {all.shape(), axes_from(0, all.rank()), {}},
                         true);
   }
 
-  // A back end may jump over the arm of a `where` that a whole row does not take.
+  // Wraps a computation on wide rows in a `where`, because a back end may branch over an arm that a
+  // whole row does not take.
   Value computed_if_selected(Value all, int axis) const {
     if (!is_wide(width_of(as_arranged(all).core))) return all;
     return where(selected_in(all, axis), all, Scalar::of_integer(0, all.dtype()));
   }
 
-  /// `axis` is that of the operands.
+  /// Rebuilds `x` on lifted operands. `axis` is the lifted axis of the operands, which for a
+  /// reduction may differ from that of `x`.
   Value rebuilt(Value x, Values operands, int axis, const Shape& shape) const {
     if (x.is(kReduce)) operands[0] = computed_if_selected(operands[0], axis);
     if (x.is(kReshape)) return reshape(operands[0], shape);
@@ -219,7 +242,8 @@ class Lifter {
                         gather->get(attr::kDistinct));
   }
 
-  // An index that is not selected is not checked, so 0 takes its place if it is out of range.
+  // The lifted check skips unselected indices, so they may be out of range. Position 0 replaces any
+  // that are.
   std::optional<Value> lift_position(Value original, int axis) {
     const auto index = lifted(original.operand(0), axis);
     if (!index) return std::nullopt;
@@ -231,12 +255,14 @@ class Lifter {
   Value mask_;
   Size count_;
   int depth_ = 0;
-  double widest_touched_ = 1;  // of what is selected from, or written back to
+  // The largest widths of the tensors that are selected from or written back to, and of the values
+  // computed in between. The cost model weighs one against the other.
+  double widest_touched_ = 1;
   double widest_computed_ = 1;
   std::map<std::pair<int, int>, std::optional<Value>> lifted_;
 };
 
-/// By the symbol of its count, the first value that compacts or ranks each selection.
+/// For each selection, keyed by the symbol of its count, the first node that compacts or ranks it.
 using Selections = std::map<SymbolId, Value>;
 
 Selections selections_in(const Graph& graph) {
@@ -249,8 +275,9 @@ Selections selections_in(const Graph& graph) {
   return selections;
 }
 
-/// Those that meet no later one in any operator, and so can be lifted together. The last go first,
-/// as they may select from what earlier ones did.
+/// The selections that can be lifted together in one round: those that share no node with a later
+/// selection. Later ones are lifted first, because they may select from the results of earlier
+/// ones.
 Selections independent_ones(const Graph& graph, const Selections& selections) {
   Selections independent = selections;
   for (const Value value : graph.live_values()) {
@@ -264,7 +291,8 @@ Selections independent_ones(const Graph& graph, const Selections& selections) {
   return independent;
 }
 
-/// Null if no lifting pays.
+/// Lifts as many of `selections` as pay and can be lifted completely. Returns null if there are
+/// none.
 std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections,
                                    const CostModel& costs) {
   std::map<SymbolId, Lifter> lifters;
@@ -280,7 +308,8 @@ std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections,
     }
     return std::nullopt;
   });
-  // All or nothing: once the elements are compacted, that is the cheaper form to work on.
+  // If any use still needs the compaction, the other uses are cheaper on the compacted elements
+  // too. So such a selection is dropped, and the rewrite is repeated without it.
   const Selections left = selections_in(*result);
   const auto failures = std::erase_if(selections, [&](const auto& selection) {
     const auto lifter = lifters.find(selection.first);

@@ -7,15 +7,15 @@
 
 namespace serried {
 
-/// Turns a mask into a predicate, where what it selects is only reduced, checked or written back.
-/// The work is then done on all elements in place, which spares a count, a compaction and a gather.
+/// Replaces `x[mask]` by predicated work on all of `x`, where the selected elements are only
+/// reduced, checked or written back. This saves counting the mask, compacting it and gathering.
 ///
 ///   before:  y = reduce_add(exp(gather(x, compact(mask))))
 ///   after:   y = reduce_add(select(mask, exp(x), 0))
 ///
-/// Needs to run before `find_partitions`, which would sort the indices of a selected scatter. A
-/// mask is lifted in all of its uses or in none. What is not selected has no effect on a result,
-/// and fails no check.
+/// Must run before `find_partitions`, which would sort the indices of a scatter of selected
+/// elements. A mask is lifted in all of its uses or in none. Unselected elements never affect a
+/// result or fail a check.
 std::unique_ptr<Graph> lift_selections(const Graph& graph, const CostModel& costs = {});
 
 }  // namespace serried

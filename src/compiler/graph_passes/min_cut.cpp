@@ -13,7 +13,8 @@ void FlowNetwork::connect(int from, int to, int64_t capacity) {
   edges_.push_back({from, 0});
 }
 
-// Edmonds and Karp's method: fill shortest paths until none is left.
+// The Edmonds-Karp algorithm: saturate shortest augmenting paths until none is left. The vertices
+// that the source can still reach are then its side of the cut.
 std::optional<std::vector<bool>> FlowNetwork::cut(int source, int sink) {
   while (true) {
     std::vector<bool> reached(outgoing_.size());
@@ -37,6 +38,7 @@ std::optional<std::vector<bool>> FlowNetwork::cut(int source, int sink) {
       path.push_back(arrived_by[at]);
       flow = std::min(flow, edges_[path.back()].spare);
     }
+    // Earlier paths may have used a little of an unbounded edge, so this cannot test for equality.
     if (flow > kUnbounded / 2) return std::nullopt;
     for (const int edge : path) {
       edges_[edge].spare -= flow;

@@ -6,7 +6,7 @@
 
 namespace serried {
 
-/// A network whose cheapest cut is wanted.
+/// A flow network, for finding a minimum s-t cut.
 class FlowNetwork {
  public:
   static constexpr int64_t kUnbounded = int64_t{1} << 60;
@@ -14,14 +14,15 @@ class FlowNetwork {
   explicit FlowNetwork(int vertices) : outgoing_(vertices) {}
   void connect(int from, int to, int64_t capacity = kUnbounded);
 
-  /// Which vertices are on the source's side of the cheapest cut that lies nearest to the source.
-  /// Nothing, if every cut is unbounded.
+  /// For each vertex, whether it is on the source's side of the minimum cut. Of several minimum
+  /// cuts, this is the one nearest to the source. Returns nullopt if every cut crosses an unbounded
+  /// edge. The call uses up the capacities.
   std::optional<std::vector<bool>> cut(int source, int sink);
 
  private:
   struct Edge {
     int to;
-    int64_t spare;
+    int64_t spare;  // the residual capacity
   };
 
   std::vector<Edge> edges_;  // the reverse of edge e is e ^ 1

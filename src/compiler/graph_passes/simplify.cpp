@@ -13,6 +13,8 @@
 namespace serried {
 namespace {
 
+/// Maps each eliminated symbol to its value. A value may mention symbols that were eliminated
+/// later, so substitution is recursive.
 class Substitution {
  public:
   Size operator()(const Size& size) const {
@@ -35,7 +37,8 @@ class Substitution {
     return attributes;
   }
 
-  /// Solves for the last symbol that it can, and gives that.
+  /// Solves left == right for one symbol, records the solution, and returns that symbol. The latest
+  /// symbol is tried first, and only one with a coefficient of 1 or -1 can be solved for.
   std::optional<SymbolId> equate(const Size& left, const Size& right) {
     const Size difference = (*this)(left - right);
     std::set<SymbolId> symbols;
@@ -57,6 +60,8 @@ class Substitution {
   std::map<SymbolId, Size> values_;
 };
 
+// Unifying two partitions can leave a check of x == x, which always passes. Floats are excluded
+// because of NaN.
 bool compares_a_value_with_itself(Value effect) {
   if (!effect.is(kCheck)) return false;
   const Value condition = effect.operand(0);
@@ -82,7 +87,9 @@ class Simplifier {
     for (const auto& [a, b] : graph.equal_partitions) {
       const auto [first, second] =
           std::minmax({a, b}, [](Value x, Value y) { return x->id < y->id; });
-      // The check reads the given offsets of the second, so it does not need the partition.
+      // The later partition is replaced by the earlier only if it was given as offsets. The check
+      // that the two are equal then reads those offsets directly, so the replacement cannot turn
+      // the check into a comparison of the earlier partition with itself.
       if (Rows(second).given_offsets() == Rows(second).bounds().operand(0))
         stand_ins_.emplace(second->id, first);
     }
@@ -97,7 +104,8 @@ class Simplifier {
       if (!contains(target.effects, effect) && !compares_a_value_with_itself(effect))
         target.effects.push_back(effect);
     }
-    // These have the user's wording. Others, from rebuilding a node, only repeat them.
+    // Keep only the original requirements, whose messages are worded for the user. Those that the
+    // meta rules added again during the copy are duplicates.
     target.requirements = {};
     for (Requirement& requirement : left_to_check_) {
       requirement.left = sizes_(requirement.left);
@@ -111,8 +119,9 @@ class Simplifier {
   void assume_equal(const Size& left, const Size& right) {
     const auto solved = sizes_.equate(left, right);
     const auto kept = solved ? sizes_(Size::symbol(*solved)).as_symbol() : std::nullopt;
-    // The hint of a first axis is raised, in case that is a batch. A lower one tells that it is
-    // not.
+    // Tracing raises the hint of an argument's first axis, in case that axis is a batch that will
+    // grow. Being equal to a size with a lower hint suggests that it is not, so the lower hint
+    // wins.
     auto& hints = copy_.target().hints;
     if (kept) hints[*kept] = std::min(hints[*kept], hints[*solved]);
   }
@@ -124,12 +133,16 @@ class Simplifier {
     }
     const Values operands = copy_(old->operands);
     if (old.is(kMeasure)) return measurement(old, operands[0]);
+    // These nodes are rebuilt by their operators, which normalise them again now that more sizes
+    // are equal.
     if (old.is(kArrange)) return arrange(operands[0], old->get(attr::kAxes), sizes_(old.shape()));
     if (old.is(kReshape)) return reshape(operands[0], sizes_(old.shape()));
     if (old.is(kMap)) return remapped(old, operands);
     return copy_.target().add(*old->primitive, operands, sizes_(old->attributes));
   }
 
+  // Measurements are not interned, so two of the same integer are merged here, along with their
+  // symbols.
   Value measurement(Value old, Value integer) {
     const auto known = measurements_.find(integer->id);
     if (known == measurements_.end()) {

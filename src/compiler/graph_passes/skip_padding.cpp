@@ -17,23 +17,29 @@ using enum ScalarOp;
 
 constexpr int kDeepest = 200;  // bounds the recursion
 
-/// The two halves of a padded tensor. In each, the axis of the places has an extent of 1.
+/// A padded tensor, split into its real elements and its padding. Both parts keep the padded axis,
+/// with an extent of 1.
 struct Parts {
-  Value elements;  // has an entry for each element
-  Value padding;   // has one for each row, which all of its empty places hold
+  Value elements;  // axis 0 has an entry for each real element
+  Value padding;   // axis 0 has an entry for each row: the value in all of that row's padding
 };
 
-/// Takes apart the values that are computed from one padded form.
+/// Splits the values that are computed from tensors padded by one partition to one width. It
+/// recurses from a reduction down to the padding gather, and applies each operation on the way to
+/// both parts. The split fails at any operation that could give different values to the padded
+/// slots of one row.
 class Unpadder {
  public:
   Unpadder(const Rows& rows, Size width) : rows_(rows), width_(std::move(width)) {}
 
-  /// What to compute in place of a reduction, if it runs along the padded axis.
+  /// The replacement for a reduction, if it runs along the padded axis and its operand can be
+  /// split.
   std::optional<Value> replacement(Value reduction) {
     const Value x = reduction.operand(0);
     const auto op = reduction->get(attr::kOp);
     const auto& axes = reduction->get(attr::kAxes);
-    // For these, many equal terms would not come to one sum or one choice.
+    // For a sum, n copies of the padding contribute n * padding, and for Min, Max, And and Or they
+    // contribute the same as one copy. Neither rule holds for these operations.
     if (op == Mul || op == MulSignificands || op == LogAddExp) return std::nullopt;
     if (x.extent(0) != rows_.count()) return std::nullopt;
     for (const int axis : axes) {
@@ -47,7 +53,8 @@ class Unpadder {
   Value row_totals(const Parts& parts, ScalarOp op) const {
     const auto [elements, padding] = parts;
     const Scalar nothing = identity_of(op, elements.dtype());
-    // No row is longer than all elements.
+    // Elements beyond the width are masked out. There are none if the width is the total number of
+    // elements, since no row can be longer than that.
     const Value kept =
         width_ == rows_.elements()
             ? elements
@@ -56,6 +63,7 @@ class Unpadder {
     if (op == Add && as_constant(padding) == Scalar::of_integer(0, padding.dtype())) return total;
     const Value empty_places = down_axis_0(width_ - rows_.lengths(), padding);
     const Value added = op == Add ? padding * cast(empty_places, padding.dtype()) : padding;
+    // A full row must ignore the padding value altogether: even 0 * padding may be NaN.
     return where(empty_places > 0, map(op, {total, added}), total);
   }
 
@@ -76,6 +84,8 @@ class Unpadder {
     const Shape each_row = with_replaced(x.shape(), axis, 1);
     const Shape each_element = with_replaced(each_row, 0, rows_.elements());
     auto [core, axes] = as_arranged(x);
+    // A value that is broadcast along the padded axis is the same for a row's elements and for its
+    // padding.
     if (!contains(axes, axis)) {
       const Value same = arrange(core, axes, each_row);
       return Parts{contains(axes, 0) ? spread_rows(same, rows_) : arrange(core, axes, each_element),
@@ -92,6 +102,7 @@ class Unpadder {
       if (!pads) return std::nullopt;
       return Parts{unsqueeze(values, 1), zeros(graph, each_row, x.dtype())};
     }
+    // Splits the operand along `inner_axis`, and applies `rebuild` to each part.
     const auto through = [&](int inner_axis, const auto& rebuild) -> std::optional<Parts> {
       const auto inner = inner_axis > 0 ? parts_of(x.operand(0), inner_axis) : std::nullopt;
       if (!inner) return std::nullopt;
@@ -140,9 +151,12 @@ std::unique_ptr<Graph> skip_padding(const Graph& graph) {
       return std::nullopt;
     const Value own = copy.target().add(*old->primitive, copy(old->operands), old->attributes);
     if (own.is(kBounds)) partitions.push_back(Rows::within(own));
+    // This gather may pad a partition. The test is only a cheap filter; `take_apart` does the exact
+    // match.
     if (own.is(kGather) && own->get(attr::kDistinct) && own.rank() > 1) {
       for (const Rows& rows : partitions) {
-        // Rows that are mostly cut off are cheaper in their padded form.
+        // If truncation makes the padded tensor smaller than its source, the padded form is the
+        // cheaper one.
         const bool pays = estimate(first_n(own.shape(), 2), graph.hints) >=
                           estimate(rows.elements(), graph.hints);
         if (pays && own.extent(0) == rows.count() && own.operand(0).extent(0) == rows.elements())

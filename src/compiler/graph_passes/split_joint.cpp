@@ -26,7 +26,8 @@ Values in_phase(Values values, Phase phase) {
 
 bool has_floats(Value value) { return is_float(value.dtype()); }
 
-// A token is never saved, so such a position is checked again wherever it is computed again.
+// Whether `value` is a position whose own check reads its index. Tokens are never saved, so if the
+// backward pass recomputes the position, it runs the check again too.
 bool checks_itself(Value value) {
   return value.is(kCheckedPosition) &&
          std::ranges::any_of(from_nth(value->operands, 1), [&](Value token) {
@@ -34,6 +35,14 @@ bool checks_itself(Value value) {
          });
 }
 
+// Chooses what to save by a minimum cut. Each forward value is a pair of vertices, joined by an
+// edge whose capacity is the cost of saving it; all other edges are unbounded. The source feeds the
+// values that cannot be recomputed, and the values that the backward pass uses feed the sink. A
+// finite cut is therefore a set of values from which the backward pass can recompute all that it
+// needs.
+//
+// Saved tensors pass through the user's hooks, and may come back changed. So integers and masks
+// that decide addresses are "trusted": they are saved as private copies, or recomputed from such.
 class Splitter {
  public:
   Splitter(const Graph& joint, int forward_outputs, Capabilities capabilities,
@@ -47,7 +56,8 @@ class Splitter {
         is_trusted_(joint.size()),
         exports_(joint.size()) {
     for (const Value value : live_) {
-      // An algorithm gives all of its results at once.
+      // An algorithm produces all of its results at once, so they all belong to the pass that runs
+      // it.
       if (value.is(kFurtherResult)) in_forward_[value->id] = in_forward_[value.operand(0)->id];
       if (value.is(kExport) && in_forward_[value->id] && can_be_saved_as_it_is(value) &&
           has_floats(value)) {
@@ -79,7 +89,10 @@ class Splitter {
                         outputs(phase));
   }
 
-  // Finds the integers and masks that decide an address with no check in between.
+  // Marks the integers and masks from which the backward pass might compute an address with no
+  // check in between. Trust starts at partitions and at the guards and positions of gathers and
+  // scatters, and spreads to their operands. It stops at a node that is never recomputed or that
+  // checks its operand again.
   void find_trusted() {
     for (const Value value : std::views::reverse(live_)) {
       const bool is_never_repeated = in_forward_[value->id] && !value->primitive->recomputable;
@@ -91,17 +104,19 @@ class Splitter {
     }
   }
 
+  // Whether the host's own tensor can be saved, with no copy.
   bool can_be_saved_as_it_is(Value value) const {
     return is_hosts(value) && !value->get(attr::kChangeable) && !is_trusted_[value->id];
   }
 
   bool is_recomputable(Value value) const {
-    // Floats may come back rounded, and would then give another index, or one out of range.
+    // Saved floats may come back rounded, and an index recomputed from them could then differ from
+    // the forward pass's, or be out of range.
     if ((is_trusted_[value->id] || is_integer(value.dtype())) &&
         std::ranges::any_of(value->operands, has_floats)) {
       return false;
     }
-    // The host would need it written to memory a second time.
+    // Recomputing an export would write to memory a second time what the host already holds.
     if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
     return value->primitive->recomputable &&
            (capabilities_.repeats_math_to_the_bit || !is_inexact(value));
@@ -112,8 +127,9 @@ class Splitter {
     const bool as_it_is = can_be_saved_as_it_is(value);
     if (kind != Kind::Tensor && !as_it_is) return FlowNetwork::kUnbounded;
     if (value.is(kInput) && as_it_is) return 0;
-    // It is read back in any case. It must also be written, unless the host gets it anyway; the
-    // result of a reduction may or may not be in memory already.
+    // Count the trips through memory. Every saved value is read once. It must also be written,
+    // unless the host gets it anyway. A value that cannot be recomputed, such as a reduction, may
+    // or may not be in memory already, so its write counts half.
     double transfers = is_recomputable(value) ? 2 : 1.5;
     if (as_it_is || exports_[value->id]) transfers = 1;
     const double bytes = estimate(value.shape(), joint_.hints) * bytes_of(value.dtype());
@@ -140,7 +156,8 @@ class Splitter {
     const auto before = network.cut(source, sink);
     if (!before) throw Error("the backward pass needs a value that cannot be saved");
 
-    // Of what the cut crosses, only that which the backward pass reaches is saved.
+    // Walk back from the roots of the backward pass, and stop at values on the source's side of the
+    // cut. Those are saved, and the forward values passed on the way are recomputed.
     in_backward_.resize(joint_.size());
     for (const Value root : roots(Phase::Backward)) {
       if (!in_forward_[root->id] || contains(outputs(Phase::Backward), root))
@@ -164,7 +181,8 @@ class Splitter {
     return !has_floats(carrier) && !can_be_saved_as_it_is(carrier);
   }
 
-  // A value that the host gets anyway is not written twice.
+  // The value that is actually saved for `value`. If the forward pass already exports it, the
+  // export is saved, so that it is not written twice.
   Value carrier_of(Value value) const {
     return can_be_saved_as_it_is(value) ? value : exports_[value->id].value_or(value);
   }
@@ -205,6 +223,7 @@ class Splitter {
     Copier copy(joint_);
     Graph& backward = copy.target();
     backward.origin = {"saved value", "", Phase::Backward};
+    // Each saved symbol arrives as an opaque input whose shape binds it.
     for (const SymbolId symbol : graphs.saved_symbols) {
       input(backward, {.shape = {Size::symbol(symbol)}, .kind = Kind::Foreign});
     }
@@ -228,9 +247,10 @@ class Splitter {
   std::vector<bool> in_forward_;
   std::vector<bool> in_backward_;
   std::vector<bool> is_trusted_;
-  std::vector<std::optional<Value>> exports_;  // by the id of their operand
-  Values crossing_;
-  Values carriers_;
+  // By the id of a float value, an export of it that can be saved in its place.
+  std::vector<std::optional<Value>> exports_;
+  Values crossing_;  // the forward values that the backward pass loads
+  Values carriers_;  // their carriers, without duplicates, and with the private ones last
 };
 
 }  // namespace

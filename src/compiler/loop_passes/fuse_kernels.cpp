@@ -11,11 +11,12 @@ namespace {
 
 using Reason = std::optional<std::string_view>;
 
-// Kernels that only read the same tensor are tried with this many of their neighbours.
+// Kernels that use the same buffer are candidates too, even if neither feeds the other. Each is
+// tried with only this many earlier users, to avoid trying all pairs.
 constexpr int kSiblingsTried = 8;
-// These keep the time to compile linear in the size of a program, and a block's scratch small.
+// These limits keep compile time linear in the size of a program, and a block's scratch small.
 constexpr int kMostStages = 128;
-constexpr int kFarthest = 1024;  // steps
+constexpr int kFarthest = 1024;  // the most steps between two kernels that are fused
 
 template <class Item>
 bool overlap(const std::set<Item>& a, const std::set<Item>& b) {
@@ -23,7 +24,8 @@ bool overlap(const std::set<Item>& a, const std::set<Item>& b) {
   return std::ranges::any_of(a, [&](const Item& item) { return b.contains(item); });
 }
 
-/// The kernels of a group, seen as one.
+/// A set of kernels that are to be fused, with the facts that decide whether it can fuse with
+/// another.
 struct Group {
   Group(const Kernel& kernel, Footprint touched, bool updates)
       : rows(kernel.rows),
@@ -57,11 +59,14 @@ struct Group {
   bool has_axis;
   bool has_long_reduction;
   bool has_large_blocks;
-  bool updates;             // an argument
-  bool reads_other_blocks;  // as a serial scatter does
+  bool updates;  // it writes to an argument in place
+  // It reads a buffer that it also writes, and not block by block. A serial scatter does so.
+  bool reads_other_blocks;
 };
 
-/// Whether each block keeps to its own part of all that these hand to one another.
+/// Whether, in every buffer that passes data between `a` and `b`, each block keeps to its own part.
+/// Blocks do not synchronise between stages, so otherwise one could read what another has not yet
+/// written.
 bool are_aligned(const Group& a, const Group& b) {
   if (a.accesses.size() > b.accesses.size()) return are_aligned(b, a);
   const auto either = [&](std::set<BufferId> Footprint::* kind, BufferId buffer) {
@@ -105,6 +110,10 @@ Reason why_too_costly(const Group& a, const Group& b) {
   return std::nullopt;
 }
 
+// Fuses greedily. Producer-consumer pairs come first, largest buffer first, since fusing those
+// saves the most memory traffic. They are retried until nothing changes, because one fusion can
+// absorb the step that kept two other kernels apart. Then kernels that merely use the same buffer
+// are fused, so that it is fetched once.
 class Fuser {
  public:
   explicit Fuser(Program& program) : program_(program), steps_(program) {
@@ -143,6 +152,7 @@ class Fuser {
   }
 
  private:
+  // A buffer that one kernel writes and a later kernel reads.
   struct Handover {
     int writer;
     int reader;

@@ -10,9 +10,9 @@ namespace serried {
 ///   before:  kernel { b1[row] = exp(b0:f32[row]) }  kernel { b2[row] = neg(b1:f32[row]) }
 ///   after:   kernel { b1[row] = exp(b0:f32[row]);            b2[row] = neg(b1:f32[row]) }
 ///
-/// Needs no stage to reduce across blocks, and long rows not to be planned yet. In a fused kernel
-/// each block reads only what it has written itself. Wherever a value still passes between kernels,
-/// `Program::refusals` says why.
+/// Must run after `split_reductions`, as no stage may reduce across blocks, and before
+/// `plan_long_rows`. In a fused kernel, each block reads only those results of the kernel that it
+/// wrote itself. Wherever a value still passes between kernels, `Program::refusals` says why.
 void fuse_kernels(Program& program);
 
 }  // namespace serried

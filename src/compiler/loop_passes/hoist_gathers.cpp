@@ -17,7 +17,8 @@ class Hoister {
 
   void run() {
     for (Stage& stage : std::exchange(kernel_.stages, {})) {
-      // The indices of a stage that never runs need not be in range.
+      // A stage with an empty dense level never runs, so its indices need not be in range. A
+      // hoisted gather might lack that level, and would then use them.
       const auto is_empty = [](const Level& level) {
         return level.kind == LevelKind::Dense && level.extent == 0;
       };
@@ -29,14 +30,17 @@ class Hoister {
   }
 
  private:
-  /// Where an expression is kept: one value for each element and each iteration of its levels.
+  /// A buffer that holds a hoisted expression, with one value for each element and each iteration
+  /// of the dense levels that the expression uses.
   struct Table {
     Expr source;
     std::vector<Level> levels;
     BufferId buffer;
   };
 
-  // What the kernel wrote itself is still in cache.
+  // Whether `expr` contains a gather that is likely to miss the cache: a load whose index is itself
+  // loaded for each position. Buffers that this kernel writes do not count, as they are still in
+  // cache.
   bool may_miss(Expr expr) const {
     return std::ranges::any_of(post_order(std::array{expr}), [&](Expr load) {
       return load->kind == ExprKind::Load && !written_.contains(load->id) &&
@@ -46,7 +50,8 @@ class Hoister {
     });
   }
 
-  /// A table for `expr`, if it is worth having one.
+  /// Finds or creates the table for `expr`, if hoisting it is possible and pays. An expression that
+  /// uses the row is not hoisted, because its stage could not run as a flat loop.
   std::optional<Table> table_for(Expr expr, const Stage& stage) {
     if (expr->aggregates || (expr->variables & bit_of(kRow)) != 0 || !may_miss(expr)) return {};
     Table table{expr, {*stage.find(LevelKind::Outer), *stage.find(LevelKind::Ragged)}, 0};
@@ -80,7 +85,9 @@ class Hoister {
                                program_.exprs.always());
   }
 
-  // A gathered index gets a table first. Other gathers then share it, and can be prefetched.
+  // Adds the store that fills `table`. An index that is itself gathered, such as the b[c[pos]] of
+  // a[b[c[pos]]], gets its own table first. Other gathers can then share that index, and be
+  // prefetched by it.
   void fill(const Table& table, const Stage& reader) {
     ExprRewriter with_tables(program_.exprs, [&](Expr old, std::vector<Expr> operands) -> Expr {
       if (old->kind != ExprKind::Load) return nullptr;
@@ -96,7 +103,8 @@ class Hoister {
                  .origins = {reader.origins[0]}};
     const std::set<BufferId> reads = filler.reads();
     const auto is_read = [&](const Store& store) { return reads.contains(store.buffer); };
-    // The tables of one reader often share a gather, and what is computed from it.
+    // The tables of one reader often have a gather and some arithmetic in common, so they are
+    // filled in one stage unless one table reads another.
     if (!fillers_.empty() && fillers_.back().levels == filler.levels &&
         std::ranges::none_of(fillers_.back().stores, is_read))
       return fillers_.back().stores.push_back(filler.stores[0]);
@@ -106,7 +114,7 @@ class Hoister {
   void hoist_from(Stage& stage) {
     ExprPool& exprs = program_.exprs;
     std::unordered_map<Expr, Expr> done;
-    // From the sinks down, so that as much work as possible moves with each gather.
+    // Search top-down from the sinks, so that the largest expression around each gather is hoisted.
     const std::function<Expr(Expr)> hoisted = [&](Expr expr) {
       if (!expr->loads || (expr->variables & bit_of(kPosition)) == 0) return expr;
       if (const auto found = done.find(expr); found != done.end()) return found->second;
@@ -125,7 +133,7 @@ class Hoister {
   const CostModel& costs_;
   std::set<BufferId> written_;
   std::vector<Table> tables_;
-  std::vector<Stage> fillers_;  // of the tables that the stage at hand has added
+  std::vector<Stage> fillers_;  // the stages that fill the tables added for the current stage
 };
 
 }  // namespace

@@ -8,12 +8,15 @@
 namespace serried {
 namespace {
 
-constexpr size_t kMostUpcoming = 8;  // streams; no more fit the cache beside a block
+// The most streams that one stage prefetches. More would not fit in the cache beside the current
+// block.
+constexpr size_t kMostUpcoming = 8;
 
 /// The size from which a result should bypass the caches.
 using Threshold = std::function<int64_t(BufferId result)>;
 
-/// Has the kernel write `result` to scratch as well, and read it there.
+/// Makes the kernel write `result` to a scratch buffer as well, and redirects its loads to that
+/// copy.
 void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
   const Buffer like = program.buffers[result];
   const BufferId copy =
@@ -31,7 +34,8 @@ void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
   }
 }
 
-/// The buffers that two steps write, or that a stage updates rather than fills.
+/// The buffers whose elements may be written more than once: by two steps, or by a stage that
+/// updates them rather than fills them.
 std::set<BufferId> revised_buffers(const Program& program) {
   std::set<BufferId> written;
   std::set<BufferId> revised;
@@ -50,8 +54,9 @@ std::set<BufferId> revised_buffers(const Program& program) {
   return revised;
 }
 
-// A result that its own kernel reads back could not bypass the caches, and each of its lines would
-// be fetched from memory only to be overwritten.
+// A result that its own kernel reads back cannot bypass the caches, and with ordinary stores each
+// of its cache lines is fetched from memory only to be overwritten. Reading from a scratch copy
+// lets the result stream.
 void copy_what_is_read_back(Program& program, Kernel& kernel, const std::set<BufferId>& revised,
                             const Threshold& least_streamed) {
   const Footprint footprint = footprint_of(program, kernel);
@@ -75,7 +80,8 @@ void mark_results(const Program& program, Kernel& kernel, const Threshold& least
   }
 }
 
-/// Whether the stage loads only fixed places of a wide axis, such as the first of each row.
+/// Whether the stage loads the buffer only at constant indices of a wide axis, as in x[row, 0].
+/// That touches few of its cache lines, so the buffer is still cold for the next stage.
 bool only_samples(const Program& program, const Stage& stage, BufferId id) {
   const Buffer& buffer = program.buffers[id];
   const auto is_sample = [&](Expr load) {
@@ -108,7 +114,8 @@ bool have_same_iterations(const Stage& a, const Stage& b) {
   return std::ranges::equal(a.levels, b.levels, {}, iterations, iterations);
 }
 
-/// The loads from cold buffers that have an element for each iteration.
+/// The stage's sequential reads of cold buffers: unguarded loads that are indexed by exactly its
+/// loop variables, starting with the row or the position.
 std::vector<Expr> streams_of(ExprPool& exprs, const Stage& stage) {
   Index each;
   for (const Level& level : stage.levels) {
@@ -123,6 +130,7 @@ std::vector<Expr> streams_of(ExprPool& exprs, const Stage& stage) {
   return loads;
 }
 
+/// Shifts `load` ahead by the length of the current block, in rows or in positions.
 Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
   const auto start_of = [&](BlockField field) {
     const Level* ragged = stage.find(LevelKind::Ragged);
@@ -136,7 +144,9 @@ Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
   return exprs.load(load->id, load->dtype, index, exprs.always());
 }
 
-// Otherwise memory idles while a stage computes, and the next block starts by waiting for it.
+// Lets the most compute-heavy stage with the same loops prefetch each stage's streams for the next
+// block. Otherwise memory would sit idle during the arithmetic, and the next block would start by
+// waiting for it.
 void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
   const auto costs =
       map_each(kernel.stages, [](const Stage& stage) { return cost_of(stage.sinks()); });

@@ -5,14 +5,15 @@
 
 namespace serried {
 
-/// Marks what passes between memory and the caches, which a back end cannot see from one stage. A
-/// buffer is `cold` in the stage that first brings it in. A result that is not read back may
-/// `stream` past the caches. A costly stage fetches what is `upcoming` for the next block.
+/// Adds hints about memory traffic, which a back end cannot work out because it sees one stage at a
+/// time. A buffer is marked `cold` in the stage that first brings it into the caches. A result that
+/// its kernel does not read back may `stream`, which means that its stores bypass the caches. A
+/// compute-heavy stage gets `upcoming` loads, which prefetch the next block's data.
 ///
 ///   before:  b1[row] = exp(b0:f32[row])
 ///   after:   cold b0, b1;  stream b1[row] = exp(b0:f32[row])
 ///
-/// Needs to run last. A large result that its own kernel reads back also gets a copy in scratch, so
+/// Must run last. A large result that its own kernel reads back also gets a copy in scratch, so
 /// that it can stream. No result changes.
 void mark_streams(Program& program, const CostModel& costs = {});
 

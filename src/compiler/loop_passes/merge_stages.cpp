@@ -6,7 +6,8 @@
 namespace serried {
 namespace {
 
-constexpr size_t kLargestStage = 400;  // expressions; compile time grows faster than their number
+// The most expressions in a merged stage. Compile time grows faster than linearly in their number.
+constexpr size_t kLargestStage = 400;
 
 bool writes_any(const Stage& writer, const std::set<BufferId>& buffers) {
   return std::ranges::any_of(writer.stores,
@@ -19,7 +20,8 @@ std::vector<Level> kept_levels(const Stage& stage) {
   return levels;
 }
 
-// Such results come one at a time, whereas a stage of its own would take a vector of rows.
+// Whether a reduction yields too few results for each row to fill a vector. Work that is merged
+// into it would then leave most lanes idle, whereas a separate stage can vectorise across rows.
 bool has_narrow_results(const Stage& stage) {
   double width = 1;
   for (const Level& level : kept_levels(stage)) {
@@ -31,6 +33,8 @@ bool has_narrow_results(const Stage& stage) {
   return is_narrow(width);
 }
 
+// Whether `second` has the same loops as `first`, or can run as the epilogue of the reduction in
+// `first`.
 bool loops_fit(const Stage& first, const Stage& second) {
   if (first.has(Role::Ordered) || second.has(Role::Ordered)) return false;
   if (first.levels == second.levels) return true;
@@ -38,9 +42,12 @@ bool loops_fit(const Stage& first, const Stage& second) {
          (!has_narrow_results(first) || is_light(cost_of(second.sinks())));
 }
 
-/// Whether a stage that reduces nothing should run in the loops of one that does.
+/// Whether `rider`, which reduces nothing, should run inside the loops of `reducing` and store a
+/// value for each term. That pays only if the two stages share a buffer.
 bool can_ride_along(const Stage& rider, const Stage& reducing) {
-  // Rows are short, and a stage of its own runs across them. An outer reduction runs in strips.
+  // Two kinds of reduction make poor hosts. Ragged rows are short, and a separate stage can
+  // vectorise across them. A reduced level outside a parallel one is run in strips, rather than in
+  // memory order.
   if (reducing.find(LevelKind::Ragged) != nullptr || !reducing.has(Role::Reduced) ||
       !std::ranges::is_sorted(reducing.levels, {}, &Level::role) || !rider.checks.empty())
     return false;
@@ -51,6 +58,7 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
   return rider.levels == levels && std::ranges::any_of(rider.buffers(), is_shared);
 }
 
+/// The two stages as one, or nullopt if they cannot be merged.
 std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
   if (!loops_fit(first, second)) {
     const auto [rider, reducing] =
@@ -60,6 +68,9 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
     rider.levels = reducing.levels;
     for (Store& store : rider.stores) store.for_each_term = true;
   }
+  // Store-to-load forwarding: where `second` loads exactly the element that `first` stores, it uses
+  // the stored expression instead. Any other load of what `first` writes prevents the merge,
+  // because that element may belong to an iteration that has not run yet.
   ExprRewriter forwarded(exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
     if (old->kind != ExprKind::Load) return nullptr;
     for (const Store& store : first.stores) {
@@ -77,6 +88,8 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
   both.after.merge(second.after);
   for (const Origin& origin : second.origins) both.credit(origin);
   const std::vector<Expr> expressions = both.expressions();
+  // A reduction's total exists only after its loops. So forwarding must not have put a total into
+  // another reduction's term, or into a store that runs for each term.
   const bool nested = std::ranges::any_of(expressions, [](Expr expr) {
     return expr->kind == ExprKind::Reduce && expr->operands[0]->aggregates;
   });
@@ -88,16 +101,19 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
   return nested || needs_total_early || is_too_large ? std::nullopt : std::optional(both);
 }
 
-/// A stage, and what it reads.
+/// A stage, with the buffers that it reads.
 using Reader = std::pair<Stage, std::set<BufferId>>;
 
-// Merges a stage with an earlier one, if either can move past those between them.
+// Appends `last` to `stages`, or merges it with the nearest earlier stage that allows it.
+// Dependences must permit one of two moves: `last` moves up if it reads nothing that the stages in
+// between write, and otherwise the earlier stage moves down if they read nothing that it writes.
 void append(ExprPool& exprs, std::vector<Reader>& stages, const Stage& last,
             Capabilities capabilities) {
   const std::set<BufferId> reads = last.reads();
   std::set<BufferId> read_between;
   bool can_move_up = true;
-  // A value that is forwarded into an inner reduction would be computed for each of its terms.
+  // A nested stage is not merged into an earlier one, because a value that is forwarded into an
+  // inner reduction would be recomputed for each of its terms.
   const bool stays_apart = last.is_nested();
   for (auto earlier = stages.end(); !stays_apart && earlier != stages.begin();) {
     const auto& [stage, its_reads] = *--earlier;
@@ -118,7 +134,7 @@ void append(ExprPool& exprs, std::vector<Reader>& stages, const Stage& last,
 void merge_stages(Program& program, Capabilities capabilities) {
   for (Step& step : program.steps) {
     auto* kernel = std::get_if<Kernel>(&step);
-    // Moving a stage past an update would change what it reads.
+    // Moving a stage past an in-place update of an argument would change what the stage reads.
     if (kernel == nullptr || updates_an_argument(program, step)) continue;
     std::vector<Reader> stages;
     for (const Stage& stage : kernel->stages) append(program.exprs, stages, stage, capabilities);

@@ -10,7 +10,7 @@ namespace serried {
 ///   before:  b1, b2 = group_by(b0)        b2 is held as i64
 ///   after:   b1, b2 = group_by(b0)        b2 is marked `is_order`; a load still gives i64
 ///
-/// Needs the final steps. An order that the host or another algorithm reads stays wide.
+/// Must run when the steps are final. An order that the host or another algorithm reads stays i64.
 void narrow_orders(Program& program);
 
 }  // namespace serried

@@ -11,6 +11,7 @@ void remove_dead_stores(Program& program) {
   for (const Requirement& requirement : program.requirements) used.merge(requirement.symbols());
   for (Step& step : std::views::reverse(program.steps)) {
     const auto* measurement = std::get_if<Measurement>(&step);
+    // A dead measurement becomes an empty kernel, which is erased at the end.
     if (measurement != nullptr && !used.contains(measurement->symbol)) step = Kernel{};
     if (auto* kernel = std::get_if<Kernel>(&step)) {
       for (Stage& stage : std::views::reverse(kernel->stages)) {

@@ -8,7 +8,8 @@
 namespace serried {
 namespace {
 
-// Scratch lists a block's elements by position, wherever they lie in the tensor.
+// Replaces the index `order[pos]` by `pos`. A block's elements may be scattered over the whole
+// tensor, but their positions are contiguous, and so fit in a small buffer.
 void index_by_position(Program& program, Kernel& kernel, const std::set<BufferId>& buffers) {
   ExprPool& exprs = program.exprs;
   const auto position_in = [&](Expr element) {

@@ -4,14 +4,14 @@
 
 namespace serried {
 
-/// Turns each temporary that stays within one kernel into scratch memory for one block, which
-/// never leaves the cache. This is where fusion stops writing to memory.
+/// Turns each temporary that only one kernel uses, block by block, into scratch memory for a single
+/// block, which stays in cache. This is the pass that makes fusion save memory traffic.
 ///
 ///   before:  b1: f32[s0, 64] temporary
 ///   after:   b1: f32[s0, 64] row scratch
 ///
-/// Needs the final kernels, as scratch cannot pass from one to another. Scratch for elements is
-/// indexed by position afterwards, wherever the elements lie in their tensor.
+/// Must run when the kernels are final, because scratch cannot pass from one kernel to another.
+/// Afterwards, element scratch is indexed by position rather than by element.
 void shrink_buffers(Program& program);
 
 }  // namespace serried

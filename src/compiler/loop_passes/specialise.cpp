@@ -28,7 +28,8 @@ class Specialiser {
     }
     for (const BufferId buffer : std::exchange(stage.cold, {}))
       stage.cold.insert(place_of(buffer, slots_));
-    // The interpreter words the message. Without it, equal checks share their code.
+    // Generated code only reports that some check failed; the interpreter then runs the block again
+    // to produce the message. Dropping the id and the reported values lets equal checks share code.
     for (Check& check : stage.checks) check = {0, check.condition, {}};
     return std::move(routine_);
   }
@@ -74,7 +75,9 @@ class Specialiser {
   const Assumptions& assumptions_;
   std::vector<BufferId> slots_;
   Routine routine_;
-  ExprPool sizes_;  // in the program's symbols, which the routine numbers anew
+  // Holds strides in terms of the program's symbols, until `rewrite_` renumbers those as the
+  // routine's parameters.
+  ExprPool sizes_;
   ExprRewriter rewrite_{routine_.exprs, std::bind_front(&Specialiser::replacement, this)};
 };
 

@@ -8,15 +8,17 @@
 
 namespace serried {
 
-/// What a routine may take for granted. With nothing, it serves every call.
+/// The facts about a call that a routine may rely on. With no assumptions, the routine is valid for
+/// every call.
 struct Assumptions {
-  /// For a stride that follows from the sizes, as in row-major order.
+  /// Stands in `strides` for the row-major stride, which is the product of the later extents.
   static constexpr int64_t kDenseStride = -2;
 
   std::map<SymbolId, int64_t> sizes{};
-  std::map<std::pair<BufferId, int>, int64_t> strides{};  // by axis, of the host's tensors
-  std::set<BufferId> narrow_orders{};                     // which are held in 32 bits
-  std::set<BufferId> streamed{};                          // large enough to bypass the caches
+  /// The strides of the host's tensors, by buffer and axis.
+  std::map<std::pair<BufferId, int>, int64_t> strides{};
+  std::set<BufferId> narrow_orders{};  // the orders that are held in 32 bits
+  std::set<BufferId> streamed{};       // the results large enough to bypass the caches
 };
 
 /// The buffers of a stage, in the order that its routines take them.
@@ -28,8 +30,8 @@ std::vector<BufferId> slots_of(const Stage& stage);
 ///   before:  b7[row, i0] = b3:f32[row, i0]          with s1 = 64, and b3's last stride 1
 ///   after:   b1[add(mul(row, 64), i0)] = b0:f32[add(mul(row, s0), i0)]
 ///
-/// Needs a finished program, and no tensor: the runtime calls it for each variant that it meets.
-/// The routine is right only for calls in which the assumptions hold.
+/// Takes a finished program, and needs no tensor data. The runtime calls it for each new
+/// combination of assumptions, and may use the routine only for calls in which they hold.
 Routine specialise(const Program& program, const Stage& stage, const Assumptions& assumptions);
 
 }  // namespace serried

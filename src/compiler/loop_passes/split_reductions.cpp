@@ -10,12 +10,16 @@ struct Halves {
   Stage merge;
 };
 
+// The level along which a merge reduces. A merge has no ragged level, so it can borrow kPosition as
+// its variable.
 Level over_pieces(ExprPool& exprs, const Size& pieces) {
   return {LevelKind::Dense,   Role::Reduced, kPosition, exprs.integer(0),
           exprs.size(pieces), false,         pieces};
 }
 
-/// `stage` runs once for each of `pieces`, and has no parallel level but dense ones.
+/// Splits a reducing stage in two. The partial stage runs once for each of `pieces`, and stores the
+/// total of each Reduce at index `piece` of a new buffer. The merge stage combines those totals,
+/// and does the original stores and checks. All parallel levels of `stage` must be dense.
 Halves split(Program& program, const Stage& stage, Expr piece, const Size& pieces) {
   ExprPool& exprs = program.exprs;
   Halves halves{{.levels = stage.levels, .after = stage.after, .origins = stage.origins}, stage};
@@ -43,6 +47,8 @@ Halves split(Program& program, const Stage& stage, Expr piece, const Size& piece
   return halves;
 }
 
+// Wraps a merge stage in a kernel. If one of its parallel levels is long enough, that level becomes
+// the outer axis, so that threads share the merge. Otherwise the kernel is a single block.
 Kernel kernel_of_merge(Program& program, Stage merge, const CostModel& costs) {
   ExprPool& exprs = program.exprs;
   const auto shared = std::ranges::find_if(merge.levels, [&](const Level& level) {
@@ -59,8 +65,8 @@ Kernel kernel_of_merge(Program& program, Stage merge, const CostModel& costs) {
   return {.rows = dense.extent, .stages = {merge}};
 }
 
-/// Has each block of `kernel` update a copy of its own of the result. Gives the stage that merges
-/// them.
+/// Privatises a histogram: each block of `kernel` clears its own copy of the result, and scatters
+/// into that. Returns the stage that merges the copies.
 Stage split_updates(Program& program, Kernel& kernel, const Size& blocks, const CostModel& costs) {
   ExprPool& exprs = program.exprs;
   Stage updates = kernel.stages[0];
@@ -88,6 +94,8 @@ Stage split_updates(Program& program, Kernel& kernel, const Size& blocks, const 
       {copies, concatenated(own, bin), exprs.constant(identity_of(*store.combine, result.dtype))}};
   store = {copies, concatenated(own, store.index), store.value, store.combine};
   kernel.stages = {clear, updates};
+  // Clearing and merging a copy takes time for every bin, so with many bins each block must be
+  // large enough for its updates to outweigh that.
   if (!costs.are_few_bins(result.shape)) {
     Size width = 1;
     for (const Level& level : updates.levels) {
@@ -98,7 +106,8 @@ Stage split_updates(Program& program, Kernel& kernel, const Size& blocks, const 
   return merge;
 }
 
-/// The stage for one piece of the block's only row.
+/// Restricts `stage` to one piece of a long row. Such a row is alone in its block, so the row index
+/// is the block's begin, and the ragged level becomes a dense loop over the piece's positions.
 Stage on_a_piece(ExprPool& exprs, Stage stage, const LongRowPlan& plan) {
   std::erase_if(stage.levels, [](const Level& level) { return level.kind == LevelKind::Outer; });
   Level& ragged = *std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
@@ -119,6 +128,7 @@ LongRowPlan long_row_plan(Program& program, const Kernel& kernel) {
                    program.add_symbol()};
   for (const Stage& stage : kernel.stages) {
     const Level* ragged = stage.find(LevelKind::Ragged);
+    // A stage without a ragged level has nothing to cut, and an ordered one cannot be cut.
     if (ragged == nullptr || ragged->role == Role::Ordered) {
       plan.phases.push_back({stage, false});
       continue;
@@ -146,7 +156,8 @@ void split_reductions(Program& program, const CostModel& costs) {
     const SymbolId blocks = kernel->block_counts.emplace_back(program.add_symbol());
     if (outer->role == Role::Ordered) {
       const Stage merge = split_updates(program, *kernel, Size::symbol(blocks), costs);
-      // The result was cleared for the updates, but now the merge writes it whole.
+      // Lowering emitted a kernel that clears the result before the updates. The merge now writes
+      // every element, so that kernel is removed.
       std::erase_if(program.steps, [&](const Step& earlier) {
         const auto* clear = std::get_if<Kernel>(&earlier);
         return clear != nullptr &&

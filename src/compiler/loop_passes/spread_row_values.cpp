@@ -7,8 +7,8 @@ namespace {
 
 bool is_of_row(Expr expr) { return expr->variables == bit_of(kRow); }
 
-/// The largest parts of its expressions that depend on the row alone. None if copies would not free
-/// the stage from its rows.
+/// The maximal subexpressions of the stage that depend on the row alone. The list is empty if
+/// copying them would not let the stage run as a flat loop.
 std::vector<Expr> row_values_of(const Stage& stage) {
   const auto is_parallel = [](const Level& level) { return level.role == Role::Parallel; };
   if (stage.levels.size() != 2 || stage.is_nested() || !stage.is_per_element() ||
@@ -20,7 +20,8 @@ std::vector<Expr> row_values_of(const Stage& stage) {
     if (is_of_row(user)) continue;
     for (const Expr operand : user->operands) {
       if (!is_of_row(operand) || contains(values, operand)) continue;
-      // Such an index shows that a block reads only its own rows.
+      // A load such as b[row, pos] must keep `row` as its index, because that is how alignment
+      // analysis knows that a block reads only its own rows.
       if (user->kind == ExprKind::Load && operand->kind == ExprKind::Variable) return {};
       values.push_back(operand);
     }
@@ -28,7 +29,8 @@ std::vector<Expr> row_values_of(const Stage& stage) {
   return values;
 }
 
-/// Gives the stage that must run first.
+/// If spreading pays, rewrites `stage` to read the copies, and returns the stage that writes them,
+/// which must run first.
 std::optional<Stage> spread_for(Program& program, Stage& stage, const Kernel& kernel,
                                 const CostModel& costs) {
   const Size& elements = kernel.partition->elements;

@@ -31,7 +31,8 @@ StepGraph::StepGraph(const Program& program)
     };
     for (const BufferId buffer : footprint.reads) std::ranges::for_each(writers[buffer], follow);
     for (const CheckId check : footprint.after) follow(checkers.at(check));
-    // An update destroys what earlier steps use, and a failure must find nothing changed.
+    // An in-place update of an argument must follow every earlier use of that argument. It must
+    // also follow every step that can fail, so that a failed call leaves its arguments unchanged.
     if (updates_an_argument(program, program.steps[step])) {
       std::ranges::for_each(may_fail, follow);
       for (const BufferId buffer : footprint.writes)
@@ -43,7 +44,8 @@ StepGraph::StepGraph(const Program& program)
     for (const SymbolId symbol : footprint.symbols) {
       if (revealers.contains(symbol)) follow(revealers[symbol]);
     }
-    // A requirement is checked when its sizes are known, and any later step may rely on it.
+    // A requirement is checked as soon as its symbols are bound, and any later step may rely on it.
+    // So no step may move ahead of one that binds a symbol of a requirement.
     if (last_required) follow(*last_required);
     const auto reveal = [&](SymbolId symbol) {
       if (revealers.try_emplace(symbol, step).second && required.contains(symbol))
@@ -85,8 +87,10 @@ bool StepGraph::are_held_apart(int a, int b) const {
                              [&](int group) { return successors_[group].contains(b); });
 }
 
-// As in Pearce and Kelly's dynamic topological sort, only the groups concerned trade their
-// positions.
+// Reorders the groups so that none that depends on `first` or that `last` depends on lies between
+// the two. The ancestors of `last` move before both, and the descendants of `first` after both. As
+// in Pearce and Kelly's dynamic topological sort, the affected groups only trade positions among
+// themselves.
 void StepGraph::make_adjacent(int first, int last) {
   const auto position_of = [&](int group) { return positions_[group]; };
   std::vector<int> before = reached_between(last, first, predecessors_);
@@ -118,6 +122,7 @@ void StepGraph::unite(int a, int b) {
   std::ranges::sort(members_[kept]);
 }
 
+// Kahn's algorithm, always taking the ready group that came first in the original program.
 std::vector<int> StepGraph::schedule() const {
   std::vector<size_t> waits_for = map_each(predecessors_, std::ranges::size);
   std::set<int> ready;

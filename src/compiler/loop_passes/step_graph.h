@@ -8,8 +8,10 @@
 
 namespace serried {
 
-/// What must run before what, among a program's steps, as those are gathered into groups.
-/// A group goes by the number of its first step.
+/// The dependence graph of a program's steps, kept up to date while fusion contracts steps into
+/// groups. A group is identified by the index of its first step. The class maintains a topological
+/// order of the groups, so that a search for paths between two groups need visit only those in
+/// between.
 class StepGraph {
  public:
   explicit StepGraph(const Program& program);
@@ -18,27 +20,31 @@ class StepGraph {
   const std::vector<int>& members(int group) const { return members_[group]; }
   const Footprint& footprint(int step) const { return footprints_[step]; }
 
-  /// Roughly, how many steps would run between these groups. The next two take time in proportion.
+  /// Roughly, how many steps would run between these groups. `are_held_apart` and `unite` take time
+  /// in proportion to this distance.
   int distance(int a, int b) const { return std::abs(positions_[a] - positions_[b]); }
-  /// Whether a third group must run after one of these and before the other.
+  /// Whether a third group must run after one of these and before the other, so that uniting them
+  /// would create a cycle.
   bool are_held_apart(int a, int b) const;
+  /// Contracts two groups into one. They must not be held apart.
   void unite(int a, int b);
 
-  /// The groups in an order that can run, as near to the original one as may be.
+  /// The groups in a topological order that stays as close as possible to the original order.
   std::vector<int> schedule() const;
 
  private:
-  using Edges = std::vector<std::set<int>>;  // of each group
+  using Edges = std::vector<std::set<int>>;  // for each group, its neighbours
 
-  /// The groups that `edges` lead to from `from`, of those with a position between it and `to`.
+  /// The groups that are reachable from `from` along `edges`, among those whose positions lie
+  /// strictly between those of `from` and `to`.
   std::vector<int> reached_between(int from, int to, const Edges& edges) const;
   void make_adjacent(int first, int last);
 
   std::vector<Footprint> footprints_;
   Edges successors_;
   Edges predecessors_;
-  std::vector<int> positions_;  // of the groups, in some order that can run
-  std::vector<int> groups_;
+  std::vector<int> positions_;  // each group's place in the current topological order
+  std::vector<int> groups_;     // for each step, its group
   std::vector<std::vector<int>> members_;
 };
 

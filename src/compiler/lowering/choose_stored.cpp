@@ -14,22 +14,30 @@
 namespace serried {
 namespace {
 
-// A broadcast counts as no more repeats than this, since code generation hoists some out of loops.
+// A broadcast is assumed to recompute each element of its operand at most this many times, since
+// code generation hoists some invariant work out of loops.
 constexpr double kMostRepeatsOfBroadcast = 4;
-// A reader of fewer than one in so many elements is better served by computing its own.
+// A use that reads less than 1 / kFewPicked of a value's elements is no reason to store the value,
+// because computing just those elements is cheaper.
 constexpr double kFewPicked = 2;
 
 // These bound the size of an expression, and so compile time and recursion.
 constexpr int kDeepest = 64;
 constexpr size_t kMostUses = 8;
-// A stage also needs buffers for its results, and for the partition that it runs over.
+// Of the back end's limit on buffers in a stage, this many are reserved for the stage's results and
+// its partition.
 constexpr size_t kSpareBuffers = 6;
 
+// Whether `value` is a gather with irregular addresses. A gather by row ids is not, as those only
+// increase.
 bool jumps_about(Value value) {
   return value.is(kGather) && contains(value->get(attr::kFollows), kNoAxis) &&
          !as_arranged(value->operands.back()).core.is(kRowIds);
 }
 
+// Decides from the last value to the first, so that all readers of a value are decided before it.
+// Each value passes on to its operands how often they would be computed if they were inlined. A
+// value is stored if that recomputation would cost more than a store and the loads.
 class Chooser {
  public:
   Chooser(const Graph& graph, Capabilities capabilities, const CostModel& costs)
@@ -70,11 +78,13 @@ class Chooser {
   }
 
  private:
-  // How many elements are computed in each place where a value is used. A place is a stage and a
-  // way of indexing; within one, equal expressions are computed once.
+  // For each place where a value would be inlined, the number of its elements that are computed
+  // there. A place is a hash of the stage and of the way the value is indexed. Uses in the same
+  // place count once, because they give the same interned expression.
   using Uses = std::map<size_t, double>;
 
-  /// Whether it takes only light arithmetic on loop variables, which a back end can see through.
+  /// Whether `value` is only cheap integer arithmetic on loop variables and constants. That counts
+  /// as free, and a back end can analyse it only while it is inlined.
   bool is_light_on_positions(Value value) const {
     if (value->operands.empty()) return value->primitive->formula != nullptr;
     const bool is_light = value.is(kArrange) || (value.is(kMap) && !is_float(value.dtype()) &&
@@ -84,7 +94,8 @@ class Chooser {
            });
   }
 
-  /// Whether it takes only light arithmetic on windows that overlap, and so outnumber their source.
+  /// Whether `value` is only cheap arithmetic on overlapping windows. The windows have more
+  /// elements than their source, so storing them would multiply the memory traffic.
   bool is_light_on_windows(Value value) const {
     if (value.is(kUnfold)) return elements_of(value) > elements_of(value.operand(0));
     return value.is(kMap) && info_of(value->get(attr::kOp)).cost == 1 &&
@@ -92,7 +103,8 @@ class Chooser {
                                [&](Value operand) { return of_windows_[operand->id]; });
   }
 
-  /// Stores more, until no value is computed from too many stored ones.
+  /// Stores more values, until no inlined expression loads from more buffers than the back end
+  /// allows in one stage. Each round stores the operand that draws on the most buffers.
   void limit_buffers() {
     std::vector<std::set<int>> sources(graph_.size());
     const auto count_for = [&](Value value) {
@@ -108,7 +120,8 @@ class Chooser {
           own.insert(theirs.begin(), theirs.end());
         }
         const Value widest = std::ranges::max(value->operands, {}, count_for);
-        // What has many operands, as a concatenation does, reads each in a stage of its own.
+        // Storing an operand with a single source would gain nothing. A node that is still over the
+        // limit has many operands, like a concatenation, and reads each in a stage of its own.
         if (own.size() + kSpareBuffers <= capabilities_.most_buffers || count_for(widest) <= 1)
           break;
         stored_[widest->id] = true;
@@ -119,6 +132,8 @@ class Chooser {
   double elements_of(Value value) const { return estimate(value.shape(), graph_.hints); }
   double width_of(Value value) const { return estimate(from_nth(value.shape(), 1), graph_.hints); }
 
+  // The cost of computing one element of `value` inline. `seen` makes shared operands count once.
+  // Operands are not decided yet, so they count as inlined unless they must be stored.
   double cost_of(Value value, std::unordered_set<int>& seen) const {
     if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
@@ -132,6 +147,7 @@ class Chooser {
   bool is_worth_storing(Value value) const {
     if (is_view(value) || value->operands.empty()) return false;
     const Uses& uses = uses_[value->id];
+    // Two inlined copies of a math function could differ in the last bit on this back end.
     if (uses.size() > 1 && is_inexact(value) && !capabilities_.repeats_math_to_the_bit) return true;
     if (uses.size() > kMostUses) return value.rank() > 0;
     if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
@@ -139,14 +155,17 @@ class Chooser {
 
     std::unordered_set<int> seen;
     const double cost = cost_of(value, seen);
-    // Short rows leave most lanes idle, and updates take one; a stage of its own fills them all.
+    // A reduction over short rows leaves most vector lanes idle, and a scatter uses only one. Heavy
+    // arithmetic is faster in a stage of its own, which fills all lanes.
     if (read_in_few_lanes_.contains(value->id) && is_narrow(width_of(value)) && is_heavy(cost)) {
       return true;
     }
     const double elements = elements_of(value);
     double computed = 0;
     for (const auto& [place, count] : uses) computed += count * kFewPicked < elements ? 0 : count;
-    // Features for each edge are the largest tensors of a ragged program.
+    // Wide features for each element, such as the messages on a graph's edges, are the largest
+    // tensors of a ragged program. Like overlapping windows, they are recomputed up to kMostUses
+    // times rather than stored.
     const bool is_edge_feature =
         element_counts_.contains(value.extent(0)) && is_wide(width_of(value));
     if ((is_edge_feature || of_windows_[value->id]) && computed <= kMostUses * elements)
@@ -154,7 +173,7 @@ class Chooser {
     return costs_.pays_to_store(cost, elements, computed);
   }
 
-  // The elements of an operand that are computed for each of the user's.
+  // How many elements of the operand at `position` are computed for each element of `user`.
   double repeats(Value user, int position) const {
     const double ratio = elements_of(user.operand(position)) / elements_of(user);
     if (user.is(kArrange)) return std::min(1.0, ratio * kMostRepeatsOfBroadcast);
@@ -168,6 +187,7 @@ class Chooser {
     const Value operand = user.operand(position);
     if (user.is(kSegmentReduce) || (user.is(kScatter) && operand.rank() == 1))
       read_in_few_lanes_.insert(operand->id);
+    // A user that changes the index makes a new place: x[i] and x[i + 1] are different expressions.
     const bool moves =
         is_view(user) || (user.is(kGather) && position == 0) || (user.is(kEmbed) && position == 1);
     Uses& uses = uses_[operand->id];
@@ -184,9 +204,9 @@ class Chooser {
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
-  std::vector<bool> of_positions_;
-  std::vector<bool> of_windows_;
-  std::set<Size> element_counts_;
+  std::vector<bool> of_positions_;  // by id, the result of `is_light_on_positions`
+  std::vector<bool> of_windows_;    // by id, the result of `is_light_on_windows`
+  std::set<Size> element_counts_;   // the number of elements of each partition
   std::unordered_set<int> read_in_few_lanes_;
 };
 

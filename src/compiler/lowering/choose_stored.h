@@ -8,8 +8,9 @@
 
 namespace serried {
 
-/// By id, whether a value is computed once and stored, rather than wherever it is read. One without
-/// a formula always is. Fusion later keeps most stored values in a block's scratch or in registers.
+/// For each node id, whether the value is computed once and stored, rather than inlined into each
+/// reader. A value without a formula is always stored. Storing is cheaper than it sounds, because
+/// fusion later keeps most stored values in a block's scratch or in registers.
 std::vector<bool> choose_stored(const Graph& graph, Capabilities capabilities,
                                 const CostModel& costs);
 

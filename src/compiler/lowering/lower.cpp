@@ -9,7 +9,8 @@
 namespace serried {
 namespace {
 
-// A stored value is written straight into the first tensor that exports it.
+// Creates the buffer for an input, a host call or an export. An exported value shares the buffer of
+// its first export, so that it is written straight into the host's tensor with no copy.
 void place_hosts_value(StageBuilder& builder, Value value) {
   Program& program = builder.program();
   if (!value.is(kExport)) {
@@ -26,8 +27,9 @@ void place_hosts_value(StageBuilder& builder, Value value) {
   if (!builder.is_placed(source)) builder.place(source, buffer);
 }
 
-// The graph's order, but with each partition as early as the host's values allow, so that more
-// values can be computed in its row loop.
+// The live values in the graph's order, except that each partition and its operands move as early
+// as the host's values and their symbols allow. A value can be computed in a partition's row loop
+// only if the partition comes first, so this allows more fusion.
 Values with_partitions_first(const Graph& graph) {
   Values values = graph.live_values();
   Values partitions = values;
@@ -39,7 +41,8 @@ Values with_partitions_first(const Graph& graph) {
     int& position = positions[value->id];
     for (const Value operand : value->operands)
       position = std::max(position, positions[operand->id]);
-    // The first node with a symbol is the one that reveals it.
+    // A node cannot move ahead of the nodes that bind its symbols. The first node that mentions a
+    // symbol is the one that binds it.
     for (const SymbolId symbol : symbols_of(value)) {
       position = std::max(position, revealed_at.try_emplace(symbol, value->id).first->second);
     }
@@ -49,7 +52,8 @@ Values with_partitions_first(const Graph& graph) {
   return values;
 }
 
-// Not the factors of a product, one of which is likely a width.
+// Collects the symbols that are terms on their own: n in n + k * w, but not k or w. One factor of a
+// product is likely to be a width, on which code should still be specialised.
 void collect_summands(const Shape& shape, std::set<SymbolId>& symbols) {
   for (const Size& size : shape) {
     for (const auto& [factors, coefficient] : size.terms()) {
@@ -79,6 +83,8 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
   program.outputs = map_each(graph.outputs, buffer_of);
   for (const Value effect : graph.effects) builder.need(effect);
 
+  // Values are lowered last to first, so a value's readers have marked it as needed, and recorded
+  // how they read it, before its own turn.
   for (const Value value : std::views::reverse(live)) {
     std::vector<Step> steps = builder.lower(value);
     std::move(steps.rbegin(), steps.rend(), std::back_inserter(program.steps));

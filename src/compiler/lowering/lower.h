@@ -15,8 +15,8 @@ namespace serried {
 ///             reduce i0 in 0 .. 64:
 ///              b1[row] = reduce_add(exp(b0:f32[row, i0]))
 ///
-/// Needs a graph without the marks of differentiation, which `simplify` removes. The steps can run
-/// in their order, and each stage names the checks that make its indices safe.
+/// The graph must have no marker nodes of differentiation, which `simplify` removes. The steps of
+/// the result are in a valid order, and each stage lists the checks that make its indices safe.
 Program lower(const Graph& graph, Capabilities capabilities = {}, const CostModel& costs = {});
 
 }  // namespace serried

@@ -30,7 +30,8 @@ StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabil
     const int id = value->id;
     for (const Value operand : value->operands) {
       if (operand.is(kRowIds)) spreads_[id] = operand.operand(0);
-      // A histogram joins the loop that computes its bins.
+      // The partition passes up through inlined operands. A scatter takes it from stored operands
+      // too, so that a histogram can fuse with the loop that computes its bin indices.
       if ((!is_stored(operand) || value.is(kScatter)) && spreads_[operand->id])
         spreads_[id] = spreads_[operand->id];
       const bool reduces =
@@ -88,7 +89,8 @@ std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
   const auto is_shareable = [&](int axis) {
     return role_of(nest, axis) == Role::Parallel || nest.splits;
   };
-  // A size that may change is taken to be long, unless it is short now and the next one is huge.
+  // A symbolic size may grow in later calls, so it counts as long, unless its example value is
+  // short and the next axis is huge.
   const auto is_long = [&](int axis) {
     if (costs_.is_long_axis(estimate(nest.extents[axis], program_.hints))) return true;
     const bool next_is_huge = axis + 1 < count_of(nest.extents) && is_shareable(axis + 1) &&
@@ -101,26 +103,32 @@ std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
     if (role_of(nest, axis) == Role::Parallel && !first_parallel) first_parallel = axis;
     if (!small && is_shareable(axis) && is_long(axis)) return axis;
   }
-  // Behind a sequential axis, a few parallel values are better as the lanes of a vector.
+  // No axis is worth sharing, so fall back on the first parallel one. If a sequential axis precedes
+  // it, its few iterations are better used as vector lanes, and the kernel gets no outer axis.
   for (int axis = 0; axis < first_parallel.value_or(0); ++axis) {
     if (nest.extents[axis] != 1) return std::nullopt;
   }
   return first_parallel;
 }
 
-// A value with one entry per element is best computed in the row loop of its readers.
+// The partition in whose row loop the current value should be computed, if any. A value with one
+// entry for each element can fuse with its readers only if it runs in the same row loop as they do.
 std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role role) const {
   const int id = current_.value()->id;
   Values readers = read_in_[id];
-  // One that is lowered comes after this value, and may depend on it.
+  // A partition that is already lowered comes later in the program than this value, and may depend
+  // on it.
   std::erase_if(readers, [&](Value partition) { return lowered_[partition->id]; });
-  // Among several, the one whose loop runs first, or the value would cut that loop in two.
+  // Of several partitions, take the one whose loop runs first: the one that this value's operands
+  // were reduced over, or else the earliest. Any other choice would cut that first loop in two.
   const auto lateness = [&](Value partition) {
     return partition == follows_[id] ? -1 : partition->id;
   };
   const std::optional<Value> best =
       readers.empty() ? spreads_[id] : std::ranges::min(readers, {}, lateness);
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
+  // A reduction would skip the elements in the margins, so a sequential axis joins only a partition
+  // that covers all elements.
   return role == Role::Parallel || Rows(*best).covers() ? best : std::nullopt;
 }
 
@@ -150,11 +158,14 @@ Index StageBuilder::open(const Nest& nest) {
 
   const int rank = count_of(nest.extents);
   std::optional<int> outer = outer_axis(nest);
+  // If the back end splits reductions itself, a sequential outer axis stays a dense level, `whole`.
   const bool needs_split = outer && !nest.partition && role_of(nest, *outer) != Role::Parallel;
   const auto whole = needs_split && !capabilities_.takes_split_reductions
                          ? std::exchange(outer, std::nullopt)
                          : std::nullopt;
   const auto is_dense = [&](int axis) { return axis != outer && nest.extents[axis] != 1; };
+  // Parallel levels are numbered first. A reduction's parallel levels then have the same variables
+  // as an elementwise stage on its result, which `merge_stages` requires.
   VariableId next_parallel = kFirstDense;
   VariableId next_sequential = kFirstDense;
   for (int axis = 0; axis < rank; ++axis) {
@@ -192,6 +203,7 @@ Index StageBuilder::open(const Nest& nest) {
 }
 
 Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
+  // Inside a partition's row loop, the row id of the current element is just the row variable.
   if (partition_ && Rows(*partition_).is_row_of_each_element(value) &&
       index[0] == program_.element(kernel().partition.value())) {
     return exprs().variable(kRow);

@@ -7,15 +7,17 @@
 
 namespace serried {
 
-/// Gives each stored value its loops: the axis that threads share, and the partition in whose rows
-/// it is computed. Values are lowered last to first, so that it is known how each one is read.
+/// Builds the loops for each stored value. It chooses the axis that is divided among threads, and
+/// the partition, if any, in whose row loop the value is computed. Values are lowered last to
+/// first, so that each value's loops can be chosen to match those of its readers, and fuse with
+/// them.
 class StageBuilder final : public Lowering {
  public:
-  /// `stored` says, by id, which values with a formula are written to memory all the same.
+  /// `stored` says, by node id, which values are written to memory even though they have a formula.
   StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
                const CostModel& costs, Program& program);
 
-  /// The steps that `value` needs, which are none unless it was asked for.
+  /// The steps that compute `value`. There are none unless the value was marked as needed.
   std::vector<Step> lower(Value value);
   void place(Value value, BufferId buffer) { buffers_[value->id] = buffer; }
   bool is_placed(Value value) const { return buffers_[value->id].has_value(); }
@@ -40,7 +42,8 @@ class StageBuilder final : public Lowering {
 
  private:
   Kernel& kernel() { return std::get<Kernel>(steps_.back()); }
-  /// The axis that a kernel over `nest` shares among threads.
+  /// The axis of `nest` that becomes the kernel's outer axis and is divided among threads, or
+  /// nullopt if the kernel should be a single block.
   std::optional<int> outer_axis(const Nest& nest) const;
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
   void open_rows(Value partition, Role outer, Role ragged, bool descending);
@@ -56,14 +59,20 @@ class StageBuilder final : public Lowering {
   std::map<std::pair<int, int>, std::optional<BufferId>> further_results_;
   std::map<int, CheckId> check_ids_;
 
-  // By id, the partitions that a value has to do with.
-  std::vector<Values> read_in_;                // the rows that its readers walk
-  std::vector<std::optional<Value>> spreads_;  // its formula needs the row of an element
-  std::vector<std::optional<Value>> follows_;  // the last one reduced on the way to it
+  // The next three are indexed by node id, and guide `partition_to_join`.
+  //
+  // The partitions whose row loops load the value element by element.
+  std::vector<Values> read_in_;
+  // The partition whose row ids the value's formula uses. Inside its row loop they cost nothing.
+  std::vector<std::optional<Value>> spreads_;
+  // The partition of the latest segment reduction or scan that the value depends on.
+  std::vector<std::optional<Value>> follows_;
 
   std::optional<Value> current_;
   std::vector<Step> steps_;
   std::optional<Value> partition_;  // of the open stage
+  // Caches for the open stage: the inlined formulas by node id, index and guard, and the rows from
+  // `note_row` by partition and position.
   std::map<std::tuple<int, Index, Expr>, Expr> computed_;
   std::map<std::pair<int, Expr>, Expr> rows_of_;
 };
