@@ -13,7 +13,7 @@ struct Factor {
 };
 using Sum = Polynomial<Factor>;
 
-// Only what varies among the lanes is multiplied out.
+// Expands `expr` into a polynomial. A subexpression that is the same in all lanes stays one atom.
 Sum expanded(ExprPool& exprs, Expr expr, VariableSet lanes) {
   if (const auto value = expr->as_integer()) return Sum::constant(*value);
   if (expr->kind != ExprKind::Operation || (expr->variables & lanes) == 0) return Sum::atom({expr});
@@ -24,7 +24,7 @@ Sum expanded(ExprPool& exprs, Expr expr, VariableSet lanes) {
     case ScalarOp::Add: return operand(0) + operand(1);
     case ScalarOp::Sub: return operand(0) - operand(1);
     case ScalarOp::Mul: return operand(0) * operand(1);
-    // So that the (i / n) * n + i % n of a reshape comes back to i.
+    // Writing i % n as i - (i / n) * n lets the (i / n) * n + i % n of a reshape cancel to i.
     case ScalarOp::Rem:
       return operand(0) - Sum::atom({exprs.apply(ScalarOp::Div, expr->operands)}) * operand(1);
     default: return Sum::atom({expr});

@@ -29,10 +29,13 @@ Value* widen(Builder& b, Value* bits, DType dtype) {
 Value* narrow(Builder& b, Value* x, DType dtype) {
   llvm::Type* shorts = like(x, b.getInt16Ty());
   if (dtype == DType::F16) {
-    // The fence keeps LLVM from rounding a double or an integer to half in one step.
+    // A double or an integer is rounded to float32 first and to float16 second. The fence keeps
+    // LLVM from merging the two roundings into one, which could give a different result.
     Value* single = b.CreateArithmeticFence(x, x->getType());
     return b.CreateBitCast(b.CreateFPTrunc(single, like(x, b.getHalfTy())), shorts);
   }
+  // A bfloat16 is the upper half of a float32. Adding 0x7fff and the lowest bit that is kept rounds
+  // to nearest, ties to even. That could turn a NaN into another value, so NaN is handled apart.
   Value* bits = b.CreateBitCast(x, like(x, b.getInt32Ty()));
   Value* to_even = b.CreateAdd(b.CreateAnd(b.CreateLShr(bits, 16), 1), integer_like(bits, 0x7fff));
   Value* rounded = b.CreateLShr(b.CreateAdd(bits, to_even), 16);
@@ -40,6 +43,8 @@ Value* narrow(Builder& b, Value* x, DType dtype) {
                        shorts);
 }
 
+// Converts a float to an integer as `Scalar::cast` does. LLVM's conversion gives poison for NaN and
+// for values out of range, so those become the lowest value of the intermediate integer type.
 Value* truncate(Builder& b, Value* x, DType dtype) {
   const unsigned bits = dtype == DType::I64 || dtype == DType::U8 ? 64 : 32;
   llvm::Type* wide = like(x, b.getIntNTy(bits));
@@ -50,7 +55,8 @@ Value* truncate(Builder& b, Value* x, DType dtype) {
                        like(x, register_type(b, dtype)));
 }
 
-// Before AVX-512, only 32-bit results come a vector at a time.
+// Before AVX-512, x86 has no vector conversion from floats to int64. So this converts through
+// int32, and takes the slow path only if some lane is too large for that.
 Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
   if (dtype != DType::I64 || !x->getType()->isVectorTy()) return truncate(b, x, dtype);
   Value* size = b.CreateUnaryIntrinsic(Intrinsic::fabs, b.CreateFreeze(x));
@@ -59,6 +65,7 @@ Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
   return unless_any(b, is_large, small, [&] { return truncate(b, x, dtype); });
 }
 
+// Halves or doubles a product of two significands to bring it back between sqrt(1/2) and sqrt(2).
 Value* significand_of(Builder& b, Value* product) {
   const auto number = [&](double value) {
     return llvm::ConstantFP::get(product->getType(), value);
@@ -74,7 +81,8 @@ Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* x = operands.front();
   Value* y = operands.back();
   const auto extreme = [&](Value* prefers_y) {
-    // The fence keeps LLVM from joining the two selects: by itself, the first is one instruction.
+    // A NaN in either operand must win. The first select keeps a NaN in x, and the second one in y.
+    // The fence keeps LLVM from merging them, since the first alone is one min or max instruction.
     Value* ordered = b.CreateArithmeticFence(b.CreateSelect(prefers_y, y, x), x->getType());
     return b.CreateSelect(b.CreateFCmpUNO(y, y), y, ordered);
   };
@@ -102,7 +110,8 @@ Value* on_floats(Builder& b, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   }
 }
 
-// The hardware traps on a divisor of 0, and of -1 too, if the quotient overflows.
+// The hardware traps on a divisor of 0, and on -1 if the quotient overflows. Both are replaced by
+// 1, which gives the required remainder of 0. Their quotient is x * y: 0, or -x with wrap-around.
 Value* divide(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
   Value* zero = integer_like(y, 0);
   Value* special = b.CreateICmpEQ(y, zero);
@@ -119,6 +128,8 @@ Value* divide(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
   return b.CreateSelect(special, b.CreateMul(x, y), quotient);
 }
 
+// LLVM gives poison for a count of the bit width or more. Here such a count, or a negative one,
+// shifts out every bit.
 Value* shift(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* count) {
   Value* last = integer_like(x, x->getType()->getScalarSizeInBits() - 1);
   Value* bounded = b.CreateBinaryIntrinsic(Intrinsic::umin, count, last);

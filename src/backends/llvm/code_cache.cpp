@@ -30,7 +30,8 @@ std::string digest_of(std::string_view first, std::string_view second) {
   return llvm::toHex(hash.final<kDigestBytes>(), true);
 }
 
-// What is in the folder gets run.
+// Whether this user owns the file and nobody else can write to it. The contents of the cache are
+// executed, so anyone who can write there could run code in this process.
 template <class PathOrDescriptor>
 bool is_private(const PathOrDescriptor& file) {
   fs::file_status status;
@@ -38,7 +39,8 @@ bool is_private(const PathOrDescriptor& file) {
          (status.permissions() & (fs::group_write | fs::others_write)) == 0;
 }
 
-// The folder may have been open to others before, or have been swapped since it was looked at.
+// Checks the open file itself, because the folder may have been writable by others in the past, or
+// may have been replaced since it was checked.
 std::unique_ptr<llvm::MemoryBuffer> private_contents(const std::string& path) {
   int file = 0;
   if (fs::openFileForRead(path, file)) return nullptr;
@@ -85,7 +87,8 @@ std::string CodeCache::path_of(const std::string& key) const {
   return fmt::format("{}/{}{}", folder_, kPrefix, key);
 }
 
-// A file holds the digest of its key and its code, and then the code.
+// A file starts with a hexadecimal digest of its key and its code, and the code follows. The digest
+// exposes a file that is truncated, corrupt, or stored under the wrong key.
 std::optional<std::string> CodeCache::load(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
   const auto file = private_contents(path_of(key));
@@ -98,11 +101,12 @@ std::optional<std::string> CodeCache::load(const std::string& key) const {
 void CodeCache::store(const std::string& key, std::string_view code) const {
   const std::string contents = digest_of(key, code).append(code);
   if (folder_.empty()) return;
-  // LLVM's createUniqueFile would replace a % in the name of the folder, too.
+  // Write a temporary file and rename it, so that other processes never see a partial entry. LLVM's
+  // createUniqueFile is avoided because it would also replace a % in the folder's name.
   std::string draft = path_of("draft-XXXXXX");
   const int file = mkostemp(draft.data(), O_CLOEXEC);
   if (file < 0) return;
-  // LLVM's own streams end the process when the disk is full.
+  // This uses plain `write`, because LLVM's streams end the process when the disk is full.
   const llvm::FileRemover unless_published(draft);
   const bool is_whole = write(file, contents.data(), contents.size()) == std::ssize(contents);
   if (close(file) == 0 && is_whole) std::ignore = fs::rename(draft, path_of(key));

@@ -6,20 +6,21 @@
 
 namespace serried::cpu {
 
-/// A name for the code of `description`, which also covers the code generator's own sources.
+/// The key for the code of `description`. It also covers LLVM's version and the code generator's
+/// own sources, so that code from a different build is not reused.
 std::string cache_key(std::string_view description);
 
-/// Machine code in a folder that any number of processes share. It is only ever a shortcut: what
-/// cannot be read, written or trusted is compiled again.
+/// Machine code in a folder that any number of processes share. The cache is only an optimisation:
+/// if an entry cannot be read, written or trusted, the code is compiled again.
 class CodeCache {
  public:
-  /// Of the name of each entry. LLVM prunes only such files.
+  /// The start of each entry's file name. `llvm::pruneCache` removes only files with this prefix.
   static constexpr std::string_view kPrefix = "llvmcache-";
 
-  /// SERRIED_CACHE_DIR, or a folder in the user's cache. If it is empty, nothing is kept.
+  /// SERRIED_CACHE_DIR, or else a folder in the user's cache. An empty string disables the cache.
   static std::string default_folder();
 
-  /// Why new code would not be kept in a folder, if it would not. A missing one is made.
+  /// The reason why new code could not be stored in `folder`, if any. Creates a missing folder.
   static std::optional<std::string> why_unusable(const std::string& folder);
 
   explicit CodeCache(std::string folder);
@@ -30,7 +31,7 @@ class CodeCache {
  private:
   std::string path_of(const std::string& key) const;
 
-  std::string folder_;  // or empty
+  std::string folder_;  // empty if the cache is disabled
 };
 
 }  // namespace serried::cpu

@@ -6,6 +6,7 @@
 
 namespace serried::cpu {
 
+/// Turns a failure that LLVM reports into an InternalError.
 inline void expect(llvm::Error error) {
   if (error) throw InternalError(llvm::toString(std::move(error)));
 }

@@ -10,12 +10,14 @@
 namespace serried::cpu {
 namespace {
 
-// An arm of a select that costs this much, over all its lanes, is worth a branch.
+// A select is worth a branch if its arms cost this much, summed over all lanes.
 constexpr int kCostWorthSkipping = 256;
 
+// The prefetch distance for a buffer that is accessed sequentially.
 constexpr int64_t kBytesAhead = 2048;
-constexpr int64_t kMostFields = 4;  // of a record
+constexpr int64_t kMostFields = 4;  // the most adjacent elements that one record load covers
 
+// The positions of the parameters of `StageFunction::entry`.
 enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
 
 bool can_trap(Expr expr) {
@@ -55,6 +57,7 @@ Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, 
 }
 
 VariableSet Expressions::along(Expr expr) const {
+  // The result of a reduction no longer varies along the axes that were reduced.
   return expr->variables & tile_.variables() & ~(expr->aggregates ? reduced_ : 0);
 }
 
@@ -100,11 +103,13 @@ llvm::Value* Expressions::compute(Expr expr) {
     return branching_select(expr);
   }
   auto values = map_each(operands, [&](Expr operand) { return value(operand, along(expr)); });
+  // The padding lanes are divided too, and a poison divisor could trap.
   if (can_trap(expr)) values[1] = tile_.without_poison(values[1], along(expr));
   return emit_operation(builder_, expr->op, operands.back()->dtype, values);
 }
 
 llvm::Value* Expressions::branching_select(Expr select) {
+  // A branch on poison is undefined behaviour, whereas a select on poison is not.
   llvm::Value* condition = builder_.CreateFreeze(value(select->operands[0]));
   llvm::Function* function = builder_.GetInsertBlock()->getParent();
   const auto block = [&](const char* name) {
@@ -119,7 +124,7 @@ llvm::Value* Expressions::branching_select(Expr select) {
   for (const int arm : {0, 1}) {
     builder_.SetInsertPoint(arms[arm]);
     const Scope inside = scope();
-    // An arm that selects on the same condition again has its answer.
+    // The condition is known inside an arm, so a nested select on the same condition folds away.
     define(select->operands[0], builder_.getInt1(arm == 0));
     llvm::Value* chosen = value(select->operands[1 + arm], along(select));
     result->addIncoming(chosen, builder_.GetInsertBlock());
@@ -167,6 +172,8 @@ std::map<int64_t, Expr> Expressions::record_around(Expr load) {
       fields[*gap] = other;
   }
   fields[0] = load;
+  // Cut the fields into groups of kMostFields, counted from the lowest, and keep the group that
+  // contains `load`. Every field then arrives at the same groups, whichever is emitted first.
   const int64_t first = -(-fields.begin()->first % kMostFields);
   std::erase_if(fields, [&](const auto& field) {
     return field.first < first || field.first >= first + kMostFields;
@@ -207,7 +214,7 @@ void Expressions::prefetch(const Prefetch& wanted) {
             ? from.base
             : builder_.CreateGEP(from.element, from.base,
                                  builder_.CreateExtractElement(from.irregular, lane));
-    // The second cache can wait for several times as many lines as the first.
+    // Prefetch into L2, which can have several times as many misses outstanding as L1.
     emit_prefetch(builder_, start, 0, wanted.bytes, Cache::Second);
   }
 }
@@ -221,7 +228,8 @@ int64_t Expressions::bytes_spanned(const Access& access, DType dtype) const {
   return is_close && bytes >= kCacheLine / 4 ? bytes : 0;
 }
 
-// The processor's own prefetcher stops at the end of each page, and passes over masked loads.
+// Prefetches ahead of a sequential access to a buffer that is not in the caches yet. The hardware
+// prefetcher is not enough: it stops at the end of each page, and ignores masked loads.
 void Expressions::fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at) {
   const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
   if (stage_.cold.contains(buffer) && moves_on && !offset->loads)

@@ -8,13 +8,15 @@
 
 namespace serried::cpu {
 
-/// Emits the expressions of a stage on a tile. Each is computed once in a scope.
+/// Emits the expressions of a stage for the current tile. Values are memoised, so each expression
+/// is emitted once in a scope.
 class Expressions {
  public:
-  /// The function has the signature of a StageFunction.
+  /// The builder must be inside a function with the signature of `StageFunction::entry`.
   Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile);
 
-  /// While this lives, what is emitted is remembered; open one for each block that may not run.
+  /// Values that are emitted while a scope is open are forgotten when it closes. Open one for each
+  /// block that may not run, because its values do not dominate the code that follows.
   using Scope = llvm::ScopedHashTableScope<Expr, llvm::Value*>;
   Scope scope() { return {known_}; }
 
@@ -27,25 +29,30 @@ class Expressions {
   /// Gives a variable or an aggregate its value.
   void define(Expr expr, llvm::Value* value) { known_.insert(expr, value); }
 
-  /// Emits now what needs only the `bound` variables, so that the loop to come does not repeat it.
+  /// Loop-invariant code motion: emits now the subexpressions of `roots` that depend only on the
+  /// `bound` variables. Those that contain loads are emitted only if `may_load` is set.
   void hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load);
 
   void store(const Store& store);
   void prefetch(const Prefetch& wanted);
-  /// Asks for the next block's data. All variables must have a value.
+  /// Prefetches the next block's data (`Stage::upcoming`). All loop variables must have a value.
   void fetch_upcoming();
 
  private:
   llvm::Value* compute(Expr expr);
+  /// Emits a select whose condition is the same in all lanes as a branch, so that only one arm
+  /// runs.
   llvm::Value* branching_select(Expr select);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
   Access access(Expr load);
-  /// The loads that gather the neighbours of what this one gathers, such as the coordinates of a
-  /// point, by their distance from it.
+  /// Finds the gathers that read neighbouring fields of the same record as `load`, such as the x, y
+  /// and z of a point, so that they can share one load for each lane. The result includes `load`,
+  /// and is keyed by the distance from it in elements. It is empty if `load` does not qualify.
   std::map<int64_t, Expr> record_around(Expr load);
   void load_record(const std::map<int64_t, Expr>& fields);
   llvm::Value* load(const Access& access, DType dtype);
-  /// Zero unless the lanes lie close together, and fill a good part of a line.
+  /// The number of bytes to prefetch for an access: those that its lanes span, or zero if the lanes
+  /// are far apart or span less than a quarter of a cache line.
   int64_t bytes_spanned(const Access& access, DType dtype) const;
   void fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at);
 
@@ -53,7 +60,7 @@ class Expressions {
   ExprPool& exprs_;
   Tile& tile_;
   const Stage& stage_;
-  VariableSet reduced_ = 0;
+  VariableSet reduced_ = 0;  // the variables of the reduced levels
   std::map<BufferId, llvm::Value*> buffers_;
   std::map<BufferId, std::vector<Expr>> loads_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;

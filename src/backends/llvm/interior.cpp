@@ -14,7 +14,10 @@ void collect_conjuncts(Expr condition, std::vector<Expr>& conjuncts) {
   }
 }
 
-/// The least value that `margin` takes, if it is linear in the variables.
+/// The minimum of `margin` over the lanes of the current tile and all iterations of the sequential
+/// loops. An affine function has its minimum at a corner, so each variable takes its first or its
+/// last value, by the sign of its coefficient. Returns null if `margin` is not affine, or if it
+/// depends on a sequential loop whose bounds vary with another loop.
 Expr least_of(ExprPool& exprs, Expr margin, const std::vector<Loop>& loops) {
   const Address linear = analyse_address(exprs, margin, ~VariableSet{0});
   if (linear.irregular->variables != 0) return nullptr;
@@ -45,6 +48,7 @@ std::vector<EdgeTest> edge_tests(Routine& routine, const std::vector<Loop>& loop
     const bool compares = test->is(ScalarOp::Le) || test->is(ScalarOp::Lt);
     if (!compares || test->loads || test->variables == 0 || test->operands[0]->dtype != DType::I64)
       continue;
+    // `a <= b` holds everywhere if `0 <= min(b - a)`, and likewise for `<`.
     if (const Expr least = least_of(exprs, exprs.sub(test->operands[1], test->operands[0]), loops))
       tests.push_back({test, exprs.apply(test->op, {exprs.integer(0), least})});
   }

@@ -23,19 +23,22 @@
 namespace serried::cpu {
 namespace {
 
-// LLVM ends the process if an allocation fails. This is several times what a large stage takes.
+// LLVM ends the process if an allocation fails, so this much memory must be available before it
+// runs. That is several times what a large stage needs.
 constexpr int64_t kRoomForLlvm = 64 << 20;
 
 std::atomic<int> routines = 0;
 
+// The target's part of the cache key. The features are sorted, as LLVM lists them in hash order.
 std::string description_of(const Target& target) {
   const std::set features(target.features.begin(), target.features.end());
   return fmt::format("{} {} {}\n", llvm::sys::getProcessTriple(), target.cpu,
                      join(features, std::identity(), ""));
 }
 
-/// Puts a routine's constants on the pages of its code. Linux allows a process about 65,000
-/// mappings, and counts neighbours as one only if they have the same protection.
+/// Makes read-only sections executable, so that a routine's constants share the pages of its code.
+/// Linux allows a process about 65,000 memory mappings, and merges adjacent mappings only if they
+/// have the same protection.
 class ConstantsWithCode final : public llvm::orc::ObjectLinkingLayer::Plugin {
   using Dylib = llvm::orc::JITDylib;
   using Key = llvm::orc::ResourceKey;
@@ -70,7 +73,8 @@ class Jit {
     if (auto* linker = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&jit_->getObjLinkingLayer()))
       linker->addPlugin(std::make_unique<ConstantsWithCode>());
     provide(kLibraryFunction, apply_library);
-    // LLVM calls these on a CPU without F16C, and Python loads libgcc where ORC does not look.
+    // Generated code calls these float16 conversions on a CPU without F16C. They are in libgcc, but
+    // Python loads that library where ORC's symbol lookup does not find it.
     provide("__truncsfhf2", +[](float x) { return static_cast<_Float16>(x); });
     provide("__extendhfsf2", +[](_Float16 x) { return static_cast<float>(x); });
   }
@@ -84,7 +88,8 @@ class Jit {
   }
 
  private:
-  /// A routine in a library of its own, which can be removed whatever others are called.
+  /// A routine that is linked into the process. Each has a JITDylib of its own, so that it can be
+  /// unloaded alone, and its symbol cannot clash with another of the same name.
   struct Linked {
     Linked(Jit& jit, Routine& routine, const std::string& key) : jit(jit) {
       const std::string code = jit.code_for(routine, key);
@@ -123,6 +128,7 @@ class Jit {
   static std::string name_of(const std::string& key) { return "serried_stage_" + key; }
 
   std::string code_for(Routine& routine, const std::string& key) const {
+    // The debug output is printed during compilation, which a cache hit would skip.
     const bool is_watched = debugging("llvm") || debugging("asm");
     if (auto kept = is_watched ? std::nullopt : cache_.load(key)) return std::move(*kept);
     std::string code = timed("llvm", [&] { return object_code(routine, name_of(key), target_); });

@@ -10,12 +10,16 @@
 namespace serried::cpu {
 namespace {
 
-constexpr int64_t kLongestHop = 8;  // from one window to the next, if they are to share a vector
-constexpr int64_t kLongestWindow = 256;  // beyond this, the fold is no longer what costs
+// The largest distance between the starts of neighbouring windows that may share a vector.
+constexpr int64_t kLongestHop = 8;
+// In a longer window, the horizontal reduction at the end is no longer the main cost.
+constexpr int64_t kLongestWindow = 256;
 constexpr int64_t kLeastWindows = 16;
-constexpr int kSpillingCost = 48;  // above this, unrolling only spills registers
+// Unrolling a loop body that costs more than this only spills registers.
+constexpr int kSpillingCost = 48;
 
-// A stage that treats all elements alike runs over the block's elements in one loop.
+// If it does not matter which row an element is in, replaces the loops over rows and over their
+// elements with a single loop over all of the block's elements.
 void flatten_rows(Routine& routine) {
   Stage& stage = routine.stage;
   const auto ragged = std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
@@ -28,8 +32,9 @@ void flatten_rows(Routine& routine) {
   stage.levels.erase(ragged - 1);
 }
 
-/// The distance between the windows that the last level reduces, if they overlap, and if nothing
-/// else moves with both that level and the one before it.
+/// Recognises a reduction over sliding windows, as in pooling. The innermost level `k` must be
+/// reduced, the level `w` around it parallel, and every load that depends on both must have the
+/// form `x[base + hop * w + k]`. Returns the hop if `reduce_windows_side_by_side` should apply.
 std::optional<int64_t> hop_of_windows(Routine& routine) {
   const Stage& stage = routine.stage;
   if (stage.levels.size() < 2 || std::ranges::any_of(stage.stores, &Store::for_each_term))
@@ -59,8 +64,11 @@ std::optional<int64_t> hop_of_windows(Routine& routine) {
   return fits ? hop : std::nullopt;
 }
 
-// One hop of each of several windows makes a whole vector, whereas a window to a vector would have
-// its lanes folded for each result. So the loop over the hops goes outside.
+// Vectorises across overlapping windows. With one window in each vector, every result would need a
+// horizontal reduction of a whole vector. But one hop from each of several neighbouring windows is
+// also contiguous in memory, so the loop over the hops moves outside. With a hop of 2:
+//
+//   for w: for k in 0..6: x[2w + k]   becomes   for h in 0..3: for w: for k in 0..2: x[2w + 2h + k]
 void reduce_windows_side_by_side(Routine& routine) {
   const auto hop = hop_of_windows(routine);
   std::vector<Level>& levels = routine.stage.levels;
@@ -80,6 +88,10 @@ void reduce_windows_side_by_side(Routine& routine) {
   levels.insert(levels.end() - 2, hops);
 }
 
+/// Gives each level its lanes. A budget for the whole tile follows from register pressure. The
+/// levels then draw on it from the innermost outwards, until the tile fills two vectors or a level
+/// gets lanes for only some of its iterations. Throughout, `taken` is the product of the lanes that
+/// the inner levels already have.
 class LaneChooser {
  public:
   LaneChooser(Routine& routine, const Machine& machine)
@@ -101,8 +113,9 @@ class LaneChooser {
     const int registers = machine.vector_bytes * machine.vector_registers / 2;
     budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
                         cost_ > kSpillingCost ? 2 * vector_ : kMostLanes});
-    // Each lane of a gather takes a register for its address. But a long formula for an address
-    // holds up all else, unless a second vector's runs beside it.
+    // Each lane of a gather needs a register for its address, so a single loop that gathers gets
+    // only one vector. Costly addresses are the exception: their latency stalls the loop unless the
+    // addresses of a second vector are computed at the same time.
     std::vector<Expr> gathered;
     for (const auto& [offset, dtype] : accesses_) {
       if (offset->loads) gathered.push_back(offset);
@@ -131,11 +144,14 @@ class LaneChooser {
     const Stage& stage = routine_.stage;
     const bool has_rows_inside =
         level.kind == LevelKind::Outer && stage.find(LevelKind::Ragged) != nullptr;
+    // Ordered iterations depend on each other. Rows differ in length, so they cannot share one
+    // inner loop over their elements.
     if (level.role == Role::Ordered || has_rows_inside) return 1;
     const auto fitting = [&](int lanes) {
       return static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes / taken)));
     };
-    // Most rows are short, so they get one vector, or a cache line if idle lanes cost little.
+    // Most rows are short, so a ragged level gets only one vector. If the body is so cheap that
+    // idle lanes hardly matter, it gets a cache line.
     if (level.kind == LevelKind::Ragged) {
       const int line = vector_ * static_cast<int>(kCacheLine) / machine_.vector_bytes;
       return is_narrow(taken) ? fitting(is_light(cost_) ? std::min(line, budget_) : vector_) : 1;
@@ -143,13 +159,16 @@ class LaneChooser {
 
     const auto extent = level.end->as_integer();
     if (extent && *extent <= budget_ / taken) return static_cast<int>(*extent);
-    // Each pass of a parallel level runs the sequential ones again, so it should take all it can.
+    // Each trip of a parallel loop runs the sequential loops again, so it gets the whole budget.
     const bool has_sequential = stage.has(Role::Reduced) || stage.has(Role::Ordered);
     if (extent && level.role == Role::Parallel && has_sequential && taken == 1) return budget_;
     return fitting(
         std::min(budget_, (level.role == Role::Reduced && taken == 1 ? 4 : 2) * vector_));
   }
 
+  /// Whether an iteration is estimated to be no slower with `lanes` lanes than as scalar code. The
+  /// arithmetic is shared among the lanes of a vector, but an access that cannot be one vector
+  /// instruction has to move each lane separately.
   bool pays(const Level& level, int lanes, int taken) const {
     const VariableId variable = level.variable;
     const auto scattered = std::ranges::count_if(accesses_, [&](const auto& access) {
@@ -162,7 +181,7 @@ class LaneChooser {
     const double work = cost_ + count_of(routine_.stage.stores) + 1;
     const double together =
         std::min<double>(lanes, std::max(1.0, static_cast<double>(vector_) / taken));
-    // A lane is moved even if it is past the end of a short row, as half of them are.
+    // About half the lanes of a ragged level are past the end of a short row, and are moved anyway.
     const double moves = static_cast<double>(scattered) * (level.kind == LevelKind::Ragged ? 2 : 1);
     return work / together + machine_.lane_cost * moves <= work;
   }
@@ -170,9 +189,9 @@ class LaneChooser {
   Routine& routine_;
   const Machine& machine_;
   int cost_;
-  std::vector<std::pair<Expr, DType>> accesses_;
-  int vector_;  // lanes
-  int budget_;
+  std::vector<std::pair<Expr, DType>> accesses_;  // the offset of each load and store
+  int vector_;                                    // the lanes in one hardware vector
+  int budget_;                                    // the most lanes that the tile may have
 };
 
 }  // namespace

@@ -14,7 +14,15 @@ namespace {
 
 using Body = llvm::function_ref<void()>;
 
-/// Writes down the loops of a schedule.
+/// Emits the loops of a schedule as LLVM IR with explicit vectors. A reduction has this shape:
+///
+///   for each tile of the parallel loops:
+///     set the accumulators ("totals") to the identity
+///     for each tile of the sequential loops: add the next terms, lane by lane
+///     combine the lanes of the reduced axes, then evaluate the checks and store the results
+///
+/// A stage with an ordered level checks and stores inside its sequential loops instead. A whole
+/// loop is not emitted at all, because the tile covers it.
 class LoopNest {
  public:
   LoopNest(Builder& builder, Routine& routine, const Schedule& schedule)
@@ -42,11 +50,12 @@ class LoopNest {
     }
   }
 
+  /// Emits the body of the function, and returns the flag that says whether a check failed.
   llvm::Value* emit() {
     b_.CreateStore(b_.getFalse(), failed_);
     nest(parallel_, stage_.sinks(),
          [&] { stage_.has(Role::Ordered) ? run_in_order() : reduce_apart_from_edges(); });
-    // Other threads see streamed lines only after a fence.
+    // Non-temporal stores are only guaranteed to be visible to other threads after a fence.
     if (std::ranges::any_of(stage_.stores, &Store::streams))
       b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
     return b_.CreateLoad(b_.getInt1Ty(), failed_);
@@ -79,6 +88,7 @@ class LoopNest {
     b_.SetInsertPoint(after);
   }
 
+  /// Emits `for (at = begin; at < end; at += step) body(at)`.
   void count(llvm::Value* begin, llvm::Value* end, int step,
              llvm::function_ref<void(llvm::Value*)> body) {
     when(b_.CreateICmpSLT(begin, end), [&] { count_at_least_once(begin, end, step, body); });
@@ -100,7 +110,7 @@ class LoopNest {
     b_.SetInsertPoint(done);
   }
 
-  // `end` is given where some lanes may be past it.
+  /// Emits `body` for the tile that begins at `start`. `end` is null if all lanes are in range.
   void iteration(const Loop& loop, llvm::Value* start, llvm::Value* end, Body body) {
     const auto scope = values_.scope();
     const VariableSet outside = bound_;
@@ -109,6 +119,8 @@ class LoopNest {
       Tile::Axis& axis = tile_.axis(loop.level.variable);
       llvm::Value* left = b_.CreateSub(end, start);
       const auto* known = llvm::dyn_cast<llvm::ConstantInt>(left);
+      // A tail of constant length can use a narrower tile instead of a mask. A reduced level
+      // cannot, because its accumulators have a fixed number of lanes.
       if (known != nullptr && loop.level.role == Role::Parallel) {
         axis.lanes = static_cast<int>(known->getSExtValue());
       } else {
@@ -124,7 +136,8 @@ class LoopNest {
     bound_ = outside;
   }
 
-  // The indices that this follows need not be in range if an inner level is empty.
+  // Computing a prefetch address loads indices, which need not be in range if an inner level is
+  // empty. So the prefetches run only if all inner loops do.
   void prefetch_gathered_rows(const std::vector<Prefetch>& prefetches) {
     if (prefetches.empty()) return;
     llvm::Value* all_run = b_.getTrue();
@@ -140,6 +153,8 @@ class LoopNest {
     });
   }
 
+  // Computing a prefetch address loads the indices of the tile `kFlatAhead` iterations later, so
+  // the prefetches are skipped where that tile would pass the end of the loop.
   void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
     const std::vector<Prefetch>& prefetches = loop.prefetches;
     if (loop.level.kind == LevelKind::Ragged || prefetches.empty()) return;
@@ -149,6 +164,7 @@ class LoopNest {
     });
   }
 
+  /// Emits one loop: in general its full tiles first, and then a tail for the remaining iterations.
   void run(const Loop& loop, Body body) {
     llvm::Value* begin = values_.value(loop.level.begin);
     llvm::Value* end = values_.value(loop.level.end);
@@ -158,7 +174,8 @@ class LoopNest {
         iteration(loop, b_.CreateSub(last, at), nullptr, body);
       });
     }
-    // Most rows are short, and a separate tail would be a second branch to mispredict.
+    // A ragged loop masks every iteration instead of having a tail. Most rows are short, and a tail
+    // would be a second branch to mispredict. `nest` has already dealt with empty rows.
     if (loop.lanes > 1 && loop.level.kind == LevelKind::Ragged) {
       return count_at_least_once(begin, end, loop.lanes,
                                  [&](llvm::Value* at) { iteration(loop, at, end, body); });
@@ -174,7 +191,9 @@ class LoopNest {
     if (tail != end) when(b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
   }
 
-  /// Whether the loop is a reduction whose mask turns off all of its loads.
+  /// Whether the loop may run one fully masked iteration on an empty row. That requires a
+  /// vectorised reduction whose loads are all indexed by the position alone, so that the mask
+  /// disables them all.
   bool is_harmless_on_an_empty_row(const Loop& loop) const {
     if (loop.level.kind != LevelKind::Ragged || loop.level.role != Role::Reduced ||
         loop.lanes == 1 || loops_.size() > 2)
@@ -185,10 +204,12 @@ class LoopNest {
     });
   }
 
+  /// Emits `loops` around `body`, outermost first. Before each loop, the parts of the `needed`
+  /// expressions that are invariant in that loop are computed.
   void nest(std::span<const Loop* const> loops, const std::vector<Expr>& needed, Body body) {
     if (loops.empty()) return body();
     const Level& level = loops.front()->level;
-    // Whether a row is empty would be one more branch to mispredict.
+    // Where possible, omit the test for an empty row, which is one more branch to mispredict.
     if (is_harmless_on_an_empty_row(*loops.front())) return run(*loops.front(), body);
     when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
       const auto scope = values_.scope();
@@ -197,7 +218,8 @@ class LoopNest {
     });
   }
 
-  /// Such a sum is one scalar, which takes the population count of each vector.
+  /// Whether the aggregate is a single count of true values. Its accumulator is then a scalar, to
+  /// which each iteration adds the population count of a vector of booleans.
   bool counts_truths(Expr aggregate) const {
     const Expr term = aggregate->operands[0];
     return aggregate->op == ScalarOp::Add && is_integer(term->dtype) && term->is(ScalarOp::Cast) &&
@@ -205,11 +227,12 @@ class LoopNest {
            values_.along(aggregate) == 0;
   }
 
+  /// The layout of an accumulator, which keeps a partial result in each lane of the reduced axes.
   VariableSet lanes_of(Expr aggregate) const {
     return counts_truths(aggregate) ? 0 : values_.along(aggregate) | reduced_lanes_;
   }
 
-  /// A bit for each lane, which is set if the lane is in range and `truths` holds there.
+  /// Packs `truths` into an integer with one bit for each lane. Lanes out of range give 0.
   llvm::Value* bits_of(llvm::Value* truths, VariableSet lanes) {
     if (llvm::Value* mask = tile_.mask(lanes)) truths = b_.CreateLogicalAnd(mask, truths);
     if (lanes == 0) return truths;
@@ -218,6 +241,7 @@ class LoopNest {
     return b_.CreateBitCast(tile_.exactly(truths, real), b_.getIntNTy(real.size()));
   }
 
+  /// The terms of the current tile, with the identity in the lanes that are out of range.
   llvm::Value* next_term(Expr aggregate) {
     const Expr term = aggregate->operands[0];
     if (counts_truths(aggregate)) {
@@ -247,7 +271,9 @@ class LoopNest {
     return b_.CreateLoad(totals_[aggregate]->getAllocatedType(), totals_[aggregate]);
   }
 
-  /// Such a sum is spared adding 0 to each lane, which LLVM must keep for the sake of -0.
+  /// Whether the aggregate is a float sum whose terms all fit in one tile. Such a sum does not add
+  /// the initial 0 to every lane, an addition that LLVM cannot remove because 0 + -0 is +0.
+  /// `reduce_and_write` adds the 0 once, after the lanes are combined.
   bool is_one_step(Expr aggregate) const {
     return sequential_.empty() && aggregate->kind == ExprKind::Reduce &&
            aggregate->op == ScalarOp::Add && is_float(aggregate->dtype);
@@ -257,6 +283,7 @@ class LoopNest {
     const VariableSet lanes = lanes_of(aggregate);
     llvm::Value* next = next_term(aggregate);
     llvm::Value* before = total(aggregate);
+    // A scan with a decay factor computes total * decay + term.
     if (aggregate->operands.size() > 1)
       before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
     if (!is_one_step(aggregate))
@@ -270,13 +297,16 @@ class LoopNest {
       for (const Expr scan : aggregates_) {
         llvm::Value* before = total(scan);
         advance(scan);
+        // A nonzero id marks an exclusive scan, which leaves out the current term.
         values_.define(scan, scan->id != 0 ? before : total(scan));
       }
       write();
     });
   }
 
-  /// Runs the sequential loops. A sum of floats is moved into a float64 bank before it grows long.
+  /// Emits the sequential loops of a reduction. If the schedule asks for it, each float sum is
+  /// flushed into a float64 accumulator (its "bank") every 256 iterations. The running sum then
+  /// never holds many terms, which limits its rounding error.
   void accumulate() {
     std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
     for (const Expr sum : aggregates_) {
@@ -289,7 +319,8 @@ class LoopNest {
       llvm::Type* wide = bank->getAllocatedType();
       return b_.CreateFAdd(b_.CreateLoad(wide, bank), b_.CreateFPExt(total(sum), wide));
     };
-    llvm::Value* terms = local(b_, b_.getInt8Ty());  // wraps to zero when it is time
+    // An 8-bit count of iterations. The sums are flushed each time it wraps to zero.
+    llvm::Value* terms = local(b_, b_.getInt8Ty());
     b_.CreateStore(b_.getInt8(0), terms);
 
     nest(sequential_, concatenated(aggregates_, map_each(for_each_term_, &Store::value)), [&] {
@@ -314,12 +345,15 @@ class LoopNest {
     }
   }
 
-  /// Tiles that are clear of the edges get a version of their own, with no masks.
+  /// Emits two versions of the reduction if the schedule has edge tests. In the version for
+  /// interior tiles the tested comparisons are the constant true, so the masks that they cause fold
+  /// away.
   void reduce_apart_from_edges() {
     const std::vector<EdgeTest>& tests = schedule_.edge_tests;
     if (tests.empty()) return reduce_and_write();
     llvm::Value* is_clear = b_.getTrue();
     for (const EdgeTest& test : tests) {
+      // The condition is stated for the tile's first lane.
       llvm::Value* holds = values_.value(test.holds_throughout);
       is_clear = b_.CreateAnd(is_clear, holds->getType()->isVectorTy()
                                             ? b_.CreateExtractElement(holds, uint64_t{0})
@@ -359,13 +393,14 @@ class LoopNest {
     write();
   }
 
+  /// Emits the checks and the stores of the results for the current tile.
   void write() {
     for (const Check& check : stage_.checks) {
       llvm::Value* fails = b_.CreateIsNotNull(
           bits_of(b_.CreateNot(values_.value(check.condition)), values_.along(check.condition)));
       b_.CreateStore(b_.CreateOr(b_.CreateLoad(b_.getInt1Ty(), failed_), fails), failed_);
     }
-    // All values first: LLVM cannot move a load above a store that might overlap it.
+    // Compute all values before any store: LLVM cannot move a load above a store that may alias it.
     for (const Store& store : for_each_result_) values_.value(store.value);
     if (sequential_.empty()) values_.fetch_upcoming();
     const auto store_all = [&](bool may_stream) {
@@ -380,15 +415,19 @@ class LoopNest {
     llvm::Value* stays_in_block =
         b_.CreateICmpSLE(b_.CreateAdd(axis.start, b_.getInt64(axis.lanes)),
                          values_.value(end_position_of_block(routine_)));
-    // A line that is written again must not have been streamed.
+    // The last stores of a block stay masked, because the memory after them is another block's.
+    // Neither version uses non-temporal stores, as the next row may write the same cache line
+    // again.
     when(b_.CreateNot(stays_in_block), [&] { store_all(false); });
     llvm::Value* remaining = std::exchange(axis.remaining, nullptr);
     when(stays_in_block, [&] { store_all(false); });
     axis.remaining = remaining;
   }
 
-  /// Masked stores are slow, and what is written past a row's end the next rows write again. That
-  /// is harmless unless they read it first.
+  /// Whether the stores may drop the mask at the end of a row, since masked stores are slow. The
+  /// extra lanes then write garbage over the first elements of the following rows, which those rows
+  /// overwrite. So the offset must follow from the position, not from the row or a loaded index,
+  /// and the stage must not read the buffer, or it would see the garbage.
   bool may_overrun_row() const {
     return stage_.is_per_element() && !stage_.has(Role::Ordered) &&
            tile_.masked() == bit_of(kPosition) &&
@@ -408,9 +447,9 @@ class LoopNest {
   std::vector<const Loop*> sequential_;
   Tile tile_;
   Expressions values_;
-  VariableSet bound_ = 0;
-  VariableSet reduced_lanes_ = 0;
-  std::vector<Expr> aggregates_;
+  VariableSet bound_ = 0;          // the variables that have a value at the insertion point
+  VariableSet reduced_lanes_ = 0;  // the axes of the tile that are reduced
+  std::vector<Expr> aggregates_;   // the reductions and scans
   std::vector<Store> for_each_term_;
   std::vector<Store> for_each_result_;
   std::unordered_map<Expr, llvm::AllocaInst*> totals_;

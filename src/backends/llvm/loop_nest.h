@@ -11,7 +11,8 @@ class Module;
 
 namespace serried::cpu {
 
-/// Adds a StageFunction of that name to the module, already vectorised.
+/// Schedules the routine and adds it to the module as a vectorised function called `name`, with the
+/// signature of `StageFunction::entry`.
 void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
                 const Target& target);
 

@@ -17,7 +17,13 @@ constexpr int kLargestPiece = kMostSpread * kMostLanes * 8;  // bytes
 
 const llvm::Align kAnyAlignment(1);
 
-/// An access, cut into equal pieces that each take one instruction.
+/// Cuts an access into equal pieces, each of which is one scalar or vector load or store.
+///
+/// The axes of the access fall into two sets: `apart_` enumerates the pieces, and the others vary
+/// within a piece. The irregular axes are always apart. Further axes join them, outermost first,
+/// until the rest is contiguous or, with `may_spread`, dense enough to load with its gaps. So a
+/// tile of 4 gathered rows by 16 features has 4 pieces, and a gather of scalars has one for each
+/// lane.
 class Pieces {
  public:
   Pieces(Builder& builder, const Tile& tile, const Access& access, bool may_spread)
@@ -34,7 +40,7 @@ class Pieces {
     return are_scalars() ? access_.element : llvm::FixedVectorType::get(access_.element, span());
   }
 
-  /// Where a lane lies when the pieces are laid end to end.
+  /// The index of `lane` in the concatenation of all pieces, including their gaps.
   int place_of(int lane) const {
     const int64_t offset = offset_of(within(), tile_.projected(access_.along, lane, within()));
     return tile_.projected(access_.along, lane, apart_) * span() +
@@ -52,7 +58,8 @@ class Pieces {
                          : tile_.exactly(value, picks);
   }
 
-  /// A piece that is off as a whole is sent `elsewhere`, which takes no branch.
+  /// The address of a piece. A piece that needs no mask may still be disabled as a whole. It is
+  /// then redirected to the dummy memory that `elsewhere` gives, which avoids a branch.
   llvm::Value* pointer(int piece, llvm::function_ref<llvm::Value*()> elsewhere) const {
     llvm::Value* offset = builder_.getInt64(offset_of(apart_, piece) + lowest());
     if (access_.irregular != nullptr) {
@@ -72,7 +79,7 @@ class Pieces {
     return on == nullptr ? address : builder_.CreateSelect(on, address, elsewhere());
   }
 
-  /// Null unless lanes of one piece can be on and off.
+  /// The mask of a piece, or null if its lanes are always enabled or disabled together.
   llvm::Value* mask(int piece) const {
     if (!needs_mask()) return nullptr;
     llvm::Value* on = tile_.mask(access_.along);
@@ -94,7 +101,7 @@ class Pieces {
     return offset;
   }
 
-  // The least or the greatest offset in a piece.
+  // The least (sign -1) or the greatest (sign 1) offset in a piece, relative to its first lane.
   int64_t extreme(int sign) const {
     int64_t offset = 0;
     for (const auto& [variable, step] : access_.steps) {
@@ -112,6 +119,8 @@ class Pieces {
     return true;
   }
 
+  // Whether a piece can be loaded with its gaps. The gaps lie between elements that are read
+  // anyway, so they are valid memory, provided that no lane is masked.
   bool can_spread() const {
     return !needs_mask() && extreme(1) - lowest() < int64_t{kMostSpread} * tile_.lanes(within());
   }
@@ -127,11 +136,12 @@ class Pieces {
   VariableSet apart_;  // the axes along which pieces lie
 };
 
+// The block of zeros that disabled loads read in place of their own address.
 llvm::Value* zeros(Builder& builder) {
   llvm::Module& module = *builder.GetInsertBlock()->getModule();
   if (llvm::Value* existing = module.getNamedGlobal("zeros")) return existing;
   auto* type = llvm::ArrayType::get(builder.getInt8Ty(), kLargestPiece);
-  // Not marked constant, or LLVM would turn the choice of a pointer back into a branch.
+  // If the global were constant, LLVM would turn the select between pointers back into a branch.
   auto* global = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal("zeros", type));
   global->setInitializer(llvm::Constant::getNullValue(type));
   global->setLinkage(llvm::GlobalValue::PrivateLinkage);
@@ -142,7 +152,8 @@ llvm::Value* end_to_end(Builder& builder, const std::vector<llvm::Value*>& vecto
   return vectors.size() == 1 ? vectors[0] : llvm::concatenateVectors(builder, vectors);
 }
 
-// Whole lines that go straight to memory need not be read first.
+// Emits a non-temporal store, which writes whole cache lines without reading them first. It needs
+// an aligned address, so the code tests for that and otherwise falls back to a plain store.
 void stream(Builder& builder, llvm::Value* lines, llvm::Value* pointer) {
   const auto block = [&](const char* name) {
     return llvm::BasicBlock::Create(builder.getContext(), name,
@@ -159,7 +170,7 @@ void stream(Builder& builder, llvm::Value* lines, llvm::Value* pointer) {
       ->setMetadata(llvm::LLVMContext::MD_nontemporal,
                     llvm::MDNode::get(builder.getContext(),
                                       llvm::ConstantAsMetadata::get(builder.getInt32(1))));
-  // Or LLVM would merge the two stores into a plain one.
+  // This compiler-only fence keeps LLVM from merging the stores of both branches into a plain one.
   builder.CreateFence(llvm::AtomicOrdering::Release, llvm::SyncScope::SingleThread);
   builder.CreateBr(after);
   builder.SetInsertPoint(unaligned);
@@ -234,7 +245,7 @@ void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::
 void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes,
                    Cache into) {
   for (int64_t line = 0; line < bytes; line += kCacheLine) {
-    // For reading, as data.
+    // The constant 0 asks for a read rather than a write, and the 1 for the data cache.
     builder.CreateIntrinsic(
         llvm::Intrinsic::prefetch, {builder.getPtrTy()},
         {builder.CreateConstGEP1_64(builder.getInt8Ty(), pointer, ahead + line),

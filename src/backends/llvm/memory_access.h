@@ -6,33 +6,39 @@
 
 namespace serried::cpu {
 
-/// A load may span this many times the elements that it needs, and shuffle those out.
+/// A strided load may read a range this many times as long as the number of elements that it needs,
+/// and pick those out with a shuffle.
 constexpr int kMostSpread = 4;
 
-/// Where the lanes of a load or a store go.
+/// The addresses of the lanes of a load or a store. In elements, a lane lies at `base`, plus its
+/// lane of `irregular`, plus `steps[v]` times its coordinate on each axis `v`.
 struct Access {
   llvm::Type* element;
-  llvm::Value* base;  // the pointer for the first lane, but for the irregular part
+  llvm::Value* base;  // the address of the first lane, without the irregular part
   VariableSet along;
   std::map<VariableId, int64_t> steps;
-  llvm::Value* irregular;  // further offsets, or null
+  llvm::Value* irregular;  // a vector of further offsets, or null
   VariableSet irregular_along;
-  llvm::Value* guard = nullptr;  // of a load
+  llvm::Value* guard = nullptr;  // the condition of a guarded load, or null
   VariableSet guard_along = 0;
 };
 
-/// Moves a tile to or from memory in as few pieces as it lies in. No lane that is out of range, or
-/// whose guard is false, touches its address; a load gives zero there.
+/// Loads a tile in as few pieces as its layout in memory allows. A lane that is out of range, or
+/// whose guard is false, does not touch its address and yields zero.
 llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access);
-/// Each lane lies apart, and is the start of a record: loads it in one piece, and gives its fields.
+/// Gathers records of `fields` adjacent elements, with one load for each lane, and returns a vector
+/// for each field. The access must be irregular along all of its axes.
 std::vector<llvm::Value*> emit_record_load(Builder& builder, const Tile& tile, const Access& access,
                                            int fields);
+/// Stores a tile in as few pieces as possible, and leaves out the lanes that are out of range. With
+/// `streams`, pieces that are whole, aligned cache lines bypass the caches.
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
                 bool streams);
 
-/// Numbered as LLVM's degrees of locality.
+/// The cache level to prefetch into. The values are the locality argument of `llvm.prefetch`.
 enum class Cache : uint8_t { Second = 2, First = 3 };
-/// Asks for `bytes` that start `ahead` of the pointer. They need not exist.
+/// Prefetches `bytes` bytes, starting `ahead` bytes after `pointer`. The addresses need not be
+/// valid, as a prefetch never faults.
 void emit_prefetch(Builder& builder, llvm::Value* pointer, int64_t ahead, int64_t bytes,
                    Cache into);
 

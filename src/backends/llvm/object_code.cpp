@@ -24,13 +24,14 @@ namespace {
 std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
   llvm::orc::JITTargetMachineBuilder machine{llvm::Triple(llvm::sys::getProcessTriple())};
   machine.setCPU(target.cpu).addFeatures(target.features);
-  // A value must come out the same wherever it is computed.
+  // Forbid implicit fused multiply-adds: a value must have the same bits wherever it is computed.
   machine.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
   machine.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   return expect(machine.createTargetMachine());
 }
 
-// The code is vectorised and hoisted already, so a few clean-ups are all that is left.
+// The IR is already vectorised and its loop invariants are hoisted, so a few clean-up passes
+// suffice.
 void optimise(llvm::Function& function, llvm::TargetMachine& machine) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
@@ -64,7 +65,8 @@ std::string emitted(llvm::Module& module, llvm::TargetMachine& machine,
 }  // namespace
 
 std::string object_code(Routine& routine, const std::string& name, const Target& target) {
-  // Making one costs a tenth of a routine, and it serves one thread at a time.
+  // A TargetMachine is not thread-safe, and creating one takes a tenth of the time of compiling a
+  // routine. So each thread keeps the one from its first call, and `target` must not change.
   thread_local const auto machine = machine_for(target);
   std::string report;
   llvm::raw_string_ostream stream(report);

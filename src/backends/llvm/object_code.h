@@ -7,7 +7,7 @@
 
 namespace serried::cpu {
 
-/// An object file that defines the routine's function as `name`. Threads may call this at once.
+/// Compiles the routine to an object file that defines the function `name`. This is thread-safe.
 /// SERRIED_DEBUG=llvm prints the optimised IR, and SERRIED_DEBUG=asm the assembly.
 std::string object_code(Routine& routine, const std::string& name, const Target& target);
 

@@ -8,12 +8,16 @@
 namespace serried::cpu {
 namespace {
 
-constexpr int64_t kLeastAhead = 8;  // elements
+// A ragged loop prefetches about kLinesAhead cache lines ahead, but at least kLeastAhead elements.
+// It prefetches no more than the first kMostBytes of each gathered row.
+constexpr int64_t kLeastAhead = 8;
 constexpr int64_t kLinesAhead = 128;
 constexpr int64_t kMostBytes = 8 * kCacheLine;
 
-// Finding a later address runs its loads for real. That is safe for the block's own elements,
-// provided that it takes nothing but the position.
+// Whether `offset` is a gather whose address can be computed for a later value of `variable`. Doing
+// so really executes the loads of the indices, which is safe within the block provided that they
+// depend on no other variable. Unless `variable` is the row, the offset must not use the row
+// either, since a later element may belong to another one.
 bool is_gathered_by(VariableId variable, Expr offset) {
   bool gathered = false;
   for (const Expr expr : post_order(std::array{offset})) {
@@ -37,6 +41,8 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
     if (load->kind != ExprKind::Load || !is_gathered_by(kPosition, load->operands[0])) continue;
     Expr offset = load->operands[0];
     const Address address = analyse_address(exprs, offset, ~bit_of(kPosition));
+    // Measure the range that one element gathers. A dense loop inside the ragged one covers its
+    // whole extent, starting at 0; one that already has a value covers only its lanes.
     int64_t elements = 1;
     for (const auto& [level_of_row, lanes, own] : loops) {
       const VariableId variable = level_of_row.variable;
@@ -49,6 +55,7 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
     const int64_t bytes = std::min(kMostBytes, elements * bytes_of(load->dtype));
     if (bytes < kCacheLine) continue;
     const int64_t ahead = std::max(kLeastAhead, kLinesAhead * kCacheLine / bytes);
+    // Clamp to the block's last element, so that the load of the index stays in range.
     const Expr later =
         exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});
     prefetches.push_back(
@@ -65,8 +72,9 @@ std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable
     if (load->kind != ExprKind::Load || load->is_guarded() ||
         !is_gathered_by(variable, load->operands[0]))
       continue;
-    // Neighbours in a row most likely share a line. An index that is gathered itself is not there
-    // yet.
+    // Prefetch only one gather from each buffer, as the others are most likely neighbours in the
+    // same cache line. Skip a gather whose index is itself gathered: that index is not in the cache
+    // yet, so computing the address would stall.
     const auto is_gather = [](Expr expr) {
       return expr->kind == ExprKind::Load && expr->operands[0]->loads;
     };

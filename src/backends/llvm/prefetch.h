@@ -6,16 +6,19 @@
 
 namespace serried::cpu {
 
-/// What each iteration of the loop over elements should ask for: the rows that it will gather a
-/// few elements later. The processor cannot look that far past the mispredicted end of a row.
-/// `bound` are the variables that have a value there.
+/// Plans the prefetches of a ragged loop: each iteration prefetches the rows that will be gathered
+/// some elements later. Out-of-order execution does not reach those loads, because it cannot get
+/// past the mispredicted branch at the end of a row. `bound` holds the variables that have a value
+/// inside the loop.
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
                                       VariableSet bound);
 
+/// The prefetch distance, in iterations, in a stage that has no ragged level.
 constexpr int64_t kFlatAhead = 64;
 
-/// The same for a loop without rows, and for the iteration kFlatAhead later, which must exist. A
-/// vector of gathers takes so many instructions that the processor cannot see the next one.
+/// Plans the prefetches of the loop over `variable` in a stage that has no ragged level. One vector
+/// of gathers takes so many instructions that out-of-order execution does not reach the next. The
+/// caller must make sure that the iteration `kFlatAhead` later exists, as its indices are loaded.
 std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable);
 
 }  // namespace serried::cpu

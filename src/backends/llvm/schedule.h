@@ -8,25 +8,26 @@
 
 namespace serried::cpu {
 
-/// Memory that an iteration asks for, because a later one will gather it.
+/// Memory that an iteration prefetches because a later iteration will gather it.
 struct Prefetch {
   BufferId buffer;
   DType dtype;
-  Expr offset;  // of the first byte, for each lane
+  Expr offset;  // in elements, to the start of the range; it may differ from lane to lane
   int64_t bytes;
 };
 
-/// How a level runs: `lanes` iterations at a time. With more lanes than one vector has, the loop is
-/// in effect unrolled.
+/// The loop for one level, which runs `lanes` iterations at a time. If that is more lanes than a
+/// hardware vector has, the loop is in effect unrolled.
 struct Loop {
   Level level;
   int lanes = 1;
   std::vector<Prefetch> prefetches{};
 
-  /// Whether the lanes take all of its iterations, so that nothing is left to loop over.
+  /// Whether one tile covers all of the level's iterations, so that no loop needs to be emitted.
   bool is_whole() const {
     return level.begin->as_integer() == 0 && level.end->as_integer() == lanes;
   }
+  /// The trip count in tiles, if the level runs from 0 to a constant.
   std::optional<int64_t> known_trips() const {
     const auto end = level.end->as_integer();
     if (level.begin->as_integer() != 0 || !end) return std::nullopt;
@@ -34,44 +35,52 @@ struct Loop {
   }
 };
 
-/// A comparison in the guard of a load that fails only near the edges of the loops.
+/// A comparison in the guard of a load that fails only near the ends of the loops, such as the
+/// `0 <= i + k - 1` of a padded window.
 struct EdgeTest {
   Expr comparison;
-  /// It holds in all lanes of a tile, and throughout the sequential loops. There, each variable of
-  /// a parallel level stands for its first lane.
+  /// A condition under which `comparison` is true in all lanes of the current tile and in every
+  /// iteration of the sequential loops. In this condition, the variable of a parallel level stands
+  /// for its value in the first lane.
   Expr holds_throughout;
 };
 
-/// How a routine runs. Every choice about its loops is made here, before any code is.
+/// How a routine runs. Every decision about its loops is recorded here before any code is emitted.
 struct Schedule {
-  /// One for each level, in memory order. Their lanes together are the tile.
+  /// One loop for each level, in memory order. The tile is the product of their lanes.
   std::vector<Loop> loops;
-  /// The order of those that are not whole, as places in `loops`, from the outermost. Parallel
-  /// loops go outside, so that the totals of the sequential ones stay in registers.
+  /// The nesting order of the loops that are not whole, as indices into `loops`, outermost first.
+  /// The parallel loops enclose the sequential (reduced or ordered) ones, so that accumulators stay
+  /// in registers.
   std::vector<int> parallel{};
   std::vector<int> sequential{};
-  /// Tiles that pass all of these run a second version of the sequential loops, with no masks.
+  /// A tile that passes all of these tests runs a second version of the sequential loops, in which
+  /// the tested comparisons are known to be true and so need no masks.
   std::vector<EdgeTest> edge_tests{};
-  /// Whether sums of floats are so long that they are moved into a second total now and then.
+  /// Whether floating-point sums are long enough to be flushed periodically into a second, float64
+  /// accumulator (the "bank"), which limits their rounding error.
   bool banks_sums = false;
 
-  /// Whether each loop, but for those of these variables, is known to have an iteration. An index
-  /// is in range only if all do, so no load may move out of one that might not.
+  /// Whether every loop, except those of the variables in `but_for`, is known to run at least once.
+  /// An index is only guaranteed to be in range where all loops run, so a load must not be hoisted
+  /// out of a loop that might be empty.
   bool always_run(VariableSet but_for) const;
 };
 
-/// The most lanes that a value has, over all levels.
+/// The maximum number of lanes in a tile, over all levels together.
 constexpr int kMostLanes = 64;
-/// In instructions. A costlier address is neither found twice to prefetch it, nor waited for alone.
+/// The cost, in instructions, up to which the address of a gather counts as cheap. A costlier
+/// address is not computed a second time for a prefetch, and does not limit the tile to one vector.
 constexpr int kCheapAddress = 16;
 
-/// Of a routine with a ragged level.
+/// The position just past the last element of the current block. The routine must have a ragged
+/// level.
 Expr end_position_of_block(Routine& routine);
 
-/// Reshapes the routine's levels, and says how to run them.
+/// Decides how to run the routine's loops. The routine's levels may be reshaped in the process.
 Schedule schedule(Routine& routine, const Machine& machine);
 
-/// For `explain`, such as "for row, reduce pos; tile 16 i0; prefetches gathers".
+/// The schedule as `explain` prints it: "for row, reduce pos; tile 16 i0; prefetches gathers".
 std::string to_string(const Schedule& schedule);
 
 }  // namespace serried::cpu

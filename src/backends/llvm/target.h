@@ -14,7 +14,8 @@ struct Target {
   Machine machine;
 };
 
-/// This machine, with no more than the instruction set in SERRIED_ISA: avx512, avx2 or sse2.
+/// The processor that this process runs on. SERRIED_ISA (avx512, avx2 or sse2) caps the instruction
+/// set.
 Target host_target();
 
 }  // namespace serried::cpu

@@ -106,6 +106,9 @@ llvm::Value* Tile::mask(VariableSet along) const {
 llvm::Value* Tile::folded(
     llvm::Value* value, VariableSet along, VariableSet reduced, llvm::Constant* identity,
     llvm::function_ref<llvm::Value*(llvm::Value*, llvm::Value*)> combine) const {
+  // While an axis is reduced, the lanes form an array [outside][left][inside]. Each step combines
+  // the lower half of the middle axis with the upper half. If `left` is odd, the entry without a
+  // partner is combined with the identity, which the shuffle takes from `filler`.
   int outside = 1;
   for (const Axis& axis : axes) {
     if ((along & bit_of(axis.variable)) == 0) continue;

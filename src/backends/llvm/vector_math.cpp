@@ -10,7 +10,7 @@
 namespace serried::cpu {
 namespace {
 
-// From tools/fit_polynomials.py, lowest power first.
+// Minimax coefficients from tools/fit_polynomials.py, lowest power first.
 constexpr std::array kExp{0.49999997, 0.16666538, 0.04166723, 0.0083672255, 0.0013881946};
 constexpr std::array kLog{-0.49999988, 0.33333328,  -0.25001606, 0.20001882,  -0.16608389,
                           0.14183292,  -0.13250506, 0.128976,    -0.075941406};
@@ -20,19 +20,22 @@ constexpr std::array kErf{-0.12837921,    -0.63661647,   -0.102814406, 0.0193217
                           -0.00020570029, -0.0012517576, 0.0003810044, -4.0708426e-05};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kRounder = 0x1.8p23;  // adding it leaves the nearest integer in the low bits
+// Adding this to a small float32 rounds it to an integer, which ends up in the sum's low bits.
+constexpr double kRounder = 0x1.8p23;
 constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
+// The sine and cosine of larger angles are left to the C library.
 constexpr double kLargestReducedAngle = 32768;
-constexpr double kLargestExponent = 88;  // whose power is finite
+constexpr double kLargestExponent = 88;  // exp(x) is finite in float32 up to here
 
-constexpr double kLargestPlainExponent = 86;  // whose power and its inverse are normal
+constexpr double kLargestPlainExponent = 86;  // exp(x) and exp(-x) are normal up to here
 
 constexpr double single(double x) { return static_cast<float>(x); }
-/// What is left of `x` after its nearest float32.
+/// The error of rounding `x` to float32, so that `single(x) + rest(x)` is `x`.
 constexpr double rest(double x) { return x - single(x); }
-constexpr double kPiBeyondDouble = 1.2246467991473532e-16;
+constexpr double kPiBeyondDouble = 1.2246467991473532e-16;  // pi minus its nearest double
 
+// Passes the lanes to `apply_library` as doubles on the stack, and rounds the results back.
 llvm::Value* call_library(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) {
   llvm::Type* type = operands[0]->getType();
   llvm::Type* wide = type->getWithNewType(builder.getDoubleTy());
@@ -53,7 +56,8 @@ llvm::Value* call_library(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Va
   return builder.CreateFPTrunc(builder.CreateLoad(wide, a), type);
 }
 
-/// Float32 functions on one type of scalar or vector.
+/// Expands float32 math functions inline, for one scalar or vector type. Most reduce the argument
+/// to a small range and evaluate a polynomial there. Rare arguments are handled behind a branch.
 class Expander {
  public:
   using V = llvm::Value*;
@@ -68,20 +72,22 @@ class Expander {
                       fma(fraction, power, power), [&] { return any_exp(x); });
   }
 
-  // The same bits where both apply.
+  // The slow path of `exp`, which also handles overflow and underflow. It gives the same bits as
+  // the fast path where both apply, so that one lane cannot change the result of another.
   V any_exp(V x) {
-    // A product that underflows takes some processors a hundred cycles, and masks make many. At
-    // -176, both powers below are zero.
+    // Below -104 the result is zero. A product that underflows takes some processors a hundred
+    // cycles, and masks produce many such arguments. They are replaced by -176, for which both
+    // powers of two below are exactly zero, so that nothing underflows.
     x = select(less(x, of(-104)), of(-176), at_most(89, x));
     const auto [exponents, fraction] = reduced_by_ln2(x, 2 * kExponentBias);
-    // In two halves, so that the result can be subnormal or infinite.
+    // Multiply by 2^n in two halves, so that the result can be subnormal or infinite.
     V half = b_.CreateLShr(exponents, 1);
     V power = with_exponent(half);
     return mul(fma(fraction, power, power), with_exponent(b_.CreateSub(exponents, half)));
   }
 
   V expm1(V x) {
-    // Half of the result, so that 2^128 is not needed.
+    // Compute half of the result and double it, because 2^n may be 2^128, which float32 lacks.
     const auto [exponent, fraction] = reduced_by_ln2(clamped(x, -20, 89), kExponentBias - 1);
     V power = with_exponent(exponent);
     V twice = mul(fma(fraction, power, sub(power, of(0.5))), of(2));
@@ -91,7 +97,8 @@ class Expander {
   V log(V x) {
     V is_subnormal = less(x, of(std::numeric_limits<float>::min()));
     V bits = bits_of(select(is_subnormal, mul(x, of(0x1p23)), x));
-    // x = 2^e * m, with m from sqrt(1/2) to sqrt(2).
+    // Write x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). Then log(x) is e * ln(2) +
+    // f + f^2 * polynomial(f).
     V e = b_.CreateAShr(b_.CreateSub(bits, bits_of(of(std::numbers::sqrt2 / 2))), kMantissaBits);
     V f = sub(float_of(b_.CreateSub(bits, b_.CreateShl(e, kMantissaBits))), of(1));
     V exponent = sub(b_.CreateSIToFP(e, floats_), select(is_subnormal, of(kMantissaBits), of(0)));
@@ -101,6 +108,7 @@ class Expander {
     return select(less(of(0), x), select(less(x, of(kInfinity)), result, x), at_edge);
   }
 
+  // This is log(1 + x), plus a first-order correction for what rounding the sum has lost.
   V log1p(V x) {
     V sum = add(x, of(1));
     V lost = b_.CreateFDiv(sub(x, sub(sum, of(1))), sum);
@@ -108,11 +116,13 @@ class Expander {
     return select(less(abs(x), of(0x1p-25)), x, add(log(sum), select(is_ordinary, lost, of(0))));
   }
 
+  // With g = expm1(2|x|), tanh|x| = g / (g + 2). From 10 on, the result rounds to 1.
   V tanh(V x) {
     V grown = expm1(mul(clamped(abs(x), 0, 10), of(2)));
     return with_sign_of(x, b_.CreateFDiv(grown, add(grown, of(2))));
   }
 
+  // With g = expm1|x|, 2 sinh|x| = g + g / (g + 1), which does not cancel near 0.
   V sinh(V x) {
     V grown = expm1(abs(x));
     V twice = add(grown, b_.CreateFDiv(grown, add(grown, of(1))));
@@ -126,7 +136,8 @@ class Expander {
                   fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
-  // As -expm1(log(erfc(x))), one formula is exact enough both near 0 and near 1.
+  // Computes erf(x) as -expm1(log(erfc(x))), with a polynomial for the logarithm. In this form a
+  // single formula is accurate both where the result is near 0 and where it is near 1.
   V erf(V x) {
     V size = at_most(4, abs(x));
     V log_erfc = fma(size, polynomial(size, kErf), b_.CreateFNeg(size));
@@ -135,7 +146,8 @@ class Expander {
     return with_sign_of(x, fma(fraction, power, sub(power, of(1))));
   }
 
-  // |x| = k * pi / 2 + r. Near its peaks the result is 1 less a small term, so it never passes 1.
+  // Reduces |x| to k * pi / 2 + r, and uses the low two bits of k to pick sin(r) or cos(r) and the
+  // sign. Near a peak the result is 1 minus a small term, so its magnitude never exceeds 1.
   V sin_or_cos(ScalarOp op, V x) {
     const bool is_sine = op == ScalarOp::Sin;
     // The cosine is the sine a quadrant later.
@@ -145,6 +157,7 @@ class Expander {
     V quadrants = sub(rounded, of(rounder));
     V r = size;
     constexpr double kPi = std::numbers::pi;
+    // Subtract k * pi / 2 in three float32 parts (Cody-Waite), to keep r accurate as it cancels.
     for (const double part : {kPi, rest(kPi), rest(rest(kPi)) + kPiBeyondDouble})
       r = fma(quadrants, of(-part / 2), r);
     V square = mul(r, r);
@@ -157,6 +170,8 @@ class Expander {
                   float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips)));
   }
 
+  // The squares are taken in float64, where they can neither overflow nor underflow. As in C, an
+  // infinite operand gives infinity even if the other is NaN.
   V hypot(V x, V y) {
     llvm::Type* wide = floats_->getWithNewType(b_.getDoubleTy());
     const auto square = [&](V value) {
@@ -182,9 +197,10 @@ class Expander {
   V with_sign_of(V x, V size) { return b_.CreateCopySign(size, x); }
   V less(V x, V y) { return b_.CreateFCmpOLT(x, y); }
   V select(V condition, V x, V y) { return b_.CreateSelect(condition, x, y); }
+  // The power of two whose biased exponent is in the low bits of the argument.
   V with_exponent(V low_bits) { return float_of(b_.CreateShl(low_bits, kMantissaBits)); }
 
-  // NaN stays NaN.
+  // These clamps let a NaN pass through.
   V at_most(double high, V x) { return select(less(of(high), x), of(high), x); }
   V clamped(V x, double low, double high) {
     return at_most(high, select(less(x, of(low)), of(low), x));
@@ -197,7 +213,8 @@ class Expander {
     return sum;
   }
 
-  // exp(x) = 2^n * (1 + fraction). The first result has n + bias in its low bits.
+  // Finds the integer n and the fraction for which exp(x) = 2^n * (1 + fraction). Returns an
+  // integer with n + bias in its low bits, and the fraction.
   std::pair<V, V> reduced_by_ln2(V x, int bias) {
     V rounded = fma(x, of(std::numbers::log2e), of(kRounder + bias));
     V n = sub(rounded, of(kRounder + bias));
@@ -207,7 +224,7 @@ class Expander {
     return {bits_of(rounded), fraction};
   }
 
-  // The library's result in the lanes that are `rare`, and `usual` in the others.
+  // Takes the C library's result in the lanes that are `rare`, and `usual` in the others.
   V unless(V rare, ScalarOp op, V x, V usual) {
     rare = b_.CreateFreeze(rare);
     return unless_any(b_, rare, usual,
