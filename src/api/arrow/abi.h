@@ -42,7 +42,7 @@ namespace serried {
 /// The format of each dtype, in the order of DType. Arrow has no bfloat16.
 constexpr const char* kArrowFormats[] = {"b", "C", "c", "s", "i", "l", "e", "", "f", "g"};
 
-/// A deleter for any of the three, on the heap.
+/// A deleter for a heap-allocated ArrowSchema, ArrowArray or ArrowArrayStream.
 struct ReleaseArrow {
   template <class T>
   void operator()(T* structure) const {

@@ -14,6 +14,8 @@ namespace {
   throw Error(Origin{"from_arrow", locate(kCallersLine)}.blame(problem));
 }
 
+/// Takes ownership as the C data interface prescribes: copies the structure, and marks the original
+/// as released.
 template <class T>
 std::shared_ptr<T> taken_over(T* structure) {
   if (structure == nullptr || structure->release == nullptr) reject("the array has been released");
@@ -41,7 +43,9 @@ bool bit_at(const void* bits, int64_t at) {
                      format));
 }
 
-/// Reads `count` entries from `start`. An array that is null stands for an empty one.
+/// Converts `count` entries of an Arrow array, from `start`, to a tensor, with a nested reader for
+/// each level of lists. The tensor shares Arrow's buffers, except that booleans are unpacked from
+/// bits. A null `array` stands for an empty array of the schema's type.
 class Reader {
  public:
   Reader(const ArrowSchema& schema, const ArrowArray* array, std::shared_ptr<const void> owner,
@@ -94,7 +98,7 @@ class Reader {
   }
 
   Tensor buffer(DType dtype, int64_t count) const {
-    // An empty array need have no buffer, not even for its one offset.
+    // Arrow allows an empty array to omit its buffer, even the one with a list's single offset.
     static constexpr int64_t kZero = 0;
     if (count_ == 0) return from_memory(&kZero, dtype, {count});
     return from_memory(values() + checked_mul(first_, bytes_of(dtype)), dtype, {count}, owner_);
@@ -113,6 +117,8 @@ class Reader {
     const auto offset = [&](int64_t at) {
       return Scalar::load(dtype, offsets.state().view.data + at * bytes_of(dtype)).integer();
     };
+    // The offsets are kept as they are, and the child is cut to the range that they span. Clamping
+    // keeps the subtraction from overflowing; the child's reader rejects an invalid range.
     return with_offsets(
         child(offset(0), std::max<int64_t>(offset(count_), 0) - std::max<int64_t>(offset(0), 0)),
         {offsets});
@@ -166,7 +172,7 @@ Tensor from_arrow(ArrowArrayStream* stream) {
     chunks.push_back(from_arrow(&chunk, schema.get()));
   }
   if (chunks.empty()) return Reader(*schema, nullptr, nullptr, 0, 0, 0).read();
-  // A few at a time, as each number of pieces is a program of its own.
+  // Concatenate the chunks as a tree, because each distinct number of operands compiles a program.
   constexpr size_t kMostPieces = 8;
   const Trace::Scope at_once(nullptr);
   while (chunks.size() > 1) {

@@ -7,15 +7,17 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kNullable = 2;  // as Arrow's own lists are, though there are no nulls
+// ARROW_FLAG_NULLABLE. There are no nulls, but Arrow's own list types have this flag by default.
+constexpr int64_t kNullable = 2;
 
-/// One level of the nesting: what its array and its schema both point into.
+/// One level of nested lists, or the innermost values. The exported array and schema point into it.
 struct Nesting {
   std::string format;
   int64_t length;
   std::optional<Tensor> buffer;
 };
 
+/// The `private_data` of an exported array or schema, which owns all that the structure points to.
 template <class T>
 struct Holdings {
   Nesting level;
@@ -55,6 +57,7 @@ void fill(T* structure, std::span<const Nesting> levels, const char* name) {
   }
 }
 
+/// Packs booleans into Arrow's layout: one bit each, least significant first.
 Tensor packed(const Tensor& bools) {
   const View& view = bools.state().view;
   const int64_t count = element_count(view.shape);

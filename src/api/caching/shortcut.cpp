@@ -6,7 +6,7 @@ namespace serried {
 
 struct Shortcut::Buffers {
   std::vector<std::byte*> addresses;
-  std::vector<std::shared_ptr<const void>> owners;  // of exports
+  std::vector<std::shared_ptr<const void>> owners;  // set only for exported buffers
 };
 
 std::optional<Shortcut> Shortcut::of(Replay replay, const Program& program,
@@ -37,6 +37,7 @@ std::optional<Shortcut> Shortcut::of(Replay replay, const Program& program,
                 input < sources.size() ? &sources[input] : nullptr,
                 are_views ? state.view.data - base.view.data : 0};
   };
+  // This follows the order of the program's outputs: each result's offsets, and then its values.
   for (const Tensor& result : results) {
     std::vector<Part> offsets = map_each(result.state().offsets, next_part);
     shortcut.results_.emplace_back(next_part(result)).offsets = std::move(offsets);

@@ -5,27 +5,30 @@
 
 namespace serried {
 
-/// A small call, ready to be made again on arguments of the same signature. It holds no tensor.
+/// A recording of a small call, which can be replayed on arguments with the same signature without
+/// any planning. It holds no tensors, so it keeps no data alive.
 class Shortcut {
  public:
-  /// Of the call that `host` has just served. There is none if the call cannot be replayed, or a
-  /// result is a copy that the host made. `sources` outlive it.
+  /// Records the call that `host` has just served. Returns nothing if the call cannot be replayed,
+  /// or if a result is a copy that the host made outside the program. `sources` must outlive any
+  /// use of the shortcut.
   static std::optional<Shortcut> of(Replay replay, const Program& program,
                                     std::span<const Trace::Source> sources, TensorHost& host,
                                     const Tensors& results);
 
-  /// False if a check failed, which an ordinary run will report.
+  /// Returns false if a check failed. The caller then makes an ordinary run, which reports the
+  /// error.
   bool run(std::span<const Tensor> arguments, Tensors& results) const;
 
   const Replay& replay() const { return replay_; }
 
  private:
-  /// The values of a result, or its offsets.
+  /// How to rebuild the values of a result, or one level's offsets, as a view of a buffer.
   struct Part {
     TensorState layout;
     BufferId buffer;
-    const Trace::Source* source;  // if it is a view of an input
-    ptrdiff_t start;
+    const Trace::Source* source;  // the input that it is a view of, or null
+    ptrdiff_t start;              // in bytes from the start of the buffer
     std::vector<Part> offsets{};
   };
   struct Buffers;
@@ -35,7 +38,7 @@ class Shortcut {
   Replay replay_;
   size_t buffer_count_ = 0;
   std::vector<std::pair<BufferId, const Trace::Source*>> inputs_;
-  std::vector<std::pair<BufferId, int64_t>> exports_;  // and their bytes
+  std::vector<std::pair<BufferId, int64_t>> exports_;  // each with its size in bytes
   std::vector<Part> results_;
 };
 

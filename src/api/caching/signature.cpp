@@ -4,7 +4,7 @@
 
 namespace serried {
 
-// Every call comes through here. For so few numbers, `push_back` is faster than `insert`.
+// This code runs in every call. For so few numbers, `push_back` is faster than `insert`.
 
 void append_sizes(const Tensor& x, std::vector<int64_t>& sizes) {
   const TensorState& state = x.state();

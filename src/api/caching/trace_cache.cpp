@@ -11,17 +11,20 @@ namespace {
 using Key = std::vector<int64_t>;
 
 std::atomic<int64_t> caches = 0;
-// It is part of each key, as a function may be in the middle of its trace when an operator changes.
+// Counts invalidations, and is part of each key. Dropping the traces is not enough, because a
+// function that is being traced when an operator changes adds its stale trace afterwards.
 std::atomic<int64_t> generation = 0;
-// It advances with each new trace, which is often enough to tell which to drop for one.
+// The clock for evicting the least recently used trace. It ticks only when a trace is added, which
+// is precise enough because traces are only evicted then.
 std::atomic<int64_t> now = 0;
 
 void touch(TracedFunction& traced) {
   traced.last_use.store(now.load(std::memory_order_relaxed), std::memory_order_relaxed);
 }
 
-/// The traces of all functions, by keys that start with the id of a cache. A trace may hold Python
-/// objects, so none is destroyed under the lock; and a call keeps the one that it runs.
+/// The traces of all functions, under keys that start with the id of their cache. A trace may hold
+/// Python objects, so none is destroyed under the lock: each method declares `dropped` before it
+/// locks. A call shares ownership of the trace that it runs, so eviction cannot destroy that trace.
 class Traces {
  public:
   std::shared_ptr<TracedFunction> find(std::span<const Tensor> arguments,
@@ -85,11 +88,11 @@ Traces& traces() {
   return *instance;
 }
 
-/// The shortcuts of one thread, for all functions. So a small call takes no lock. They keep no
-/// trace alive.
+/// The shortcuts of one thread, for all functions. Being per thread, they let a small call run
+/// without a lock. They refer to their traces weakly, so dropping a trace disables its shortcuts.
 class Shortcuts {
  public:
-  /// Of the call at hand. It keeps its room from call to call.
+  /// The signature of the current call. It is reused so that its vectors need no new allocation.
   Signature signature;
 
   TraceCache::Outcome take(std::span<const Tensor> arguments, bool only_if_brief) const {
@@ -101,6 +104,8 @@ class Shortcuts {
     std::shared_ptr<TracedFunction> traced = source.lock();
     if (traced == nullptr) return outcome;
     touch(*traced);
+    // Equal sizes imply that the guards hold, but a signature does not say which offsets are
+    // shared.
     if (traced->shares_offsets_as_traced(arguments) && shortcut.run(arguments, outcome.results))
       outcome.used = std::move(traced);
     return outcome;
@@ -116,7 +121,9 @@ class Shortcuts {
   }
 
  private:
-  static constexpr size_t kMostWeight = 8192;  // a few megabytes
+  // A shortcut weighs one more than its number of launches. At this total, which amounts to a few
+  // megabytes, all shortcuts are dropped.
+  static constexpr size_t kMostWeight = 8192;
 
   std::unordered_map<Signature, std::pair<std::weak_ptr<TracedFunction>, Shortcut>, Signature::Hash>
       known_;
@@ -146,7 +153,7 @@ TraceCache::Outcome TraceCache::call(const Describer& describe, const Tracer& tr
   Outcome outcome = shortcuts.take(arguments, false);
   if (outcome.used != nullptr) return outcome;
 
-  // A copy, as tracing or a kernel of the user's may come here again.
+  // Copy the signature, because tracing or a custom kernel may re-enter and overwrite the thread's.
   Signature signature = shortcuts.signature;
   outcome.used = traces().find(arguments, signature);
   if (outcome.used == nullptr) outcome.used = traces().add(signature.key, tracer(), most_traces_);

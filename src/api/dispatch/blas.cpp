@@ -1,6 +1,7 @@
-// Serried shares a product among its own threads, with a private copy of OpenBLAS. A serial build
-// of that hands out its buffers with no lock, so that two threads can get the same one, and it
-// tries for ever if there is no memory. The linker sends those calls here.
+// Serried splits a matrix product among its own threads, which call a private copy of OpenBLAS. A
+// serial build of OpenBLAS allocates its work buffers without a lock, so two threads can get the
+// same buffer, and it retries for ever if memory runs out. The linker redirects its allocator to
+// the wrappers here, which add a lock and check that there is memory for a new buffer.
 
 #include "runtime/memory.h"
 #include "runtime/mutex.h"
@@ -23,6 +24,7 @@ void __real_blas_memory_free(void* buffer);
 
 void* __wrap_blas_memory_alloc(int kind) {
   const std::scoped_lock lock(mutex);
+  // OpenBLAS reuses freed buffers, so it needs new memory only if all of them are in use.
   if (buffers_in_use == buffers_made) {
     serried::require_room(kRoomForABuffer, "matmul");
     ++buffers_made;

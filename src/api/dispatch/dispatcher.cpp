@@ -17,18 +17,19 @@ Arrays arrays_of(Trace& trace, const Tensors& tensors) {
   return map_each(tensors, [&](const Tensor& x) { return trace.array_of(x); });
 }
 
-// A program for the meta device is the CPU's, so that its memory can be told.
+// The meta device uses the CPU's kernel, so that `infer` reports the memory of the CPU's program.
 std::optional<Function> kernel_for(const Definition& definition, Device device) {
   const std::scoped_lock lock(definition.mutex);
   const auto found = definition.kernels.find(device == Device::Meta ? Device::Cpu : device);
   return found == definition.kernels.end() ? std::nullopt : std::optional(found->second);
 }
 
+/// Runs the meta rule, and returns the types that it declares for the results.
 std::vector<Type> promised_types(Trace& trace, const MetaRule& meta, const Arrays& arguments) {
   const auto specs = map_each(tensors_of(trace, arguments),
                               [](const Tensor& x) { return Spec{x.dtype(), x.shape()}; });
   const Origin origin = trace.graph.origin;
-  // If the rule throws, the trace ends with it.
+  // The flag is not reset if the rule throws, since the exception normally ends the trace.
   trace.is_in_meta_rule = true;
   const std::vector<Spec> results = meta(specs);
   trace.is_in_meta_rule = false;
@@ -46,12 +47,13 @@ std::vector<Type> promised_types(Trace& trace, const MetaRule& meta, const Array
   });
 }
 
-/// The results, with the derivative that the definition declares.
+/// Attaches the user's derivative to the `plain` results.
 Arrays differentiable(Trace& trace, const Derivative& derivative, const Arrays& arguments,
                       const Arrays& plain) {
   const auto results = std::make_shared<Arrays>(plain);
   for (size_t number = 0; number < plain.size(); ++number) {
-    // The derivative gives the cotangents of all arguments at once.
+    // A pullback is asked for one operand at a time, but the user's derivative returns the
+    // cotangents of all arguments at once. So `known` memoises them by the incoming cotangent.
     auto pullback = [=, &trace, known = std::make_shared<std::map<int, Arrays>>()](
                         Value, int operand, Value cotangent) {
       Graph& graph = trace.graph;
@@ -78,6 +80,7 @@ Arrays differentiable(Trace& trace, const Derivative& derivative, const Arrays& 
   return *results;
 }
 
+/// The custom operators that still exist, for `dispatch_table`.
 class Registry {
  public:
   void add(const std::shared_ptr<Definition>& definition) {
@@ -131,6 +134,7 @@ Arrays dispatch(Trace& trace, const Definition& definition, const Arrays& argume
   Graph& graph = trace.graph;
   const Origin origin = graph.origin;
   Arrays results;
+  // The composition is traced even if a kernel will replace it, as it gives the results' types.
   if (definition.composition)
     results = arrays_of(trace, (*definition.composition)(tensors_of(trace, arguments)));
   graph.origin = origin;
@@ -145,6 +149,7 @@ Arrays dispatch(Trace& trace, const Definition& definition, const Arrays& argume
     const Arrays composed = std::exchange(results, {});
     for (const Value result : call_kernel(trace, *kernel, arguments, types, first_unknown))
       results.push_back({result});
+    // Without a declared derivative, the kernel's gradient is that of the composition.
     for (size_t i = 0; i < composed.size() && !definition.derivative; ++i) {
       results[i].values = with_derivative(results[i].values, {composed[i].values},
                                           [](Value, int, Value cotangent) { return cotangent; });

@@ -7,19 +7,21 @@
 
 namespace serried {
 
-/// An operator that may have kernels. It has a composition, or else a meta rule.
+/// An operator that may have a handwritten kernel for each device. The types of its results come
+/// from its composition of other operators or, if it has none, from its meta rule.
 struct Definition {
   std::string name;
   std::optional<Function> composition{};
   MetaRule meta{};
   Derivative derivative{};
 
-  mutable Mutex mutex{};
+  mutable Mutex mutex{};  // protects `kernels`
   std::map<Device, Function> kernels{};
   TraceCache eager_calls{TraceCache::kMostOfFunction};
 };
 
-/// Adds a call to the trace: of the kernel for its device if there is one, else of the composition.
+/// Adds a call of the operator to the trace. It uses the kernel for the trace's device if there is
+/// one, and otherwise the composition.
 Arrays dispatch(Trace& trace, const Definition& definition, const Arrays& arguments);
 
 const Definition& matmul_definition();

@@ -25,6 +25,7 @@ bool is_mask(const Argument& subscript) {
   return tensor != nullptr && tensor->dtype() == DType::Bool;
 }
 
+/// The advice for an error message on how to avoid a size that `op` derives from data.
 std::optional<std::string_view> way_to_a_static_size(std::string_view op,
                                                      const std::vector<Argument>& arguments) {
   if (op == "getitem" && std::ranges::any_of(std::get<Argument::List>(arguments[1].held), is_mask))
@@ -76,9 +77,12 @@ Tensors traced(Trace& trace, const Operator& op, const Given::List& arguments,
   return map_each(arrays, [&](const Array& array) { return trace.tensor_of(array); });
 }
 
-// These decide what an operator does: -1 in a shape, or an axis that broadcasts.
+// Whether a size can change what an operator does, as -1 does in a shape and 1 does in a broadcast.
+// Such a size is a constant of the trace; any other becomes a symbol.
 bool is_structural(int64_t size) { return size >= -1 && size <= 1; }
 
+/// Adds an argument to the signature of an eager call, and collects its tensors. The sizes must be
+/// appended in the order in which `traced_alone` creates their symbols.
 void describe(const Given& argument, Signature& signature, Tensors& tensors) {
   std::vector<int64_t>& key = signature.key;
   key.push_back(static_cast<int64_t>(argument.held.index()));
@@ -86,6 +90,7 @@ void describe(const Given& argument, Signature& signature, Tensors& tensors) {
                         [&](const Tensor& x) { signature.add(tensors.emplace_back(x)); },
                         [&](const Dim& dim) {
                           const int64_t size = dim.value();
+                          // In the key, 2 stands for every size that becomes a symbol.
                           key.push_back(is_structural(size) ? size : 2);
                           if (!is_structural(size)) signature.sizes.push_back(size);
                         },

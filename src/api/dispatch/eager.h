@@ -6,14 +6,15 @@
 
 namespace serried {
 
-/// An argument of an operator. Tensors and sizes may change from call to call without new code.
+/// An argument of an operator. The data and sizes of a Tensor, and the value of a Dim, may change
+/// from call to call without a new trace. All other alternatives are part of the trace's key.
 struct Given {
   using List = std::vector<Given>;
 
   std::variant<std::monostate, Tensor, Dim, Scalar, DType, std::string, List> held;
 };
 
-/// Adds to the current trace, if there is one. Else this runs a program of that one operator.
+/// Adds the operator to the current trace. If there is none, runs a program of that one operator.
 Tensors apply(std::string_view name, const Given::List& arguments, Location where,
               Device device = Device::Cpu);
 Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location where,

@@ -6,7 +6,8 @@
 namespace serried {
 namespace {
 
-/// What the meta rule has promised.
+/// The dtypes and shapes that were declared for a kernel's results. Generated code relies on them,
+/// so they are checked after each call.
 class Promise {
  public:
   Promise(const Graph& graph, const std::vector<Type>& types, SymbolId first_unknown)
@@ -28,6 +29,7 @@ class Promise {
     }
   }
 
+  /// Throws Error unless `results` are as declared. `expected` holds the values of `sizes`.
   void enforce(const Tensors& results, std::span<const int64_t> expected, Device device) const {
     if (results.size() != results_.size())
       reject(fmt::format("{} results", results.size()), std::to_string(results_.size()));
@@ -42,6 +44,8 @@ class Promise {
       for (size_t axis = 0; axis < unknowns.size(); ++axis) {
         const int64_t size = std::exchange(expected, expected.subspan(1))[0];
         const int64_t actual = fits ? state.view.shape[axis] : -1;
+        // The first axis with an unknown size defines that size, and only has to respect its bound.
+        // Any later axis with the same symbol must match the first.
         const bool is_open = unknowns[axis] && revealed.try_emplace(*unknowns[axis], actual).second;
         const int64_t exact = unknowns[axis] ? revealed[*unknowns[axis]] : size;
         fits = fits && (is_open ? actual <= size : actual == exact);
@@ -57,7 +61,7 @@ class Promise {
     }
   }
 
-  Shape sizes;  // for each axis of each result: its extent, or its bound
+  Shape sizes;  // for each axis of each result: its extent, or an upper bound if that is unknown
   bool reveals_sizes = false;
 
  private:
@@ -65,7 +69,7 @@ class Promise {
 
   struct Result {
     DType dtype;
-    std::vector<std::optional<SymbolId>> unknowns;
+    std::vector<std::optional<SymbolId>> unknowns;  // for each axis: its symbol, if data decides it
   };
 
   [[noreturn]] void reject(const std::string& actual, const std::string& promised) const {
@@ -109,6 +113,8 @@ Values call_kernel(Trace& trace, const Function& kernel, const Arrays& arguments
     return results;
   };
 
+  // A host call has a single result. So one call runs the kernel and yields an opaque list, and a
+  // further call for each result picks that tensor out of the list.
   const Graph::Mark mark = graph.mark();
   const auto add_call = [&](Trace::Call call, const Values& operands, const Shape& call_sizes,
                             const Type& type) {
@@ -125,6 +131,7 @@ Values call_kernel(Trace& trace, const Function& kernel, const Arrays& arguments
     };
     results.push_back(add_call({pick, true}, {all}, {}, type));
   }
+  // Host calls are recorded as effects. Withdrawing those lets an unused kernel be removed.
   if (!promise.reveals_sizes) graph.rewind(mark);
   return results;
 }

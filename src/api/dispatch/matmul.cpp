@@ -13,7 +13,8 @@
 namespace serried {
 namespace {
 
-// Threads share rows in runs that depend on sizes alone, so their number changes no bit.
+// A product is split into runs of rows. Their length depends on the sizes alone, so the result is
+// the same to the bit for any number of threads. Work is counted in multiply-adds.
 constexpr int64_t kWorkForEachTask = 1 << 22;
 constexpr int64_t kLeastRows = 128;
 
@@ -26,6 +27,8 @@ struct Matrices {
     }
   }
 
+  /// Tries to describe the strides to BLAS, as row-major and then as transposed. BLAS needs one
+  /// axis with a stride of 1, and a leading dimension that is at least that axis's extent.
   bool adopt_layout() {
     const auto& [data, shape, strides, remote] = tensor.state().view;
     for (const int inner : {2, 1}) {
@@ -76,6 +79,7 @@ Tensor kernel(const Tensor& a, const Tensor& b) {
     throw Error("matmul: BLAS takes no axis longer than 2^31 - 1");
   if (contains(left, 0) || columns == 0)
     return call_for_one("full", kCallersLine, Dims{left[0], left[1], columns}, 0, a.dtype());
+  // Serried's threads share the work, so OpenBLAS must not use threads of its own.
   static std::once_flag is_set;
   std::call_once(is_set, openblas_set_num_threads, 1);
   Tensor result = allocate_tensor(a.dtype(), {left[0], left[1], columns});
@@ -87,11 +91,13 @@ Tensor kernel(const Tensor& a, const Tensor& b) {
 
 Value transposed(Value x) { return permute(x, {0, 2, 1}); }
 
+/// The generic product, as a broadcast multiplication and a sum.
 Value composed(Value a, Value b) {
   return dense(a.graph(), "sum", unsqueeze(a, 3) * unsqueeze(b, 1), 2, false, a.dtype());
 }
 
-/// Of two batches of matrices, of one dtype.
+/// Multiplies two batches of matrices of the same dtype. BLAS has no integers and no 16-bit floats,
+/// so the former take the generic product and the latter are widened.
 Value batched(Value a, Value b) {
   if (!is_float(a.dtype())) return composed(a, b);
   const DType wide = widened(a.dtype());
@@ -120,6 +126,7 @@ Array matmul(const Array& left, Value b) {
   const Size columns = b.shape().back();
   graph.require_equal(depth, b.extent(b.rank() - 2),
                       "the first has {} columns, but the second has {} rows");
+  // With a single matrix on the right, all leading axes of `a` fold into the rows of one product.
   if (b.rank() == 2) {
     const Value product_of_all =
         batched(reshape(a, {1, product(shape), depth}), expand(b, {1, depth, columns}));
@@ -128,6 +135,7 @@ Array matmul(const Array& left, Value b) {
 
   const Shape rows = a.rank() > 1 ? Shape{shape.back()} : Shape{};
   if (a.rank() == 1) a = unsqueeze(a, 0);
+  // These zeros exist only to give `broadcast_shape` the batch axes.
   const auto batch_of = [&](Value x) {
     return zeros(graph, first_n(x.shape(), x.rank() - 2), dtype);
   };

@@ -11,7 +11,9 @@ DType natural_dtype(const Tensor& x) {
   return x.state().is_number && is_float(x.dtype()) ? DType::F32 : x.dtype();
 }
 
-// A power with a known exponent is a few products. Any other number may change without new code.
+// A small multiple of 0.5 becomes a constant of the trace, since powers such as 2 and -0.5 have
+// cheap formulas. A power of integers requires a constant exponent. Any other exponent stays an
+// argument, which can change without a new compilation.
 Given as_exponent(const Tensor& y, const Tensor& base) {
   const TensorState& state = y.state();
   if (!state.is_number || state.traced) return given(y);

@@ -7,15 +7,16 @@ namespace serried {
 
 std::string_view name_of(Device device);
 
-/// Where an operator on these runs: on meta if any is, else on a device other than the CPU if any
-/// is.
+/// The device on which an operator on these tensors runs. The meta device takes precedence over a
+/// remote device, which takes precedence over the CPU.
 Device device_of(std::span<const Tensor> tensors, Device otherwise = Device::Cpu);
-/// Whether it has memory of its own.
+/// Whether the device has its own memory, apart from main memory.
 inline bool is_remote(Device device) { return device != Device::Cpu && device != Device::Meta; }
-/// The only one that can reach the memory of a remote device.
+/// The one back end that can access the memory of a remote device.
 const Backend& backend_of(Device device);
 
-/// `x`, if it is there; else a copy. It is not traced, and has data unless it goes to meta.
+/// Returns `x` if it is on `device`, and otherwise a copy there. `x` must not be traced, and must
+/// have data unless `device` is the meta device.
 Tensor moved_to(const Tensor& x, Device device);
 
 }  // namespace serried

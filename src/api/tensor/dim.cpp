@@ -19,7 +19,8 @@ Dim combined(const Dim& a, const Dim& b, Combine combine) {
   return trace->dim_of(combine(trace->size_of(a), trace->size_of(b)));
 }
 
-/// The value that a size has in the call being traced. The caller must add a guard.
+/// The value that a size has in the call being traced. The caller must add a guard for whatever it
+/// concludes from the value, so that a call for which the conclusion is false is traced again.
 int64_t value_now(Trace& trace, const Size& size) {
   const bool is_open = &trace == Trace::current();
   if (!trace.is_given(size)) trace.reject_unknown(size, "the function needs the value of a size");
@@ -99,11 +100,12 @@ bool operator==(const Dim& a, const Dim& b) {
   if (a.is_ragged() || b.is_ragged()) return a.is_ragged() == b.is_ragged();
   Trace* const trace = trace_of(a, b);
   if (trace == nullptr) return a.value() == b.value();
-  // Once the trace has ended, they are formulas.
+  // A finished trace can take no more guards, so the sizes are compared as formulas.
   if (trace != Trace::current()) return to_string(a) == to_string(b);
   const Size gap = trace->size_of(a) - trace->size_of(b);
   if (const auto known = gap.as_constant()) return *known == 0;
   const bool are_equal = value_now(*trace, gap) == 0;
+  // Guard on the outcome rather than on the values. `gap != 0` is expressed as `1 <= |gap|`.
   are_equal ? trace->graph.require_equal(gap, 0, kGuard)
             : trace->graph.require_at_most(1, max(gap, 0 - gap), kGuard);
   return are_equal;

@@ -7,14 +7,15 @@
 
 namespace serried {
 
-/// Has `locate` ask the language that calls Serried.
+/// An empty location, for which `locate` calls `find_callers_line`. The Python bindings set that
+/// hook to find the user's line; without the hook, the location stays empty.
 constexpr Location kCallersLine{std::source_location()};
 inline std::string (*find_callers_line)() = nullptr;
 
-/// As "model.py:41", or empty.
+/// Formats a location as "model.py:41". The result is empty if the location is unknown.
 std::string locate(Location where);
 
-/// Throws the Error being handled again, with the line added unless it names one.
+/// Rethrows the Error that is being handled, and adds `where` unless the message has a location.
 [[noreturn]] void rethrow_at(Location where);
 
 }  // namespace serried

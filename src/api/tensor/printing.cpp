@@ -7,7 +7,8 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kEdge = 3;  // entries, at each end of a long axis
+// An axis with more than kMostEntries entries shows only kEdge of them at each end.
+constexpr int64_t kEdge = 3;
 constexpr int64_t kMostEntries = 8;
 constexpr size_t kLineWidth = 72;
 
@@ -25,7 +26,8 @@ class Printer {
     return level < depth_ ? state_.offsets[level].state().view.shape[0] - 1 : state_.view.shape[0];
   }
 
-  /// Clamped, as the offsets are not checked here.
+  /// Where `row` starts in the next level. The offsets have not been checked, so the subtraction is
+  /// unsigned, to be safe from overflow, and the result is clamped.
   int64_t bound(int level, int64_t row) const {
     const TensorState& offsets = state_.offsets[level].state();
     const auto at = [&](int64_t i) {

@@ -8,16 +8,17 @@ namespace serried {
 
 class Trace;
 
-/// A tensor is either in the memory of its device, or on the meta device, or stands for a value of
-/// a trace.
+/// The contents of a Tensor. A tensor has data on its device, or is on the meta device and has only
+/// a shape, or stands for a value in a trace. Only in the last case are `trace` and `traced` set.
 struct TensorState {
   DType dtype;
   Device device = Device::Cpu;
-  View view{};                          // of the innermost values
-  std::shared_ptr<const void> owner{};  // of their memory
-  bool is_number = false;
-  /// For each ragged axis, outermost first. They span all that is inside them, from any start. As
-  /// their memory may be the user's, nothing relies on that without a check.
+  View view{};                          // the innermost values
+  std::shared_ptr<const void> owner{};  // keeps the memory of `view` alive
+  bool is_number = false;               // it takes part in type promotion as a literal does
+  /// The offsets of each ragged axis, outermost first. They cover the whole of the next level, but
+  /// need not start at 0: row r starts at `offsets[r] - offsets[0]`. Their memory may be the
+  /// user's, so nothing may rely on them without a check.
   Tensors offsets{};
 
   std::shared_ptr<Trace> trace{};
@@ -33,16 +34,17 @@ inline Tensor make_tensor(TensorState state) {
   return Tensor(std::make_shared<const TensorState>(std::move(state)));
 }
 
-/// In row-major order, and not initialised.
+/// Allocates an uninitialised tensor in row-major order.
 Tensor allocate_tensor(DType dtype, std::vector<int64_t> shape, Device device = Device::Cpu);
-/// `values` in rows. There is no check.
+/// Wraps `values` in further ragged levels. The offsets are not checked.
 Tensor with_offsets(const Tensor& values, Tensors offsets);
-/// As a dense tensor, with no copy.
+/// The values of `x` as a dense tensor, without a copy.
 Tensor innermost_values(const Tensor& x);
 Tensor number_tensor(Scalar number);
-/// Throws DataDependentError unless the values are in memory. `what` needs them.
+/// Throws DataDependentError if `x` is traced or on the meta device. `what` names the operation
+/// that needs the values.
 void require_data(const Tensor& x, std::string_view what, Location where);
-/// The same, but throws Error for any device but the CPU.
+/// Like `require_data`, but also throws Error if `x` is on any device but the CPU.
 void require_main_memory(const Tensor& x, std::string_view what, Location where);
 
 }  // namespace serried

@@ -15,6 +15,7 @@
 namespace serried {
 namespace {
 
+// A constant bound of a slice is clamped, so that the formula for the length cannot overflow.
 Given given_bound(const std::optional<Dim>& bound) {
   if (!bound || bound->is_symbolic()) return given(bound);
   return given(Dim(std::clamp(bound->value(), -kFarthestBound, kFarthestBound)));
@@ -40,7 +41,8 @@ const View& dense_view(const Tensor& x, std::string_view what, Location where) {
   return x.state().view;
 }
 
-/// Halide, and those who are lent the memory, may assume that each element is aligned.
+/// Copies the data if its elements are misaligned, and keeps the strides. Halide, and the libraries
+/// that borrow a tensor's memory, may assume that each element is aligned.
 TensorState aligned(TensorState state) {
   const int64_t size = bytes_of(state.dtype);
   if (std::bit_cast<uintptr_t>(state.view.data) % size == 0) return state;
@@ -194,7 +196,8 @@ Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& sh
   }
   if (data == nullptr && element_count(shape) > 0) throw Error("from_memory: the data is null");
   auto* const bytes = static_cast<std::byte*>(const_cast<void*>(data));
-  // NumPy gives an empty array strides of zero, which would ask for a broadcast value's code.
+  // NumPy gives an empty array strides of zero. If they were kept, the code would be specialised as
+  // for a broadcast tensor.
   const bool is_dense = strides.empty() || element_count(shape) == 0;
   TensorState state{dtype,
                     Device::Cpu,

@@ -9,6 +9,7 @@
 namespace serried {
 namespace {
 
+// The hints for sizes that a spec gives only by name.
 constexpr int64_t kTypicalRows = 4096;
 constexpr int64_t kTypicalWidth = 64;
 constexpr int64_t kTypicalElements = 16 * kTypicalRows;
@@ -18,7 +19,8 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-/// Makes arguments of specs such as "f32[users, ragged(events), 64]".
+/// Parses specs such as "f32[users, ragged(events), 64]" into arguments of a trace. A name stands
+/// for the same symbol in all specs.
 class SpecReader {
  public:
   explicit SpecReader(Trace& trace) : trace_(trace) {}
@@ -92,18 +94,19 @@ class SpecReader {
   int ragged_axes_ = 0;
 };
 
+/// A sufficient test for `a >= b`, given that sizes are not negative.
 bool is_never_less(const Size& a, const Size& b) {
   return std::ranges::all_of((a - b).terms(),
                              [](const Size::Term& term) { return term.coefficient >= 0; });
 }
 
-/// The bytes of whole tensors that are alive during each step.
+/// The bytes that are live during each step. Inputs and per-block buffers are not counted.
 Shape live_bytes(const Program& program, const Trace& trace) {
   const auto bytes_of_tensor = [&](BufferId id) -> Size {
     const Buffer& buffer = program.buffers[id];
     std::set<SymbolId> symbols;
     product(buffer.shape).collect_symbols(symbols);
-    // Passes add the symbols that count blocks.
+    // A symbol that the traced graph lacks was added by a pass, and counts blocks.
     const bool is_for_blocks =
         buffer.is_scratch() ||
         (!symbols.empty() && *symbols.rbegin() >= count_of(trace.graph.symbols));
@@ -119,7 +122,8 @@ Shape live_bytes(const Program& program, const Trace& trace) {
     const auto* call = std::get_if<HostCall>(&program.steps[step]);
     if (call != nullptr) live = live + bytes_of_tensor(call->result);
     during.push_back(live);
-    // A kernel's results exist before its operands go, though they are only picked up afterwards.
+    // A custom kernel's results are live together with its operands, although they only get buffers
+    // in the later calls that pick them out of its list.
     if (call != nullptr && !trace.calls[call->function].is_bookkeeping) {
       for (const Step& later : program.steps) {
         const auto* pick = std::get_if<HostCall>(&later);
@@ -132,6 +136,8 @@ Shape live_bytes(const Program& program, const Trace& trace) {
   return during;
 }
 
+/// The symbolic maximum of the candidates. Those that cannot exceed another are left out, which
+/// keeps the formula short.
 Size greatest(const Shape& candidates) {
   Shape kept;
   for (const Size& candidate : candidates) {
@@ -146,6 +152,7 @@ Size greatest(const Shape& candidates) {
   return peak;
 }
 
+/// The guards as text, without inequalities that plainly hold and equalities that mirror another.
 std::vector<std::string> conditions_of(const TracedFunction& traced) {
   const Trace& trace = traced.trace();
   std::vector<std::string> conditions;

@@ -25,6 +25,8 @@ bool is_row_major(const View& view) {
 ResultView::ResultView(Value value, Exports& exports, bool any_layout) : base_(undecorated(value)) {
   Values views;
   for (; is_view(base_); base_ = undecorated(base_.operand(0))) views.push_back(base_);
+  // If the views are of a computed value, the program has to write a tensor anyway, so it writes
+  // the viewed result directly.
   if (!is_hosts(base_) && !views.empty()) {
     const bool keeps_one = any_layout && views[0].is(kArrange);
     base_ = keeps_one ? undecorated(views[0].operand(0)) : views[0];

@@ -6,34 +6,39 @@
 
 namespace serried {
 
-/// The exports of a graph, by the id of what they export.
+/// The export nodes of a graph, keyed by the id of the exported value, so that none is written
+/// twice.
 using Exports = std::map<int, Value>;
 
-/// How a value leaves a program: as a tensor that the host holds, and views of that, which the host
-/// takes itself. So a slice or a transpose is no copy.
+/// Describes how a value leaves a program: as a base tensor that the host holds, and a chain of
+/// views that the host applies to it. So returning a slice or a transpose of an argument copies
+/// nothing.
 class ResultView {
  public:
-  /// With `any_layout`, a result of the program's own may be permuted or broadcast too.
+  /// A value that the program computes is normally written in row-major order. With `any_layout`, a
+  /// final permutation or broadcast of such a value is left to the host as well.
   ResultView(Value value, Exports& exports, bool any_layout);
 
   Value base() const { return base_; }
+  /// The sizes whose values `viewed` needs.
   const Shape& sizes() const { return sizes_; }
-  /// Takes the values of `sizes` from the front of `values`.
+  /// Applies the views to `base`. The values of `sizes()` are consumed from the front of `values`.
   Tensor viewed(const Tensor& base, std::span<const int64_t>& values) const;
 
  private:
+  /// One view in the chain.
   struct Link {
     const Primitive* kind;
     int rank;
-    Axes axes;  // of an arrangement; else the one that changes, if any
+    Axes axes;  // the axis map of an `arrange`, or the one axis of a `slice` or an `unfold`
   };
 
   Value base_;
   std::vector<Link> links_;
-  Shape sizes_;  // for each link: its shape, then any step, then any start
+  Shape sizes_;  // for each link: its shape, then its step and its start if it has them
 };
 
-/// The same values in row-major order, copied if they are not.
+/// Returns `x` if it is in row-major order, and otherwise a copy that is.
 Tensor contiguous(const Tensor& x);
 
 }  // namespace serried

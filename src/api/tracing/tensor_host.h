@@ -6,10 +6,10 @@
 
 namespace serried {
 
-/// Holds Serried's own tensors for one call of a program.
+/// The host for the library: it holds the `Tensor`s behind a program's buffers during one call.
 class TensorHost final : public Host {
  public:
-  /// The program's last input reveals `sizes`.
+  /// `sizes` are the call's given sizes, which the program reads through its last input.
   TensorHost(const Program& program, const std::vector<Trace::Call>& calls,
              std::span<const int64_t> sizes, Device device)
       : calls_(calls),

@@ -12,7 +12,8 @@
 namespace serried {
 namespace {
 
-// The first call may be on a tiny batch, which should not shape the code for all later ones.
+// Lower limits for the hints of an argument's outer sizes. The first call may be on a tiny batch,
+// which should not determine the code for all later calls.
 constexpr int64_t kLeastRows = 1024;
 constexpr int64_t kLeastElements = 8 * kLeastRows;
 
@@ -42,7 +43,7 @@ const Backend& Trace::target() const {
 }
 
 DType Trace::widest_float() const {
-  // The meta device must work where no back end can be loaded.
+  // The meta device must work even if no back end can be loaded, so it does not ask for the target.
   return device == Device::Meta || target().capabilities.has_float64 ? DType::F64 : DType::F32;
 }
 
@@ -125,6 +126,7 @@ Array Trace::add_inputs(Source source, DType dtype, const std::vector<DType>& of
 Array Trace::array_of(const Tensor& x) {
   const TensorState& state = x.state();
   if (state.trace.get() == this) return *state.traced;
+  // This also rejects a tensor that belongs to another trace.
   const std::vector<int64_t> sizes = sizes_of({&x, 1});
   if (state.is_number)
     return {constant(graph, Scalar::load(state.dtype, state.view.data)), {}, true};
@@ -192,7 +194,7 @@ std::string Trace::bounds_of(const Size& size, std::span<const int64_t> symbols)
       const auto value = symbols.empty() ? graph.value_now(bound) : bound.evaluate(symbols);
       return value ? std::to_string(*value) : spelled(bound);
     } catch (const Error&) {
-      return std::to_string(std::numeric_limits<int64_t>::max());  // it has overflowed
+      return std::to_string(std::numeric_limits<int64_t>::max());  // the bound overflowed
     }
   };
   const Size least = max(lower.value_or(0), 0);

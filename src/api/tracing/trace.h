@@ -9,15 +9,18 @@
 
 namespace serried {
 
-/// The graph of a function while it is being traced, and all that it takes from outside.
+/// The graph of a function while it is being traced, together with what the graph needs from
+/// outside: the tensors behind its inputs, the sizes that each call supplies, and host functions.
 class Trace : public std::enable_shared_from_this<Trace> {
  public:
-  /// Where an input of the graph comes from.
+  /// Where an input of the graph comes from: the values, or one level's offsets, of an argument or
+  /// of a tensor that the function captured.
   struct Source {
-    int argument;  // or kCaptured
-    int level;     // whose offsets it is, or kValues
+    int argument;  // the argument's index, or kCaptured
+    int level;     // the ragged level whose offsets are meant, or kValues
     std::optional<Tensor> captured{};
 
+    /// The tensor for this input in a call with these arguments.
     const Tensor& among(std::span<const Tensor> arguments) const {
       const Tensor& whole = captured ? *captured : arguments[argument];
       return level == kValues ? whole : whole.state().offsets[level];
@@ -26,14 +29,16 @@ class Trace : public std::enable_shared_from_this<Trace> {
   static constexpr int kCaptured = -1;
   static constexpr int kValues = -1;
 
-  /// A function of the host's. Each operand is a list, as a kernel may have several results.
+  /// A host function that the program calls. Each operand is a list of tensors, because it may
+  /// stand for all the results of a custom kernel.
   struct Call {
     std::function<Tensors(const std::vector<Tensors>& operands, std::span<const int64_t> sizes)>
         function;
-    bool is_bookkeeping;
+    bool is_bookkeeping;  // it only picks one result out of an earlier call's list
   };
 
-  /// While this lives, operators on this thread add to `trace`. With null, they run at once.
+  /// While a scope is alive, operators on this thread are recorded in `trace`. If `trace` is null,
+  /// they run eagerly.
   class Scope {
    public:
     explicit Scope(Trace* trace);
@@ -50,56 +55,67 @@ class Trace : public std::enable_shared_from_this<Trace> {
   explicit Trace(Device device) : device(device) { graph.has_no_data = device == Device::Meta; }
   static Trace* current();
 
-  /// A size that each call gives. With `now`, requirements on it become guards.
+  /// Adds a symbol for a "given" size, which is one that each call supplies. Requirements on given
+  /// sizes alone become guards. `now` is its value in the call being traced, if there is such a
+  /// call.
   Size add_size(std::optional<int64_t> now, int64_t hint, std::string name = "");
-  /// The next argument, with a symbol for each of the sizes that `append_sizes` lists.
+  /// Adds the next argument, with a new symbol for each of the sizes that `append_sizes` lists.
   Tensor add_argument(const Tensor& like);
-  /// The same for several, which messages will call by their numbers.
+  /// Adds several arguments, which error messages will refer to as "argument 0" and so on.
   Tensors add_arguments(const Tensors& like);
-  /// Gives `arguments` one partition wherever those that they are `like` have the very same
-  /// offsets.
+  /// Makes the traced `arguments` share a partition wherever the actual tensors in `like` have the
+  /// very same offsets. Each such pair is recorded in `shared`, as later calls must share them too.
   void share_partitions(Tensors& arguments, const Tensors& like);
-  /// `sizes` are the rows of each level, and then the shape of the values.
+  /// `sizes` holds the number of rows of each level, and then the shape of the values.
   Tensor add_argument(DType dtype, const std::vector<DType>& offsets, const Shape& sizes,
                       bool is_number);
 
+  /// Asks for a back end. The first request wins.
   void prefer(const Backend& wanted) { backend = backend != nullptr ? backend : &wanted; }
-  /// Its device's back end, or else the preferred one, or else the default.
+  /// The back end of a remote device, or else the preferred one, or else the default.
   const Backend& target() const;
-  /// Keeps the operators that follow to the floats that the target has.
+  /// Restricts the floats that operators use internally to those that the target supports. Only the
+  /// first call has an effect.
   void fit_to_target();
-  /// False if a back end with other floats was preferred after the first operator.
+  /// False if, after the first operator, a back end was preferred that differs in its support for
+  /// float64. The function must then be traced again.
   bool fits_target() const { return !is_fitted_ || graph.widest_float == widest_float(); }
 
   /// Throws Error unless the function can use tensors on that device.
   void require_reachable(Device other) const;
-  /// A tensor from outside is captured.
+  /// The graph's value for `x`. A tensor from outside the trace is captured as an extra input, and
+  /// a number from outside becomes a constant.
   Array array_of(const Tensor& x);
   Tensor tensor_of(Array array);
   Size size_of(const Dim& dim) const;
   Dim dim_of(const Size& size);
   std::string spelled(const Size& size) const;
-  /// With the values of the given symbols, if there are `symbols`.
+  /// Describes the range of `size` for a message, as in "from 0 to 12". If `symbols` is not empty,
+  /// it supplies the values of the given sizes.
   std::string bounds_of(const Size& size, std::span<const int64_t> symbols = {}) const;
-  /// Throws DataDependentError for a size of that kind. `problem` says what needs its value.
+  /// Throws DataDependentError for a size that depends on data. `problem` says what needs its
+  /// value.
   [[noreturn]] void reject_unknown(const Size& size, std::string_view problem,
                                    std::span<const int64_t> symbols = {}) const;
 
   Graph graph;
   const Device device;
-  const Backend* backend = nullptr;  // of the outermost compiled function that names one
+  const Backend* backend = nullptr;  // chosen by the outermost compiled function that names one
 
-  std::vector<SymbolId> given;  // in the order of a call's sizes, which is ascending
-  std::vector<Source> sources;
-  std::vector<std::pair<Source, Source>> shared;  // offsets that each call must give as one
+  std::vector<SymbolId> given;  // the symbols that a call's sizes bind, in order; ids ascend
+  std::vector<Source> sources;  // one for each input of the graph
+  std::vector<std::pair<Source, Source>> shared;  // offsets that must be one tensor in every call
 
   std::vector<Call> calls;
   Exports exports;
   bool is_in_meta_rule = false;
-  std::map<SymbolId, std::string_view> ways_out;  // to make a size static that depends on data
+  /// For a symbol that depends on data, the advice that an error gives on how to make it static.
+  std::map<SymbolId, std::string_view> ways_out;
 
+  /// Whether `size` uses only given symbols, and so is known before the program runs.
   bool is_given(const Size& size) const;
   std::set<SymbolId> given_set() const { return {given.begin(), given.end()}; }
+  /// The name of each symbol, for messages. Those without one are called u0, u1 and so on.
   std::vector<std::string> names() const;
 
  private:
@@ -113,7 +129,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
   std::map<const TensorState*, Array> captured_;
 };
 
-/// Whether two tensors are one view of the same memory.
+/// Whether two tensors are identical views of the same memory.
 bool are_one(const Tensor& a, const Tensor& b);
 
 }  // namespace serried

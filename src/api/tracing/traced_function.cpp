@@ -26,11 +26,13 @@ TracedFunction::TracedFunction(std::shared_ptr<Trace> trace, const Tensors& resu
                 return source.captured && source.captured->device() == Device::Meta;
               });
   const std::set<SymbolId> given = trace_->given_set();
+  // A requirement on given sizes alone can be tested before the program runs, and so is a guard.
   std::ranges::copy_if(
       traced.requirements.in_order(), std::back_inserter(guards_),
       [&](const Requirement& requirement) { return contains_all(given, requirement.symbols()); });
 
   graph_ = simplify(traced, given);
+  // One last, opaque input binds all the given symbols. `TensorHost` supplies their values.
   input(*graph_, {.shape = map_each(given_, Size::symbol), .kind = Kind::Foreign});
   Exports exports;
   for (Value& output : graph_->outputs) {
@@ -130,6 +132,7 @@ Tensors TracedFunction::on_meta(std::span<const int64_t> sizes) const {
 
 void TracedFunction::reject_unknown(size_t part, int axis, std::span<const int64_t> symbols) const {
   const Size& extent = types_[part].shape[axis];
+  // Find the result that the part belongs to, and make `part` an index within that result.
   int number = 0;
   for (; part > static_cast<size_t>(results_[number].depth); ++number)
     part -= results_[number].depth + 1;

@@ -13,7 +13,8 @@
 namespace serried {
 namespace {
 
-/// A call of a function in the current trace, with some of its arguments as variables.
+/// A call of a function in the current trace, with the arguments in `argnums` marked as the
+/// variables to differentiate by.
 class Differentiated {
  public:
   Differentiated(const Function& f, Tensors arguments, const std::vector<int>& argnums) {
@@ -28,7 +29,8 @@ class Differentiated {
 
   const Tensors& results() const { return results_; }
 
-  /// There is a cotangent for each of the first results.
+  /// Adds the backward pass to the trace, and returns a gradient for each variable. `cotangents`
+  /// belong to the leading results; any further results are not differentiated.
   Tensors pull(const Tensors& cotangents, const std::string& op) const {
     Trace* const trace = Trace::current();
     if (!variables_.empty() && (trace == nullptr || &trace->graph != &variables_[0].graph())) {
@@ -82,7 +84,8 @@ Tensors results_and_gradients(const Function& f, const Tensors& arguments,
   return concatenated(call.results(), call.pull({number_tensor(Scalar::of_real(1))}, "grad"));
 }
 
-/// Outside a trace, each call traces the function anew, so that it sees what the function sees now.
+/// Wraps `body` so that it always runs in a trace. Outside one, each call traces the body anew,
+/// without a cache, so that changes to what the body captures take effect.
 Function always_traced(Function body) {
   return [body = std::move(body)](const Tensors& arguments) {
     return Trace::current() != nullptr
@@ -97,6 +100,8 @@ void require_a_cotangent_for_each(const Tensors& results, const Tensors& cotange
                             results.size()));
 }
 
+/// Casts the values and offsets of a cotangent to the dtypes of its result, for which the backward
+/// program was traced.
 Tensor fitted_cotangent(const Tensor& cotangent, const Tensor& result) {
   if (cotangent.rank() != result.rank() || cotangent.ragged_rank() != result.ragged_rank()) {
     throw Error(fmt::format("vjp: the cotangent of {} is {}",
@@ -156,7 +161,8 @@ std::pair<Tensors, Function> vjp(const Function& f, const Tensors& arguments) {
             }};
   }
 
-  // One trace gives both programs, so the pullback does not call the function again.
+  // The forward and the backward program come from one trace, so the pullback does not call `f`
+  // again. The backward program takes the original arguments, followed by the cotangents.
   std::optional<Differentiated> call;
   const auto forward = trace_function(
       [&](const Tensors& traced) { return call.emplace(f, traced, all).results(); }, arguments);
