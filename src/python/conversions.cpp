@@ -19,6 +19,7 @@ const T* handle_of(nb::handle object) {
   return nb::cast<const T*>(nb::getattr(object, classes.attribute));
 }
 
+// Creates an instance of `type` around `handle`, without running its Python constructor.
 nb::object wrapped(nb::handle type, const nb::object& handle) {
   nb::object object =
       nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));

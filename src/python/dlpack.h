@@ -6,7 +6,7 @@
 
 namespace serried::python {
 
-/// Pinned memory is main memory too.
+/// Whether a DLPack device is main memory, which includes the pinned memory of CUDA and ROCm.
 inline bool is_in_main_memory(int device_type) {
   return device_type == nanobind::device::cpu::value ||
          device_type == nanobind::device::cuda_host::value ||

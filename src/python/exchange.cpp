@@ -26,7 +26,7 @@ nb::object from_dlpack(nb::handle capsule) {
                                {array->stride_ptr(), array->stride_ptr() + array->ndim()}));
 }
 
-/// An object with the methods of DLPack, which marks the memory as read-only.
+/// Returns an object that implements the DLPack protocol, and exports the memory as read-only.
 nb::object to_dlpack(nb::handle handle) {
   const auto& x = nb::cast<const Tensor&>(handle);
   require_main_memory(x, "an exchange of memory", kCallersLine);

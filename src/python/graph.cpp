@@ -72,7 +72,7 @@ void bind_graph(nb::module_& module) {
   module.attr("MOST_AXES") = kMostAxes;
   module.def("operator_names", [] { return map_each(all_operators(), &Operator::name); });
 
-  // Values point into their graph, which whoever builds it has to keep.
+  // A Value points into its graph but does not own it, so Python code must keep the graph alive.
   nb::class_<Graph>(module, "Graph")
       .def(nb::init<>())
       .def_rw("default_float", &Graph::default_float)

@@ -15,12 +15,12 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestWait = 10s;
 
-// In Serried's own code, without the lock.
+// The number of threads that are running Serried's code without the GIL.
 std::atomic<int> threads_at_work = 0;
 thread_local bool is_at_work = false;
-thread_local bool ends_python = false;
+thread_local bool ends_python = false;  // this is the thread that shuts Python down
 
-/// Gives what it was.
+/// Returns the previous state.
 bool set_at_work(bool now) {
   if (now != is_at_work) threads_at_work += now ? 1 : -1;
   return std::exchange(is_at_work, now);
@@ -33,13 +33,15 @@ PyGILState_STATE take_lock(bool was_at_work) {
 
 }  // namespace
 
-// Static objects, LLVM's among them, are destroyed next.
+// Static objects, including LLVM's, are destroyed after Python's exit handlers have run, so no
+// thread may still be using them by then.
 void wait_for_work_at_exit() {
   Py_AtExit([] {
     const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
     while (threads_at_work > 0 && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(1ms);
   });
+  // A forked child has only the thread that forked, and must not wait for the others.
   pthread_atfork(nullptr, nullptr, [] { threads_at_work = is_at_work ? 1 : 0; });
 }
 
@@ -49,7 +51,7 @@ void sleep_for_ever() {
 }
 
 Unlocked::Unlocked() : was_at_work_(set_at_work(true)) {
-  // Only that thread can still have the lock.
+  // During shutdown, the only thread that can still hold the GIL is the one that shuts Python down.
   if (Py_IsInitialized() == 0) ends_python = true;
   state_ = PyEval_SaveThread();
 }

@@ -4,17 +4,22 @@
 
 #include "python/bindings.h"
 
-// When Python ends, it stops a daemon thread that wants its lock by unwinding the thread's stack.
-// That would run destructors without the lock, or abort. Here such a thread sleeps instead, until
-// the process has gone, and one that is at work delays the end until it is done.
+// Helpers that release and take Python's global interpreter lock (GIL) safely during shutdown.
+//
+// Once Python is shutting down, it ends any daemon thread that asks for the GIL by unwinding the
+// thread's stack. That would run destructors without the GIL, or abort the process. With these
+// helpers, such a thread sleeps until the process exits instead. A thread that is running Serried's
+// code without the GIL is "at work", and delays the exit until it is done.
 
 namespace serried::python {
 
+/// Makes Python's exit wait, for a limited time, until no thread is at work.
 void wait_for_work_at_exit();
 
 [[noreturn]] void sleep_for_ever();
 
-/// For work that may run Python code, on a thread that has the lock.
+/// Runs `work`, which may run Python code or ask for the GIL. If Python tries to end the thread
+/// meanwhile, the unwinding stops here and the thread sleeps for ever.
 template <class Work>
 auto unless_python_ends(Work work) try {
   return work();
@@ -22,6 +27,7 @@ auto unless_python_ends(Work work) try {
   sleep_for_ever();
 }
 
+/// Releases the GIL for its lifetime, during which the thread counts as at work.
 class Unlocked {
  public:
   Unlocked();
@@ -36,6 +42,7 @@ class Unlocked {
   PyThreadState* state_;
 };
 
+/// Holds the GIL for its lifetime, during which the thread does not count as at work.
 class Locked {
  public:
   Locked();
@@ -56,7 +63,7 @@ auto unlocked(Work work) {
   return unless_python_ends(work);
 }
 
-/// On any thread, whether or not it has the lock.
+/// Runs `work` with the GIL. Any thread may call this, whether or not it already holds the GIL.
 template <class Work>
 auto locked(Work work) {
   const Locked held;

@@ -1,4 +1,4 @@
-// What `python -m serried` reports.
+// Bindings for the facts about the processor and the code cache that `python -m serried` reports.
 
 #include "backends/llvm/code_cache.h"
 #include "backends/llvm/target.h"

@@ -1,4 +1,4 @@
-// The Metal driver of the GPU back end is PyTorch's, and so is reached through Python.
+// The GPU back end uses PyTorch as its Metal driver, and so has to call it through Python.
 
 #include <cstring>
 
@@ -9,7 +9,8 @@
 namespace serried::python {
 namespace {
 
-/// Memory and functions are Python objects: tensors, and what `compile_shader` gives.
+/// The opaque pointers of this device are Python objects: tensors for memory, and what
+/// `compile_shader` provides for functions.
 class MetalDriver final : public gpu::Device {
  public:
   explicit MetalDriver(nb::handle driver) : Device(gpu::kMetal), driver_(driver.inc_ref()) {}

@@ -25,7 +25,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 NB_MODULE(_core, module) {
-  // PyTorch keeps compiled functions until the process ends.
+  // PyTorch keeps compiled functions until the process ends, which nanobind would report as leaks.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
   serried::python::wait_for_work_at_exit();

@@ -12,7 +12,7 @@
 namespace serried::python {
 namespace {
 
-// The threads of the framework's pool do not exist in a forked child.
+// The framework's thread pool does not exist in a forked child, so there the work runs serially.
 const pid_t kFirstProcess = getpid();
 
 nb::list to_list(std::span<const int64_t> numbers) {
@@ -49,7 +49,8 @@ std::optional<RemoteMemory::Loan> Framework::loan() const {
 }
 
 View PythonHost::describe(BufferId buffer, DType dtype) {
-  // The capsule is only read. To take it over, as an nb::ndarray does, would cost a microsecond.
+  // Read the capsule without consuming it. Taking ownership, as nb::ndarray does, would cost a
+  // microsecond.
   const auto capsule = nb::cast<nb::capsule>(framework_.to_dlpack(objects_[buffer]));
   const auto& array = *static_cast<const nb::dlpack::dltensor*>(capsule.data("dltensor"));
   View view{static_cast<std::byte*>(array.data) + array.byte_offset,

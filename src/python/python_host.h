@@ -7,25 +7,25 @@
 
 namespace serried::python {
 
-/// What Serried needs of a tensor library, which it never links to.
+/// The callbacks through which Serried uses a tensor library such as PyTorch without linking to it.
 struct Framework {
   nb::callable to_dlpack;
-  nb::callable empty;     // (shape, strides, one of dtypes)
-  nb::callable sizes_of;  // of a foreign value
+  nb::callable empty;     // allocates a tensor from a shape, strides and an entry of `dtypes`
+  nb::callable sizes_of;  // returns the sizes that a foreign (opaque) value reveals
   nb::list dtypes;        // in the order of DType
   // The addresses of C functions like torch_parallel_for and torch_get_num_threads.
   uintptr_t parallel_for;
   uintptr_t thread_count;
-  // For a program on a device; else None.
-  nb::object memory_of;  // a tensor, as the driver knows it; 0 if it is in main memory
-  nb::object stream;     // that is current
+  // These two are None unless the program runs on a device.
+  nb::object memory_of;  // returns the driver's handle for a tensor, or 0 for main memory
+  nb::object stream;     // returns the current stream
 
   Workers workers() const;
-  /// Of its current stream and its allocator, if it has streams.
+  /// Lends the framework's current stream and its allocator to the device, if there are streams.
   std::optional<RemoteMemory::Loan> loan() const;
 };
 
-/// Holds Python objects for one call of a program.
+/// The host for a framework: it holds the Python objects behind a program's buffers in one call.
 class PythonHost final : public Host {
  public:
   PythonHost(const Framework& framework, const nb::list& functions, const Program& program)

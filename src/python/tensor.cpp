@@ -9,6 +9,7 @@
 namespace serried::python {
 namespace {
 
+// The Python function that returns the location of the user's call.
 nb::handle locator;
 
 std::string callers_line() {

@@ -6,7 +6,8 @@
 namespace serried::python {
 namespace {
 
-/// `body` takes a list of tensors, and gives another and how its items nest.
+/// Traces `body`, which takes a list of tensors and returns a pair: the flat list of its results,
+/// and a description of how they nest. The description is kept in the trace's `note`.
 std::unique_ptr<TracedFunction> traced_with_nesting(nb::handle body, const Tensors& arguments) {
   std::shared_ptr<nb::object> nesting;
   auto traced = trace_function(
@@ -22,8 +23,9 @@ std::unique_ptr<TracedFunction> traced_with_nesting(nb::handle body, const Tenso
   return traced;
 }
 
-/// None if an argument is no tensor, or a trace is open. Else the result, if that is one tensor, or
-/// what `body` gives.
+/// Calls a compiled function through its cache. Returns None, without calling, if an argument is
+/// not a tensor or a trace is open. Otherwise returns the result itself if that is a single tensor,
+/// or else a pair of the flat results and their nesting.
 nb::object call_cached(TraceCache& cache, const nb::tuple& given, nb::handle body) {
   if (Trace::current() != nullptr) return nb::none();
   Tensors arguments;
@@ -33,7 +35,7 @@ nb::object call_cached(TraceCache& cache, const nb::tuple& given, nb::handle bod
     if (tensor == nullptr) return nb::none();
     arguments.push_back(*tensor);
   }
-  // To let go of the interpreter's lock can take longer than a call.
+  // Releasing the GIL can take longer than a brief call, so such a call runs with the GIL held.
   TraceCache::Outcome outcome = cache.call_if_brief(arguments);
   if (outcome.used == nullptr) {
     outcome = unlocked([&] {
