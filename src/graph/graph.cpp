@@ -55,7 +55,7 @@ Value Graph::add(const Primitive& primitive, Values operands, Attributes attribu
   // The meta rule runs even if an identical node exists, because it may have to add again the
   // requirements that `rewind` withdrew.
   node.type = primitive.meta(node);
-  if (node.type.kind == Kind::Tensor) require_few_axes(count_of(node.type.shape));
+  if (node.type.kind == Kind::Tensor) require_rank_in_limit(count_of(node.type.shape));
   if (size() == kMostNodes) {
     reject(
         "the function has grown to {} steps, which is Serried's limit. Tracing unrolls each loop; "
@@ -104,7 +104,7 @@ void Graph::require_index(const Size& index, const Size& extent) {
   require({index, kAtMost, extent - 1, "the index is {}, but may be at most {}", origin, true});
 }
 
-void Graph::require_few_axes(int count) const {
+void Graph::require_rank_in_limit(int count) const {
   if (count > kMostAxes)
     reject("a tensor would have {} axes, and Serried's limit is {}", count, kMostAxes);
 }

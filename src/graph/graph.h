@@ -113,7 +113,7 @@ class Graph {
   /// Requires -extent <= index < extent, since a negative index counts from the end. A failure
   /// throws IndexRangeError.
   void require_index(const Size& index, const Size& extent);
-  void require_few_axes(int count) const;
+  void require_rank_in_limit(int count) const;
 
   /// The value of a size in the call that is being traced, if that is known.
   std::optional<int64_t> value_now(const Size& size) const;

@@ -42,10 +42,10 @@ class StagePrinter {
   void line(const std::string& text) { text_ += indent_ + text + "\n"; }
 
   void print(const Level& level) {
-    line(fmt::format("{} {} in {} .. {}{}{}{}:", name_of(level.role), variable_name(level.variable),
-                     text_of(level.begin), text_of(level.end),
-                     level.kind == LevelKind::Ragged ? ", ragged" : "",
-                     level.descending ? ", descending" : "", level.is_long ? ", long" : ""));
+    line(fmt::format(
+        "{} {} in {} .. {}{}{}{}:", name_of(level.role), variable_name(level.variable),
+        text_of(level.begin), text_of(level.end), level.kind == LevelKind::Ragged ? ", ragged" : "",
+        level.descending ? ", descending" : "", level.is_split_by_backend ? ", long" : ""));
     indent_ += " ";
   }
 
@@ -105,7 +105,8 @@ std::string text_of(const Kernel& kernel) {
     if (partition->order) text += ", order " + buffer_name(*partition->order);
     if (!partition->covers) text += ", with margins";
   }
-  if (kernel.least_block != 0) text += ", in blocks of at least " + kernel.least_block.to_string();
+  if (kernel.least_block_size != 0)
+    text += ", in blocks of at least " + kernel.least_block_size.to_string();
   text += "\n";
   for (const Stage& stage : kernel.stages) {
     text += stage.after.empty() ? "  stage\n"

@@ -10,7 +10,7 @@ namespace {
 Footprint footprint_of(const Kernel& kernel) {
   Footprint footprint;
   kernel.rows.collect_symbols(footprint.symbols);
-  kernel.least_block.collect_symbols(footprint.symbols);
+  kernel.least_block_size.collect_symbols(footprint.symbols);
   if (kernel.partition) {
     footprint.reads.insert(kernel.partition->bounds);
     kernel.partition->elements.collect_symbols(footprint.symbols);

@@ -46,7 +46,7 @@ struct Buffer {
     return storage == Storage::RowScratch || storage == Storage::ElementScratch;
   }
   bool is_strided() const { return storage <= Storage::Updated; }
-  bool is_hosts() const { return storage <= Storage::Exported; }
+  bool is_owned_by_host() const { return storage <= Storage::Exported; }
 };
 
 /// A division of elements into rows. Elements before the first row or after the last are in the
@@ -96,7 +96,7 @@ struct Kernel {
   std::optional<LongRowPlan> long_rows{};
   /// The minimum size of a block, in rows or, with a partition, in elements. It is set where each
   /// block has a high fixed cost, such as clearing its own copy of a histogram.
-  Size least_block = 0;
+  Size least_block_size = 0;
 };
 
 /// Work that is not a loop nest, and that each kind of device implements in its own way. The

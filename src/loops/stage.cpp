@@ -4,7 +4,7 @@
 
 namespace serried {
 
-void Stage::credit(const Origin& origin) {
+void Stage::add_origin(const Origin& origin) {
   if (!contains(origins, origin)) origins.push_back(origin);
 }
 
@@ -17,7 +17,9 @@ bool Stage::has(Role role) const {
   return std::ranges::find(levels, role, &Level::role) != levels.end();
 }
 
-bool Stage::has_long_reduction() const { return std::ranges::any_of(levels, &Level::is_long); }
+bool Stage::has_backend_split() const {
+  return std::ranges::any_of(levels, &Level::is_split_by_backend);
+}
 
 bool Stage::is_nested() const {
   return contains(map_each(levels, &Level::variable), kPartner) ||

@@ -43,7 +43,7 @@ struct Level {
   Size extent = 0;  // of a dense level: `end` as a Size, for the shapes of new buffers
   /// Marks a long reduction that the compiler would have split among threads, had the back end not
   /// asked to do that itself.
-  bool is_long = false;
+  bool is_split_by_backend = false;
 
   bool operator==(const Level&) const = default;
 };
@@ -90,10 +90,10 @@ struct Stage {
   std::vector<Expr> upcoming{};
 
   /// Adds `origin` to `origins`, unless it is there already.
-  void credit(const Origin& origin);
+  void add_origin(const Origin& origin);
   const Level* find(LevelKind kind) const;
   bool has(Role role) const;
-  bool has_long_reduction() const;
+  bool has_backend_split() const;
   /// Whether it has an inner reduction or a second ragged level.
   bool is_nested() const;
   /// Whether it has a reduction or a scan by that operation.

@@ -29,7 +29,7 @@ StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
   const size_t stages = kernel.stages.size();
   Stage all;
   for (const Stage& stage : kernel.stages) {
-    for (const Origin& origin : stage.origins) all.credit(origin);
+    for (const Origin& origin : stage.origins) all.add_origin(origin);
   }
   const bool only_checks =
       std::ranges::all_of(kernel.stages, [](const Stage& stage) { return stage.stores.empty(); });

@@ -184,7 +184,8 @@ void verify(const Program& program) {
     if (const auto* call = std::get_if<HostCall>(&step)) {
       known.merge(revealed_symbols(program, {call->result}));
       for (const BufferId operand : call->operands) {
-        invariant(program.buffers[operand].is_hosts(), "a host call takes an internal buffer");
+        invariant(program.buffers[operand].is_owned_by_host(),
+                  "a host call takes an internal buffer");
       }
     }
     invariant(contains_all(known, footprint.symbols), "a size is used before it is bound");
@@ -201,7 +202,7 @@ void verify(const Program& program) {
   }
   for (const BufferId output : program.outputs) {
     invariant(written.contains(output), "an output is never written");
-    invariant(program.buffers[output].is_hosts(), "an output is an internal buffer");
+    invariant(program.buffers[output].is_owned_by_host(), "an output is an internal buffer");
   }
 }
 

@@ -7,7 +7,7 @@ namespace serried {
 namespace {
 
 Type given_meta(const Node& node) {
-  if (!std::ranges::all_of(node.operands, is_hosts)) {
+  if (!std::ranges::all_of(node.operands, is_owned_by_host)) {
     node.graph->reject("the host can be called only on values that it holds");
   }
   return node.get(attr::kType);

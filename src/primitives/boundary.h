@@ -24,7 +24,7 @@ Value exported(Value x, const Axes& order, bool changeable = false);
 /// The operand of `an_export`, from a value that equals the export.
 Value operand_of_export(Value an_export, Value equal);
 
-inline bool is_hosts(Value value) {
+inline bool is_owned_by_host(Value value) {
   return value.is(kInput) || value.is(kHostCall) || value.is(kExport);
 }
 

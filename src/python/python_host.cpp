@@ -89,6 +89,6 @@ void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {
   objects_[call.result] = functions_[call.function](operands, to_list(sizes));
 }
 
-void PythonHost::run_alone(const std::function<void()>& work) { unlocked(std::cref(work)); }
+void PythonHost::run_unlocked(const std::function<void()>& work) { unlocked(std::cref(work)); }
 
 }  // namespace serried::python

@@ -42,7 +42,7 @@ class PythonHost final : public Host {
                 std::span<const int64_t> strides) override;
   void call(const HostCall& call, std::span<const int64_t> sizes) override;
   void release(BufferId buffer) override { objects_[buffer].reset(); }
-  void run_alone(const std::function<void()>& work) override;
+  void run_unlocked(const std::function<void()>& work) override;
 
  private:
   const Framework& framework_;

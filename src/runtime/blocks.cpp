@@ -52,7 +52,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     if (has_elements && is_wide(static_cast<double>(own))) ++wide_stages;
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
   }
-  const int64_t least = kernel.least_block.evaluate(symbols);
+  const int64_t least = kernel.least_block_size.evaluate(symbols);
   if (const auto& partition = kernel.partition) {
     const View& bounds = views[partition->bounds];
     bounds_ = reinterpret_cast<const int64_t*>(bounds.data);

@@ -62,7 +62,8 @@ class Executable::Run {
       if (kProfiling) print_time(milliseconds_now() - start, title_of(program_.steps[i]));
       if (replay_ != nullptr && replay_->is_possible()) record(program_.steps[i], plan);
       for (const BufferId buffer : plan.released) {
-        program_.buffers[buffer].is_hosts() ? host_.release(buffer) : temporaries_[buffer].reset();
+        program_.buffers[buffer].is_owned_by_host() ? host_.release(buffer)
+                                                    : temporaries_[buffer].reset();
         if (remote_) remote_->release(buffer);
       }
     }
@@ -79,7 +80,7 @@ class Executable::Run {
     std::vector<CpuCode*> code;
     for (auto& [kernel, runner] : executable_.runners_)
       std::ranges::copy(runner.code(), std::back_inserter(code));
-    host_.run_alone([&] {
+    host_.run_unlocked([&] {
       for_each_task(workers_, count_of(code),
                     [&](int64_t i) { code[i]->prepare(symbols_, views_); });
     });
@@ -140,13 +141,13 @@ class Executable::Run {
       blaming_memory_on(program_.buffers[id].origin, [&] { allocate(id); });
   }
 
-  void run_alone(const Origin& origin, const std::function<void()>& work) {
-    blaming_memory_on(origin, [&] { host_.run_alone(work); });
+  void run_unlocked(const Origin& origin, const std::function<void()>& work) {
+    blaming_memory_on(origin, [&] { host_.run_unlocked(work); });
   }
 
   void fetch(const std::vector<BufferId>& buffers) {
     if (!remote_) return;
-    host_.run_alone([&] {
+    host_.run_unlocked([&] {
       for (const BufferId buffer : buffers) remote_->fetch(buffer);
     });
   }
@@ -156,7 +157,7 @@ class Executable::Run {
     if (kernel == nullptr) return replay_->give_up();
     for (const BufferId id : plan.allocated) {
       const Buffer& buffer = program_.buffers[id];
-      if (!buffer.is_hosts())
+      if (!buffer.is_owned_by_host())
         replay_->add_temporary(id, element_count(views_[id].shape) * bytes_of(buffer.dtype));
     }
     executable_.runners_.at(kernel).record(Blocks(*kernel, symbols_, views_), symbols_, views_,
@@ -167,18 +168,18 @@ class Executable::Run {
     const Origin& origin = kernel.stages[0].origins[0];
     if (remote_) {
       allocate(plan.allocated);
-      return run_alone(origin, [&] { remote_->run(kernel); });
+      return run_unlocked(origin, [&] { remote_->run(kernel); });
     }
     const Blocks blocks(kernel, symbols_, views_);
     for (const SymbolId symbol : kernel.block_counts) symbols_[symbol] = blocks.count();
     allocate(plan.allocated);
-    run_alone(origin,
-              [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
+    run_unlocked(origin,
+                 [&] { executable_.runners_.at(&kernel).run(blocks, symbols_, views_, workers_); });
   }
 
   void perform(const AlgorithmCall& call, const StepPlan& plan) {
     allocate(plan.allocated);
-    run_alone(call.origin, [&] {
+    run_unlocked(call.origin, [&] {
       remote_ ? remote_->run(call) : run_algorithm(program_, call, symbols_, views_, workers_);
     });
   }
@@ -186,7 +187,7 @@ class Executable::Run {
   void perform(const Measurement& measurement, const StepPlan& plan) {
     int64_t& size = symbols_[measurement.symbol];
     if (remote_) {
-      host_.run_alone([&] { size = remote_->measure(measurement.buffer); });
+      host_.run_unlocked([&] { size = remote_->measure(measurement.buffer); });
     } else {
       size = Scalar::load(DType::I64, views_[measurement.buffer].data).integer();
     }
@@ -240,7 +241,7 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
       runners_.at(kernel).summarise(symbols, views, own);
       continue;
     }
-    if (std::ranges::any_of(kernel->stages, &Stage::has_long_reduction))
+    if (std::ranges::any_of(kernel->stages, &Stage::has_backend_split))
       own.split_by = backend_.name;
     if (backend_.describe == nullptr) continue;
     for (const Stage& stage : kernel->stages) {

@@ -28,7 +28,7 @@ class Host {
   virtual void release(BufferId buffer) = 0;
 
   /// Runs work that takes a while and needs nothing of the host's, which may let go of its locks.
-  virtual void run_alone(const std::function<void()>& work) { work(); }
+  virtual void run_unlocked(const std::function<void()>& work) { work(); }
 };
 
 }  // namespace serried

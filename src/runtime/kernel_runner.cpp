@@ -133,7 +133,7 @@ void KernelRunner::summarise(std::span<const int64_t> symbols, std::span<const V
   }
   summary.codegen = backend_.name;
   if (!kernel_.block_counts.empty()) summary.split_by = "the compiler";
-  if (std::ranges::any_of(kernel_.stages, &Stage::has_long_reduction))
+  if (std::ranges::any_of(kernel_.stages, &Stage::has_backend_split))
     summary.split_by = backend_.name;
   if (backend_.describe == nullptr) return;
   for (const CpuCode& code : code_) {
@@ -175,7 +175,7 @@ void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
 void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols,
                           std::span<const View> views, Replay& replay) {
   if (why_declined(symbols, views)) return fallback_->record(blocks, symbols, views, replay);
-  if (std::ranges::any_of(kernel_.stages, &Stage::has_long_reduction)) return replay.give_up();
+  if (std::ranges::any_of(kernel_.stages, &Stage::has_backend_split)) return replay.give_up();
   const bool has_margins = kernel_.partition && !kernel_.partition->covers;
   if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
   if (blocks.count() == 0) return;

@@ -45,8 +45,10 @@ class ArrowNest {
       const auto small = [&](int64_t most) {
         return input.ConsumeIntegralInRange<int64_t>(-1, most);
       };
-      array = {
-          .length = small(9), .null_count = small(1), .offset = small(3), .n_buffers = small(2)};
+      array.length = small(9);
+      array.null_count = small(1);
+      array.offset = small(3);
+      array.n_buffers = small(2);
       const size_t count = std::max<int64_t>(array.length + array.offset, 0);
       validity = input.ConsumeBytes<uint8_t>((count + 7) / 8);
       validity.resize((count + 7) / 8, 0xff);

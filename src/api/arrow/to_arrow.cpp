@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kNullable = 2;
 
 /// One level of nested lists, or the innermost values. The exported array and schema point into it.
-struct Nesting {
+struct ListLevel {
   std::string format;
   int64_t length;
   std::optional<Tensor> buffer;
@@ -20,7 +20,7 @@ struct Nesting {
 /// The `private_data` of an exported array or schema, which owns all that the structure points to.
 template <class T>
 struct Holdings {
-  Nesting level;
+  ListLevel level;
   std::array<const void*, 2> buffers{};
   std::unique_ptr<T, ReleaseArrow> child{};
   T* children = nullptr;
@@ -33,7 +33,7 @@ void release(T* structure) {
 }
 
 template <class T>
-void fill(T* structure, std::span<const Nesting> levels, const char* name) {
+void fill(T* structure, std::span<const ListLevel> levels, const char* name) {
   auto* const own = new Holdings<T>{levels[0]};
   const auto& [format, length, buffer] = own->level;
   *structure = {};
@@ -77,7 +77,7 @@ void to_arrow(const Tensor& x, ArrowArray* array, ArrowSchema* schema) {
   if (x.dtype() == DType::BF16)
     throw Error("to_arrow: Arrow has no bfloat16; cast to float32 first");
   const Trace::Scope at_once(nullptr);
-  std::vector<Nesting> levels;
+  std::vector<ListLevel> levels;
   Tensor values = x;
   for (; values.ragged_rank() > 0; values = Ragged(values).values(kCallersLine)) {
     levels.push_back({"+L", values.shape()[0].value(), Ragged(values).offsets(kCallersLine)});

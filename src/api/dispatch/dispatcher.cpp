@@ -29,9 +29,15 @@ std::vector<Type> promised_types(Trace& trace, const MetaRule& meta, const Array
   const auto specs = map_each(tensors_of(trace, arguments),
                               [](const Tensor& x) { return Spec{x.dtype(), x.shape()}; });
   const Origin origin = trace.graph.origin;
-  // The flag is not reset if the rule throws, since the exception normally ends the trace.
+  std::vector<Spec> results;
   trace.is_in_meta_rule = true;
-  const std::vector<Spec> results = meta(specs);
+  try {
+    results = meta(specs);
+  } catch (...) {
+    // The traced function may catch the error and go on.
+    trace.is_in_meta_rule = false;
+    throw;
+  }
   trace.is_in_meta_rule = false;
   trace.graph.origin = origin;
   return map_each(results, [&](const Spec& spec) {

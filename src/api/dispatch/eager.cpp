@@ -66,7 +66,7 @@ Tensors traced(Trace& trace, const Operator& op, const Given::List& arguments,
   const Results results = op.apply(graph, list);
   for (SymbolId symbol = known_symbols; symbol < count_of(graph.symbols); ++symbol) {
     if (const auto way_out = way_to_a_static_size(op.name, list))
-      trace.ways_out.emplace(symbol, *way_out);
+      trace.advice_for_symbol.emplace(symbol, *way_out);
   }
   const Arrays arrays = std::visit(
       Overloaded{

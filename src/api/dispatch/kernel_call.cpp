@@ -8,9 +8,9 @@ namespace {
 
 /// The dtypes and shapes that were declared for a kernel's results. Generated code relies on them,
 /// so they are checked after each call.
-class Promise {
+class DeclaredResults {
  public:
-  Promise(const Graph& graph, const std::vector<Type>& types, SymbolId first_unknown)
+  DeclaredResults(const Graph& graph, const std::vector<Type>& types, SymbolId first_unknown)
       : origin_(graph.origin) {
     for (const Type& type : types) {
       Result& result = results_.emplace_back(Result{type.dtype, {}});
@@ -86,7 +86,7 @@ class Promise {
 Values call_kernel(Trace& trace, const Function& kernel, const Arrays& arguments,
                    const std::vector<Type>& types, SymbolId first_unknown) {
   Graph& graph = trace.graph;
-  const Promise promise(graph, types, first_unknown);
+  const DeclaredResults promise(graph, types, first_unknown);
   std::vector<ResultView> result_views;
   for (const Array& argument : arguments) {
     for (const Rows& rows : argument.levels)

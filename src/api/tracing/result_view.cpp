@@ -27,12 +27,12 @@ ResultView::ResultView(Value value, Exports& exports, bool any_layout) : base_(u
   for (; is_view(base_); base_ = undecorated(base_.operand(0))) views.push_back(base_);
   // If the views are of a computed value, the program has to write a tensor anyway, so it writes
   // the viewed result directly.
-  if (!is_hosts(base_) && !views.empty()) {
+  if (!is_owned_by_host(base_) && !views.empty()) {
     const bool keeps_one = any_layout && views[0].is(kArrange);
     base_ = keeps_one ? undecorated(views[0].operand(0)) : views[0];
     views = first_n(views, keeps_one ? 1 : 0);
   }
-  if (!is_hosts(base_)) {
+  if (!is_owned_by_host(base_)) {
     if (!exports.contains(base_->id))
       exports.emplace(base_->id, exported(base_, axes_from(0, base_.rank())));
     base_ = exports.at(base_->id);

@@ -25,7 +25,7 @@ std::vector<DType> offset_dtypes(const Tensor& x) {
 
 }  // namespace
 
-bool are_one(const Tensor& a, const Tensor& b) {
+bool are_same_view(const Tensor& a, const Tensor& b) {
   const View& view = a.state().view;
   return (view.data != nullptr || view.is_remote()) && view == b.state().view &&
          a.dtype() == b.dtype();
@@ -86,8 +86,8 @@ void Trace::share_partitions(Tensors& arguments, const Tensors& like) {
       Rows& rows = array.levels[level];
       const auto twin = std::ranges::find_if(distinct, [&](const auto& entry) {
         const auto& [source, other] = entry;
-        return are_one(like[source.argument].state().offsets[source.level],
-                       like[number].state().offsets[level]) &&
+        return are_same_view(like[source.argument].state().offsets[source.level],
+                             like[number].state().offsets[level]) &&
                graph.value_now(other.elements()) == graph.value_now(rows.elements());
       });
       if (twin == distinct.end()) {
@@ -146,7 +146,7 @@ void Trace::require_reachable(Device other) const {
 }
 
 Tensor Trace::tensor_of(Array array) {
-  graph.require_few_axes(array.rank());
+  graph.require_rank_in_limit(array.rank());
   const DType dtype = array.dtype();
   return make_tensor({.dtype = dtype,
                       .device = device,
@@ -211,7 +211,7 @@ void Trace::reject_unknown(const Size& size, std::string_view problem,
   std::string message = fmt::format(
       "{}, which depends on the data, and may be {}.\n  `infer` gives it as a symbol with bounds.",
       problem, bounds_of(size, symbols));
-  if (const auto way_out = ways_out.find(unknown); way_out != ways_out.end())
+  if (const auto way_out = advice_for_symbol.find(unknown); way_out != advice_for_symbol.end())
     message += fmt::format("\n  For a static size, {}.", way_out->second);
   throw DataDependentError(graph.symbols[unknown].origin.blame(message));
 }

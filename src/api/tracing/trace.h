@@ -110,7 +110,7 @@ class Trace : public std::enable_shared_from_this<Trace> {
   Exports exports;
   bool is_in_meta_rule = false;
   /// For a symbol that depends on data, the advice that an error gives on how to make it static.
-  std::map<SymbolId, std::string_view> ways_out;
+  std::map<SymbolId, std::string_view> advice_for_symbol;
 
   /// Whether `size` uses only given symbols, and so is known before the program runs.
   bool is_given(const Size& size) const;
@@ -130,6 +130,6 @@ class Trace : public std::enable_shared_from_this<Trace> {
 };
 
 /// Whether two tensors are identical views of the same memory.
-bool are_one(const Tensor& a, const Tensor& b);
+bool are_same_view(const Tensor& a, const Tensor& b);
 
 }  // namespace serried

@@ -69,7 +69,7 @@ std::span<const int64_t> TracedFunction::symbols_for(std::span<const int64_t> si
 
 bool TracedFunction::shares_offsets_as_traced(std::span<const Tensor> arguments) const {
   return std::ranges::all_of(trace_->shared, [&](const auto& pair) {
-    return are_one(pair.first.among(arguments), pair.second.among(arguments));
+    return are_same_view(pair.first.among(arguments), pair.second.among(arguments));
   });
 }
 

@@ -60,12 +60,12 @@ int lanes_of_results(const Stage& stage, bool has_totals, int vector) {
 
 std::optional<Schedule::Chunks> chunks_of(const Stage& stage) {
   const std::vector<const Level*> reduced = levels_that(stage, /*are_parallel=*/false);
-  const auto cut = std::ranges::find_if(reduced, &Level::is_long);
+  const auto cut = std::ranges::find_if(reduced, &Level::is_split_by_backend);
   if (cut == reduced.end()) return std::nullopt;
   int64_t steps_of_task = kChunkWork;
   int64_t steps_of_chunk = kMostTerms;
   for (const Level& level : stage.levels) {
-    const int64_t extent = level.is_long ? 1 : std::max<int64_t>(extent_of(level), 1);
+    const int64_t extent = level.is_split_by_backend ? 1 : std::max<int64_t>(extent_of(level), 1);
     steps_of_task /= extent;
     if (level.role == Role::Reduced) steps_of_chunk /= extent;
   }

@@ -62,7 +62,7 @@ Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
   Value* size = b.CreateUnaryIntrinsic(Intrinsic::fabs, b.CreateFreeze(x));
   Value* is_large = b.CreateFCmpUGE(size, llvm::ConstantFP::get(x->getType(), 0x1p31));
   Value* small = b.CreateSExt(b.CreateFPToSI(x, like(x, b.getInt32Ty())), like(x, b.getInt64Ty()));
-  return unless_any(b, is_large, small, [&] { return truncate(b, x, dtype); });
+  return with_slow_path(b, is_large, small, [&] { return truncate(b, x, dtype); });
 }
 
 // Halves or doubles a product of two significands to bring it back between sqrt(1/2) and sqrt(2).

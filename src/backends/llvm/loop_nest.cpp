@@ -274,7 +274,7 @@ class LoopNest {
   /// Whether the aggregate is a float sum whose terms all fit in one tile. Such a sum does not add
   /// the initial 0 to every lane, an addition that LLVM cannot remove because 0 + -0 is +0.
   /// `reduce_and_write` adds the 0 once, after the lanes are combined.
-  bool is_one_step(Expr aggregate) const {
+  bool sums_one_tile(Expr aggregate) const {
     return sequential_.empty() && aggregate->kind == ExprKind::Reduce &&
            aggregate->op == ScalarOp::Add && is_float(aggregate->dtype);
   }
@@ -286,7 +286,7 @@ class LoopNest {
     // A scan with a decay factor computes total * decay + term.
     if (aggregate->operands.size() > 1)
       before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
-    if (!is_one_step(aggregate))
+    if (!sums_one_tile(aggregate))
       next = emit_operation(b_, aggregate->op, aggregate->dtype, {before, next});
     b_.CreateStore(next, totals_[aggregate]);
   }
@@ -310,7 +310,8 @@ class LoopNest {
   void accumulate() {
     std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
     for (const Expr sum : aggregates_) {
-      if (sum->op != ScalarOp::Add || !is_float(sum->dtype) || !schedule_.banks_sums) continue;
+      if (sum->op != ScalarOp::Add || !is_float(sum->dtype) || !schedule_.sums_in_two_levels)
+        continue;
       llvm::Type* wide = tile_.type(b_.getDoubleTy(), lanes_of(sum));
       b_.CreateStore(llvm::Constant::getNullValue(wide),
                      banks.emplace_back(sum, local(b_, wide)).second);
@@ -385,7 +386,7 @@ class LoopNest {
                        [&](llvm::Value* x, llvm::Value* y) {
                          return emit_operation(b_, reduce->op, reduce->dtype, {x, y});
                        });
-      if (is_one_step(reduce))
+      if (sums_one_tile(reduce))
         result = b_.CreateFAdd(result, llvm::Constant::getNullValue(result->getType()));
       const bool is_scalar = values_.along(reduce) == 0 && reduced_lanes_ != 0;
       values_.define(reduce, is_scalar ? b_.CreateExtractElement(result, uint64_t{0}) : result);

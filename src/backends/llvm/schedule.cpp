@@ -71,7 +71,7 @@ Schedule schedule(Routine& routine, const Machine& machine) {
   add_prefetches(routine, plan);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
-  plan.banks_sums = sums_floats(routine.stage) && has_many_terms(plan);
+  plan.sums_in_two_levels = sums_floats(routine.stage) && has_many_terms(plan);
   return plan;
 }
 
@@ -92,7 +92,7 @@ std::string to_string(const Schedule& schedule) {
   if (!tile.empty()) text += "; tile " + join(tile, std::identity(), " by ");
   if (prefetches) text += "; prefetches gathers";
   if (!schedule.edge_tests.empty()) text += "; edges apart";
-  if (schedule.banks_sums) text += "; sums in two levels";
+  if (schedule.sums_in_two_levels) text += "; sums in two levels";
   return text;
 }
 

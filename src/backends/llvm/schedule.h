@@ -59,7 +59,7 @@ struct Schedule {
   std::vector<EdgeTest> edge_tests{};
   /// Whether floating-point sums are long enough to be flushed periodically into a second, float64
   /// accumulator (the "bank"), which limits their rounding error.
-  bool banks_sums = false;
+  bool sums_in_two_levels = false;
 
   /// Whether every loop, except those of the variables in `but_for`, is known to run at least once.
   /// An index is only guaranteed to be in range where all loops run, so a load must not be hoisted

@@ -138,15 +138,15 @@ llvm::Value* Tile::folded(
   return value;
 }
 
-llvm::Value* unless_any(Builder& builder, llvm::Value* rare, llvm::Value* usual,
-                        llvm::function_ref<llvm::Value*()> mended) {
+llvm::Value* with_slow_path(Builder& builder, llvm::Value* rare, llvm::Value* usual,
+                            llvm::function_ref<llvm::Value*()> slow_path) {
   llvm::BasicBlock* before = builder.GetInsertBlock();
   auto* slow = llvm::BasicBlock::Create(builder.getContext(), "rare", before->getParent());
   auto* after = llvm::BasicBlock::Create(builder.getContext(), "after", before->getParent());
   builder.CreateCondBr(rare->getType()->isVectorTy() ? builder.CreateOrReduce(rare) : rare, slow,
                        after, llvm::MDBuilder(builder.getContext()).createUnlikelyBranchWeights());
   builder.SetInsertPoint(slow);
-  llvm::Value* other = mended();
+  llvm::Value* other = slow_path();
   llvm::BasicBlock* slow_end = builder.GetInsertBlock();
   builder.CreateBr(after);
   builder.SetInsertPoint(after);

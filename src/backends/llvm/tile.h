@@ -71,9 +71,9 @@ class Tile {
 };
 
 /// Yields `usual`, unless any lane of `rare` is true. In that case an unlikely branch runs the code
-/// that `mended` emits, and its result replaces the whole vector.
-llvm::Value* unless_any(Builder& builder, llvm::Value* rare, llvm::Value* usual,
-                        llvm::function_ref<llvm::Value*()> mended);
+/// that `slow_path` emits, and its result replaces the whole vector.
+llvm::Value* with_slow_path(Builder& builder, llvm::Value* rare, llvm::Value* usual,
+                            llvm::function_ref<llvm::Value*()> slow_path);
 
 /// Allocates a stack slot in the function's entry block, where LLVM can promote it to a register.
 llvm::AllocaInst* local(Builder& builder, llvm::Type* type);

@@ -26,9 +26,9 @@ constexpr int kMantissaBits = 23;
 constexpr int kExponentBias = 127;
 // The sine and cosine of larger angles are left to the C library.
 constexpr double kLargestReducedAngle = 32768;
-constexpr double kLargestExponent = 88;  // exp(x) is finite in float32 up to here
+constexpr double kLargestExpArgument = 88;  // exp(x) is finite in float32 up to here
 
-constexpr double kLargestPlainExponent = 86;  // exp(x) and exp(-x) are normal up to here
+constexpr double kLargestNormalExpArgument = 86;  // exp(x) and exp(-x) are normal up to here
 
 constexpr double single(double x) { return static_cast<float>(x); }
 /// The error of rounding `x` to float32, so that `single(x) + rest(x)` is `x`.
@@ -68,8 +68,8 @@ class Expander {
   V exp(V x) {
     const auto [exponent, fraction] = reduced_by_ln2(x, kExponentBias);
     V power = with_exponent(exponent);
-    return unless_any(b_, b_.CreateFreeze(less(of(kLargestPlainExponent), abs(x))),
-                      fma(fraction, power, power), [&] { return any_exp(x); });
+    return with_slow_path(b_, b_.CreateFreeze(less(of(kLargestNormalExpArgument), abs(x))),
+                          fma(fraction, power, power), [&] { return any_exp(x); });
   }
 
   // The slow path of `exp`, which also handles overflow and underflow. It gives the same bits as
@@ -126,14 +126,14 @@ class Expander {
   V sinh(V x) {
     V grown = expm1(abs(x));
     V twice = add(grown, b_.CreateFDiv(grown, add(grown, of(1))));
-    return unless(less(of(kLargestExponent), abs(x)), ScalarOp::Sinh, x,
-                  with_sign_of(x, mul(twice, of(0.5))));
+    return with_scalar_fallback(less(of(kLargestExpArgument), abs(x)), ScalarOp::Sinh, x,
+                                with_sign_of(x, mul(twice, of(0.5))));
   }
 
   V cosh(V x) {
     V grown = exp(abs(x));
-    return unless(less(of(kLargestExponent), abs(x)), ScalarOp::Cosh, x,
-                  fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
+    return with_scalar_fallback(less(of(kLargestExpArgument), abs(x)), ScalarOp::Cosh, x,
+                                fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
   // Computes erf(x) as -expm1(log(erfc(x))), with a polynomial for the logarithm. In this form a
@@ -166,8 +166,9 @@ class Expander {
     V is_odd = b_.CreateIsNeg(b_.CreateShl(bits_of(rounded), 31));
     V flips = b_.CreateShl(b_.CreateLShr(bits_of(rounded), 1), 31);
     if (is_sine) flips = b_.CreateXor(flips, b_.CreateXor(bits_of(x), bits_of(size)));
-    return unless(less(of(kLargestReducedAngle), size), op, x,
-                  float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips)));
+    return with_scalar_fallback(
+        less(of(kLargestReducedAngle), size), op, x,
+        float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips)));
   }
 
   // The squares are taken in float64, where they can neither overflow nor underflow. As in C, an
@@ -225,10 +226,10 @@ class Expander {
   }
 
   // Takes the C library's result in the lanes that are `rare`, and `usual` in the others.
-  V unless(V rare, ScalarOp op, V x, V usual) {
+  V with_scalar_fallback(V rare, ScalarOp op, V x, V usual) {
     rare = b_.CreateFreeze(rare);
-    return unless_any(b_, rare, usual,
-                      [&] { return select(rare, call_library(b_, op, {x}), usual); });
+    return with_slow_path(b_, rare, usual,
+                          [&] { return select(rare, call_library(b_, op, {x}), usual); });
   }
 
   Builder& b_;

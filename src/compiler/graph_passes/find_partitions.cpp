@@ -60,14 +60,14 @@ std::optional<Value> offsets_differenced_in(Value lengths) {
 
 /// A canonical description of a partition that was given by lengths or offsets. It looks through
 /// conversions between the two, so that equal partitions end up with the same `source`.
-struct Spelling {
+struct CanonicalPartition {
   Rows rows;
   Value source;  // the lengths, or the offsets that they are the differences of
   bool source_is_offsets = false;
   // Lengths always start at element 0. Offsets may start later, and leave a margin before the rows.
   bool starts_at_zero = true;
 
-  explicit Spelling(Value partition)
+  explicit CanonicalPartition(Value partition)
       : rows(partition), source(without_casts(rows.bounds().operand(0))) {
     if (!rows.bounds()->get(attr::kFromLengths)) {
       source_is_offsets = true;
@@ -87,7 +87,7 @@ struct Spelling {
   /// must have the same lengths, and must start at the same element, which is certain if these rows
   /// cover all elements. A partition that covers its elements cannot be replaced by one that may
   /// not, nor a partition of the forward pass by one of the backward pass.
-  bool can_stand_for(const Spelling& other) const {
+  bool can_stand_for(const CanonicalPartition& other) const {
     const bool same_lengths = source == other.source &&
                               source_is_offsets == other.source_is_offsets &&
                               rows.elements() == other.rows.elements();
@@ -164,12 +164,12 @@ Value as_segment_reduction(Value source, const Placement& placement, const Shape
 
 std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities,
                                        const CostModel& costs) {
-  std::vector<Spelling> spellings;
+  std::vector<CanonicalPartition> partitions;
   // One sort serves all scatters by the same index, so their widths are added up to decide whether
   // it pays.
   std::map<std::vector<int>, double> values_by_index;
   for (const Value value : graph.live_values()) {
-    if (value.is(kPartition) && value.operand(0).is(kBounds)) spellings.emplace_back(value);
+    if (value.is(kPartition) && value.operand(0).is(kBounds)) partitions.emplace_back(value);
     if (!value.is(kScatter)) continue;
     const Placement placement = placement_of(value);
     values_by_index[index_of(placement)] +=
@@ -177,12 +177,13 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
   }
   // Each partition is replaced by the first one that can stand for it, so those that cover their
   // elements, and thus promise the most, go first.
-  std::ranges::stable_partition(spellings, [](const Spelling& one) { return one.rows.covers(); });
+  std::ranges::stable_partition(partitions,
+                                [](const CanonicalPartition& one) { return one.rows.covers(); });
 
   std::map<int, Value> stand_ins;
-  for (const Spelling& own : spellings) {
+  for (const CanonicalPartition& own : partitions) {
     const auto first = std::ranges::find_if(
-        spellings, [&](const Spelling& other) { return other.can_stand_for(own); });
+        partitions, [&](const CanonicalPartition& other) { return other.can_stand_for(own); });
     if (first->rows.value() == own.rows.value()) continue;
     stand_ins.emplace(own.rows.value()->id, first->rows.value());
     // The bounds node also checks the user's values, so it is replaced only if the stand-in's

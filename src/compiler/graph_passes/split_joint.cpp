@@ -72,7 +72,7 @@ class Splitter {
     SplitGraphs graphs;
     std::set<SymbolId> symbols;
     for (const Value value : live_) {
-      if (!in_forward_[value->id] || !(is_hosts(value) || value.is(kMeasure))) continue;
+      if (!in_forward_[value->id] || !(is_owned_by_host(value) || value.is(kMeasure))) continue;
       for (const Size& extent : value.shape()) extent.collect_symbols(symbols);
     }
     graphs.saved_symbols.assign(symbols.begin(), symbols.end());
@@ -96,7 +96,7 @@ class Splitter {
   void find_trusted() {
     for (const Value value : std::views::reverse(live_)) {
       const bool is_never_repeated = in_forward_[value->id] && !value->primitive->recomputable;
-      if (is_never_repeated || is_hosts(value) || checks_itself(value)) continue;
+      if (is_never_repeated || is_owned_by_host(value) || checks_itself(value)) continue;
       Values trusted;
       if (value.is(kGather) || value.is(kScatter)) trusted = from_nth(value->operands, 1);
       if (is_trusted_[value->id] || value.is(kPartition)) trusted = value->operands;
@@ -106,7 +106,7 @@ class Splitter {
 
   // Whether the host's own tensor can be saved, with no copy.
   bool can_be_saved_as_it_is(Value value) const {
-    return is_hosts(value) && !value->get(attr::kChangeable) && !is_trusted_[value->id];
+    return is_owned_by_host(value) && !value->get(attr::kChangeable) && !is_trusted_[value->id];
   }
 
   bool is_recomputable(Value value) const {

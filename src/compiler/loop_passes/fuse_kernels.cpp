@@ -34,8 +34,8 @@ struct Group {
         accesses(accesses_of(kernel)),
         stages(count_of(kernel.stages)),
         has_axis(kernel.stages.back().find(LevelKind::Outer) != nullptr),
-        has_long_reduction(std::ranges::any_of(kernel.stages, &Stage::has_long_reduction)),
-        has_large_blocks(kernel.least_block != 0),
+        has_backend_split(std::ranges::any_of(kernel.stages, &Stage::has_backend_split)),
+        has_large_blocks(kernel.least_block_size != 0),
         updates(updates),
         reads_other_blocks(std::ranges::any_of(footprint.writes, [&](BufferId buffer) {
           return footprint.reads.contains(buffer) && !accesses.at(buffer).alignment();
@@ -57,7 +57,7 @@ struct Group {
   AccessesByBuffer accesses;
   int stages;
   bool has_axis;
-  bool has_long_reduction;
+  bool has_backend_split;
   bool has_large_blocks;
   bool updates;  // it writes to an argument in place
   // It reads a buffer that it also writes, and not block by block. A serial scatter does so.
@@ -98,7 +98,7 @@ Reason why_illegal(const Group& a, const Group& b) {
     return "they walk the rows of different partitions";
   }
   if (a.rows != b.rows || a.has_axis != b.has_axis) return "they run along different axes";
-  if (a.has_long_reduction != b.has_long_reduction)
+  if (a.has_backend_split != b.has_backend_split)
     return "the back end gets a long reduction by itself";
   if (a.has_axis && !are_aligned(a, b)) return "the reader needs more than its own row";
   return std::nullopt;
@@ -193,7 +193,7 @@ class Fuser {
     if (!std::holds_alternative<Kernel>(program_.steps[group])) return program_.steps[group];
     Kernel fused{.rows = kernel(group).rows,
                  .partition = groups_.at(group).partition,
-                 .least_block = kernel(group).least_block};
+                 .least_block_size = kernel(group).least_block_size};
     for (const int member : steps_.members(group)) {
       fused.stages = concatenated(std::move(fused.stages), kernel(member).stages);
       fused.block_counts = concatenated(std::move(fused.block_counts), kernel(member).block_counts);

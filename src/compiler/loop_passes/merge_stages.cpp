@@ -86,7 +86,7 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
   both.stores = concatenated(first.stores, second.stores);
   both.checks = concatenated(first.checks, second.checks);
   both.after.merge(second.after);
-  for (const Origin& origin : second.origins) both.credit(origin);
+  for (const Origin& origin : second.origins) both.add_origin(origin);
   const std::vector<Expr> expressions = both.expressions();
   // A reduction's total exists only after its loops. So forwarding must not have put a total into
   // another reduction's term, or into a store that runs for each term.

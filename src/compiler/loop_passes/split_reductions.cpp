@@ -101,7 +101,7 @@ Stage split_updates(Program& program, Kernel& kernel, const Size& blocks, const 
     for (const Level& level : updates.levels) {
       if (level.kind == LevelKind::Dense) width = width * level.extent;
     }
-    kernel.least_block = floor_div(costs.least_updates(result.shape), max(width, 1));
+    kernel.least_block_size = floor_div(costs.least_updates(result.shape), max(width, 1));
   }
   return merge;
 }

@@ -30,7 +30,7 @@ constexpr size_t kSpareBuffers = 6;
 
 // Whether `value` is a gather with irregular addresses. A gather by row ids is not, as those only
 // increase.
-bool jumps_about(Value value) {
+bool is_irregular_gather(Value value) {
   return value.is(kGather) && contains(value->get(attr::kFollows), kNoAxis) &&
          !as_arranged(value->operands.back()).core.is(kRowIds);
 }
@@ -138,7 +138,7 @@ class Chooser {
     if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
     if (stored_[value->id]) return costs_.machine().load_cost;
-    double cost = jumps_about(value) ? costs_.machine().gather_cost : 0;
+    double cost = is_irregular_gather(value) ? costs_.machine().gather_cost : 0;
     if (value.is(kMap)) cost = info_of(value->get(attr::kOp)).cost;
     for (const Value operand : value->operands) cost += cost_of(operand, seen);
     return cost;

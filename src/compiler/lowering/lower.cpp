@@ -46,7 +46,7 @@ Values with_partitions_first(const Graph& graph) {
     for (const SymbolId symbol : symbols_of(value)) {
       position = std::max(position, revealed_at.try_emplace(symbol, value->id).first->second);
     }
-    if (!hurries[value->id] || is_hosts(value)) position = value->id;
+    if (!hurries[value->id] || is_owned_by_host(value)) position = value->id;
   }
   std::ranges::stable_sort(values, {}, [&](Value value) { return positions[value->id]; });
   return values;
@@ -75,7 +75,7 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
                        program);
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
-    if (is_hosts(value)) place_hosts_value(builder, value);
+    if (is_owned_by_host(value)) place_hosts_value(builder, value);
     if (value->type.kind == Kind::Partition) collect_summands(value.shape(), program.data_sizes);
   }
   const auto buffer_of = [&](Value value) { return builder.buffer(value); };

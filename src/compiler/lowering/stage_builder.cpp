@@ -23,23 +23,23 @@ StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabil
       lowered_(graph.size()),
       buffers_(graph.size()),
       read_in_(graph.size()),
-      spreads_(graph.size()),
-      follows_(graph.size()) {
+      row_ids_used_(graph.size()),
+      last_row_loop_(graph.size()) {
   std::vector<int> reduced_at(graph.size(), -1);
   for (const Value value : graph.live_values()) {
     const int id = value->id;
     for (const Value operand : value->operands) {
-      if (operand.is(kRowIds)) spreads_[id] = operand.operand(0);
+      if (operand.is(kRowIds)) row_ids_used_[id] = operand.operand(0);
       // The partition passes up through inlined operands. A scatter takes it from stored operands
       // too, so that a histogram can fuse with the loop that computes its bin indices.
-      if ((!is_stored(operand) || value.is(kScatter)) && spreads_[operand->id])
-        spreads_[id] = spreads_[operand->id];
+      if ((!is_stored(operand) || value.is(kScatter)) && row_ids_used_[operand->id])
+        row_ids_used_[id] = row_ids_used_[operand->id];
       const bool reduces =
           operand.is(kPartition) && !value.is(kRowIds) && !value.is(kCovered) && !value.is(kInRow);
       const int latest = reduces ? id : reduced_at[operand->id];
       if (latest > reduced_at[id]) {
         reduced_at[id] = latest;
-        follows_[id] = reduces ? operand : follows_[operand->id];
+        last_row_loop_[id] = reduces ? operand : last_row_loop_[operand->id];
       }
     }
   }
@@ -122,10 +122,10 @@ std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role ro
   // Of several partitions, take the one whose loop runs first: the one that this value's operands
   // were reduced over, or else the earliest. Any other choice would cut that first loop in two.
   const auto lateness = [&](Value partition) {
-    return partition == follows_[id] ? -1 : partition->id;
+    return partition == last_row_loop_[id] ? -1 : partition->id;
   };
   const std::optional<Value> best =
-      readers.empty() ? spreads_[id] : std::ranges::min(readers, {}, lateness);
+      readers.empty() ? row_ids_used_[id] : std::ranges::min(readers, {}, lateness);
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
   // A reduction would skip the elements in the margins, so a sequential axis joins only a partition
   // that covers all elements.
@@ -215,7 +215,7 @@ Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
   if (is_stored(value)) return load(value, index, guard);
   const auto key = std::tuple(value->id, index, guard);
   if (const auto found = computed_.find(key); found != computed_.end()) return found->second;
-  if (!value->operands.empty()) stage().credit(value->origin);
+  if (!value->operands.empty()) stage().add_origin(value->origin);
   const Expr computed = value->primitive->formula(*this, value, index, guard);
   return computed_[key] = computed;
 }

@@ -64,9 +64,9 @@ class StageBuilder final : public Lowering {
   // The partitions whose row loops load the value element by element.
   std::vector<Values> read_in_;
   // The partition whose row ids the value's formula uses. Inside its row loop they cost nothing.
-  std::vector<std::optional<Value>> spreads_;
+  std::vector<std::optional<Value>> row_ids_used_;
   // The partition of the latest segment reduction or scan that the value depends on.
-  std::vector<std::optional<Value>> follows_;
+  std::vector<std::optional<Value>> last_row_loop_;
 
   std::optional<Value> current_;
   std::vector<Step> steps_;
