@@ -63,6 +63,7 @@ Value further_result(Value first, int position, const Shape& shape) {
 Size measured(Value integer, double guess, const std::optional<Size>& most) {
   Graph& graph = integer.graph();
   integer = cast(integer, DType::I64);
+  // Measuring one integer twice gives the same symbol, so the sizes are provably equal.
   for (const Value effect : graph.effects) {
     if (effect.is(kMeasure) && effect.operand(0) == integer) return effect.extent(0);
   }

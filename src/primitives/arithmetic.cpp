@@ -35,8 +35,9 @@ Expr map_formula(Lowering& lowering, Value value, const Index& index, Expr guard
   return lowering.exprs().apply(op, operands);
 }
 
-// Computes on the axes along which something varies, and broadcasts afterwards. So no work is
-// repeated, and a value has one spelling, however the user unsqueezed and expanded it.
+// Adds the map only on the axes along which some operand varies, and broadcasts the result
+// afterwards. So no work is repeated, and equal values become the same node, however the user
+// unsqueezed and expanded them.
 Value add_map(ScalarOp op, Values operands, Attributes attributes) {
   Graph& graph = operands[0].graph();
   const Shape shape = broadcast_shape(operands);
@@ -50,6 +51,8 @@ Value add_map(ScalarOp op, Values operands, Attributes attributes) {
 
   attributes.insert(attr::kOp(op));
   Value result = graph.add(kMap, operands, std::move(attributes));
+  // Simplify identities, and fold constants. Math functions such as exp are not folded, because the
+  // back end's result may differ in the last bit.
   const auto known = map_each(operands, as_constant);
   if (const auto kept = surviving_operand(op, known)) {
     result = operands[*kept];
@@ -160,6 +163,8 @@ Value remapped(Value like, const Values& operands) {
 Value binary(ScalarOp op, const Operand& a, const Operand& b) {
   const DType dtype = result_dtype({a, b});
   if (!is_comparison(op)) {
+    // This is not `computed_in`, because the result is bool, and because a number must be rounded
+    // to `dtype` too: an f16 tensor that holds 0.1 has to compare equal to 0.1.
     return computed_in(dtype, [&](Value x, Value y) { return map(op, {x, y}); }, a, b);
   }
   Graph& graph = graph_of({a, b});
@@ -193,7 +198,8 @@ Value difference(Value a, Value b) {
   const auto apart = [&](ScalarOp op) {
     return cast(binary(op, cast(a, DType::I64), 1) - binary(op, cast(b, DType::I64), 1), dtype);
   };
-  // The halves of two integers have a difference that fits.
+  // a - b may overflow i64, but (a >> 1) - (b >> 1) cannot. The low bits are added back after the
+  // conversion to float.
   return apart(ScalarOp::ShiftRight) * 2 + apart(ScalarOp::And);
 }
 

@@ -16,7 +16,8 @@ struct Number {
   Value value;
 };
 
-/// A tensor, or a number, which counts for less when dtypes are promoted.
+/// An operand of arithmetic: a tensor, or a number (a literal, a size or a `Number`). Like a Python
+/// scalar in PyTorch, a number has a lower priority than a tensor in dtype promotion.
 class Operand {
  public:
   // NOLINTBEGIN(google-explicit-constructor): so that formulas read as they do on paper
@@ -34,7 +35,7 @@ class Operand {
   bool equals(double value) const { return number() != nullptr && number()->real() == value; }
 
   Value as(Graph& graph, DType dtype) const;
-  /// The same, but refuses a number that `dtype` cannot hold.
+  /// Like `as`, but rejects a number that is out of range for `dtype`. A tensor is just cast.
   Value fitted_to(Graph& graph, DType dtype) const;
 
  private:
@@ -43,17 +44,18 @@ class Operand {
 
 using Operands = std::vector<Operand>;
 
-/// The graph of the first tensor.
+/// The graph of the first operand that is a tensor.
 Graph& graph_of(const Operands& operands);
 
-/// The dtype that operands meet in, by PyTorch's rule: numbers and tensors of rank 0 matter only
-/// if they are of a higher category than the rest.
+/// The common dtype of the operands, by PyTorch's promotion rule: numbers and tensors of rank 0
+/// matter only if their category (bool < integer < float) is higher than that of the rest.
 DType result_dtype(const Operands& operands);
-/// The same, but the default float in place of an integer or a bool.
+/// Like `result_dtype`, but gives the default float in place of an integer or a bool.
 DType float_dtype(const Operands& operands);
 
-/// An operand, ready for arithmetic whose result is `dtype`. A narrow float is widened, and a
-/// number is not rounded to it first.
+/// Converts an operand for arithmetic whose result is `dtype`. If that is f16 or bf16, the
+/// arithmetic runs in f32, and a number or a tensor of rank 0 goes straight to f32 without being
+/// rounded to `dtype` first.
 Value widened_to(Graph& graph, const Operand& operand, DType dtype);
 
 /// Applies `formula` to operands promoted to `dtype`, and rounds once, at the end.
@@ -63,16 +65,17 @@ Value computed_in(DType dtype, Formula formula, const Ts&... operands) {
   return cast(formula(widened_to(graph, operands, dtype)...), dtype);
 }
 
-/// Whether `x` is the result of a function such as `exp`, whose last bit is the back end's.
+/// Whether `x` is the result of a math function such as `exp`, whose last bit may depend on the
+/// back end.
 bool is_inexact(Value x);
 
 Value cast(Value x, DType dtype);
 inline Value widen(Value x) { return cast(x, widened(x.dtype())); }
-/// Broadcasts, but does not promote.
+/// Applies `op` elementwise. The operands are broadcast, but their dtypes are not promoted.
 Value map(ScalarOp op, const Values& operands);
-/// What the map `like` does, to other operands.
+/// Applies the operation of the map node `like` to other operands.
 Value remapped(Value like, const Values& operands);
-/// Broadcasts and promotes.
+/// Applies `op` elementwise, with broadcasting and dtype promotion.
 Value binary(ScalarOp op, const Operand& a, const Operand& b);
 Value where(Value condition, const Operand& a, const Operand& b);
 
@@ -95,10 +98,11 @@ Value operator/(const Operand& a, const Operand& b);
 Value operator-(Value x);
 Value operator~(Value x);
 Value abs(Value x);
-/// a - b as a wide float. Integers are subtracted first, so large ones keep their last digits.
+/// Computes a - b as a wide float. Integers are subtracted before they are converted, so the
+/// difference of two large ones keeps its low digits.
 Value difference(Value a, Value b);
 
-/// A function on the reals, such as Exp: integers become the default float.
+/// Applies a function on the reals, such as Exp. Integers are converted to the default float.
 template <ScalarOp Op>
 Value real(Value x) {
   return computed_in(float_dtype({x}), [](Value wide) { return map(Op, {wide}); }, x);

@@ -24,6 +24,7 @@ Type export_meta(const Node& node) { return {node.operands[0].dtype(), node.get(
 
 void lower_export(Lowering& lowering, Value value) {
   const Value source = value.operand(0);
+  // No copy is needed if the source was computed directly into the host's tensor.
   if (lowering.buffer(source) == lowering.buffer(value)) return;
   const Index index = lowering.open({source.shape()});
   lowering.store(value, index, lowering.read(source, index));

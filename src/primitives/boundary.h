@@ -4,8 +4,9 @@
 
 namespace serried {
 
-// Where values pass between a program and its host. Such a value is `changeable` if the host may
-// overwrite it between the forward and backward passes, so that saving it takes a copy.
+// Primitives for the values that pass between a program and its host. Such a value is `changeable`
+// if the host may overwrite it between the forward and backward passes, in which case it must be
+// copied to be saved for the backward pass.
 
 extern const Primitive kInput;
 extern const Primitive kHostCall;
@@ -13,15 +14,17 @@ extern const Primitive kExport;
 
 Value input(Graph& graph, const Type& type, bool changeable = false);
 
-/// Calls the host's function number `function`, on values that it holds and on sizes.
+/// Calls the host's function number `function` with `operands` and `sizes`. Each operand must be a
+/// tensor that the host owns.
 Value host_call(Graph& graph, int function, Values operands, Shape sizes, const Type& type,
                 bool changeable = false);
 
-/// A new tensor of the host's, equal to `x`, whose axes lie in `order` from slowest to fastest.
-/// Its operand has the same elements in the order of memory, but may have another shape.
+/// Writes `x` to a new tensor of the host's. `order` lists its axes from the slowest-varying in
+/// memory to the fastest. The node's operand has the same elements in memory order, but may have
+/// another shape, because reshapes are stripped from it.
 Value exported(Value x, const Axes& order, bool changeable = false);
 
-/// The operand of `an_export`, from a value that equals the export.
+/// Given a value `equal` that equals `an_export`, views it as the export's operand.
 Value operand_of_export(Value an_export, Value equal);
 
 inline bool is_owned_by_host(Value value) {

@@ -31,6 +31,7 @@ Expr position_formula(Lowering& lowering, Value value, const Index& index, Expr 
   return exprs.apply(ScalarOp::Select, {is_negative, from_end, given});
 }
 
+/// Whether `index` lies on an axis of `extent` by construction, and so needs no check.
 bool is_in_range(Value index, const Size& extent) {
   if (index.is(kCheckedPosition)) return index->get(attr::kExtent) == extent;
   if (index.is(kIota)) return index.extent(0) == extent;
@@ -67,6 +68,7 @@ Value check(Value condition, const Message& message) {
     operands.push_back(expand(reported.as(graph, reported.dtype()), condition.shape()));
   }
   const Attributes attributes{attr::kProblem(message.problem), attr::kIsIndex(message.is_index)};
+  // A check that is trivially true is not an effect, so it is dropped unless its token is used.
   const bool always_holds = as_constant(condition) == Scalar::of_bool(true);
   return always_holds ? graph.add(kCheck, operands, attributes)
                       : graph.add_effect(kCheck, operands, attributes);
@@ -78,10 +80,12 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
     graph.reject("an index must be i32 or i64, not {}", name_of(index.dtype()));
   }
   if (product(index.shape()) == 0) return expand(size_value(graph, 0), index.shape());
+  // Strip broadcasts from the index, so that each of its entries is checked only once.
   Axes axes = as_arranged(index).axes;
   std::erase(axes, kNoAxis);
   std::ranges::sort(axes);
-  // One value that is repeated perhaps no times is checked for each time.
+  // A scalar that is broadcast to a symbolic shape stays broadcast. The shape may be empty at run
+  // time, and then even an index that is out of range is no error.
   if (axes.empty() && !product(index.shape()).as_constant()) axes = axes_from(0, index.rank());
   Value core = restricted(index, axes);
   if (core.is(kMap) && core->get(attr::kOp) == ScalarOp::Cast && core.operand(0).is(kRowIds)) {
@@ -89,7 +93,8 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
   }
   if (is_in_range(core, extent)) return arrange(core, axes, index.shape());
 
-  // Every use shares the position that wraps, so that a gather and a scatter by one index meet.
+  // The position node always wraps negative indices, and refusing them is a separate check. So all
+  // uses of one index, such as a gather and a scatter, share a node whatever their `negative`.
   const Message message =
       element_of("index", core) + Message{" is out of range for size {}", {extent}, true};
   const Value wide = cast(core, DType::I64);

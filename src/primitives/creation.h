@@ -14,10 +14,10 @@ Value constant(Graph& graph, Scalar value);
 Value size_value(Graph& graph, const Size& size);
 Value zeros(Graph& graph, const Shape& shape, DType dtype);
 inline Value zeros_like(Value x) { return zeros(x.graph(), x.shape(), x.dtype()); }
-/// The position along `axis`, at each index of `shape`.
+/// A tensor of `shape` in which each element is its own index along `axis`.
 Value iota(Graph& graph, const Shape& shape, int axis);
 
-/// The one value of all elements, if `x` is known to have that.
+/// The value of every element, if `x` is a constant or a broadcast of one.
 std::optional<Scalar> as_constant(Value x);
 
 }  // namespace serried

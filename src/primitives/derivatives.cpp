@@ -10,7 +10,7 @@ namespace {
 Type same_type(const Node& node) { return node.operands[0]->type; }
 
 Value declared_derivative(Value result, int operand, Value cotangent) {
-  // A copy, as the call may add further ones.
+  // The pullback is copied, because calling it may append to `pullbacks` and so reallocate it.
   const Pullback pullback = result.graph().pullbacks[result->get(attr::kPullback)];
   return pullback(result, operand - 1, cotangent);
 }
@@ -23,12 +23,14 @@ const Primitive kDetached{.name = "detached", .meta = same_type};
 const Primitive kDeclared{
     .name = "with_derivative", .meta = same_type, .derivative = declared_derivative};
 
+/// Whether a gradient flows from `value` to this operand. Operand 0 of a `with_derivative` node is
+/// the result whose own derivative is replaced.
 bool passes_through(Value value, int operand) {
   const bool is_real = value->type.kind == Kind::Tensor && is_float(value.dtype());
   return is_real && !value.is(kDetached) && (!value.is(kDeclared) || operand > 0);
 }
 
-/// By id, whether a value changes with the variables.
+/// For each node id, whether the value depends differentiably on one of the variables.
 std::vector<bool> varying_with(const Graph& graph, const Values& variables) {
   std::vector<bool> varies(graph.size());
   for (const Value one : variables) varies[one->id] = true;
@@ -82,6 +84,7 @@ Values pull_back(const Values& outputs, const Values& cotangents, const Values& 
   }
 
   const Origin outer = graph.origin;
+  // Ids are in topological order, so a node's cotangent is complete when the loop reaches it.
   for (int id = count_of(totals) - 1; id > variables.back()->id; --id) {
     if (!totals[id]) continue;
     const Value value = graph.value(id);

@@ -4,24 +4,27 @@
 
 namespace serried {
 
-// Reverse-mode differentiation, within one graph. Its own nodes only pass their first operand on,
-// and `simplify` removes them.
+// Reverse-mode differentiation within one graph. The nodes that these functions add are identities
+// on their first operand. They only steer `pull_back`, and `simplify` removes them.
 
-/// A new name for `x`, to differentiate by. Other uses of `x` count as constants.
+/// Returns `x` as a new variable to differentiate with respect to. Other uses of `x` count as
+/// constants.
 Value variable(Value x);
-/// The same values, with no derivative.
+/// Returns `x` with no derivative, like `Tensor.detach` in PyTorch.
 Value detached(Value x);
-/// `result`, with the derivative by `operands` that `pullback` gives, in place of its own.
+/// Returns `result` with a custom derivative: `pullback` gives the cotangent of each of `operands`,
+/// and the nodes that computed `result` are not differentiated.
 Value with_derivative(Value result, const Values& operands, Pullback pullback);
 
-/// `exact`, with the derivative of `formula`, which is a plainer way to the same value.
+/// Returns the value of `exact` with the derivative of `formula`, which is a simpler,
+/// differentiable way to compute the same value.
 Value differentiated_as(Value formula, Value exact);
 
-/// The value that such nodes stand for.
+/// Strips the `variable`, `detached` and `with_derivative` nodes around `x`.
 Value undecorated(Value x);
 
-/// The cotangent of each variable, given those of `outputs`. The variables were made one after
-/// another, in this order.
+/// Computes the cotangent of each variable from the cotangents of `outputs`. The variables must
+/// have been created one after another, in the order given.
 Values pull_back(const Values& outputs, const Values& cotangents, const Values& variables);
 
 }  // namespace serried

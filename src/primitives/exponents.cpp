@@ -24,8 +24,8 @@ struct Format {
 
 Value clamped(Value n, int limit) { return minimum(maximum(n, -limit), limit); }
 
-// The series of atanh, up to an error of 1e-12 in float64. That of a whole product stays below one
-// half for more factors than fit in memory.
+// Uses the series of ln(s) = 2 atanh((s - 1) / (s + 1)), with an error of about 1e-12 in float64.
+// The summed error of a product then stays below one half for more factors than fit in memory.
 Value log2_of_significand(Value significand) {
   const Value z = (abs(significand) - 1) / (abs(significand) + 1);
   Operand series = 1.0 / 13;
@@ -38,10 +38,12 @@ Value log2_of_significand(Value significand) {
 Decomposed decomposed(Value x) {
   const Format format(x.dtype());
   const int places = format.fraction_bits;
+  // A subnormal is first scaled up into the normal range, and its exponent is corrected at the end.
   const Value is_subnormal = abs(x) < std::ldexp(1, 1 - format.bias);
   const Value size = abs(where(is_subnormal, x * std::ldexp(1, places), x));
   const Value least = Operand(std::numbers::sqrt2 / 2).as(x.graph(), x.dtype());
   const Value bits = map(Bitcast, {size});
+  // Subtracting the bits of sqrt(1/2), rather than those of 1, centres the significand on 1.
   const Value exponent = binary(ShiftRight, bits - map(Bitcast, {least}), places);
   const Value scaled = map(Bitcast, {bits - binary(ShiftLeft, exponent, places)});
   return {where((size > 0) & (size < HUGE_VAL), map(CopySign, {scaled, x}), x),
@@ -57,7 +59,8 @@ Value power_of_two(Value n, DType dtype) {
 Value ldexp(Value x, Value n) {
   const auto [significand, exponent] = decomposed(x);
   const int bias = Format(x.dtype()).bias;
-  // Each half is the exponent of a normal float, and only the second product can round.
+  // 2^total may be out of range, so it is applied in two halves that are both normal floats. Only
+  // the second multiplication can round.
   const Value total = clamped(exponent + clamped(n, 4 * bias), 3 * bias / 2);
   const Value half = binary(ShiftRight, total, 1);
   return significand * power_of_two(half, x.dtype()) * power_of_two(total - half, x.dtype());

@@ -6,30 +6,32 @@
 
 namespace serried {
 
-// Floats taken apart, so that intermediate results can leave the range of their dtype. All of this
-// takes wide floats, works on their bits, and so has no derivative.
+// Arithmetic on floats that are split into a significand and an exponent, so that intermediate
+// results may leave the range of their dtype. It works on the bits of f32 or f64 values, and so has
+// no derivative.
 
 /// A float as `significand * 2^exponent`.
 struct Decomposed {
-  /// From sqrt(1/2) to sqrt(2) in size. A zero, an infinity or a NaN is its own.
+  /// Its magnitude is from sqrt(1/2) to sqrt(2). A zero, an infinity or a NaN is kept as it is.
   Value significand;
   Value exponent;  // i64
 };
 
 Decomposed decomposed(Value x);
 
-/// 2^n, for an i64 that is clamped so that the result and its inverse are normal.
+/// Computes 2^n for an i64 `n`, which is clamped so that 2^n and 2^-n are both normal floats.
 Value power_of_two(Value n, DType dtype);
 
-/// x * 2^n, for any i64, rounded once.
+/// Computes x * 2^n for any i64 `n`, with a single rounding.
 Value ldexp(Value x, Value n);
 
-/// A product whose exponent has no limit. So it can be taken in any order, by lanes, blocks or
-/// threads, and overflows only if its final value does.
+/// A product of floats with an unbounded exponent. Its factors can be multiplied in any order,
+/// across lanes, blocks or threads, and it overflows only if its final value does.
 ///
-/// Each of its three members is an ordinary reduction. MulSignificands drops the powers of two
-/// that it carries out, and they are found again by comparing the result with a sum of logarithms,
-/// which therefore only has to be right to within one half.
+/// Each of the three members is an ordinary reduction. MulSignificands keeps the significand in
+/// range by dropping powers of two. `rounded_to` recovers how many were dropped by comparing the
+/// final significand with the sum of the logarithms. That count is an integer, so the sum only has
+/// to be accurate to within one half.
 class Product {
  public:
   /// A reduction, a scan or a scatter, by the given operation.
@@ -47,14 +49,15 @@ class Product {
       : significand_(significand), exponent_(exponent), logarithm_(logarithm) {}
 
   Value significand_;
-  Value exponent_;   // the sum of those of the factors
-  Value logarithm_;  // the sum of log2 of their significands
+  Value exponent_;   // the sum of the factors' exponents
+  Value logarithm_;  // the sum of log2 of the factors' significands
 };
 
-/// So many significands have a product that is in range, and so needs no logarithms.
+/// The most significands whose plain product is sure to stay within the range of the widest float.
 int64_t most_short_factors(const Graph& graph);
 
-/// `factor` times the product of no more than that many of `x`, in the dtype of `x`.
+/// Computes `factor` times a product of at most `most_short_factors` elements of `x`, in the dtype
+/// of `x`. It is cheaper than `Product`, because it needs no logarithms.
 Value short_product(Value x, Value factor, const Product::Aggregate& aggregate);
 
 }  // namespace serried

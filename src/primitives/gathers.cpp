@@ -17,6 +17,7 @@ Expr gather_formula(Lowering& lowering, Value value, const Index& index, Expr gu
   const Expr valid = lowering.read(value.operand(1), index, guard);
   const Expr gathered = lowering.read(value.operand(0), placed_index(lowering, value, index, guard),
                                       exprs.apply(ScalarOp::And, {guard, valid}));
+  // A load already gives zero where its guard fails, so it needs no select.
   if (gathered->kind == ExprKind::Load && gathered->guard() == valid) return gathered;
   return exprs.apply(ScalarOp::Select,
                      {valid, gathered, exprs.constant(Scalar::of_integer(0, value.dtype()))});
@@ -29,7 +30,8 @@ Value gather_derivative(Value result, int /*operand*/, Value cotangent) {
   const Value terms = cast(cotangent, widened(x.dtype()));
   if (as_constant(valid) == Scalar::of_bool(true))
     return scatter(terms, placement, x.shape(), ScalarOp::Add);
-  // What was written back through a mask is selected again.
+  // A gather by ranks puts selected entries back under their mask (`Selection::spread`). Its
+  // transpose is a gather of the selected positions, so no scatter is needed.
   if (const auto [core, axes] = as_arranged(placement.positions[0]); core.is(kRank)) {
     const Value positions = arrange(Selection(core.operand(0)).positions(), axes, x.shape());
     return gather(cotangent, {x.shape(), placement.follows, {positions}});

@@ -78,7 +78,8 @@ Value embed_derivative(Value result, int operand, Value cotangent) {
   const auto& start = result->get(attr::kStart);
   const auto& step = result->get(attr::kStep);
   if (operand == 0) return embed(cotangent, none, axis, start, step);
-  // Only what is laid with a step of 1 is ever cut off.
+  // With a step of 1, part of `x` may lie outside `base`, and `embed` gives that part a zero
+  // gradient. With other steps all of `x` lies inside, so a slice suffices.
   return step == 1 ? embed(none, cotangent, axis, 0 - start)
                    : slice(cotangent, axis, start, none.extent(axis), step);
 }

@@ -9,8 +9,8 @@ extern const Primitive kEmbed;
 
 Value concat(const Values& pieces, int axis);
 
-/// `base` with `x` laid over it along `axis`, at start, start + step and so on. What falls outside
-/// of `base` is cut off.
+/// Returns `base` with `x` written over it along `axis`, at start, start + step and so on. Entries
+/// of `x` that fall outside `base` are dropped, so `start` may be negative.
 Value embed(Value base, Value x, int axis, const Size& start, const Size& step = 1);
 
 }  // namespace serried

@@ -4,20 +4,21 @@
 
 namespace serried {
 
-/// The places of a padded form: which of them have an element, and its position.
+/// Describes each slot of a padded tensor: whether it holds an element rather than padding, and the
+/// position of that element. The position is meaningless for padding.
 struct Places {
   Value filled;
   Value positions;
 };
 
-/// The first `width` places of rows with these starts and lengths.
+/// The first `width` slots of rows with these starts and lengths, along a new last axis.
 Places places_along(Value starts, Value lengths, const Size& width);
-/// The rows `positions` of `x` where `valid` holds, and zero elsewhere.
+/// Gathers `x[positions]` along axis 0 where `valid` holds, and gives zero elsewhere.
 Value rows_where(Value valid, Value x, Value positions);
 
-/// Whether each of the first `width` places of each row has an element.
+/// Whether each of the first `width` slots of each row holds an element.
 Value filled_places(const Rows& rows, const Size& width);
-/// The rows of `values`, each cut or filled up with zeros to `width`.
+/// The rows of `values`, each truncated or padded with zeros to `width`.
 Value zero_padded(Value values, const Rows& rows, const Size& width);
 
 }  // namespace serried

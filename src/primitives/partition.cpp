@@ -24,7 +24,8 @@ Type bounds_meta(const Node& node) {
   return {DType::I64, {given.extent(0) + Partition::kExtraBounds - (from_lengths ? 0 : 1)}};
 }
 
-// Values are checked as they are copied. Whatever reads the bounds waits for all of these stages.
+// Emits the stages that check the user's lengths or offsets while copying them into the bounds,
+// whose layout `Partition` describes. Any reader of the bounds waits for all of these stages.
 class BoundsLowering {
  public:
   BoundsLowering(Lowering& lowering, Value bounds)
@@ -43,7 +44,7 @@ class BoundsLowering {
     const Expr row = lowering_.open({given_.shape(), {Role::Ordered}})[0];
     const Expr length = given(row);
     check(Le, zero_, length, "lengths must not be negative, but lengths[{}] = {}", {row, length});
-    // This also keeps the total from overflowing.
+    // Bounding each length also keeps the running total from overflowing.
     check(Le, length, elements_, "lengths[{}] = {} is more than all {} elements",
           {row, length, elements_});
     store(exprs_.add(row, exprs_.integer(Partition::kEnd)),
@@ -91,6 +92,7 @@ class BoundsLowering {
 
   void store(Expr at, Expr bound) { lowering_.store(bounds_, {at}, bound); }
 
+  // Opens a scalar stage, and stores the last bound, which is the number of elements.
   void close() {
     lowering_.open({});
     store(exprs_.size(bounds_.extent(0) - 1), elements_);
@@ -114,7 +116,8 @@ void lower_bounds(Lowering& lowering, Value value) {
   value->get(attr::kFromLengths) ? bounds.from_lengths() : bounds.from_offsets();
 }
 
-// Sorting makes two tensors. The node for the bounds comes first, and lowers the step for both.
+// The counting sort has two results, the bounds and the order. The `group_by` node stands for the
+// bounds, and lowering it emits the step that writes both.
 Type group_by_meta(const Node& node) {
   return {DType::I64, {node.get(attr::kCount) + Partition::kExtraBounds}};
 }
@@ -142,7 +145,8 @@ Type partition_meta(const Node& node) {
 
 Type row_ids_meta(const Node& node) { return {DType::I64, {Rows(node.operands[0]).elements()}}; }
 
-// Needed only by readers outside the partition's own row loop.
+// The row ids are stored only for readers outside the partition's own row loop. Inside that loop,
+// the id is the loop variable.
 void lower_row_ids(Lowering& lowering, Value value) {
   const Index index = lowering.open({.extents = value.shape(), .partition = value.operand(0)});
   lowering.store(value, index, lowering.exprs().variable(kRow));
@@ -150,12 +154,14 @@ void lower_row_ids(Lowering& lowering, Value value) {
 
 Type covered_meta(const Node& node) { return {DType::Bool, node.operands[1].shape()}; }
 
-// Decided this late, because the partition may turn out to be one that covers.
+// Coverage is decided during lowering, because a graph pass may replace the partition with one that
+// covers all elements.
 Expr covered_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
   ExprPool& exprs = lowering.exprs();
   const Rows rows(value.operand(0));
   if (rows.covers()) return exprs.always();
   const Expr row = lowering.read(value.operand(1), index, guard);
+  // Only per-element stages run on the margins, so any other stage is always in a real row.
   if (row == exprs.variable(kRow) && !lowering.stage().is_per_element()) return exprs.always();
   return exprs.apply(And, {exprs.apply(Le, {exprs.integer(0), row}),
                            exprs.apply(Lt, {row, exprs.size(rows.count())})});

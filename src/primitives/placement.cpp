@@ -39,6 +39,7 @@ Placement elementwise_along_axis(const Shape& shape, int axis, Value index) {
     } else if (index.extent(other) == shape[other]) {
       placement.follows[other] = other;
     } else {
+      // The index may be smaller than the tensor on this axis, and then addresses a prefix of it.
       graph.require_at_most(index.extent(other), shape[other],
                             "the index has size {} where the tensor has only {}");
       placement.positions.push_back(iota(graph, index.shape(), other));
@@ -61,7 +62,8 @@ Placement advanced(Graph& graph, const Shape& shape, std::vector<std::optional<V
   }
   if (given.empty()) graph.reject("needs at least one index");
 
-  // The axes of the indices stand where those were, or first, if whole axes lie between them.
+  // As in NumPy, the broadcast axes of the indices replace the indexed axes if those are adjacent,
+  // and otherwise come first in the result.
   const Shape common = broadcast_shape(given);
   const int first = indexed.back() - indexed.front() + 1 == count_of(indexed) ? indexed.front() : 0;
   const Axes whole = other_axes(indexed, rank);

@@ -26,7 +26,7 @@ void lower_reduce(Lowering& lowering, Value value) {
   const Index index = lowering.open(nest);
   const Index kept = picked(index, other_axes(axes, x.rank()));
   const Expr term = lowering.read(x, index);
-  // Axes that have turned out to have one element get no level.
+  // An axis of extent 1 gets no loop, so the stage may have nothing to reduce over.
   const bool has_terms = lowering.stage().has(Role::Reduced);
   lowering.store(value, kept,
                  has_terms ? lowering.exprs().reduce(value->get(attr::kOp), term) : term);

@@ -6,13 +6,14 @@ namespace serried {
 
 extern const Primitive kReduce;
 
-/// Combines along `axes`, which are dropped. The dtype is kept, and must not be a narrow float.
+/// Reduces along `axes`, which are dropped. The dtype is kept, and must not be a narrow float.
 Value reduce(Value x, ScalarOp op, Axes axes);
 
-/// The same, but widens a narrow float, and may keep the axes, with an extent of 1.
+/// Like `reduce`, but widens a narrow float. With `keep_axes`, the axes stay with an extent of 1.
 Value wide_reduce(Value x, ScalarOp op, const Axes& axes, bool keep_axes);
 
-/// `x` as the floats to add up for its mean. Large integers need every digit that there is.
+/// Converts `x` to the float dtype in which to sum it for a mean. Integers become the widest float,
+/// because large ones would lose digits in float32.
 Value averageable(Value x);
 
 /// The dtype of a sum or a product: the one asked for, or else i64 for all integers.

@@ -14,7 +14,8 @@ constexpr double kSlopeOfErf = 2 * std::numbers::inv_sqrtpi;
 
 Value with_sign_of(Value x, Value g) { return where(x > 0, g, where(x < 0, -g, 0)); }
 
-/// x / radius^2, though that square may be out of range. At the origin it is zero.
+/// Computes x / radius^2 by two divisions, because the square may overflow or underflow. The result
+/// is zero at the origin.
 Value over_squared(Value x, Value radius) {
   const Value divisor = where(eq(radius, 0), 1, radius);
   return x / divisor / divisor;
@@ -54,6 +55,8 @@ Value of_one_operand(ScalarOp op, Value x, Value result, Value g) {
   // clang-format on
 }
 
+/// The cotangent of the operand `own`, given the cotangent `g` of the result. As in PyTorch, the
+/// operands of Min and Max share the gradient equally in a tie.
 Value of_two_operands(ScalarOp op, Value own, Value other, bool is_first, Value result, Value g) {
   // clang-format off
   switch (op) {

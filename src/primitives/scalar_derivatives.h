@@ -7,7 +7,8 @@ namespace serried {
 /// The derivative of a map node.
 Value map_derivative(Value result, int operand, Value cotangent);
 
-/// The case of tanh, which PyTorch asks for by name and with no more than the result at hand.
+/// The derivative of tanh. It is exposed for PyTorch's `tanh_backward`, which is given only the
+/// result of tanh.
 Value tanh_derivative(Value cotangent, Value result);
 
 }  // namespace serried

@@ -10,9 +10,10 @@ namespace {
 
 using enum ScalarOp;
 
-// The operands are the terms, perhaps a decay, and perhaps a partition. With a decay, which only an
-// exclusive sum has, the total is multiplied by that before each term is added. The derivative of
-// every sum and product is such a scan again, and needs no division.
+// A scan's operands are its terms, an optional decay, and an optional partition. Only an exclusive
+// sum can have a decay, which makes it the recurrence `total = total * decay[i] + term[i]`. The
+// derivative of any cumulative sum or product is such a scan again, so it needs no division, and is
+// correct when a factor is zero.
 bool decays(Value scan) {
   return scan->operands.size() > 1 && scan.operand(1)->type.kind == Kind::Tensor;
 }
@@ -35,7 +36,7 @@ void lower_scan(Lowering& lowering, Value value) {
     return exprs.cast(lowering.read(value.operand(operand), index), dtype);
   };
   Expr running = exclusive ? exprs.constant(identity_of(op, value.dtype())) : wide(0);
-  // An axis that has turned out to have one element gets no level.
+  // An axis of extent 1 gets no loop, so the stage may have nothing to scan over.
   if (lowering.stage().has(Role::Ordered))
     running = exprs.scan(op, wide(0), exclusive, decays(value) ? wide(1) : nullptr);
   lowering.store(value, index, exprs.cast(running, value.dtype()));
@@ -64,6 +65,9 @@ Value scan_derivative(Value result, int operand, Value g) {
     return operand == 0 ? later : later * result;
   }
   if (op != Mul) x.graph().reject("there is no such derivative");
+  // The gradient of x[i] is the product of the factors before i, times the sum over later results j
+  // of g[j] times the other factors of j that come after i. That sum is a backward scan with x as
+  // its decay.
   if (forth.exclusive) return scan_of({g, x}, Add, back) * result;
   back.exclusive = true;
   return (g + scan_of({g * x, x}, Add, back)) *

@@ -9,7 +9,7 @@ extern const Primitive kScan;
 /// What a scan runs along.
 struct ScanAxis {
   int axis = 0;
-  std::optional<Rows> rows{};  // of axis 0; each starts afresh
+  std::optional<Rows> rows{};  // if set, the scan restarts in each row of axis 0
   bool reverse = false;
   bool exclusive = false;  // an element's result leaves that element out
 };

@@ -14,7 +14,8 @@ using enum ScalarOp;
 
 Type scatter_meta(const Node& node) { return {node.operands[0].dtype(), node.get(attr::kShape)}; }
 
-// The plain way, one update after another. Most scatters become segment reductions instead.
+// The general lowering fills the result with the identity, and applies the updates in order. Most
+// scatters never get here, because `find_partitions` turns them into segment reductions.
 void lower_scatter(Lowering& lowering, Value value) {
   const Value source = value.operand(0);
   const auto op = value->get(attr::kOp);
@@ -28,6 +29,8 @@ void lower_scatter(Lowering& lowering, Value value) {
   const CostModel& costs = lowering.costs();
   const bool has_many_updates =
       costs.pays_to_copy_bins(estimate(source.shape(), hints), estimate(value.shape(), hints));
+  // For a histogram, each block may scatter into its own copy of the result, and the copies are
+  // merged afterwards.
   const bool is_histogram =
       source.rank() > 0 && roles[0] == Role::Ordered &&
       (has_many_updates || (source.rank() == 1 && costs.are_few_bins(value.shape())));
@@ -42,6 +45,7 @@ Value scatter_derivative(Value result, int /*operand*/, Value cotangent) {
   const Placement placement = placement_of(result);
   const auto op = result->get(attr::kOp);
   if (op == Add) return gather(cotangent, placement);
+  // For a minimum or a maximum, the elements that tie for the result share its gradient equally.
   const Value wins = attains(source, gather(result, placement));
   const Value winners = scatter(cast(wins, DType::I32), placement, result.shape(), Add);
   return where(wins, gather(cotangent / maximum(winners, 1), placement), 0);
@@ -57,7 +61,8 @@ const Primitive kScatter{.name = "scatter",
 Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op) {
   const Value nothing = expand(constant(source.graph(), identity_of(op, source.dtype())), shape);
   if (const auto written = written_through_mask(nothing, source, placement)) return *written;
-  // Features that are all alike, as in a count, are scattered once.
+  // If the source is constant along a feature axis, as in a count, only one feature is scattered,
+  // and the result is broadcast.
   Axes domain_axes = axes_from(0, source.rank());
   std::erase_if(domain_axes, [&](int axis) {
     return placement.is_feature(axis) && !as_arranged(source).varies_along(axis);
@@ -79,7 +84,8 @@ Value scatter(Value source, const Placement& placement, const Shape& shape, Scal
 
 Value scatter_where(Value valid, Value source, const Placement& placement, const Shape& shape,
                     ScalarOp op) {
-  // Position 0 must exist.
+  // Invalid elements may go to position 0, so an empty axis is given one entry, and sliced
+  // afterwards.
   Shape roomy = shape;
   for (const int axis : placement.indexed_axes()) roomy[axis] = max(shape[axis], 1);
   Value result =

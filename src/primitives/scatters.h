@@ -6,18 +6,19 @@ namespace serried {
 
 extern const Primitive kScatter;
 
-/// A tensor of `shape` that combines, at each index, the elements of `source` placed there.
-/// Where there are none, it has the identity of `op`.
+/// Returns a tensor of `shape` in which each element combines, by `op`, the elements of `source`
+/// that are placed there. An element that receives none holds the identity of `op`.
 Value scatter(Value source, const Placement& placement, const Shape& shape, ScalarOp op);
 
-/// The same for the elements where `valid` holds. The others must have a safe position too, or 0.
+/// Like `scatter`, but only for the elements where `valid` holds. The others are scattered as the
+/// identity of `op`, so their positions must be in range too, or be 0.
 Value scatter_where(Value valid, Value source, const Placement& placement, const Shape& shape,
                     ScalarOp op);
 /// The placement of a scatter node.
 Placement placement_of(Value scatter);
 
-/// `rest` with `source` written to the positions of a mask, if those are what `placement` holds.
-/// They do not repeat, so this needs no scatter.
+/// If `placement` holds the positions that a mask selects, returns `rest` with `source` written to
+/// them. Such positions never repeat, so a gather and a `where` replace the scatter.
 std::optional<Value> written_through_mask(Value rest, Value source, const Placement& placement);
 
 }  // namespace serried

@@ -43,7 +43,8 @@ const Primitive kSegmentReduce{.name = "segment_reduce",
                                .lower = lower_segment_reduce,
                                .derivative = segment_reduce_derivative};
 
-// A negative length, and a sum that overflows, are for the partition's checks to name.
+// Negative lengths and an overflowed sum are clamped to zero rather than rejected here, so that the
+// partition's own checks report them, with a better message.
 Size total_length(Value lengths, double guess, const std::optional<Size>& most) {
   const Value sum =
       reduce(cast(maximum(lengths, 0), DType::I64), Add, axes_from(0, lengths.rank()));
@@ -53,6 +54,8 @@ Size total_length(Value lengths, double guess, const std::optional<Size>& most) 
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
   op = on_dtype(op, x.dtype());
   const Value reduced = x.graph().add(kSegmentReduce, {x, rows.value()}, {attr::kOp(op)});
+  // A sum of ones is just the row's length. The node above is still added, for its meta rule and
+  // its shape.
   if (op == Add && as_constant(x) == Scalar::of_integer(1, x.dtype())) {
     return down_axis_0(cast(rows.lengths(), x.dtype()), reduced);
   }

@@ -16,7 +16,7 @@ using enum ScalarOp;
 Type compact_meta(const Node& node) { return {DType::I64, {node.get(attr::kCount)}}; }
 Type rank_meta(const Node& node) { return {DType::I64, node.operands[0].shape()}; }
 
-// The algorithms get a copy, which is dense and cannot change under them.
+// The algorithm reads a copy of the mask, which is contiguous and cannot change while it runs.
 template <Algorithm Which>
 void lower_on_mask(Lowering& lowering, Value value) {
   const Value mask = value.operand(0);
@@ -42,7 +42,7 @@ Selection::Selection(Value mask)
 std::optional<Selection> Selection::behind(const Placement& placement, const Shape& shape) {
   if (placement.positions.size() != 1) return std::nullopt;
   const auto [core, axes] = as_arranged(placement.positions[0]);
-  // The axis of the positions must be the only one that the tensor does not follow.
+  // The positions must vary along the indexed axis alone, and the mask must cover that whole axis.
   const bool fits = core.is(kCompact) && placement.domain.size() == shape.size() &&
                     axes == placement.indexed_axes() &&
                     core.operand(0).extent(0) == shape[axes[0]] &&

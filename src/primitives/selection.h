@@ -12,16 +12,19 @@ extern const Primitive kRank;
 class Selection {
  public:
   explicit Selection(Value mask);
-  /// The selection that a placement takes its only positions from, if it does.
+  /// Returns the selection whose `positions()` are the only positions of `placement`, if there is
+  /// one. `shape` is that of the indexed tensor.
   static std::optional<Selection> behind(const Placement& placement, const Shape& shape);
 
   Value mask() const { return mask_; }
   const Size& count() const { return count_; }
+  /// The indices of the true elements, in ascending order.
   Value positions() const;
   /// For each element, how many selected ones come before it.
   Value ranks() const;
 
-  /// Puts the entries of `x` along `axis` back where they were selected, and zero elsewhere.
+  /// The inverse of selecting along `axis`: entry i of `x` goes to the i-th true element of the
+  /// mask, and the other elements are zero.
   Value spread(Value x, int axis) const;
 
  private:
@@ -31,10 +34,12 @@ class Selection {
   Size count_;
 };
 
-/// For each axis of `x`, which has at least one, the coordinates of its elements that are not zero.
+/// The coordinates of the nonzero elements of `x`, as one vector for each axis. `x` must have at
+/// least one axis.
 Values nonzero_coordinates(Value x);
 
-/// A tensor and its indices, with the axes under each mask made one, and the mask's positions.
+/// Rewrites `indexed[given]` as `x[indices]`, where no index is a mask. The axes that a mask covers
+/// are flattened into one, and the mask is replaced by the positions that it selects.
 struct WithoutMasks {
   WithoutMasks(Value indexed, const std::vector<std::optional<Value>>& given);
 

@@ -13,7 +13,7 @@ namespace {
 
 using enum ScalarOp;
 
-// No product of so many float32 values leaves the range of float64.
+// A product of this many float32 values cannot overflow or underflow in float64.
 constexpr int64_t kFewFactors = 6;
 
 Axes checked_axes(Value x, const Over& over) {
@@ -24,7 +24,8 @@ Axes checked_axes(Value x, const Over& over) {
   return (axes.empty() && !over.rows) || x.rank() == 0 ? axes_from(0, x.rank()) : axes;
 }
 
-/// Floats as they are, with the members of a `Product`. Its formulas have derivatives.
+/// An ordinary product of floats with the interface of `Product`. Unlike `Product`, it can be
+/// differentiated.
 struct PlainProduct {
   Value value;
 
@@ -35,7 +36,9 @@ struct PlainProduct {
   PlainProduct operator*(const PlainProduct& other) const { return {value * other.value}; }
 };
 
-// The others are those before an element and those after it, so a zero needs no special case.
+// The product of the other elements is an exclusive prefix product times an exclusive suffix
+// product. Unlike dividing the total by the element, this needs no special case for zeros. Several
+// axes are taken in turn, each on the products along the axes before it.
 template <class Factors>
 Factors others_times(Value factor, Value x, const Axes& axes, const std::optional<Rows>& rows) {
   Factors others = Factors::of(factor);
@@ -73,6 +76,8 @@ Value Span::total(Value x, ScalarOp op) const {
 
 Value Span::product(Value x, Value factor) const {
   x = widen(x);
+  // Use the cheapest method that cannot overflow: plain float64 for a few float32 factors, separate
+  // exponents for a short static axis, and otherwise the full `Product`.
   const auto count = serried::product(picked(shape_, axes_)).as_constant();
   if (!rows_ && count && *count < kFewFactors && x.dtype() != graph_.widest_float)
     return cast(plain_total(cast(x, DType::F64), Mul) * cast(factor, DType::F64), x.dtype());
@@ -97,7 +102,8 @@ bool Span::runs_over_selection() const {
 }
 
 Value Span::any_element(Value x) const {
-  // The first along dense axes takes no pass over the data.
+  // Along dense axes the first element is picked, which takes no pass over the data. It is read
+  // with `embed` rather than `slice`, so that an empty axis is no error.
   if (rows_ || runs_over_selection()) return total(x, Max);
   for (const int axis : axes_)
     x = embed(zeros(graph_, with_replaced(x.shape(), axis, 1), x.dtype()), x, axis, 0);

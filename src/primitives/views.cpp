@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kSizesDiffer = "sizes must match, but one is {} and the other is {}";
 
+/// The axes whose extent is not known to be 1.
 Axes long_axes(const Shape& shape) {
   Axes axes = axes_from(0, count_of(shape));
   std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
@@ -65,7 +66,8 @@ Type reshape_meta(const Node& node) {
   return {node.operands[0].dtype(), shape};
 }
 
-// How many leading axes of each shape make up the same number of elements, at the fewest.
+// The lengths of the shortest prefixes of `a` and `b` that have the same number of elements. For
+// example, [6, 4] and [2, 3, 4] give {1, 2}.
 std::pair<int, int> shortest_match(const Shape& a, const Shape& b) {
   for (int i = 1; i < count_of(a); ++i) {
     for (int j = 1; j < count_of(b); ++j) {
@@ -76,7 +78,8 @@ std::pair<int, int> shortest_match(const Shape& a, const Shape& b) {
   return {count_of(a), count_of(b)};
 }
 
-// Only axes that are merged or split pay for a division.
+// The axes are matched in groups with equal numbers of elements, and the index is flattened and
+// unflattened within each group. So only axes that are merged cost a division.
 Expr reshape_formula(Lowering& lowering, Value value, const Index& index, Expr guard) {
   ExprPool& exprs = lowering.exprs();
   const Value x = value.operand(0);
@@ -114,7 +117,7 @@ Type slice_meta(const Node& node) {
   node.graph->require_at_most(1, step, "the step must be at least {}, but is {}");
   node.graph->require_at_most(0, start, "the start must be at least {}, but is {}");
   node.graph->require_at_most(0, length, "the length must be at least {}, but is {}");
-  // An empty slice may start anywhere.
+  // An empty slice may start anywhere, so its end counts as 0 unless it is known to fit.
   const Size end = start + (length - 1) * step + 1;
   const bool fits = (x.extent(axis) - end).as_constant().value_or(-1) >= 0;
   node.graph->require_at_most(fits ? end : min(length, 1) * end, x.extent(axis),
@@ -159,6 +162,8 @@ Value arrange(Value x, Axes axes, const Shape& shape) {
     if (axes[axis] != kNoAxis && graph.broadcasts(x.extent(axis), shape[axes[axis]]))
       axes[axis] = kNoAxis;
   }
+  // The direct node is added first so that its meta rule checks the arguments. Nested arrangements
+  // are then composed into one, so that equal views become the same node.
   const Value direct = graph.add(kArrange, {x}, {attr::kAxes(axes), attr::kShape(shape)});
   auto [core, core_axes] = as_arranged(x);
   for (int& axis : core_axes) axis = axis == kNoAxis ? kNoAxis : axes[axis];
@@ -197,6 +202,8 @@ Value unsqueeze(Value x, int axis) {
 }
 
 Value reshape(Value x, const Shape& shape) {
+  // The direct node is added first so that its meta rule checks the sizes. A reshape that only adds
+  // or removes axes of extent 1 then becomes an `arrange`.
   const Value direct = x.graph().add(kReshape, {x}, {attr::kShape(shape)});
   while (keeps_element_order(x)) x = x.operand(0);
   if (const Value core = as_arranged(x).core; core.rank() == 0) return expand(core, shape);
@@ -227,7 +234,8 @@ std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
   const auto placed = [&](const Size& at) { return is_count(at) ? at : wrapped(at, extent); };
   const auto not_negative = [&](const Size& size) { return is_count(size) ? size : max(0, size); };
   const Size first = not_negative(placed(start));
-  // "To the end" may come as a huge integer, on which arithmetic would overflow.
+  // An open-ended slice may arrive with a huge integer as its stop, on which arithmetic would
+  // overflow.
   const bool runs_to_end = !stop || stop->as_constant().value_or(0) >= kFarthestBound;
   const Size last = runs_to_end ? extent : min(placed(*stop), extent);
   return {first, floor_div(not_negative(last - first) + step - 1, step)};

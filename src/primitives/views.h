@@ -10,12 +10,14 @@ extern const Primitive kSlice;
 
 constexpr int kNoAxis = -1;
 
-/// Broadcasts, permutes and squeezes in one: axis i of `x` becomes axis `axes[i]` of a tensor of
-/// `shape`, or is dropped if that is kNoAxis. The result repeats along the axes left over.
+/// Broadcasts, permutes and squeezes in one step: axis i of `x` becomes axis `axes[i]` of a tensor
+/// of `shape`, or is dropped if `axes[i]` is kNoAxis. The result is broadcast along its remaining
+/// axes.
 Value arrange(Value x, Axes axes, const Shape& shape);
+/// Broadcasts a vector to the shape of `like`, so that it runs along axis 0.
 inline Value down_axis_0(Value vector, Value like) { return arrange(vector, {0}, like.shape()); }
 
-/// A value as an arrangement of a core that is not one itself.
+/// A value written as `arrange(core, axes, shape)`, where `core` is not itself an `arrange`.
 struct Arranged {
   Value core;
   Axes axes;
@@ -24,7 +26,7 @@ struct Arranged {
 };
 Arranged as_arranged(Value x);
 
-/// `x` on the `kept` axes alone, in that order. It must not vary along the others.
+/// Keeps only the axes `kept` of `x`, in that order. `x` must not vary along the other axes.
 Value restricted(Value x, const Axes& kept);
 
 Value expand(Value x, const Shape& shape);
@@ -40,12 +42,13 @@ bool keeps_element_order(Value view);
 
 Shape broadcast_shape(const Values& values);
 
-/// A position that counts from the end if it is negative.
+/// Resolves a negative position by counting from the end. A Size has no conditionals, so
+/// `min(1, max(0, -position))` stands for `position < 0`.
 inline Size wrapped(const Size& position, const Size& extent) {
   return position + extent * min(1, max(0, 0 - position));
 }
 
-/// The same, for a position that must be on that axis of `x`.
+/// Like `wrapped`, but also requires that the position is in range for that axis of `x`.
 Size checked_place(Value x, int axis, const Size& position);
 
 /// Where Python's `start:stop:step` begins on an axis of `extent`, and how many entries it has. The
@@ -54,12 +57,12 @@ std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
                                     const std::optional<Size>& stop, const Size& step,
                                     const std::function<bool(const Size&)>& is_count);
 
-/// An axis from its possibly negative number. Rank 0 has an axis 0 too, as in PyTorch.
+/// Checks an axis, and resolves a negative one. As in PyTorch, rank 0 accepts the axes 0 and -1.
 int checked_axis(const Graph& graph, int axis, int rank);
 inline int checked_axis(Value x, int axis) { return checked_axis(x.graph(), axis, x.rank()); }
 inline Value at_least_1d(Value x) { return x.rank() == 0 ? unsqueeze(x, 0) : x; }
 
-/// The axes from `first`, `count` of them.
+/// The `count` consecutive axes that start at `first`.
 Axes axes_from(int first, int count);
 Axes other_axes(const Axes& axes, int rank);
 
@@ -75,7 +78,7 @@ std::vector<Item> with_replaced(std::vector<Item> items, int axis,
   return items;
 }
 
-/// `x` with the same shape in other terms, which must turn out to be equal.
+/// Returns `x` with its sizes rewritten as `shape`, and requires that the two shapes are equal.
 Value assume_shape(Value x, const Shape& shape);
 
 }  // namespace serried

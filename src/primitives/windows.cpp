@@ -34,7 +34,8 @@ Expr unfold_formula(Lowering& lowering, Value value, const Index& index, Expr gu
                        guard);
 }
 
-/// Sums the gradient of the windows for each position, as a gather.
+/// Computes the gradient of `unfold`. Each input position gathers from the windows that contain it
+/// and sums the results, so no scatter is needed.
 class Folder {
  public:
   Folder(Value gradient, const Shape& shape, int axis, const Size& size, const Size& step)
@@ -47,13 +48,15 @@ class Folder {
         gradient_(expand(gradient, concatenated(with_replaced(shape, axis, windows_), {size}))) {}
 
   Value folded() const {
+    // This is the greatest number of windows that overlap at one position.
     const Size laps = floor_div(size_ + step_ - 1, step_);
     return estimate(windows_, graph_.hints) < estimate(laps, graph_.hints) ? by_windows()
                                                                            : by_laps(laps);
   }
 
  private:
-  // Position `stretch * step + phase` lies in the windows `stretch - lap`, at `lap * step + phase`.
+  // Writes each position as `stretch * step + phase`, which avoids a division. For each lap, the
+  // position lies in window `stretch - lap`, at the offset `lap * step + phase`.
   Value by_laps(const Size& laps) const {
     const Size stretches = floor_div(shape_[axis_] + step_ - 1, step_);
     const Shape domain = with_axis_as({laps, stretches, step_});
@@ -66,7 +69,7 @@ class Folder {
                  0, shape_[axis_]);
   }
 
-  // Where windows are few and wide, each position tries them all.
+  // If there are fewer windows than laps, it is cheaper for each position to test every window.
   Value by_windows() const {
     const Shape domain = with_axis_as({windows_, shape_[axis_]});
     const Value window = iota(graph_, domain, axis_);
