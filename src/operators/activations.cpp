@@ -9,7 +9,7 @@ namespace {
 
 using enum ScalarOp;
 
-/// Makes an operator's definition of a formula on wide floats.
+/// Evaluates `formula` in a wide float, and rounds once to the float dtype of the tensors.
 template <class Formula, class... Ts>
 Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
@@ -22,13 +22,15 @@ Value sigmoid_backward(Value gradient, Value result) {
   return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);
 }
 
+/// Gives `result` the derivative of the logistic function at `x`.
 Value as_logistic_of(Value x, Value result) {
   return with_derivative(result, {x}, [](Value y, int, Value g) { return sigmoid_backward(g, y); });
 }
 
 Value logistic(Value x) { return as_logistic_of(x, 1 / (1 + real<Exp>(-x))); }
 
-/// The same, but goes on to subnormal results, where exp(-x) overflows.
+/// Like `logistic`, but underflows gradually. For very negative x, exp(-x) overflows and `logistic`
+/// gives 0, although the true result is a subnormal.
 Value gradual_logistic(Value x) {
   const Value small = real<Exp>(-abs(x));
   return as_logistic_of(x, where(x < 0, small, 1) / (1 + small));
@@ -96,7 +98,7 @@ constexpr double kSqrtHalf = std::numbers::sqrt2 / 2;
 constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kGeluCubic = 0.044715;
 
-// The odd function that GELU takes to be 2 P(X < x) - 1.
+// Computes 2 Phi(x) - 1, or its tanh approximation, where Phi is the normal distribution function.
 Value gelu_gate(Value x, const std::string& approximation) {
   if (approximation == "none") return real<Erf>(x * kSqrtHalf);
   if (approximation != "tanh") x.graph().reject("the approximation must be 'none' or 'tanh'");

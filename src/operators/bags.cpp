@@ -16,7 +16,8 @@ namespace {
 using enum ScalarOp;
 using OptionalValue = std::optional<Value>;
 
-/// Rows of ids into a table. An id that equals `padding_id` counts for nothing.
+/// The bags of `embedding_bag`: rows of ids into a table. Ids that equal `padding_id` are ignored,
+/// and a `padding_id` of -1 means that there is none.
 class Bags {
  public:
   /// `offsets` has the start of each of `count` bags, and perhaps the end of the last.
@@ -28,6 +29,7 @@ class Bags {
   const Rows& rows() const { return rows_; }
   Value ids() const { return ids_; }
   Value looked_up(Value table) const { return widen(gather(table, rows_at(table.shape(), ids_))); }
+  // Replaces the entries of `x` that belong to padding ids with `otherwise`.
   Value kept(Value x, double otherwise = 0) const {
     return counts_ ? where(down_axis_0(*counts_, x), x, otherwise) : x;
   }
@@ -50,6 +52,7 @@ class Bags {
     const Value first = slice(offsets, 0, 0, min(offsets.extent(0), 1));
     const Value starts_at_zero =
         check(eq(first, 0), Message{"the first offset must be 0, but is {}", {first}});
+    // If the offsets omit the end of the last bag, that end is the number of ids.
     const Value ends = expand(size_value(graph, ids.extent(0)), {count + 1});
     return Rows::from_offsets(embed(ends, cast(offsets, DType::I64), 0, 0), ids.extent(0),
                               {starts_at_zero});
@@ -57,10 +60,11 @@ class Bags {
 
   Rows rows_;
   Value ids_;
-  OptionalValue counts_;
+  OptionalValue counts_;  // for each id, whether it is not the padding id
 };
 
-/// Also gives the bag of each id, the size of each bag, and for a maximum the id that won.
+/// Returns the reduced bags, the bag of each id, the size of each bag, and for a maximum the id
+/// that won each feature. The other modes return the sizes again as the fourth result.
 Values embedding_bag(Value table, Value ids, Value offsets, const Size& count,
                      const std::string& how, const OptionalValue& weights, const Size& padding_id) {
   Graph& graph = table.graph();

@@ -6,7 +6,8 @@ namespace serried {
 namespace {
 
 Value assert_true(Value condition, const std::string& message) {
-  std::string problem;  // in which braces stay text
+  // The message becomes a format string, so its braces are escaped by doubling them.
+  std::string problem;
   for (const char letter : message) problem.append(letter == '{' || letter == '}' ? 2 : 1, letter);
   return check(cast(condition, DType::Bool), {problem});
 }

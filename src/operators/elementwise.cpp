@@ -43,6 +43,8 @@ Value with_scaled(const Operand& a, const Operand& b, const Operand& alpha) {
       a, b, alpha);
 }
 
+/// Applies a division or a remainder, and checks that no integer divisor is zero. An empty result
+/// divides nothing, so it is exempt from the check.
 Value divided(ScalarOp op, Value dividend, Value divisor) {
   const Value result = map(op, {dividend, divisor});
   if (is_float(divisor.dtype())) return result;
@@ -52,12 +54,14 @@ Value divided(ScalarOp op, Value dividend, Value divisor) {
   return result;
 }
 
-// Whether a truncated remainder has another sign than the floored one.
+// Whether a truncated (C) remainder differs from the floored (Python) one, which happens when it is
+// nonzero and its sign is not that of the divisor.
 Value crosses_zero(Value remainder, Value divisor) {
   return ne(remainder, 0) & ne(remainder < 0, divisor < 0);
 }
 
-// Python's `//`, which is not floor(a / b) when that quotient rounds up to an integer.
+// Python's `//`. It differs from floor(a / b) when the quotient rounds up to an integer: 1.0 // 0.1
+// is 9, although 1.0 / 0.1 is 10.
 Value floored_quotient(Value a, Value b) {
   if (!is_float(a.dtype())) return divided(FloorDiv, a, b);
   const Value remainder = map(Rem, {a, b});
@@ -79,8 +83,8 @@ Value divide(const Operand& a, const Operand& b, const std::optional<std::string
   return is_narrow_float(dtype) ? real<Trunc>(a / b) : computed_in(dtype, truncated_quotient, a, b);
 }
 
-// A remainder magnifies any error, so a number is rounded to the result's dtype first, like a
-// tensor.
+// A remainder magnifies any difference in its operands, so a number is first rounded to the
+// result's dtype, as a tensor would be. Other arithmetic keeps a number in the wider dtype.
 template <bool Floored>
 Value remainder(const Operand& a, const Operand& b) {
   Graph& graph = graph_of({a, b});
@@ -125,7 +129,8 @@ Value times_power_of_two(Value x, Value exponent, DType dtype) {
   if (!is_float(exponent.dtype())) return cast(ldexp(x, cast(exponent, DType::I64)), dtype);
   const Value n = cast(exponent, promote(x.dtype(), exponent.dtype()));
   const Value whole = real<Trunc>(minimum(maximum(n, -1e4), 1e4));
-  // The fraction has the sign of the whole part, so the first step never goes too far.
+  // The fractional part has the same sign as the whole part, so `ldexp` overflows or underflows
+  // only if the final result does. An infinite or NaN exponent goes to exp2 as it is.
   const Value rest = where(abs(n) < kInfinity, n - real<Trunc>(n), n);
   return cast(ldexp(x, cast(whole, DType::I64)) * cast(real<Exp2>(rest), x.dtype()), dtype);
 }
@@ -140,6 +145,7 @@ Value clamp(Value x, const OptionalOperand& low, const OptionalOperand& high) {
 
 Value lerp(Value start, Value end, const Operand& weight) {
   const auto formula = [](Value a, Value b, Value w) {
+    // As in PyTorch, interpolate from the nearer end, so that the weights 0 and 1 are both exact.
     return where(abs(w) < 0.5, a + w * (b - a), b - (b - a) * (1 - w));
   };
   return computed_in(float_dtype({start, end, weight}), formula, start, end, weight);
@@ -154,6 +160,7 @@ Value masked_fill(Value x, Value mask, const Operand& value) {
 Value nan_to_num(Value x, std::optional<double> nan, std::optional<double> high,
                  std::optional<double> low) {
   if (!is_float(x.dtype())) return x;
+  // These are the largest finite values of f16, bf16, f32 and f64, in the order of `DType`.
   constexpr std::array kLargest{65504.0, 0x1.fep127, 0x1.fffffep127,
                                 std::numeric_limits<double>::max()};
   const double largest = kLargest[static_cast<int>(x.dtype()) - static_cast<int>(DType::F16)];

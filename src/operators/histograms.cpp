@@ -22,7 +22,7 @@ Value bincount(Value x, const std::optional<Value>& weights, const Size& least_b
   if (!weights) return totals_by(bins, expand(size_value(graph, 1), x.shape()), count);
   if (weights->rank() != 1) graph.reject("the weights must be a vector");
   graph.require_equal(weights->extent(0), x.extent(0), "there are {} weights for {} values");
-  // PyTorch adds up all weights but float32 in float64.
+  // PyTorch sums float32 weights in float32, and weights of any other dtype in float64.
   const DType dtype = weights->dtype() == DType::F32 ? DType::F32 : DType::F64;
   return totals_by(bins, assume_shape(cast(*weights, dtype), x.shape()), count);
 }
@@ -38,7 +38,7 @@ Value totals_by(Value bins, Value weights, const Size& count) {
 
 Size bins_needed(Value items, const Size& least) {
   const auto& hints = items.graph().hints;
-  // The count is known only in the call. For choices by cost, assume eight items in a bin.
+  // The count is known only at run time, so the cost model is told to assume eight items per bin.
   return measured(maximum(reduce(items, ScalarOp::Max, {0}) + 1, least),
                   std::max(estimate(least, hints), estimate(items.shape(), hints) / 8));
 }

@@ -11,7 +11,7 @@ Value cat(Graph& graph, Values pieces, int axis) {
   if (pieces.empty()) graph.reject("needs at least one tensor");
   const DType dtype = result_dtype(Operands(pieces.begin(), pieces.end()));
   const Value first = pieces[0];
-  // As in PyTorch, an empty vector goes with tensors of any rank.
+  // As in PyTorch, a tensor of shape [0] may be concatenated with tensors of any rank.
   std::erase_if(pieces, [](Value piece) { return piece.shape() == Shape{0}; });
   if (pieces.empty()) return cast(first, dtype);
   if (pieces[0].rank() == 0) graph.reject("a tensor of rank 0 has no axis to join along");
@@ -23,7 +23,8 @@ Value stack(Graph& graph, const Values& pieces, int axis) {
   return cat(graph, map_each(pieces, [&](Value piece) { return unsqueeze(piece, axis); }), axis);
 }
 
-// `widths` has a pair for each axis, from the last one. A negative width cuts.
+// `widths` has a (before, after) pair for each padded axis, starting from the last axis, as in
+// PyTorch. A negative width removes entries.
 Value pad(Value x, const Shape& widths, const Operand& value) {
   if (widths.size() % 2 != 0 || count_of(widths) > 2 * x.rank()) {
     x.graph().reject("needs a pair of widths for each padded axis");

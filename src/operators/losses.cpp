@@ -18,7 +18,8 @@ bool averages(const Graph& graph, const std::string& reduction) {
   return reduction == "mean";
 }
 
-/// The labels of a tensor of scores, whose classes are on its second axis, or its only one.
+/// The class labels for a tensor of scores. The classes are along axis 1 of the scores, or along
+/// axis 0 if that is the only one.
 struct Labels {
   Labels(Value scores, Value given, const OptionalValue& class_weights, const Size& ignored)
       : axis(scores.rank() > 1 ? 1 : 0),
@@ -41,14 +42,15 @@ struct Labels {
     weights = where(counted, gather(table, rows_at(table.shape(), classes)), 0);
   }
 
-  int axis;
+  int axis;  // the class axis of the scores
   Axes others;
-  Value counted;
-  Value classes;
-  Value weights;
+  Value counted;  // whether each label differs from the ignored one
+  Value classes;  // the checked labels, with 0 in place of an ignored one
+  Value weights;  // the weight of each label, which is 0 for an ignored one
 };
 
-/// Also gives the total weight.
+/// Returns the loss and the total weight of the labels. As in PyTorch, the total is 0 for a batch
+/// that is not reduced.
 Values nll_loss(Value scores, Value given, const OptionalValue& class_weights,
                 const std::string& reduction, const Size& ignored) {
   const Labels labels(scores, given, class_weights, ignored);

@@ -17,7 +17,7 @@ using OptionalValue = std::optional<Value>;
 
 Value wide(Value x) { return cast(x, widened(float_dtype({x}))); }
 
-/// The total that each element is part of.
+/// Reduces `x`, and broadcasts each result back against the elements that it came from.
 Value total_along(Value x, ScalarOp op, const Over& over) {
   const Span span(x, over);
   return span.spread(span.total(x, op));
@@ -53,13 +53,14 @@ Axes last_axes(Value x, const Shape& shape) {
   return axes;
 }
 
-/// (x - mean) * scale. Where a scale is so small that the difference may overflow, that is halved.
+/// Computes (x - mean) * scale. A tiny scale means that the values are so far apart that x - mean
+/// may overflow, so in that case both are halved, and the scale is doubled.
 Value normalised(Value x, Value mean, Value scale) {
   const Value unit = where(scale < 0x1p-100, Operand(0.5).as(x.graph(), scale.dtype()), 1);
   return (wide(x) * unit - mean * unit) * (scale / unit);
 }
 
-/// Also gives the mean and the inverse of the deviation. All three are wide.
+/// Returns the result, the mean and the reciprocal of the standard deviation, all as wide floats.
 Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const OptionalValue& bias,
                   const Operand& epsilon) {
   const Moments moments = Moments::of(x, Span(x, {last_axes(x, shape)}));
@@ -70,7 +71,7 @@ Values layer_norm(Value x, const Shape& shape, const OptionalValue& gain, const 
   return {bias ? y + wide(*bias) : y, mean, scale};
 }
 
-/// The wide gradients of the input, the gain and the bias.
+/// Returns the gradients of the input, the gain and the bias, as wide floats.
 Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value mean, Value scale,
                            const OptionalValue& gain) {
   const Axes axes = last_axes(x, shape);
@@ -89,6 +90,7 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 
 Value softmax(Value x, const Over& over, bool masks_rows) {
   const Span span(x, over);
+  // The maximum is subtracted only to keep exp in range. It cancels out, so it needs no gradient.
   const Value top = detached(total_along(x, Max, over));
   const Value weight = real<Exp>(below(top, x));
   const Value share = weight * span.spread(1 / span.total(weight, Add));

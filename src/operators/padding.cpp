@@ -23,8 +23,8 @@ std::vector<Rows> nested_rows(const Values& offsets, const Size& elements) {
   return levels;
 }
 
-/// Among integers, an infinity stands for the end of their range, so that it pads a minimum or a
-/// maximum.
+/// Converts the padding value to `dtype`. For integers, an infinity becomes the highest or lowest
+/// value of the dtype, so that it still works as the padding for a minimum or a maximum.
 Value padding_as(Graph& graph, const Operand& padding, DType dtype) {
   const Value plain = padding.as(graph, dtype);
   if (!is_integer(dtype) || !is_float(padding.dtype())) return plain;
@@ -45,6 +45,8 @@ Value jagged_to_padded(Value values, const Values& offsets, const Shape& widths,
     graph.require_at_most(0, width, "the greatest length must be at least {}, but is {}");
   const std::vector<Rows> levels = nested_rows(offsets, values.extent(0));
   Places places = places_along(levels[0].starts(), levels[0].lengths(), widths[0]);
+  // Each slot of one level names a row of the next, and each level adds one padded axis. A padding
+  // slot gets an empty row.
   for (size_t i = 1; i < levels.size(); ++i) {
     const auto of_row = [&](Value x) { return rows_where(places.filled, x, places.positions); };
     places = places_along(of_row(levels[i].starts()), of_row(levels[i].lengths()), widths[i]);
@@ -65,8 +67,9 @@ void require_exact_fit(const Rows& rows, const Size& width) {
                 {rows.end(), rows.elements()}});
 }
 
-/// Elements that have no place in `padded` are zero. If `is_exact`, only those before the first row
-/// may have none.
+/// Gathers each jagged element from its slot in `padded`. An element that has no slot, because it
+/// is in no row or lies beyond the padded width, is zero. If `is_exact`, that is an error, except
+/// for elements before the first row.
 Value padded_to_jagged(Value padded, const Values& offsets, const std::optional<Size>& total,
                        bool is_exact) {
   Graph& graph = padded.graph();
@@ -83,6 +86,8 @@ Value padded_to_jagged(Value padded, const Values& offsets, const std::optional<
   graph.require_equal(levels[0].count(), padded.extent(0),
                       "the offsets have {} rows, but the tensor has {}");
 
+  // Find each element's coordinates in `padded`, from the innermost level outwards. Each step
+  // replaces the leading row id with the enclosing row and the index within that row.
   Value valid = levels.back().covered();
   Values coordinates{levels.back().row_ids(), places_in(levels.back())};
   for (int level = depth - 1; level >= 0; --level) {

@@ -11,7 +11,7 @@ struct ReductionKind {
   bool averages = false;
 };
 
-/// Takes each name that scatters and segment reductions have for a reduction.
+/// Parses the name of a reduction, in any spelling that scatters and segment reductions accept.
 inline ReductionKind reduction_named(const Graph& graph, std::string_view name) {
   if (name == "sum" || name == "add") return {ScalarOp::Add};
   if (name == "mean") return {ScalarOp::Add, true};

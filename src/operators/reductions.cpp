@@ -30,18 +30,21 @@ Value extreme(Value x, const Over& over, bool keep_axes) {
   return cast(span.finished(span.total(x, Op), keep_axes), x.dtype());
 }
 
-/// The extreme, and the first position that has it, which is -1 in an empty row.
+/// Returns the minimum or maximum, and the first index that attains it, which is -1 in an empty
+/// row.
 template <ScalarOp Op>
 Values extreme_and_position(Value x, const Over& over, bool keep_axes) {
   const Span span(x, over);
   const Value best = extreme<Op>(x, over, true);
   const Value places =
       where(attains(x, span.spread(best)), span.positions(), Scalar::highest(DType::I64));
+  // In an empty row the minimum is its identity, the highest i64, and count - 1 turns that into -1.
   const Value first = minimum(span.total(places, Min), span.count().as(x.graph(), DType::I64) - 1);
   return {span.finished(best, keep_axes), span.finished(first, keep_axes)};
 }
 
-// Here an empty list does mean no axes, and u8 stays u8.
+// Implements `any` and `all`. As in PyTorch, u8 input gives a u8 result, and an empty list of axes
+// reduces nothing, whereas for other reductions it means all axes.
 template <ScalarOp Op>
 Value truth(Value x, const Over& over, bool keep_axes) {
   const Span span(x, over);

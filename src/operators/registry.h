@@ -23,8 +23,8 @@ struct Argument {
 
 using Results = std::variant<Value, Values, Array, Arrays>;
 
-/// An operator that users call. Its one definition checks its arguments and composes primitives,
-/// from which it has its meta rule and its code for every back end.
+/// An operator that users call. Its definition checks the arguments and composes primitives, which
+/// supply shape inference and code for every back end.
 struct Operator {
   std::string_view name;
   std::function<Results(Graph&, std::span<const Argument>)> apply;
@@ -44,7 +44,7 @@ class Unpacker {
   Value as(std::type_identity<Value>) const;
   Array as(std::type_identity<Array>) const;
   Operand as(std::type_identity<Operand>) const;
-  /// Axes, among which a partition stands for its rows.
+  /// Reads a list of axes, in which a partition means a reduction over each of its rows.
   Over as(std::type_identity<Over>) const;
   const Argument& as(std::type_identity<Argument>) const { return argument_; }
   Scalar as(std::type_identity<Scalar>) const { return held<Scalar>("a number"); }
@@ -99,7 +99,8 @@ Results call(Result (*definition)(Parameters...), Graph& graph,
   return std::apply(definition, unpack<std::decay_t<Parameters>...>(graph, arguments));
 }
 
-// An operator with no tensor argument asks for the graph.
+// A definition may take the graph as its first parameter, which it needs if it may have no tensor
+// argument to get the graph from.
 template <class Result, class... Parameters>
 Results call(Result (*definition)(Graph&, Parameters...), Graph& graph,
              std::span<const Argument> arguments) {
@@ -109,7 +110,8 @@ Results call(Result (*definition)(Graph&, Parameters...), Graph& graph,
 
 }  // namespace detail
 
-/// Makes an operator of a function, or of a lambda that captures nothing.
+/// Wraps a function, or a lambda without captures, as an operator. The parameter types decide how
+/// the arguments are unpacked.
 template <class Definition>
 Operator define(std::string_view name, Definition definition) {
   return {name, [function = +definition](Graph& graph, std::span<const Argument> arguments) {
@@ -117,7 +119,7 @@ Operator define(std::string_view name, Definition definition) {
           }};
 }
 
-// The families, each defined in the file of its name. `all_operators` lists them.
+// Each family of operators is defined in the file of its name, and `all_operators` joins them.
 std::vector<Operator> activation_operators();
 std::vector<Operator> bag_operators();
 std::vector<Operator> check_operators();

@@ -9,7 +9,7 @@
 namespace serried {
 namespace {
 
-/// The rows of a jagged tensor, of which only the first `limit` elements each count.
+/// The rows of a jagged tensor, each truncated to its first `limit` elements.
 class CutRows {
  public:
   CutRows(Value values, Value offsets, const Size& limit)
@@ -22,6 +22,7 @@ class CutRows {
   }
 
   const Rows& rows() const { return rows_; }
+  // Replaces the elements that are truncated, or are in no row, with `otherwise`.
   Value kept(Value x, double otherwise = 0) const {
     return where(down_axis_0(counts_, x), x, otherwise);
   }
@@ -31,7 +32,8 @@ class CutRows {
   Value counts_;
 };
 
-/// The last axis of `x` is its own; those between that and axis 0 are batch axes of both.
+/// Checks the operands of a product. `y` has `more_axes` more axes than `x`, and the two must agree
+/// on every axis of `y` but its first and its last.
 void require_pair(Value x, Value y, int more_axes) {
   Graph& graph = x.graph();
   if (x.rank() < 2 || y.rank() != x.rank() + more_axes)
@@ -57,7 +59,7 @@ Value row_softmax(Value x, Value offsets, const Size& limit) {
   return cut.kept(softmax(cut.kept(x, -HUGE_VAL), {Axes{}, cut.rows()}, false));
 }
 
-/// Each element's vector times the matrix of its row.
+/// Multiplies each element's vector by the matrix of its row.
 Value row_matmul(Value x, Value matrices, Value offsets, const Size& limit) {
   require_pair(x, matrices, 1);
   const CutRows cut(x, offsets, limit);
@@ -67,7 +69,7 @@ Value row_matmul(Value x, Value matrices, Value offsets, const Size& limit) {
   return cast(cut.kept(reduce(terms, ScalarOp::Add, {x.rank() - 1})), x.dtype());
 }
 
-/// For each row, the sum of the outer products of its elements.
+/// For each row, sums the outer products of its elements in `x` and `y`.
 Value row_outer(Value x, Value y, Value offsets, const Size& limit) {
   require_pair(x, y, 0);
   const CutRows cut(x, offsets, limit);

@@ -19,7 +19,7 @@ Value logcumsumexp(Value x, const Over& over) {
   return scan(x, LogAddExp, Span(x, over).scan_axis());
 }
 
-/// The extreme so far, and the last position that has it.
+/// Returns the running minimum or maximum, and the last index so far that attains it.
 template <ScalarOp Op>
 Values running_extreme(Value x, const Over& over) {
   const Span span(x, over);

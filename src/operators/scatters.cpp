@@ -17,7 +17,8 @@ namespace {
 
 using enum ScalarOp;
 
-/// For each element, its `factor` times the product of the others that go to its target.
+/// For each element of `source`, its `factor` times the product of the other elements that are
+/// scattered to the same target. This is the gradient of a scatter by multiplication.
 Value product_of_rivals(Value source, Value factor, const Placement& placement,
                         const Shape& shape) {
   const Value numbers = reshape(iota(source.graph(), {product(shape)}, 0), shape);
@@ -27,7 +28,8 @@ Value product_of_rivals(Value source, Value factor, const Placement& placement,
                  source.shape());
 }
 
-// With repeated positions the last value stays. So find the last source of each target, and gather.
+// Scatters by assignment. If a position repeats, the last value wins. So this scatters the serial
+// number of each source element by Max, and then gathers the winner for each target.
 Value assigned(Value base, Value source, const Placement& placement) {
   if (const auto written = written_through_mask(base, source, placement)) return *written;
   Graph& graph = base.graph();
@@ -37,6 +39,8 @@ Value assigned(Value base, Value source, const Placement& placement) {
   for (const int axis : free) number = number * domain[axis] + iota(graph, domain, axis);
   const Value last = scatter(number, placement, base.shape(), Max);
 
+  // Decode the winner's serial number into coordinates of the source. It is negative, the identity
+  // of Max, for a target that nothing was written to.
   Placement back{base.shape(), Axes(domain.size(), kNoAxis), {}};
   for (int axis = 0; axis < base.rank(); ++axis) {
     if (placement.follows[axis] != kNoAxis) back.follows[placement.follows[axis]] = axis;
@@ -50,11 +54,13 @@ Value assigned(Value base, Value source, const Placement& placement) {
 
 Value added(Value base, Value sum) {
   if (as_constant(base) == Scalar::of_integer(0, base.dtype())) return sum;
-  // Unlike base + 0, this leaves a -0 that nothing was added to as it was.
+  // This equals base + sum, except that a base of -0.0 stays -0.0 where nothing was added to it,
+  // whereas -0.0 + 0.0 is +0.0.
   return is_float(base.dtype()) ? base - (0 - sum) : base + sum;
 }
 
-/// `base` times the floats that go to each of its elements.
+/// Multiplies each element of `base` by the floats that are scattered to it, without overflow in
+/// intermediate results.
 Value multiplied_into(Value base, Value source, const Placement& placement) {
   const Product factors = Product::of(source).aggregated(
       [&](Value member, ScalarOp op) { return scatter(member, placement, base.shape(), op); });
@@ -77,6 +83,8 @@ Value combined(Value base, Value source, const Placement& placement, ScalarOp op
   return op == Add ? added(base, total) : map(op, {base, total});
 }
 
+/// Scatters by a reduction. Without `include_base`, the old value takes no part in the reduction,
+/// but a target that receives nothing keeps it, as with PyTorch's `include_self=False`.
 Value reduced_into(Value base, Value source, const Placement& placement, ReductionKind kind,
                    bool include_base) {
   const DType dtype = base.dtype();
@@ -111,7 +119,7 @@ Value index_update(Value base, int axis, Value index, const Operand& source,
                    const std::optional<std::string>& how, bool include_base, Negative negative) {
   const Placement placement =
       along_axis(at_least_1d(base).shape(), checked_axis(base, axis), index, negative);
-  // A source is not broadcast here, though a single value is.
+  // The source must have one element for each target. Only a scalar is broadcast.
   if (const Value* tensor = source.tensor(); tensor != nullptr && tensor->rank() > 0) {
     base.graph().require_equal(product(tensor->shape()), product(placement.domain),
                                "the source has {} elements, but the index calls for {}");
@@ -142,6 +150,7 @@ Value scatter_along(Value base, int axis, Value index, Operand source,
   if (product(index.shape()) == 0) return base;
   index = at_least_1d(index);
   if (const Value* tensor = source.tensor()) {
+    // As in PyTorch, the source may be larger than the index, and its excess is ignored.
     Value cut = at_least_1d(*tensor);
     if (cut.rank() != index.rank()) base.graph().reject("the index and the source differ in rank");
     for (int i = 0; i < index.rank(); ++i) cut = slice(cut, i, 0, index.extent(i));
@@ -156,6 +165,7 @@ Value index_put(Value base, const std::vector<std::optional<Value>>& indices, Va
                 bool accumulate) {
   const WithoutMasks plain(base, indices);
   const Placement placement = advanced(base.graph(), plain.x.shape(), plain.indices);
+  // As in NumPy, the source may have extra leading axes of extent 1.
   while (source.rank() > count_of(placement.domain) && source.extent(0) == 1) {
     source = reshape(source, from_nth(source.shape(), 1));
   }
@@ -171,6 +181,7 @@ Value embedding_backward(Value gradient, Value ids, const Size& rows, const Size
   const Shape shape{rows, gradient.shape().back()};
   const Value none = zeros(graph, shape, gradient.dtype());
   const Placement placement = rows_at(shape, checked_position(ids, rows, Negative::Refused));
+  // Dividing each id's gradient by its frequency is the same as taking a mean.
   const Value sum =
       updated(none, gradient, placement, scale_by_frequency ? "mean" : "sum", !scale_by_frequency);
   return padding_id == -1 ? sum : where(eq(iota(graph, shape, 0), padding_id), none, sum);

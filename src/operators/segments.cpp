@@ -15,8 +15,9 @@ namespace {
 using enum ScalarOp;
 using OptionalValue = std::optional<Value>;
 
-/// The segments of `data` along `axis`, as one partition. Leading axes are laid end to end, and
-/// after the segments of each comes a filler row, which takes the elements that they leave.
+/// Presents the segments of `data` along `axis` as one partition. If there are leading axes, the
+/// slices along them are laid end to end. Each slice's segments are then followed by a filler row,
+/// which takes the elements up to the next slice's first segment, and whose result is dropped.
 class Segments {
  public:
   Segments(Value data, const OptionalValue& lengths, const OptionalValue& offsets, int axis,
@@ -29,6 +30,7 @@ class Segments {
 
   Value flat_elements(Value x) const { return reshape(x, with_tail({rows_.elements()})); }
 
+  // Converts a value for each segment to one for each row, with zeros for the filler rows.
   Value flat_rows(Value x) const {
     x = expand(x, result_shape(segments_));
     if (axis_ == 0) return x;
@@ -40,7 +42,7 @@ class Segments {
     return axis_ == 0 ? x : slice(reshape(x, result_shape(segments_ + 1)), axis_, 0, segments_);
   }
 
-  /// Whether each element is in a real segment.
+  /// Whether each element is in a segment, rather than in a filler row or a margin.
   Value covered() const {
     if (axis_ == 0) return rows_.covered();
     return rows_.covered() & ne(binary(Rem, rows_.row_ids(), segments_ + 1), segments_);
@@ -101,6 +103,7 @@ class Segments {
     checks = {
         check(in_range, element_of("lengths", lengths) +
                             Message{" is out of range for {} elements", {elements}}),
+        // A bad length is reported by the first check, so the check of the sum ignores that slice.
         check(has_bad_length | binary(covers ? Eq : Le, total, elements),
               Message{"lengths must add up to the {} elements, but ", {elements}} +
                   element_of("their sum", total)),
@@ -110,6 +113,8 @@ class Segments {
                  1);
   }
 
+  // Shifts each slice's offsets by the elements before that slice, and concatenates them. The last
+  // offset of a slice thereby becomes the start of its filler row.
   Rows end_to_end(Value offsets, const Values& checks) const {
     Graph& graph = offsets.graph();
     const Size& each = data_shape_[axis_];
@@ -131,7 +136,8 @@ Value seeded_total(Value x, const Span& span, Value initial, ScalarOp op) {
   if (op == Mul && is_float(x.dtype())) return span.product(x, initial);
   const Value total = span.total(x, op);
   const Value result = map(op, {total, initial});
-  // In a tie, `initial` takes no share of the gradient.
+  // If `initial` ties with the extreme of the data, all of the gradient goes to the data. A plain
+  // Min or Max would give half of it to `initial`.
   return op == Min || op == Max ? where(eq(result, total), total, result) : result;
 }
 
@@ -149,6 +155,7 @@ Value segment_reduce(Value data, const std::string& how, const OptionalValue& le
               : span.total(x, kind.op);
   if (kind.averages) {
     const Value count = down_axis_0(segments.rows().lengths(), result);
+    // The mean of an empty segment is `initial` if that is given, and otherwise 0 / 0, or NaN.
     result = result / (initial ? maximum(count, 1) : count);
   }
   return segments.unflattened_rows(cast(result, dtype));
@@ -168,6 +175,7 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
   if (kind.averages) each = each / down_axis_0(maximum(rows.lengths(), 1), each);
   if (kind.op == Mul && initial) each = each * initial->fitted_to(graph, dtype);
   const bool picks = kind.op == Min || kind.op == Max;
+  // Only the derivative of Min or Max reads the total, so for the others `each` is a placeholder.
   const Value total = picks ? segments.flat_rows(cast(result, widened(dtype))) : each;
   each = Span(x, {Axes{}, rows}).derivative(kind.op, x, total, each);
   if (kind.op == Mul) each = where(down_axis_0(segments.covered(), x), each, 0);

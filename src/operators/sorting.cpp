@@ -14,7 +14,8 @@ Value as_rows(Value x) {
   return reshape(x, {product(first_n(x.shape(), x.rank() - 1)), x.shape().back()});
 }
 
-/// The first values along an axis, or all of them, and where they were.
+/// Sorts along an axis, and returns the values and their original indices. If `wanted` is given,
+/// only that many are returned, as in `topk`.
 Values sort(Value given, int axis, bool descending, const std::optional<Size>& wanted) {
   axis = checked_axis(given, axis);
   const Value x = at_least_1d(given);

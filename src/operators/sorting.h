@@ -4,9 +4,10 @@
 
 namespace serried {
 
-/// `x` in the narrowest dtype that the sorting algorithms take.
+/// Casts `x` to the narrowest dtype that holds its values and that the sorting algorithms accept.
 Value sortable(Value x);
-/// The positions along axis 0 that put each row in stable order.
+/// The positions along axis 0 that sort each row stably. They count from the start of `x`, not from
+/// the start of the row.
 Value order_within(const Rows& rows, Value x, bool descending);
 
 }  // namespace serried

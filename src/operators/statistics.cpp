@@ -24,7 +24,7 @@ Value wide_float(Value x) {
 
 Value finite_or_zero(Value x) { return where(abs(x) < HUGE_VAL, x, 0); }
 
-/// The variance or its root, and the mean.
+/// Returns the variance, or the standard deviation if `root` is set, and the mean.
 Values variance(Value x, const Over& over, const Operand& correction, bool keep_axes, bool root) {
   const Span span(x, over);
   const Moments moments = Moments::of(x, span);
@@ -39,6 +39,7 @@ Value logsumexp(Value x, const Over& over, bool keep_axes) {
   x = cast(x, float_dtype({x}));
   const Span span(x, over);
   const Value top = detached(span.total(x, Max));
+  // An infinite maximum is not subtracted, because inf - inf would give NaN.
   const Value shift = where(eq(abs(top), HUGE_VAL), 0, top);
   const Value total = span.total(real<Exp>(wide_float(x) - span.spread(shift)), Add);
   return cast(span.finished(real<Log>(total) + shift, keep_axes), x.dtype());
@@ -70,7 +71,8 @@ Moments Moments::of(Value x, const Span& span) {
   Graph& graph = x.graph();
   const DType dtype = graph.widest_float;
   if (widened(x.dtype()) != dtype) {
-    // Float64 has the range for any square, and the digits to measure from any of the elements.
+    // One pass suffices: float64 can hold the square of any distance, and has enough spare digits
+    // for any one of the elements to serve as the centre.
     const Value element = detached(span.any_element(x));
     const Value one = Operand(1).as(graph, dtype);
     if (!is_float(x.dtype()))
@@ -78,14 +80,17 @@ Moments Moments::of(Value x, const Span& span) {
     const Value centre = cast(finite_or_zero(element), dtype);
     return {x, cast(x, dtype) - span.spread(centre), centre, one, span};
   }
-  // With no wider float, a first pass finds a centre near the mean, and a scale for the distances.
+  // There is no wider float to compute in. So a first pass finds a centre near the mean, and a
+  // power of two that scales the range of the values to about 1, which keeps the squares in range.
   x = widen(x);
   const Value low = detached(span.total(x, Min));
   const Value high = detached(span.total(x, Max));
   const Value guess = detached(span.total(x, Add) / span.count());
+  // The sum may have overflowed or be rounded, so the guess is clamped to the range of the values.
   const Value middle = finite_or_zero(where(guess < high, maximum(guess, low), high));
   const Value scale = where(low < high, power_of_two(-decomposed(high - low).exponent, dtype), 1);
-  // A centre with few digits is subtracted without rounding from elements with few.
+  // The centre is truncated to a multiple of about 2^-20 of the range. With so few digits, it can
+  // be subtracted exactly from elements that also have few, such as small integers.
   const Value coarse = real<Trunc>(middle * scale * kStepsInRange) / kStepsInRange / scale;
   const Value centre = where(low < high, finite_or_zero(coarse), middle);
   return {x, x * span.spread(scale) - span.spread(centre * scale), centre, scale, span};
@@ -99,6 +104,8 @@ Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span
       mean_(centre),
       residuals_(distances),
       squares_(span.total(distances * distances, Add)) {
+  // The centre is not exactly the mean, so correct for the sum of the distances from it. Rounding
+  // may leave the corrected sum of squares slightly negative.
   const Value excess = span.total(distances, Add);
   mean_ = (centre * scale + excess / count_) / scale;
   residuals_ = distances - span.spread(excess / count_);
@@ -108,7 +115,8 @@ Moments::Moments(Value x, Value distances, Value centre, Value scale, const Span
 
 Value Moments::variance(const Operand& correction) const {
   const Value count = freedom(correction);
-  // The formula's own derivative would overflow with the square of the scale.
+  // The derivative is written out, because differentiating the formula would divide by the square
+  // of the scale, which may overflow.
   return with_derivative(squares_ / count / scale_ / scale_, {x_},
                          [*this, count](Value, int, Value g) {
                            return span_.spread(2 * g / count) * (residuals_ / span_.spread(scale_));
@@ -117,13 +125,14 @@ Value Moments::variance(const Operand& correction) const {
 
 Value Moments::deviation(const Operand& correction) const {
   const Value squared = squares_ / freedom(correction);
-  // Like that of `abs`, its slope at zero counts as zero.
+  // The slope of sqrt is infinite at zero. The gradient there is defined as zero, as for `abs`.
   const Value root = real<Sqrt>(squared);
   return differentiated_as(real<Sqrt>(where(eq(squared, 0), 1, squared)), root) / scale_;
 }
 
 Value Moments::inverse_deviation(const Operand& epsilon) const {
-  // Epsilon is only ever scaled down, as it might overflow.
+  // Scaling epsilon up to match the squares could overflow. So where the scale is above 1, the
+  // squares are unscaled instead, and epsilon is only ever scaled down.
   const Value unit = minimum(scale_, 1);
   const Value rest = unit / scale_;
   return unit / real<Sqrt>(squares_ / count_ * rest * rest + unit * epsilon * unit);

@@ -4,10 +4,11 @@
 
 namespace serried {
 
-/// The mean and the spread of the elements of each total of a span, as wide floats.
+/// The mean and the variance of each group of a span, as wide floats.
 ///
-/// The formula follows from dtypes alone. Equal elements have exactly their value as the mean, and
-/// no spread. A large mean costs no digits, and nothing overflows or underflows before a result
+/// The method depends only on the dtype. It sums the distances from a centre near the data, and
+/// their squares. So equal elements have exactly their value as the mean and zero variance, a large
+/// mean causes no cancellation, and no intermediate value overflows or underflows unless a result
 /// does.
 class Moments {
  public:
@@ -23,6 +24,7 @@ class Moments {
   /// `distances` are (x - centre) * scale.
   Moments(Value x, Value distances, Value centre, Value scale, const Span& span);
 
+  /// The degrees of freedom, by which the sum of squares is divided.
   Value freedom(const Operand& correction) const { return maximum(count_ - correction, 0); }
 
   Span span_;
@@ -31,7 +33,7 @@ class Moments {
   Value scale_;  // a power of two
   Value mean_;
   Value residuals_;  // the distances from the mean, times the scale
-  Value squares_;    // the sum of their squares
+  Value squares_;    // the sum of the squared residuals
 };
 
 }  // namespace serried

@@ -14,9 +14,11 @@
 namespace serried {
 namespace {
 
-// Each gives the distinct items, the number of each item among them, and how often each occurs.
+// Both operators return the distinct items, the index of each input item among them (the inverse),
+// and how often each distinct item occurs.
 
-/// The items of a tensor, as the rows of a matrix: its slices along an axis, or else its elements.
+/// The items to compare, as the rows of a matrix: the slices of a tensor along `axis`, or its
+/// elements if there is no axis.
 class Items {
  public:
   Items(Value x, std::optional<int> axis)
@@ -52,6 +54,8 @@ Values unique(Value x, std::optional<int> axis) {
   Graph& graph = x.graph();
   const Items items(x, axis);
   const Shape each{items.count()};
+  // The results are the inverse, the position of an item for each distinct value, and the number of
+  // distinct values.
   const Values found =
       call_algorithm(Algorithm::Distinct, {sortable(items.rows())}, {each, each, {}});
   const Size distinct = measured(found[2], estimate(each, graph.hints) / 4, items.count());
@@ -66,10 +70,12 @@ Values unique_consecutive(Value x, std::optional<int> axis) {
   Graph& graph = x.graph();
   const Items items(x, axis);
   const Value rows = items.rows();
+  // A run starts at item 0, and at each item that differs from the one before it.
   const Value differs = reduce(ne(rows, embed(rows, rows, 0, 1)), ScalarOp::Or, {1});
   const Selection starts(differs | eq(iota(graph, differs.shape(), 0), 0));
   const Value firsts = starts.positions();
   const Value ends = embed(expand(size_value(graph, items.count()), firsts.shape()), firsts, 0, -1);
+  // A rank counts the starts before an item, so inside a run it is one more than the run's index.
   return items.results(firsts, starts.ranks() - cast(~starts.mask(), DType::I64), ends - firsts);
 }
 

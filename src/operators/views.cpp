@@ -12,13 +12,15 @@ Value select(Value x, int axis, const Size& position) {
                     other_axes({axis}, x.rank()));
 }
 
-// Negative bounds count from the end, as in Python. A caller may know the length in simpler terms.
+// Negative bounds count from the end, as in Python. A caller that knows a simpler expression for
+// the result's length passes it as `length`, and `end` is then ignored.
 Value python_slice(Value x, int axis, const Size& start, const std::optional<Size>& end,
                    const Size& step, const std::optional<Size>& length) {
   const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
   if (length) return slice(x, axis, max(0, wrapped(start, extent)), *length, step);
   x.graph().require_at_most(1, step, "the step must be at least {}, but is {}");
-  // An integer argument of a PyTorch graph may have either sign.
+  // No size is assumed to be non-negative, because a symbolic integer argument of a PyTorch graph
+  // may have either sign.
   const auto [first, count] =
       resolve_slice(extent, start, end, step, [](const Size&) { return false; });
   return slice(x, axis, first, count, step);
@@ -34,6 +36,7 @@ Value transpose(Value x, int first, int second) {
 Value repeat(Value x, const Shape& counts) {
   if (count_of(counts) < x.rank()) x.graph().reject("needs a count for each of {} axes", x.rank());
   while (x.rank() < count_of(counts)) x = unsqueeze(x, 0);
+  // Put a broadcast axis of the repeat count before each axis, and then merge each pair.
   Axes axes;
   Shape apart;
   Shape joined;
