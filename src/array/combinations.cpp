@@ -9,18 +9,21 @@
 namespace serried {
 namespace {
 
-// A tuple is never written. Each of its members is a gather, by a position that follows from the
-// tuple's own.
+// The tuples are never materialised. Each member of a tuple is a gather from the input, at a
+// position that is computed from the tuple's own position.
 
 using OptionalSize = std::optional<Size>;
 
+/// The binomial coefficient. Each division is exact, because it gives choose(n, i + 1).
 Value choose(Value n, int k) {
   Value count = n;
   for (int i = 1; i < k; ++i) count = binary(ScalarOp::Div, count * maximum(n - i, 0), i + 1);
   return count;
 }
 
-/// No count may overflow, or positions would go astray.
+/// Returns the `exact` number of tuples in each row, after checking that it is not too large. An
+/// overflowed count would give positions out of range, so the check uses `rough`, the same count in
+/// floating point.
 Value counted(Value exact, Value rough, const Rows& rows) {
   const Value fits = rough < kMostTuples;
   check(fits, {"row {}, of {} elements, has too many tuples",
@@ -28,7 +31,7 @@ Value counted(Value exact, Value rough, const Rows& rows) {
   return where(fits, exact, 0);
 }
 
-/// The tuples that there are if one row has all elements.
+/// An upper bound on the number of tuples, which is reached if one row holds all the elements.
 Size most_subsets(const Size& elements, int k) {
   Size arrangements = 1;
   int64_t orders = 1;
@@ -51,7 +54,8 @@ Arrays combinations(const Array& x, int k, int axis, const OptionalSize& total) 
   const Rows rows = rows_of(counts, total, k * estimate(old.elements(), graph.hints),
                             most_subsets(old.elements(), k));
 
-  // Lexical order is colexical order backwards, counted from the end of the row.
+  // The tuples must be in lexicographic order, but `subsets_ranked` uses colexicographic order. One
+  // becomes the other if both the tuples and their members are counted from the end of the row.
   const Value from_end =
       spread_rows(rows.starts() + rows.lengths() - 1, rows) - iota(graph, {rows.elements()}, 0);
   const Value last = spread_rows(old.starts() + old.lengths() - 1, rows);
@@ -90,7 +94,8 @@ Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
   const Value counts =
       counted(first.lengths() * lengths, cast(first.lengths(), DType::F64) * lengths, first);
   const Rows rows = levels.emplace_back(rows_of(counts, total, guess, most));
-  // Exact for so few tuples, and unlike a division of integers, it has vector instructions.
+  // The quotient is computed in float64, because integer division has no vector instructions. It is
+  // exact, since a row has fewer than `kMostTuples` tuples.
   const Value width = spread_rows(lengths, rows);
   const Value lap = cast(cast(places_in(rows), DType::F64) / width, DType::I64);
   return pairs(spread_rows(first.starts(), rows) + lap,

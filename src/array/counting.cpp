@@ -18,7 +18,7 @@ namespace {
 
 using OptionalSize = std::optional<Size>;
 
-/// The sorted values, and where they were.
+/// Returns the sorted values and their original indices along the axis.
 Arrays sorted(const Array& x, int axis, bool descending) {
   axis = checked_axis(x, axis);
   if (x.depth() == 0 || axis != x.depth()) {
@@ -39,7 +39,8 @@ Array searchsorted(Value table, const Array& sought, const std::string& side) {
   if (side != "left" && side != "right")
     table.graph().reject("the side must be 'left' or 'right', not '{}'", side);
   if (table.rank() != 1) table.graph().reject("the sorted sequence must be a vector");
-  // Integers are compared by value, whatever their dtypes.
+  // Integers are compared by value. Without this cast, a sought number or tensor of rank 0 would be
+  // narrowed to the table's dtype, and could wrap around.
   if (!is_float(table.dtype()) && !is_float(sought.dtype()))
     table = cast(table, promote(table.dtype(), sought.dtype()));
   return sought.with(dense(table.graph(), "searchsorted", table,
@@ -47,7 +48,7 @@ Array searchsorted(Value table, const Array& sought, const std::string& side) {
                            std::nullopt));
 }
 
-/// A vector, cut or padded to a static size, if one is given.
+/// Truncates a vector, or pads it with `fill`, to `size` entries if a size is given.
 Value fitted(Value vector, const OptionalSize& size, const Operand& fill) {
   if (!size) return vector;
   Graph& graph = vector.graph();
@@ -58,8 +59,8 @@ Value fitted(Value vector, const OptionalSize& size, const Operand& fill) {
 Values nonzero(const Array& x, const OptionalSize& size, const Operand& fill) {
   if (x.rank() == 0) x.graph().reject("a tensor of rank 0 has no positions");
   Values coordinates = nonzero_coordinates(x.values);
-  // The first coordinate counts the elements of all rows. Each level splits it into a row and a
-  // position in that row.
+  // The first coordinate is a position among the elements of all rows. Each level, from the
+  // innermost outwards, splits it into a row and an index within that row.
   for (int level = x.depth() - 1; level >= 0; --level) {
     const Rows& rows = x.levels[level];
     const Value row = take_rows({rows.row_ids()}, coordinates[0]).values;
@@ -85,7 +86,7 @@ Arrays unique_inverse(const Array& x, const OptionalSize& size, const Operand& f
   return {{fitted(found[0], size, fill)}, x.with(found[1])};
 }
 
-/// All elements as a vector, and their weights as another.
+/// Flattens the elements and their weights into two vectors. The default weight is 1.
 std::pair<Value, Value> weighed(const Array& x, const std::optional<Array>& weights) {
   if (!weights)
     return {flattened(x.values), expand(size_value(x.graph(), 1), {product(x.values.shape())})};
@@ -104,7 +105,7 @@ Value bincount(const Array& x, const std::optional<Array>& given, const Optional
   return totals_by(checked_position(items, count, Negative::Refused), weights, count);
 }
 
-/// Bins of equal width. As in NumPy, the last one holds its upper edge too.
+/// Counts in bins of equal width. As in NumPy, the last bin includes its upper edge.
 Value histogram(const Array& x, const Size& bins, const Operand& from, const Operand& to,
                 const std::optional<Array>& given) {
   Graph& graph = x.graph();
@@ -117,13 +118,14 @@ Value histogram(const Array& x, const Size& bins, const Operand& from, const Ope
   check((low < high) & (high - low < HUGE_VAL),
         {"the range must be finite and not empty, but is from {} to {}", {low, high}});
   const Value step = (high - low) / bins;
-  // The nearest edge decides. Edges are as precise as the values.
+  // Rounding errors could put a value near an edge into the wrong bin. So find the nearest edge,
+  // and compare the value with that edge, rounded to the precision of the values.
   const DType precision = is_float(x.dtype()) ? widened(x.dtype()) : DType::F64;
   const auto rounded = [&](Value value) { return cast(value, precision); };
   const Value edge = real<ScalarOp::Round>((items - low) * (1 / step));
   const Value bin =
       cast(edge, DType::I32) - cast(rounded(items) < rounded(edge * step + low), DType::I32);
-  // What is outside the range, or NaN, goes to one more bin.
+  // NaNs and values outside the range go to an extra bin, which is sliced off.
   const Value counts = (rounded(items) >= rounded(low)) & (rounded(items) <= rounded(high));
   const Value position = where(counts, minimum(maximum(bin, 0), bins - 1), bins);
   return slice(totals_by(cast(position, DType::I64), weights, bins + 1), 0, 0, bins);

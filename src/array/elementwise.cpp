@@ -11,14 +11,16 @@ namespace {
 
 using Definition = std::function<Value(Graph&, std::vector<Argument>)>;
 
-/// NumPy's rule: an integer must fit the dtype of the result, rather than wrap around.
+/// As in NumPy, an integer scalar that does not fit the result's dtype is an error, rather than
+/// wrapping around.
 void require_fitting(const Array& number, DType dtype) {
   if (!is_integer(number.dtype()) || !is_integer(dtype) || dtype == DType::I64) return;
   const Value fits = eq(cast(cast(number.values, dtype), DType::I64), number.values);
   check(fits, {fmt::format("{{}} does not fit in {}", name_of(dtype)), {number.values}});
 }
 
-/// Integers are compared by value, whatever their dtypes.
+/// Compares integers by value. If an operand may not fit the promoted dtype, both are compared as
+/// i64, so that `x < 300` is true for any u8 `x`.
 template <ScalarOp Op, bool Swapped = false>
 Value comparison(const Operand& a, const Operand& b) {
   const DType dtype = result_dtype({a, b});
@@ -34,7 +36,8 @@ Value comparison(const Operand& a, const Operand& b) {
   return binary(Op, exact(Swapped ? b : a), exact(Swapped ? a : b));
 }
 
-/// Broadcasts ragged axes, and applies a definition on dense tensors to the values.
+/// Makes an operator that broadcasts the ragged axes of its arguments, and then applies
+/// `definition`, which takes dense tensors, to their values.
 Operator elementwise(std::string_view name, Definition definition) {
   return {name,
           [definition = std::move(definition)](Graph& graph,
@@ -47,7 +50,8 @@ Operator elementwise(std::string_view name, Definition definition) {
             if (tensors.empty()) graph.reject("needs a tensor");
             const Arrays operands =
                 broadcast_levels(map_each(tensors, [](const Array* x) { return *x; }));
-            // Arithmetic on numbers alone is Python's, and gives a number.
+            // If all operands are scalars, the arithmetic is Python's: floats are float64, and the
+            // result is a scalar again.
             const bool on_numbers = std::ranges::all_of(operands, &Array::is_number);
             for (size_t i = 0; i < tensors.size(); ++i)
               *tensors[i] = {operands[i].values, {}, operands[i].is_number && !on_numbers};
@@ -62,7 +66,8 @@ Operator elementwise(std::string_view name, Definition definition) {
           }};
 }
 
-/// The operator `known_as` of `ops`, with further arguments after the user's.
+/// Offers the dense operator `known_as` as the elementwise operator `name`. The arguments `further`
+/// are appended to the user's.
 template <class... Ts>
 Operator renamed(std::string_view name, std::string_view known_as, const Ts&... further) {
   return elementwise(name, [known_as, more = std::vector<Argument>{to_argument(further)...}](

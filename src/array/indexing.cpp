@@ -14,10 +14,11 @@ namespace {
 
 using ItemKind = SubscriptItem::Kind;
 
-/// Places within rows, as positions among all elements. A negative one counts from the end.
+/// Converts indices within rows to positions among all elements. A negative index counts from the
+/// end of its row.
 class Places {
  public:
-  /// `per_index` lays a value for each row out like the index.
+  /// `per_index` broadcasts a vector with one entry for each row to the shape of `index`.
   Places(const Rows& rows, Value index, const std::function<Value(Value)>& per_index)
       : rows_(rows),
         index_(index),
@@ -43,7 +44,8 @@ class Places {
   Value position_;
 };
 
-/// For an index whose first axis goes with the rows, or with those of its own innermost level.
+/// Matches each entry of `index` with one of `rows`. If `is_ragged`, the rows of the index's
+/// innermost level correspond to `rows`. Otherwise the entries along axis 0 of its values do.
 Places places_for(const Rows& rows, const Array& index, bool is_ragged) {
   Graph& graph = index.graph();
   const Size& count = is_ragged ? index.levels.back().count() : index.values.extent(0);
@@ -55,7 +57,8 @@ Places places_for(const Rows& rows, const Array& index, bool is_ragged) {
           }};
 }
 
-/// `x` is ragged on axis 1, as are the results of these.
+/// Applies a slice to each row of `x`, whose axis 1 must be ragged. The bounds are clamped to each
+/// row's length, as Python does for a list.
 Array sliced_within_rows(const Array& x, const SubscriptItem& item) {
   if (item.is_whole_axis()) return x;
   if (item.step < 0) return sliced_within_rows(flip(x, 1), item.mirrored());
@@ -96,7 +99,7 @@ Array along_first_axis(const Array& x, const SubscriptItem& item) {
     const Value offsets = x.levels[0].given_offsets();
     const Graph::Mark mark = graph.mark();
     const Value part = slice(offsets, 0, start, chosen.extent(0) + 1);
-    graph.rewind(mark);  // it has been clamped, so it requires nothing
+    graph.rewind(mark);  // The bounds are clamped, so the guards of `slice` always hold.
     return rows_between(x, part);
   }
   const Value index = item.tensor->values;
@@ -112,7 +115,8 @@ Array along_first_axis(const Array& x, const SubscriptItem& item) {
   return index.rank() == 0 ? taken.inner(1) : taken;
 }
 
-/// A ragged mask keeps some elements of each row. Ragged integers are places within the rows.
+/// Indexes by a ragged tensor. A mask keeps some elements of each row, and integers are indices
+/// within the matching rows.
 Array by_ragged_index(const Array& x, const Array& index) {
   Graph& graph = x.graph();
   const int axis = index.depth();
@@ -150,7 +154,8 @@ Array getitem(Array x, const std::vector<Argument>& given) {
           "first");
   }
   x.values = subscripted(x.values, concatenated(SubscriptItems(1), from_nth(items, depth + 1)));
-  // Outermost first, as a row that is not chosen need not have the element that is.
+  // The outermost axis is indexed first, because an inner index only has to be in range for the
+  // rows that the outer ones select. An integer removes its axis, so `axis` does not advance then.
   int axis = 0;
   for (const SubscriptItem& item : first_n(items, depth + 1)) {
     const int rank = x.rank();
@@ -165,6 +170,7 @@ Array take(const Array& x, const Array& indices, std::optional<int> axis) {
   if (!axis && x.rank() > 1) x.graph().reject("needs an axis, for a tensor of rank {}", x.rank());
   if (!is_integer(indices.dtype()))
     x.graph().reject("the indices must be integers, not {}", name_of(indices.dtype()));
+  // Build the subscript `x[:, ..., :, indices]`, with a whole slice for each axis before `axis`.
   std::vector<Argument> index(checked_axis(x, axis.value_or(0)),
                               to_argument(std::vector<Argument>{{}, {}, to_argument(1)}));
   if (index.empty() && x.depth() == 0)
@@ -186,7 +192,8 @@ Array take_along_axis(const Array& x, Array indices, int axis, const std::option
     graph.reject("the indices must be ragged where the tensor is");
   require_same_levels(x, indices, shared);
 
-  // Indices that are dense on a ragged axis have one axis more than the values.
+  // If the indices are dense on the tensor's ragged axis, their values have one more axis than the
+  // tensor's values.
   const int extra = x.depth() - indices.depth();
   Shape domain = indices.values.shape();
   Axes follows(x.values.rank(), kNoAxis);

@@ -24,7 +24,9 @@ Value given_lengths(const Rows& rows) {
   return slice(offsets, 0, 1, rows.count()) - slice(offsets, 0, 0, rows.count());
 }
 
-/// The values of `x`, with an entry for each element of `deepest`.
+/// Broadcasts the values of `x` over the ragged axes that it lacks, so that axis 0 has an entry for
+/// each element of `deepest`. If `x` is dense and the same for all rows, axis 0 keeps an extent of
+/// 1.
 Value spread_like(const Array& x, const Array& deepest) {
   Graph& graph = x.graph();
   const int missing = deepest.depth() - x.depth();
@@ -46,6 +48,8 @@ Value spread_like(const Array& x, const Array& deepest) {
   return values;
 }
 
+/// Gathers rows one level at a time: the elements of the chosen rows are the positions to gather
+/// from the next level.
 Array rows_at_positions(const Array& x, Value positions, bool keeps_total) {
   if (x.depth() == 0) return {taken(x.values, positions)};
   const Rows& old = x.levels[0];
@@ -130,6 +134,7 @@ Arrays broadcast_levels(Arrays operands) {
           deepest.rank(), x.rank());
     }
     require_same_levels(deepest, x, x.depth());
+    // A dense operand that reaches only the trailing dense axes already broadcasts correctly.
     if (x.rank() >= deepest.values.rank()) x.values = spread_like(x, deepest);
     x.levels = deepest.levels;
   }
@@ -161,7 +166,8 @@ Array rows_between(const Array& x, Value offsets) {
 }
 
 Array spanned_by(Value offsets, const Array& x, Value origin) {
-  // Bad offsets are for the partition's checks to name.
+  // The sizes are clamped rather than checked, so that bad offsets are reported by the partition's
+  // own checks, with a better message.
   const auto bounded = [&](Value count) {
     return measured(minimum(maximum(count, 0), x.length()), estimate(x.length(), x.graph().hints),
                     x.length());

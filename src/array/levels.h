@@ -4,40 +4,46 @@
 
 namespace serried {
 
-// What the operators do with ragged axes.
+// Helpers for the ragged axes, or levels, of an Array.
 
-/// Whether a size is built, by sums, products and quotients, of what is never negative.
+/// Whether the form of a size shows that it is not negative: it is built by sums, products,
+/// quotients and maxima from terms that are not.
 bool is_plainly_a_count(const Graph& graph, const Size& size);
 
-/// An axis from its possibly negative number.
+/// Checks an axis, and resolves a negative one.
 int checked_axis(const Array& x, int axis);
-/// The axis of `x.values` that an axis of `x` is. Refuses one that is ragged, or has one inside.
+/// Converts an axis of `x` to the matching axis of `x.values`. Rejects a ragged axis, and axis 0 of
+/// a ragged tensor.
 int dense_axis(const Array& x, int axis);
-/// The same for an axis that must be ragged, which keeps its number.
+/// Like `checked_axis`, but rejects an axis that is not ragged.
 int ragged_axis(const Array& x, int axis);
 
-/// Checks that the first `depth` levels have the same lengths, unless they are one.
+/// Requires that the first `depth` levels of `a` and `b` have the same row lengths. That takes a
+/// run-time check unless they are the same partition.
 void require_same_levels(const Array& a, const Array& b, int depth);
 /// The values of `x`, which must have the shape of `like`.
 Value conformed(const Array& x, const Array& like);
-/// Gives all the levels of the deepest. The values are left to broadcast as dense tensors do.
+/// Gives every operand the levels of the one with the most ragged axes. Their values can then be
+/// broadcast against each other as dense tensors.
 Arrays broadcast_levels(Arrays operands);
 
-/// Rows of these lengths. Their total is measured unless it is given.
+/// Makes rows of these lengths. Their total is measured at run time unless `total` gives it.
 Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
              const std::optional<Size>& most = std::nullopt);
-/// The rows of `outer`, over the elements of `inner`.
+/// Flattens two nested levels into one: each row of `outer` gets the elements of all its rows in
+/// `inner`.
 Rows merged(const Rows& outer, const Rows& inner);
 
-/// The entries of the first axis at these safe positions.
+/// Gathers along the first axis. The positions must be known to be in range.
 Array take_rows(const Array& x, Value positions);
-/// The same for positions that name each entry once.
+/// Like `take_rows`, for positions that are a permutation. The number of elements stays the same,
+/// and so does not have to be measured.
 Array reorder_rows(const Array& x, Value positions);
 Array slice_rows(const Array& x, const Size& start, const Size& length);
-/// The same for a ragged `x`, by a slice of its given offsets.
+/// Like `slice_rows`, for a ragged `x` and a slice of the `given_offsets` of its first level.
 Array rows_between(const Array& x, Value offsets);
-/// The entries of `x` in rows, by offsets that are not yet checked. `x` starts at the offset
-/// `origin`.
+/// Divides the entries of `x` that `offsets` span into rows, and drops the others. The offsets need
+/// not be checked yet. The first entry of `x` is at the offset `origin`.
 Array spanned_by(Value offsets, const Array& x, Value origin);
 
 Array flip(const Array& x, int axis);

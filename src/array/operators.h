@@ -5,7 +5,7 @@
 namespace serried {
 
 // The operators of Serried's own API. They map ragged axes to partitions, and leave the rest to the
-// operators of `ops`. Each family is defined in the file of its name.
+// dense operators in src/operators. Each family is defined in the file of its name.
 std::vector<Operator> array_combination_operators();
 std::vector<Operator> array_counting_operators();
 std::vector<Operator> array_elementwise_operators();
@@ -31,13 +31,14 @@ Argument to_argument(const std::vector<T>& items) {
   return {map_each(items, [](const T& item) { return to_argument(item); })};
 }
 
-/// Applies an operator of `ops`.
+/// Applies the operator of src/operators that has this name.
 template <class Result = Value, class... Ts>
 Result dense(Graph& graph, std::string_view name, const Ts&... arguments) {
   return std::get<Result>(apply_operator(graph, name, std::vector{to_argument(arguments)...}));
 }
 
-/// An operator of `ops` that the API offers as it is, on dense tensors.
+/// Offers an operator of src/operators unchanged, and so only for dense tensors. `known_as` is its
+/// name there, if that differs from `name`.
 inline Operator as_it_is(std::string_view name, std::string_view known_as = {}) {
   return {name, [=](Graph& graph, std::span<const Argument> arguments) {
             return apply_operator(graph, known_as.empty() ? name : known_as, arguments);

@@ -29,7 +29,8 @@ Array from_lengths(const Array& values, Value lengths) {
 
 Array from_offsets(const Array& values, Value offsets) {
   Graph& graph = values.graph();
-  Rows::from_offsets(offsets, with_an_axis(values).length());  // for its checks
+  // The result is unused. The call only adds the checks of the offsets against the values.
+  Rows::from_offsets(offsets, with_an_axis(values).length());
   if (graph.has_no_data) return values.under({Rows::spanning(offsets, values.length())});
   return spanned_by(offsets, values, size_value(graph, 0));
 }
@@ -56,12 +57,14 @@ Array from_padded(Value padded, Value lengths, const OptionalSize& total) {
   if (padded.rank() < 2)
     graph.reject("the padded tensor needs an axis of rows and one of elements");
   const Size room = padded.extent(0) * padded.extent(1);
-  // With no bound, as lengths that are too long are only refused later.
+  // `room` is not passed as an upper bound on the total, because lengths that exceed the padded
+  // width are only rejected after the total has been measured.
   const Rows rows = rows_of(lengths, total, estimate(room, graph.hints) / 2);
   return {dense(graph, "padded_to_jagged", padded, rows.offsets(), rows.elements(), true), {rows}};
 }
 
-/// Pads the innermost ragged axis, or cuts it.
+/// Makes the innermost ragged axis dense, by padding or truncating each row to `size`. The default
+/// size is the length of the longest row.
 Array to_padded(const Array& x, const OptionalSize& size, const Operand& fill) {
   Graph& graph = x.graph();
   const Rows rows = ragged(x).levels.back();

@@ -10,7 +10,9 @@ namespace {
 using GivenAxes = std::optional<Axes>;
 using OptionalDType = std::optional<DType>;
 
-/// Axes of an array, as what to run over in its values.
+/// Translates axes of an Array into the axes and the partition to reduce over in its values.
+/// Reducing along a ragged axis, or along axis 0, must include all ragged axes inside it. Their
+/// levels are then merged into one partition.
 class Reduction {
  public:
   Reduction(const Array& x, const GivenAxes& given) : x_(x), kept_levels_(x.levels) {
@@ -40,7 +42,7 @@ class Reduction {
     over_.push_back({rows.value()});
   }
 
-  /// Applies an operator of `ops` that takes the values and what to run over first.
+  /// Applies a dense operator whose first two arguments are the values and what to reduce over.
   template <class Result = Value, class... Ts>
   Result apply(std::string_view name, const Ts&... further) const {
     return dense<Result>(x_.graph(), name, x_.values, over_, further...);
@@ -55,10 +57,10 @@ class Reduction {
   Array x_;
   std::vector<Argument> over_;
   std::vector<Rows> kept_levels_;
-  int lost_axes_ = 0;  // ragged ones
+  int lost_axes_ = 0;  // the number of ragged axes that the result no longer has
 };
 
-/// `pick` is the result of the operator `known_as`, if that has several.
+/// Offers the dense reduction `known_as` as `name`. If it has several results, `pick` selects one.
 Operator reduction(std::string_view name, std::string_view known_as, std::optional<int> pick = {}) {
   return {name, [=](Graph& graph, std::span<const Argument> arguments) -> Results {
             const auto [x, axes, keep_axes] =
@@ -142,7 +144,8 @@ Value complete_cumsum(Value x) {
                       Scalar::of_integer(0, x.dtype()));
 }
 
-/// The lengths are the argument at that place, and the offsets the next.
+/// Offers a dense operator, but rejects a call that gives both lengths and offsets. The lengths are
+/// argument number `lengths`, and the offsets are the next argument.
 Operator by_lengths_or_offsets(std::string_view name, int lengths) {
   return {name, [=](Graph& graph, std::span<const Argument> arguments) {
             const auto is_given = [&](int at) {

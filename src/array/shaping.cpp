@@ -30,7 +30,7 @@ Value arange(Graph& graph, const Argument& start, const Argument& step, const Si
   return narrow;
 }
 
-/// One size may be -1, for whatever is left.
+/// One size may be -1, and is then inferred from the number of elements.
 Value reshape_to(Value x, Shape shape) {
   Graph& graph = x.graph();
   if (std::ranges::count(shape, Size(-1)) > 1) graph.reject("only one size may be -1");
@@ -88,6 +88,7 @@ Array unfold(const Array& x, int axis, const Size& size, const Size& step) {
   return x.with(dense(x.graph(), "unfold", x.values, dense_axis(x, axis), size, step));
 }
 
+/// Concatenates along axis 0.
 Array end_to_end(const Arrays& pieces) {
   Graph& graph = pieces[0].graph();
   if (pieces[0].depth() == 0) return {dense(graph, "cat", map_each(pieces, &Array::values), 0)};
@@ -97,7 +98,7 @@ Array end_to_end(const Arrays& pieces) {
   return inner.under({Rows::from_lengths(lengths, inner.length(), true)});
 }
 
-/// Each row is the pieces' rows, one after another.
+/// Concatenates along axis 1, which is ragged: row r of the result is row r of each piece in turn.
 Array row_by_row(const Arrays& pieces) {
   const Array all = end_to_end(map_each(pieces, [](const Array& x) { return x.inner(1); }));
   const Size& count = pieces[0].length();
@@ -107,6 +108,9 @@ Array row_by_row(const Arrays& pieces) {
     lengths = lengths + piece.levels[0].lengths();
   }
   const Rows rows = Rows::from_lengths(lengths, all.length(), true);
+  // Find the position in `all` of each element of the result. `place` is the element's index
+  // relative to the current piece's part of the row, so the last piece for which it is not negative
+  // supplies the element.
   Value place = places_in(rows);
   Value source = place;
   Size before = 0;

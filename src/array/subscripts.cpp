@@ -39,7 +39,7 @@ Value sliced(Value x, int axis, const SubscriptItem& item) {
   if (item.is_whole_axis()) return x;
   if (item.step < 0) return sliced(dense(x.graph(), "flip", x, axis), axis, item.mirrored());
   Graph& graph = x.graph();
-  // The formula should be as simple as may be, since `infer` shows it.
+  // `infer` shows the resulting size to the user, so its formula should be as simple as possible.
   const auto [first, count] =
       resolve_slice(x.extent(axis), item.start.value_or(0), item.stop, item.step,
                     [&](const Size& size) { return is_plainly_a_count(graph, size); });
@@ -85,6 +85,8 @@ Value subscripted(Value x, const SubscriptItems& items) {
   std::vector<std::optional<Value>> indices;
   int axis = 0;
   for (const SubscriptItem& item : items) {
+    // As in NumPy, an integer counts as an advanced index if any item is a tensor, which affects
+    // the order of the result's axes.
     if (item.kind == ItemKind::Integer && !has_tensor) {
       x = dense(graph, "select", x, axis, *item.start);
       continue;

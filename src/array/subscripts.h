@@ -9,7 +9,7 @@ struct SubscriptItem {
   enum class Kind : uint8_t { Integer, Slice, Tensor, NewAxis, Ellipsis };
 
   Kind kind = Kind::Slice;
-  std::optional<Size> start{};  // or the integer
+  std::optional<Size> start{};  // also holds the index of Kind::Integer
   std::optional<Size> stop{};
   int step = 1;
   std::optional<Array> tensor{};
@@ -17,17 +17,19 @@ struct SubscriptItem {
   bool is_mask() const { return tensor && tensor->dtype() == DType::Bool; }
   bool is_whole_axis() const { return kind == Kind::Slice && !start && !stop && step == 1; }
   int axes_taken() const;
-  /// The same elements of a flipped axis, for a slice with a negative step.
+  /// For a slice with a negative step, the slice with a positive step that selects the same
+  /// elements from the flipped axis.
   SubscriptItem mirrored() const;
 };
 
 using SubscriptItems = std::vector<SubscriptItem>;
 
-/// Reads sizes, lists of start, stop and step, tensors, and the names "newaxis" and "ellipsis".
-/// The result takes all axes of `x`, and has no ellipsis.
+/// Parses the items of a subscript, each of which is a size, a list {start, stop, step}, a tensor,
+/// "newaxis" or "ellipsis". The ellipsis, or else the end, is filled with whole slices, so that the
+/// result covers every axis of `x`.
 SubscriptItems parsed_subscripts(const Array& x, const std::vector<Argument>& given);
 
-/// Indexes as NumPy does.
+/// Indexes a dense tensor as NumPy does.
 Value subscripted(Value x, const SubscriptItems& items);
 
 }  // namespace serried
