@@ -15,36 +15,38 @@
 
 namespace serried {
 
-/// Runs one block of a stage, and says whether a check failed.
+/// The machine code of a stage. A call runs one block, and returns true if a check failed.
 struct StageFunction {
   bool (*entry)(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64_t end,
                 int64_t number, const void* closure, const Workers* workers);
-  std::shared_ptr<const void> closure{};  // which also keeps the code
+  std::shared_ptr<const void> closure{};  // passed to `entry`; it also keeps the code alive
 
-  /// `workers` are the threads that this block has to itself.
+  /// `workers` are the threads that the code may use within this block.
   bool operator()(std::byte* const* buffers, const int64_t* symbols, const Block& block,
                   const Workers& workers) const {
     return entry(buffers, symbols, block.begin, block.end, block.number, closure.get(), &workers);
   }
 };
 
-/// A code generator, and all that the compiler and the runtime know of it.
+/// A code generator. The compiler and the runtime know a back end only through this struct.
 struct Backend {
   std::string_view name;
   Capabilities capabilities{};
-  /// It may be called from any thread, and may take the routine over. Without it, the interpreter
-  /// runs the kernels.
+  /// Generates code for a routine. It may be called from any thread, and may move from the routine.
+  /// If it is null, the interpreter runs the kernels.
   StageFunction (*compile)(Routine& routine) = nullptr;
-  /// How it would run the loops of a routine, for `explain`. It may be left out.
+  /// Describes the schedule that a routine would get, for `explain`. It may be null.
   std::string (*describe)(Routine& routine) = nullptr;
 
-  // A kernel goes to the fallback if any stage is declined, or is too large in the call at hand.
-  /// What it is about a stage that this back end does not take, such as "checks a total".
+  // A kernel goes to `fallback` if any of its stages is declined, or if one of its buffers or loops
+  // has more than `most_elements` elements in the current call.
+  /// Returns why the back end cannot compile a stage, if it cannot. The text completes "takes no
+  /// kernel that ...", as in "checks a total".
   std::optional<std::string_view> (*declines)(const Stage& stage) = nullptr;
   int64_t most_elements = std::numeric_limits<int64_t>::max();  // of a buffer or a loop
   const Backend* fallback = nullptr;
 
-  /// For a device with memory of its own, in place of `compile`. The program outlives the result.
+  /// Replaces `compile` for a device that has its own memory. The program must outlive the result.
   std::function<RemoteProgram(const Program&)> load{};
   RemoteMemory* memory = nullptr;
 };

@@ -7,22 +7,30 @@
 namespace serried {
 namespace {
 
-// Work counts values.
+// Work is measured in values: a row or an element with 32 features counts as 32.
 constexpr int64_t kBlockWork = Machine{}.block_values();
-constexpr int64_t kLeastWork = 2;    // of a row or an element, which keeps scratch small
-constexpr int64_t kVectorRows = 64;  // whole vectors, where the rows are what is vectorised
+// A row or an element counts as at least this much, which limits the size of a block's scratch.
+constexpr int64_t kLeastWork = 2;
+// A dense block that is longer than this, or whose rows are the innermost level, is rounded up to a
+// multiple of this many rows, so that vectors across rows are full.
+constexpr int64_t kVectorRows = 64;
 
-// Where only one stage reads wide elements, they need not stay, and blocks may grow. Each starts
-// by waiting for memory.
+// If only one stage handles wide elements, they need not stay in cache for a later stage, so blocks
+// may be larger. That pays because every block starts with cache misses. Blocks grow by a factor of
+// at most kMostGrowth, and only while kEnoughBlocks of them remain.
 constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kEnoughBlocks = 128;
 
-constexpr int64_t kLeastPieces = 16;    // of a row that threads share
-constexpr int64_t kShortestPiece = 64;  // which keeps partial results small
+// A row is shared among threads only if it is at least this many pieces long.
+constexpr int64_t kLeastPieces = 16;
+// A piece has at least this many elements, which limits the memory for partial results.
+constexpr int64_t kShortestPiece = 64;
 
+// `first_row_after` interpolates for kGuesses probes, and then bisects.
 constexpr int kGuesses = 6;
-constexpr int64_t kOvershoot = 8;  // rows, a cache line of bounds
+constexpr int64_t kOvershoot = 8;  // in rows; that is one cache line of bounds
 
+/// The product of the stage's dense extents, capped at the work of one block.
 int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
   int64_t work = 1;
   for (const Level& level : stage.levels) {
@@ -80,8 +88,9 @@ int64_t Blocks::work_before(int64_t row) const {
   return row * row_work_ + (start_of(row) - start_of(0)) * element_work_;
 }
 
-// Each probe is a cache miss, so the first few assume that rows are alike, and aim just past the
-// target from either side.
+// Finds the first row that has at least `work` before it. Each probe of the bounds is a cache miss,
+// so the first few interpolate from the mean work of a row. They aim slightly past the target, so
+// that the interval shrinks from both sides.
 int64_t Blocks::first_row_after(int64_t work) const {
   const int64_t mean = work_before(rows_) / std::max<int64_t>(rows_, 1);
   int64_t low = 0;
@@ -103,7 +112,9 @@ int64_t Blocks::first_row(int64_t number) const {
   const int64_t each = work_before(rows_) / count_;
   const int64_t work = each * number;
   const int64_t low = first_row_after(work);
-  // The first cut that falls in a long row goes before it, which leaves it a block of its own.
+  // A cut normally moves forward to the next row boundary. The first cut that falls inside a long
+  // row moves back to the row's start instead, and the next one moves to its end, so the row gets a
+  // block of its own.
   const bool is_first_in_row = low > 0 && work - each <= work_before(low - 1);
   return is_first_in_row && pieces_of({low - 1, low}) > 0 ? low - 1 : low;
 }

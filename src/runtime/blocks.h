@@ -4,21 +4,24 @@
 
 namespace serried {
 
-/// A kernel's axis, cut into blocks of about equal work. The cuts depend on sizes and bounds
-/// alone, never on the threads, so neither do the results.
+/// Cuts a kernel's outer axis into blocks of about equal work. The cuts depend only on sizes and
+/// bounds, never on the number of threads, so neither does the order of a sum.
+///
+/// Without a partition, blocks have a fixed number of rows. With one, a block's boundaries are
+/// found on demand by a search in the bounds. Rows are never cut, so some blocks may be empty.
 class Blocks {
  public:
   Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span<const View> views);
 
   int64_t count() const { return count_; }
-  /// Of all blocks, in values. A wide row or element counts for no more than a block.
+  /// The total work of all blocks, in values. One row or element counts as at most a block's work.
   int64_t work() const;
-  /// The first and the last block take in the margins of a partition, if it may have any.
+  /// The first and the last block include the partition's margins, if it may have any.
   Block operator[](int64_t number) const;
-  /// The same block for a stage that runs only on real rows.
+  /// Clips a block to the real rows, for stages that do not run on the margins.
   Block without_margins(Block block) const;
 
-  /// Into how many pieces a block is cut, if it is a single, very long row; else 0.
+  /// The number of pieces that threads share, if the block is a single very long row; otherwise 0.
   int64_t pieces_of(const Block& block) const;
   int64_t positions_per_piece() const;
 
@@ -33,9 +36,9 @@ class Blocks {
   int64_t rows_;
   int64_t count_ = 1;
   int64_t rows_per_block_ = 1;
-  int64_t block_work_ = 0;  // of stages that run once for each block
+  int64_t block_work_ = 0;  // the work of stages that have no outer level
 
-  // For a kernel with a partition.
+  // The rest is for kernels with a partition, except that all kernels use `row_work_`.
   const int64_t* bounds_ = nullptr;
   int64_t bounds_stride_ = 1;
   int64_t margin_ = 0;

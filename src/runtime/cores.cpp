@@ -28,7 +28,7 @@ Words split(const std::string& text, char separator) {
 
 Words lines_of(const Path& file) { return split(std::ifstream(file), '\n'); }
 
-/// The kernel writes a space in a mount's path as \040.
+/// Decodes the octal escapes in a path from mountinfo, where Linux writes a space as \040.
 std::string unescaped(std::string path) {
   for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1))
     path.replace(at, 4, 1,
@@ -36,7 +36,8 @@ std::string unescaped(std::string path) {
   return path;
 }
 
-/// In /proc/self/cgroup a line is "id:controllers:path", and that of version 2 has no controllers.
+/// The path of this process's cgroup for the CPU controller. A line of /proc/self/cgroup reads
+/// "id:controllers:path", and the line for cgroup v2 lists no controllers.
 std::optional<Path> own_group(const Path& root, bool is_version_2) {
   for (const std::string& line : lines_of(root / "proc/self/cgroup")) {
     const Words fields = split(line, ':');
@@ -47,11 +48,11 @@ std::optional<Path> own_group(const Path& root, bool is_version_2) {
   return std::nullopt;
 }
 
-/// The folders of the process's groups, and of those ancestors that are mounted.
+/// The folders of this process's cgroups, and of those ancestors that are visible in a mount.
 std::vector<Path> group_folders(const Path& root) {
   std::vector<Path> folders;
   for (const std::string& line : lines_of(root / "proc/self/mountinfo")) {
-    // "id parent device group folder options [tags] - type source options"
+    // A line reads "id parent device group folder options [tags] - type source options".
     const Words fields = split(line, ' ');
     const int type = place_of("-", fields) + 1;
     if (type < 7 || type >= count_of(fields) || !fields[type].starts_with("cgroup")) continue;
@@ -66,7 +67,8 @@ std::vector<Path> group_folders(const Path& root) {
   return folders;
 }
 
-/// Where there is none, version 1 has -1 and version 2 has "max".
+/// The CPU quota of one cgroup, in cores, rounded up. For no limit, cgroup v1 writes -1 and v2
+/// writes "max".
 std::optional<int> quota_in(const Path& folder) {
   int64_t time = 0;
   int64_t period = 0;
@@ -80,14 +82,14 @@ std::optional<int> quota_in(const Path& folder) {
 
 int allowed_cores() {
   cpu_set_t cores;
-  // It fails on a machine that has more cores than the set has bits.
+  // The call fails on a machine that has more cores than cpu_set_t has bits.
   return sched_getaffinity(0, sizeof cores, &cores) == 0
              ? CPU_COUNT(&cores)
              : static_cast<int>(std::thread::hardware_concurrency());
 }
 
-/// The variable has a count for each level of nesting. As in OpenMP's runtimes, any other value
-/// counts as none.
+/// The first count in OMP_NUM_THREADS, which may list one for each level of nesting, as in "4,2".
+/// As in OpenMP's runtimes, a malformed value is ignored.
 std::optional<int> requested_threads() {
   const char* const setting = std::getenv("OMP_NUM_THREADS");
   std::istringstream text(setting != nullptr ? setting : "");

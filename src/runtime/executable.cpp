@@ -25,6 +25,7 @@ std::string text_of(std::span<const int64_t> shape) {
   return to_string(Shape(shape.begin(), shape.end()));
 }
 
+/// Runs `work`, and names the operator at `origin` in any out-of-memory error.
 template <class Work>
 void blaming_memory_on(const Origin& origin, Work work) try {
   work();
@@ -54,6 +55,7 @@ class Executable::Run {
 
   std::vector<int64_t> finish() && {
     receive(executable_.plan_.inputs);
+    // The plain test comes first so that later calls only read the shared flag.
     if (!executable_.has_run_.test() && !executable_.has_run_.test_and_set()) compile_ahead();
     for (size_t i = 0; i < program_.steps.size(); ++i) {
       const StepPlan& plan = executable_.plan_.steps[i];
@@ -74,8 +76,9 @@ class Executable::Run {
  private:
   std::vector<int64_t> evaluated(const Shape& shape) const { return evaluate(shape, symbols_); }
 
-  // On all threads. Sizes that are not known yet have their example values; if a stage turns out
-  // to need another variant, that is compiled when it runs.
+  // Compiles the stages in parallel, before the first call needs them one by one. Sizes that are
+  // not known yet take their example values. If a stage turns out to need another variant, that
+  // variant is compiled when the stage runs.
   void compile_ahead() {
     std::vector<CpuCode*> code;
     for (auto& [kernel, runner] : executable_.runners_)
@@ -86,6 +89,8 @@ class Executable::Run {
     });
   }
 
+  /// Inspects tensors that have just come from the host, binds symbols to their extents, and checks
+  /// the requirements and shapes that have become decidable.
   void receive(const SizeBindings& sizes) {
     for (const BufferId id : sizes.inspected) {
       const Buffer& buffer = program_.buffers[id];

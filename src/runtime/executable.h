@@ -24,10 +24,11 @@ class Executable {
   const Program& program() const { return program_; }
   const Backend& backend() const { return backend_; }
 
-  /// The host holds the inputs before, and the outputs after. Gives the value of each symbol.
+  /// Runs the program, and returns the value of each symbol. The host holds the inputs before the
+  /// call, and the outputs after it. If `replay` is given, the call is recorded there.
   std::vector<int64_t> run(Host& host, const Workers& workers, Replay* replay = nullptr);
 
-  /// The steps, each with the back end that runs it for these sizes.
+  /// Summarises the steps for `explain`, each with the back end that runs it for these sizes.
   std::vector<StepSummary> summarise(std::span<const int64_t> symbols) const;
 
  private:
@@ -38,7 +39,7 @@ class Executable {
   MemoryPlan plan_;
   std::map<const Kernel*, KernelRunner> runners_;
   std::atomic_flag has_run_;
-  RemoteProgram remote_;  // in place of the runners
+  RemoteProgram remote_;  // set instead of `runners_` for a device with its own memory
 };
 
 }  // namespace serried

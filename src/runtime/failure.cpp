@@ -17,6 +17,8 @@ void report(const Program& program, const FailedCheck& failed) {
 
 void report_failure(const Program& program, const Stage& stage, const Environment& environment) {
   if (const auto failed = interpret(program, stage, environment)) report(program, *failed);
+  // The generated code saw a failure that the interpreter does not, so the data must have changed
+  // between the two runs.
   throw DataError(stage.origins[0].blame("an input changed during the call"));
 }
 

@@ -8,7 +8,7 @@
 namespace serried {
 namespace {
 
-/// Lies just before the data.
+/// Stored just before the data, so that `free_at_guard_page` can find what to unmap.
 struct Mapping {
   void* start;
   size_t bytes;

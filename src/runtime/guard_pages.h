@@ -5,9 +5,10 @@
 
 namespace serried {
 
-// No sanitizer sees generated code. Under SERRIED_DEBUG=guards the processor checks it instead.
+// Sanitizers do not instrument generated code. So under SERRIED_DEBUG=guards each buffer ends at an
+// inaccessible page, and an access past its end faults.
 
-/// The byte after the last is on a page that cannot be touched. Null if there is no memory.
+/// Allocates memory that is directly followed by an inaccessible page. Returns null on failure.
 std::byte* allocate_at_guard_page(int64_t bytes);
 void free_at_guard_page(std::byte* data);
 

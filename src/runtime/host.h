@@ -7,8 +7,8 @@
 
 namespace serried {
 
-/// Whoever calls a program, for the length of one call. It owns the values of the given, foreign
-/// and exported buffers, and knows them by their ids.
+/// The caller of a program, as the runtime sees it during one call. The host owns the values of the
+/// given, foreign and exported buffers, and identifies them by their BufferId.
 class Host {
  public:
   Host() = default;
@@ -18,16 +18,17 @@ class Host {
   Host& operator=(Host&&) = delete;
   virtual ~Host() = default;
 
-  /// Where a tensor lies. Throws Error unless it has that dtype.
+  /// Returns the address, shape and strides of a tensor. Throws Error unless it has that dtype.
   virtual View describe(BufferId buffer, DType dtype) = 0;
-  /// The sizes that a foreign value reveals.
+  /// Returns the sizes that a foreign value reveals, such as the extents of an opaque tensor.
   virtual std::vector<int64_t> sizes_of(BufferId buffer) = 0;
   virtual View allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
                         std::span<const int64_t> strides) = 0;
   virtual void call(const HostCall& call, std::span<const int64_t> sizes) = 0;
   virtual void release(BufferId buffer) = 0;
 
-  /// Runs work that takes a while and needs nothing of the host's, which may let go of its locks.
+  /// Runs lengthy work that does not call the host. The host may release its locks meanwhile, such
+  /// as Python's GIL.
   virtual void run_unlocked(const std::function<void()>& work) { work(); }
 };
 

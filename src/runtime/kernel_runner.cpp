@@ -10,17 +10,20 @@
 
 namespace serried {
 
-/// Where the buffers of one block lie.
+/// The buffer addresses that one thread uses. The frame owns the scratch memory, and reuses it from
+/// block to block.
 class KernelRunner::Frame {
  public:
   Frame(const KernelRunner& runner, std::span<const View> views)
       : runner_(runner),
         views_(views),
         addresses_(std::make_unique_for_overwrite<std::byte*[]>(views.size())) {
-    // A large program has many buffers that this kernel never looks at.
+    // Only this kernel's entries are initialised, because a large program has many other buffers.
     for (const BufferId id : runner.buffers_) addresses_[id] = views[id].data;
   }
 
+  /// Provides scratch for a block: row scratch for `rows`, and element scratch for the positions of
+  /// `elements`, which may include the margins.
   void place_scratch(const Block& rows, const Block& elements) {
     const auto span_of = [&](BufferId id) {
       const Buffer& buffer = runner_.program_.buffers[id];
@@ -55,7 +58,8 @@ class KernelRunner::Frame {
     }
   }
 
-  /// With no `call`, the interpreter runs the stage.
+  /// Runs one block of a stage, and throws if a check fails. If `call` is null, the interpreter
+  /// runs the stage.
   void run(const Stage& stage, const CpuCode::Call* call, std::span<const int64_t> symbols,
            const Block& block, const Workers& workers = kAlone) const {
     const Environment environment{symbols, views_, {addresses_.get(), views_.size()}, block};
@@ -72,7 +76,9 @@ class KernelRunner::Frame {
   }
 
  private:
-  /// Stages index scratch as if all of the buffer were there.
+  /// Stages index scratch by absolute row or position, as if the whole buffer existed. So the base
+  /// address is moved back by the offset of the block's first entry. The result may lie outside the
+  /// allocation, hence the integer arithmetic.
   void place(BufferId id, std::byte* memory, int64_t first_byte) {
     addresses_[id] = std::bit_cast<std::byte*>(std::bit_cast<intptr_t>(memory) - first_byte);
   }
@@ -142,6 +148,8 @@ void KernelRunner::summarise(std::span<const int64_t> symbols, std::span<const V
   }
 }
 
+// Runs the phases of the long-row plan one after another. The pieces of a phase run in parallel,
+// and share one frame, whose scratch covers the whole row.
 void KernelRunner::run_long_row(const Blocks& blocks, const Block& row,
                                 std::span<const int64_t> symbols, std::span<const View> given_views,
                                 const Workers& workers) {
@@ -198,6 +206,8 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
     Frame frame(*this, views);
     while (const auto number = next()) {
       const Block whole = blocks[*number];
+      // Long rows are put off until the other blocks are done, so that all threads can share each
+      // of them.
       if (blocks.pieces_of(whole) > 0) {
         const std::scoped_lock lock(mutex);
         long_rows.insert(*number);

@@ -16,18 +16,21 @@ class KernelRunner {
  public:
   KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend);
 
-  /// The code that `run` is sure to need.
+  /// The code that `run` is sure to need, for compiling ahead. The list is empty if there is a
+  /// fallback, which may run the kernel instead.
   std::vector<CpuCode*> code();
 
   /// Throws DataError if a check fails.
   void run(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
            const Workers& workers);
 
-  /// Adds what `run` has just done, if that was a single block.
+  /// Appends the stages that `run` has just run to `replay`. Gives up on the replay unless the
+  /// kernel was at most one block of generated code, without margins or a reduction that the back
+  /// end splits.
   void record(const Blocks& blocks, std::span<const int64_t> symbols, std::span<const View> views,
               Replay& replay);
 
-  /// Adds to `summary` who runs the kernel in this call, why, and by which schedules.
+  /// Adds to `summary` which back end runs the kernel in this call, why, and with which schedules.
   void summarise(std::span<const int64_t> symbols, std::span<const View> views,
                  StepSummary& summary) const;
 
@@ -44,6 +47,7 @@ class KernelRunner {
   const Kernel& kernel_;
   const Backend& backend_;
   std::unique_ptr<KernelRunner> fallback_;
+  /// The reason, if the back end declines one of the stages whatever the sizes are.
   std::optional<std::string_view> declined_;
   std::vector<BufferId> buffers_;
   std::vector<BufferId> scratch_;

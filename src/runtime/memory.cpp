@@ -50,7 +50,7 @@ std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& own
     owner = guarded;
     return guarded.get();
   }
-  // A plain allocation is much faster than an aligned one.
+  // Allocating a little more and aligning by hand is much faster than an aligned allocation.
   auto memory = std::make_shared_for_overwrite<std::byte[]>(checked_add(bytes, kCacheLine));
   std::byte* const data =
       memory.get() + (-std::bit_cast<intptr_t>(memory.get()) & (kCacheLine - 1));

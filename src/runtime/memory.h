@@ -12,18 +12,18 @@
 
 namespace serried {
 
-/// Says what could not be had.
+/// A `bad_alloc` with a message that says which allocation failed.
 class OutOfMemory : public std::bad_alloc {
  public:
   explicit OutOfMemory(const std::string& message) : message_(message) {}
   const char* what() const noexcept override { return message_.what(); }
 
  private:
-  std::runtime_error message_;  // which can be copied without an allocation
+  std::runtime_error message_;  // unlike a string, it can be copied without allocating
 };
 
-/// Throws OutOfMemory unless so many bytes could be had now. This goes before a call into a library
-/// that cannot report their lack.
+/// Throws OutOfMemory unless `bytes` could be allocated now; nothing is reserved. Call this before
+/// entering a library that cannot report a failed allocation.
 void require_room(int64_t bytes, std::string_view purpose);
 
 struct FreeMemory {
@@ -31,13 +31,13 @@ struct FreeMemory {
 };
 using Memory = std::unique_ptr<std::byte, FreeMemory>;
 
-/// Asks for large pages, if the memory is large. A fault for each small one can cost more than the
-/// kernel that fills it.
+/// Asks for transparent huge pages if the range is large. Otherwise the page faults on fresh memory
+/// can take longer than the kernel that fills it.
 void prefer_large_pages(std::byte* data, int64_t bytes);
 
-/// Uninitialised, and aligned to a cache line.
+/// Allocates uninitialised memory that is aligned to a cache line. Throws OutOfMemory on failure.
 Memory allocate_bytes(int64_t bytes);
-/// The same, for as long as `owner` or a copy of it lives.
+/// Like `allocate_bytes`, but the memory lives as long as `owner` or a copy of it does.
 std::byte* allocate_shared_bytes(int64_t bytes, std::shared_ptr<const void>& owner);
 
 }  // namespace serried

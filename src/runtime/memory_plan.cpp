@@ -9,6 +9,8 @@
 namespace serried {
 namespace {
 
+/// Follows the program in order, to decide where each symbol is bound, and to place each
+/// requirement at the first point where all of its symbols are known.
 class BindingPlanner {
  public:
   explicit BindingPlanner(const Program& program) : program_(program) {

@@ -6,25 +6,28 @@
 
 namespace serried {
 
-/// What happens when sizes become known: from the inputs, a host call or a measurement.
+/// What the runtime does when sizes become known, from the inputs, a host call or a measurement.
 struct SizeBindings {
-  std::vector<BufferId> inspected;  // those that kernels use, or that reveal a size
+  /// The buffers to ask the host about: those that kernels use, and those that reveal a size.
+  std::vector<BufferId> inspected;
   struct Binding {
     SymbolId symbol;
     BufferId buffer;
     int axis;
   };
   std::vector<Binding> bindings;
-  std::vector<const Requirement*> requirements;  // whose last symbol is bound now
+  /// The requirements to check here, because their last symbol has just been bound.
+  std::vector<const Requirement*> requirements;
 };
 
 struct StepPlan {
   std::vector<BufferId> allocated;  // before the step
   SizeBindings sizes;
-  std::vector<BufferId> released;  // after it
+  std::vector<BufferId> released;  // after the step
 };
 
-/// A buffer lives from its first write to its last read.
+/// When each buffer is allocated and released, and when each size becomes known. A buffer lives
+/// from its first write to its last use, and outputs are never released.
 struct MemoryPlan {
   SizeBindings inputs;
   std::vector<StepPlan> steps;

@@ -6,7 +6,8 @@
 
 namespace serried {
 
-/// The elements that a view spans, from `first`, which is 0 or less.
+/// The contiguous range of memory that a strided view spans: `count` elements, starting at offset
+/// `first` from the view's data. `first` is negative only if a stride is.
 struct MemoryRange {
   explicit MemoryRange(const View& view) : count(contains(view.shape, 0) ? 0 : 1) {
     for (size_t axis = 0; axis < view.shape.size() && count > 0; ++axis) {

@@ -5,10 +5,13 @@
 namespace serried {
 namespace {
 
-// Holders of a Mutex share this, and `fork` takes it alone. Busy threads must not starve it.
+// A thread that holds any Mutex also holds `gate` for reading, and `fork` takes it for writing. The
+// lock prefers writers, so that busy threads cannot starve a fork.
 constexpr pthread_rwlock_t kOpen = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 pthread_rwlock_t gate = kOpen;
-// A driver may fork to run its compiler, and must not wait for itself.
+// The number of Mutexes that this thread holds. Only the outermost takes the gate, as a nested read
+// lock would deadlock with a waiting fork. A thread that forks while it holds one, as a GPU driver
+// may do to run its compiler, skips the gate so as not to wait for itself.
 thread_local int held = 0;
 
 void before_fork() {
@@ -19,7 +22,7 @@ void in_parent() {
   if (held == 0) pthread_rwlock_unlock(&gate);
 }
 
-// Its thread has another id, and so cannot unlock the gate.
+// The child's thread has a new id and cannot unlock the gate, so the gate is reinitialised.
 void in_child() {
   gate = kOpen;
   if (held > 0) pthread_rwlock_rdlock(&gate);

@@ -4,8 +4,9 @@
 
 namespace serried {
 
-/// A mutex that `fork` waits for, so that the child finds it free, and what it guards whole.
-/// So does any plain one that is only taken while one of these is held.
+/// A mutex that is safe across `fork`. A fork waits until no thread holds a Mutex, so the child
+/// finds each one unlocked and the data that it guards consistent. The same goes for any std::mutex
+/// that is only locked while a Mutex is held.
 class Mutex {
  public:
   void lock();

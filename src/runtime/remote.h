@@ -7,10 +7,12 @@
 
 namespace serried {
 
-/// The memory of a device. Any thread may use it, and work is done in the order of the calls.
+/// The memory of a device. Any thread may use it, and operations take effect in the order of the
+/// calls.
 class RemoteMemory {
  public:
-  /// Freed once the work that uses it is done.
+  /// The memory is freed only after the queued work that uses it is done, so the last reference may
+  /// be dropped right after a launch.
   using Allocation = std::shared_ptr<void>;
 
   RemoteMemory() = default;
@@ -20,18 +22,18 @@ class RemoteMemory {
   RemoteMemory& operator=(RemoteMemory&&) = delete;
   virtual ~RemoteMemory() = default;
 
-  /// Never empty, as drivers refuse that.
+  /// Allocates at least 8 bytes, because drivers refuse empty allocations.
   Allocation allocate(int64_t bytes) { return allocate_some(std::max<int64_t>(bytes, 8)); }
-  // These two take at least a byte, and return when the host's memory is done with.
+  // Both copies need at least one byte, and block until they have finished with main memory.
   virtual void upload(std::span<const std::byte> from, void* memory) = 0;
   virtual void download(void* memory, int64_t first_byte, std::span<std::byte> to) = 0;
 
-  /// What a host that uses the device too would have Serried use.
+  /// A stream and an allocator that the host lends to Serried, when the host uses the device too.
   struct Loan {
     void* stream;
     std::function<Allocation(int64_t bytes)> allocate;
   };
-  /// While it lives, the calls of this thread use the loan.
+  /// While this object lives, the current thread's calls use the loan's stream and allocator.
   class Borrowing {
    public:
     Borrowing(RemoteMemory& memory, Loan loan)
@@ -49,7 +51,8 @@ class RemoteMemory {
   };
 
  private:
-  /// From now on and for this thread; null ends it. Gives the one before. A driver may do without.
+  /// Sets the current thread's loan, or clears it if null, and returns the previous one. By default
+  /// a driver ignores loans.
   virtual const Loan* borrow(const Loan* /*loan*/) { return nullptr; }
   virtual Allocation allocate_some(int64_t bytes) = 0;
 };
@@ -67,14 +70,16 @@ class RemoteCall {
   /// Throws DataError if a check fails.
   virtual void run(const Kernel& kernel) = 0;
   virtual void run(const AlgorithmCall& call) = 0;
-  /// The value of an i64 buffer of rank 0.
+  /// Reads back the value of an i64 buffer of rank 0.
   virtual int64_t measure(BufferId buffer) = 0;
-  /// Copies what the device has written of a buffer to the host's view, if that is in main memory.
+  /// Copies a buffer that the device has written to the host's view, if that view is in main
+  /// memory.
   virtual void fetch(BufferId buffer) = 0;
   virtual void release(BufferId buffer) = 0;
 };
 
-/// Starts a call. The symbols and the views are the runtime's, which fills them in as it goes.
+/// Starts a call. The runtime owns the symbols and the views, and keeps filling them in as the
+/// steps run.
 using RemoteProgram = std::function<std::unique_ptr<RemoteCall>(std::span<const int64_t> symbols,
                                                                 std::span<const View> views)>;
 

@@ -5,7 +5,8 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kMostBytes = 1 << 20;  // which each thread keeps
+// The size of the arena for temporaries, which each thread that replays keeps.
+constexpr int64_t kMostBytes = 1 << 20;
 constexpr int64_t kBriefWork = 8192;
 
 }  // namespace
@@ -29,6 +30,7 @@ bool Replay::run(std::span<std::byte*> addresses) const {
     std::vector<std::byte*> operands;
   };
   thread_local Room of_thread;
+  // A local reference avoids a thread-local lookup at each use.
   Room& room = of_thread;
   for (const auto& [buffer, start] : temporaries_) addresses[buffer] = room.arena.get() + start;
   if (room.operands.size() < operands_.size()) room.operands.resize(operands_.size());

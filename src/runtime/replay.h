@@ -4,24 +4,25 @@
 
 namespace serried {
 
-/// What one small call did, as a list of functions and their arguments. It can be run again on
-/// other tensors of the same shapes and strides, with none of the planning.
+/// A recording of one small call, as a list of stage functions and their arguments. It can be run
+/// again on other tensors of the same shapes and strides, and skips all of the runtime's planning.
 class Replay {
  public:
-  /// False once the call has done anything that depends on data, or is worth sharing among threads.
+  /// False once the recorded call has done something that a replay cannot repeat, such as a step
+  /// that depends on data, or a kernel that is worth sharing among threads.
   bool is_possible() const { return is_possible_; }
   void give_up() { is_possible_ = false; }
   void add_temporary(BufferId buffer, int64_t bytes);
   void add_stage(CpuCode::Call call, const Block& block);
-  /// Counts values that a kernel touches, or at least many of them.
+  /// Adds a kernel's `Blocks::work`, an estimate of the values that it touches, for `is_brief`.
   void add_work(int64_t work) { work_ += work; }
 
   size_t launches() const { return launches_.size(); }
-  /// Whether it takes no more than some microseconds.
+  /// Whether the replay is expected to take only a few microseconds.
   bool is_brief() const;
 
-  /// `addresses` are by buffer, and hold those of the host's. False if a check failed, which an
-  /// ordinary run will report.
+  /// `addresses` is indexed by BufferId. The caller fills in the host's buffers, and this fills in
+  /// the temporaries. Returns false if a check failed; an ordinary run then reports the error.
   bool run(std::span<std::byte*> addresses) const;
 
  private:
@@ -32,10 +33,10 @@ class Replay {
 
   bool is_possible_ = true;
   std::vector<Launch> launches_;
-  std::vector<std::pair<BufferId, int64_t>> temporaries_;  // and where each starts
+  std::vector<std::pair<BufferId, int64_t>> temporaries_;  // with their offsets in the arena
   int64_t bytes_ = 0;
   int64_t work_ = 0;
-  std::vector<BufferId> operands_;  // of all launches, end to end
+  std::vector<BufferId> operands_;  // the buffers of all launches, concatenated
 };
 
 }  // namespace serried

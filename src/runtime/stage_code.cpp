@@ -7,18 +7,20 @@ namespace serried {
 namespace {
 
 constexpr int64_t kLargestFixedSize = 1024;
-// After so many variants, a size or a stride that changes stays an argument.
+// Once a stage has this many variants, a size or a stride that differs among them becomes a
+// run-time argument, so that recompilation ends.
 constexpr size_t kMostVariantsOfSizes = 4;
 constexpr size_t kMostVariantsOfStrides = 16;
 constexpr int64_t kVariable = -1;
 
-// What a key holds for the stride of an axis.
-constexpr int64_t kDense = Assumptions::kDenseStride;  // or kVariable, or the stride itself
+// For each axis, a key holds kDense, kVariable, or a small stride that is compiled in.
+constexpr int64_t kDense = Assumptions::kDenseStride;  // the stride of row-major order
 
 int64_t stride_key(const View& view, size_t axis) {
-  // One that has not arrived yet is expected to be dense.
+  // When compiling ahead, a host call's result does not exist yet, and is assumed to be dense.
   if (view.shape.empty()) return kDense;
-  // A single value that is broadcast, as a sum's gradient is, has one key at every size.
+  // A broadcast scalar, such as the gradient of a sum, gets the same key at every size. That is why
+  // this test precedes the one for extents of 0 and 1, whose strides do not matter.
   if (std::ranges::all_of(view.strides, [](int64_t stride) { return stride == 0; })) return 0;
   if (view.shape[axis] == 1 || contains(view.shape, 0)) return kDense;
   const int64_t stride = view.strides[axis];
@@ -93,6 +95,7 @@ Routine StageVariants::latest(std::span<const int64_t> symbols, std::span<const 
 
 size_t StageVariants::variant_for(Key key, const Compile& compile) {
   auto found = std::ranges::find(variants_, key, &Variant::key);
+  // There are too many variants, so generalise the key. Its sizes come first, and then its strides.
   if (found == variants_.end() && variants_.size() >= kMostVariantsOfSizes) {
     const size_t strides = variants_.size() >= kMostVariantsOfStrides ? given_strides_ : 0;
     for (size_t i = 0; i < inner_sizes_.size() + strides; ++i) {
@@ -103,8 +106,10 @@ size_t StageVariants::variant_for(Key key, const Compile& compile) {
   }
   if (found != variants_.end()) return found - variants_.begin();
   Routine routine = routine_for(key);
-  std::vector<Parameter> parameters = routine.parameters;  // as `compile` may take the routine
-  // Nothing may fail after `compile`, whose results are numbered as the variants are.
+  // The parameters are copied, because `compile` may move from the routine.
+  std::vector<Parameter> parameters = routine.parameters;
+  // The caller stores the compiled code under the variant's number. If `push_back` threw after
+  // `compile` had succeeded, the two lists would be out of step, so reserve first.
   variants_.reserve(variants_.size() + 1);
   compile(routine);
   variants_.push_back({std::move(key), std::move(parameters)});
@@ -117,7 +122,7 @@ std::pair<size_t, std::vector<int64_t>> StageVariants::choose(std::span<const in
   const size_t number = last_chosen_ = variant_for(key_for(symbols, views), compile);
   return {number, map_each(variants_[number].parameters, [&](const Parameter& parameter) {
             if (!parameter.buffer) return symbols[parameter.index];
-            // Code that is compiled ahead does not run, and its input may not have arrived.
+            // When compiling ahead, the buffer may not exist yet. The arguments are not used then.
             const std::vector<int64_t>& strides = views[*parameter.buffer].strides;
             return strides.empty() ? int64_t{0} : strides[parameter.index];
           })};

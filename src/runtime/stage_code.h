@@ -9,26 +9,28 @@
 
 namespace serried {
 
-/// The routines of one stage: for the strides of its inputs and for small inner sizes. Other sizes
-/// are arguments, and may change freely.
+/// Chooses among the specialised routines of one stage. A variant is specialised for the strides of
+/// its inputs and for small inner sizes. Other sizes are arguments, and may change freely.
 class StageVariants {
  public:
   StageVariants(const Program& program, const Stage& stage);
 
-  /// In the order that the routines take them.
+  /// The stage's buffers, in the order in which its routines take them.
   std::span<const BufferId> buffers() const { return buffers_; }
 
   using Compile = std::function<void(Routine&)>;
-  /// The number of the variant for a call, and its arguments. A new one goes to `compile` first.
+  /// Returns the number of the variant for a call, and its scalar arguments. If the variant is new,
+  /// `compile` is called on its routine first.
   std::pair<size_t, std::vector<int64_t>> choose(std::span<const int64_t> symbols,
                                                  std::span<const View> views,
                                                  const Compile& compile);
 
-  /// The routine that ran last. If none has, the one for a call with these sizes and views.
+  /// The routine that was chosen last, or, if there is none, the one for these sizes and views.
   Routine latest(std::span<const int64_t> symbols, std::span<const View> views) const;
 
  private:
-  /// The inner sizes, the strides of the inputs, the dtypes of orders, and which stores stream.
+  /// Identifies a variant. It lists the inner sizes, the strides of the inputs, the dtypes of
+  /// orders, and whether each store bypasses the caches.
   using Key = std::vector<int64_t>;
 
   struct Variant {
@@ -44,19 +46,21 @@ class StageVariants {
   const Stage& stage_;
   std::vector<BufferId> buffers_;
   std::vector<SymbolId> inner_sizes_;
+  // The number of strides in a key.
   size_t given_strides_ = 0;
   std::vector<Variant> variants_;
   size_t last_chosen_ = 0;
 };
 
-/// The code of one stage. Each variant is made when it first runs.
+/// The compiled variants of one stage. Each is compiled on first use. Any thread may call this
+/// class.
 template <class Function>
 class StageCode {
  public:
   StageCode(const Program& program, const Stage& stage, std::function<Function(Routine&)> compile)
       : variants_(program, stage), compile_(std::move(compile)) {}
 
-  /// It is valid for as long as the stage's code is.
+  /// A function and its arguments. The references stay valid as long as the StageCode lives.
   struct Call {
     const Function& function;
     std::span<const BufferId> buffers;
@@ -79,6 +83,7 @@ class StageCode {
   mutable Mutex mutex_;
   StageVariants variants_;
   std::function<Function(Routine&)> compile_;
+  // A deque, because a `Call` refers to an entry while other threads may append more.
   std::deque<Function> functions_;
 };
 

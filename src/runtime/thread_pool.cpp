@@ -14,9 +14,12 @@ namespace {
 
 std::atomic<int> thread_count = default_thread_count();
 
+/// Runs one job at a time. The pool's threads and the caller claim the job's parts one by one.
 class Pool {
  public:
   void run(int parts, Workers::Body body, void* context) {
+    // A forked child has none of the pool's threads, and a nested or concurrent call finds them
+    // busy. In either case the caller runs all parts itself.
     if (getpid() != process_ || is_taken_.exchange(true)) return body(0, parts, context);
     std::unique_lock lock(mutex_);
     grow_to(parts - 1);
@@ -38,7 +41,7 @@ class Pool {
   void grow_to(int count) try {
     for (; threads_ < count; ++threads_) std::thread([this] { serve(); }).detach();
   } catch (const std::exception&) {
-    return;  // those that there are, or the caller alone, do all parts
+    return;  // the existing threads, or the caller alone, then run all parts
   }
 
   void work(std::unique_lock<std::mutex>& lock) {
@@ -73,7 +76,7 @@ class Pool {
 
 Workers own_workers() {
   return {thread_count, [](int parts, Workers::Body body, void* context) {
-            // Never destroyed: its threads outlive `main`.
+            // The pool is never destroyed, because its detached threads outlive `main`.
             static Pool* const pool = new Pool;
             pool->run(parts, body, context);
           }};

@@ -4,11 +4,11 @@
 
 namespace serried {
 
-/// Serried's own threads, for a host that has none to lend. They sleep between jobs, and do one at
-/// a time: a caller that finds them busy, or is a forked child, works alone.
+/// Serried's own thread pool, for a host that has none to lend. The threads sleep between jobs, and
+/// run one job at a time. A caller that finds them busy, or is in a forked child, works alone.
 Workers own_workers();
 
-/// The threads that a job may use, the caller's among them.
+/// The number of threads that a job may use, including the caller.
 int own_thread_count();
 void set_own_thread_count(int count);
 

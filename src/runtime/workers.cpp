@@ -9,9 +9,11 @@ namespace serried {
 
 namespace {
 
-// Neighbouring tasks read neighbouring memory, which one processor prefetches best.
+// A thread claims up to this many consecutive tasks, because they read adjacent memory, which suits
+// the hardware prefetcher.
 constexpr int64_t kMostAtOnce = 8;
-constexpr int64_t kRoundsLeft = 4;  // for each thread, so that all end together
+// Batches shrink so that about this many remain for each thread, and the threads finish together.
+constexpr int64_t kRoundsLeft = 4;
 
 }  // namespace
 
@@ -32,12 +34,16 @@ void share_tasks(const Workers& workers, int64_t count,
         if (++current >= end) {
           const int64_t taken = std::clamp<int64_t>(
               (count - end) / (kRoundsLeft * std::max(threads, 1)), 1, kMostAtOnce);
+          // Relaxed order suffices: the counter only hands out numbers, and the end of
+          // `parallel_for` publishes what the tasks wrote.
           current = std::min(count, next.fetch_add(taken, std::memory_order_relaxed));
           end = current + taken;
         }
         return current < count ? std::optional(current) : std::nullopt;
       });
     } catch (...) {
+      // Stop handing out tasks. All lower-numbered tasks are already claimed and still run, so the
+      // lowest failure does not depend on timing.
       next = count;
       const std::scoped_lock lock(mutex);
       if (current < first_failed) {

@@ -6,28 +6,33 @@
 
 namespace serried {
 
-/// The threads that a program may use. Serried borrows the host's, as two pools ruin each other.
+/// The threads that a program may use. Serried borrows the host's threads where it can, because two
+/// pools would compete for the same cores.
 struct Workers {
   using Body = void (*)(int64_t begin, int64_t end, void* context);
 
   int count = 1;
-  /// Calls `body` on parts of 0 .. count that cover it, perhaps at once, and waits for them.
+  /// Calls `body` on ranges that together cover [0, count), perhaps in parallel, and waits for
+  /// them.
   std::function<void(int count, Body body, void* context)> parallel_for{};
 };
 
+/// Only the calling thread.
 inline const Workers kAlone;
 
-/// Gives a worker the next task, until none is left.
+/// Returns the number of the worker's next task, or nothing when none is left.
 using TaskSource = std::function<std::optional<int64_t>()>;
 
-/// Hands out the tasks 0 .. count in order, a few at a time, to the first worker that is free. If
-/// tasks throw, this throws what the first of them did, whatever the number of threads.
+/// Runs `worker` on several threads, and hands out the tasks [0, count) in order, a few at a time,
+/// to whichever is free. A worker can keep state, such as scratch memory, between its tasks. If
+/// tasks throw, this rethrows the exception of the lowest-numbered one, whatever the number of
+/// threads.
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker);
 
 void for_each_task(const Workers& workers, int64_t count, const std::function<void(int64_t)>& task);
 
-/// Cuts 0 .. count into runs of `length`, and makes a task of each.
+/// Cuts [0, count) into ranges of `length`, the last perhaps shorter, and runs each as a task.
 void for_each_run(const Workers& workers, int64_t count, int64_t length,
                   const std::function<void(int64_t begin, int64_t end)>& task);
 

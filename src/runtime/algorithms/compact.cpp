@@ -11,9 +11,9 @@ namespace serried {
 namespace {
 
 constexpr int64_t kRun = Machine{}.block_values();  // elements for each task
-constexpr int kGroup = 8;                           // elements, which are one word
+constexpr int kGroup = 8;                           // mask bytes in one 64-bit word
 
-// For each pattern of a group, the places of its ones.
+// For each 8-bit pattern, the indices of its set bits. For example, 0b0110 gives {1, 2, 0, ...}.
 constexpr auto kPlaces = [] {
   std::array<std::array<int64_t, kGroup>, 1 << kGroup> places{};
   for (int pattern = 0; pattern < 1 << kGroup; ++pattern) {
@@ -31,7 +31,8 @@ uint64_t word_at(const uint8_t* bytes) {
   return word;
 }
 
-// A multiplication brings the low bit of each byte into the top byte.
+// Each byte of `word` is 0 or 1. The first multiplication packs the bytes into the eight bits of
+// the top byte, and the second adds them up there.
 uint64_t pattern_of(uint64_t word) { return word * 0x0102040810204080 >> 56; }
 uint64_t ones_in(uint64_t word) { return word * 0x0101010101010101 >> 56; }
 
@@ -40,6 +41,7 @@ uint64_t ones_in(uint64_t word) { return word * 0x0101010101010101 >> 56; }
 CountedMask::CountedMask(std::span<const uint8_t> mask, const Workers& workers)
     : mask_(mask), workers_(workers), before_((mask.size() + kRun - 1) / kRun + 1) {
   for_each_run(workers, std::ssize(mask), kRun, [&](int64_t begin, int64_t end) {
+    // A 16-bit sum suffices, because a run has fewer than 65,536 elements.
     before_[begin / kRun + 1] =
         std::accumulate(mask.begin() + begin, mask.begin() + end, uint16_t{0});
   });
@@ -51,7 +53,9 @@ void CountedMask::write_positions(int64_t* positions) const {
     const uint8_t* const mask = mask_.data();
     int64_t* next = positions + before_[at / kRun];
     int64_t* const last = positions + before_[at / kRun + 1];
-    // Writes a whole group and keeps its ones, which takes no branch.
+    // To avoid a branch for each element, this writes eight positions at a time, and advances only
+    // past the valid ones. It stops when fewer than eight remain, so that it never writes into the
+    // next run's output, which belongs to another task.
     for (; last - next >= kGroup; at += kGroup) {
       const uint64_t word = word_at(mask + at);
       std::array<int64_t, kGroup> group = kPlaces[pattern_of(word)];

@@ -7,15 +7,16 @@
 
 namespace serried {
 
-/// A mask of zeros and ones, counted in runs so that threads can go through it in parallel.
+/// A mask of zeros and ones, with the number of ones before each fixed-length run of it. Those
+/// counts let threads process the runs independently.
 class CountedMask {
  public:
   CountedMask(std::span<const uint8_t> mask, const Workers& workers);
 
   int64_t count() const { return before_.back(); }
-  /// The positions of the ones, in order.
+  /// Writes the positions of the ones, in ascending order.
   void write_positions(int64_t* positions) const;
-  /// For each element, the ones before it.
+  /// Writes, for each element, the number of ones before it.
   void write_ranks(int64_t* ranks) const;
 
  private:

@@ -31,6 +31,8 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
       const CountedMask mask(
           {reinterpret_cast<const uint8_t*>(first.data), static_cast<size_t>(first.shape[0])},
           workers);
+      // The result was sized by an earlier count. If the mask's memory has changed since, writing
+      // the positions could overrun it.
       if (mask.count() != call.size.evaluate(symbols))
         throw DataError(call.origin.blame("a mask changed after it was counted"));
       return call.algorithm == Algorithm::Compact ? mask.write_positions(result(0).data())

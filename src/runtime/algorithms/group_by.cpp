@@ -19,21 +19,25 @@ constexpr int64_t kKeysPerBucket = Machine{}.first_cache_bytes / sizeof(int64_t)
 constexpr int64_t kMostBuckets = 512;
 constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads
 
-/// Orders the items 0 .. count stably by their digits. Writes what is `kept` of each to `sorted`,
-/// if that is given, from `start` on, and to `ends` where the items of each digit end.
+/// A parallel, stable counting sort of `item(0)` .. `item(count - 1)` by `digit(item)`. Unless
+/// `sorted` is null, it receives `kept(item, index)` for each item, from position `start` on.
+/// `ends[d]` receives the position just past the items with digit d.
 template <class Item, class Digit, class Kept, class Sorted>
 void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sorted, int64_t start,
                    std::span<int64_t> ends, const Workers& workers) {
-  // Each part has a counter for each digit, which must not outweigh its items by much.
+  // Each part has a counter for every digit, so a part gets at least as many items as there are
+  // digits. The pitch adds a cache line between the parts' counters, against false sharing.
   const Parts parts(count, std::max(kKeysPerPart, std::ssize(ends)), workers);
   const int64_t pitch = std::ssize(ends) + kCacheLine / 8;
   std::vector<int64_t> counters(parts.parts * pitch);
-  // The loops copy what they read, which the compiler could not otherwise keep in registers.
+  // The inner lambdas capture by value. Otherwise the stores might alias the captured variables,
+  // and the compiler could not keep those in registers.
   parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
     [=, counts = &counters[part * pitch]] {
       for (int64_t at = begin; at < end; ++at) ++counts[digit(item(at))];
     }();
   });
+  // Turn the counts into start positions, by digit and then by part, which makes the sort stable.
   for (int64_t own = 0; own < std::ssize(ends); ++own) {
     for (int64_t part = 0; part < parts.parts; ++part)
       start += std::exchange(counters[part * pitch + own], start);
@@ -50,6 +54,8 @@ void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sor
   });
 }
 
+/// Groups elements by key. Keys that are already sorted need no sort, large inputs with many rows
+/// take two rounds, and all others take one counting sort.
 template <class Key, class Position>
 class Sorter {
  public:
@@ -102,7 +108,8 @@ class Sorter {
     std::ranges::fill(ends_, 0);
     parts_.for_each([this](int64_t /*part*/, int64_t begin, int64_t end) {
       if (order_ != nullptr) std::iota(order_ + begin, order_ + end, static_cast<Position>(begin));
-      // A row that goes on into the next part is that part's to finish.
+      // A row that continues into the next part is left to that part, so that each entry of `ends`
+      // has only one writer.
       const auto key = key_reader();
       const int64_t unfinished = end < elements_ ? key(end) : std::ssize(ends_);
       int64_t* const ends = ends_.data();
@@ -110,12 +117,15 @@ class Sorter {
         ends[key(element)] = element + 1;
       }
     });
+    // An empty row still has 0, and takes the end of the row before it.
     std::inclusive_scan(ends_.begin(), ends_.end(), ends_.begin(),
                         [](int64_t a, int64_t b) { return std::max(a, b); });
   }
 
-  // In one round, each write would miss the cache, and threads would share most lines. So the
-  // first sorts by the high bits of the key, and leaves the low ones beside the element's number.
+  // With many rows, a single counting sort would miss the cache on each write, and threads would
+  // share most cache lines. So the first round sorts into buckets by the high bits of the key, and
+  // packs the low bits with the element's index into an Entry. The second round sorts each bucket
+  // by the low bits, on one thread and in cache.
   template <class Entry>
   void sort_in_buckets(int low_bits) const {
     const int64_t rows_each = int64_t{1} << low_bits;

@@ -6,7 +6,8 @@
 
 namespace serried {
 
-/// The numbers 0 .. count, cut into one stretch for each thread.
+/// Cuts [0, count) into at most one range for each thread. Unless there is only one range, each has
+/// at least `least_each` numbers.
 struct Parts {
   Parts(int64_t count, int64_t least_each, const Workers& workers)
       : count(count),

@@ -20,11 +20,14 @@
 namespace serried {
 namespace {
 
-// The values of one task. They take eight bytes each, twice what those of a block do.
+// The number of values for one task. It is half a block's, as these take eight bytes instead of
+// four.
 constexpr int64_t kRun = Machine{}.block_values() / 2;
-constexpr size_t kLeastForRadix = 512;  // below this, comparing is faster
+constexpr size_t kLeastForRadix = 512;  // for fewer entries, a comparison sort is faster
 constexpr int kDigitBits = 11;
-constexpr uint64_t kTableForEachKey = 4;  // a wider range of keys is sorted instead
+// Keys are ranked through a table if their range is less than this many times their count, and are
+// sorted otherwise.
+constexpr uint64_t kTableForEachKey = 4;
 
 template <class T>
 struct Matrix {
@@ -57,7 +60,8 @@ auto with_matrix(const View& view, DType dtype, Work work) {
   }
 }
 
-/// An unsigned integer that orders as the value does. -0 is 0, and NaN is the greatest.
+/// Maps a value to an unsigned integer with the same order. Adding 0 turns -0 into 0, and every NaN
+/// gets the greatest key.
 template <class T>
 uint64_t key_of(T value) {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -77,7 +81,8 @@ struct Entry {
   }
 };
 
-/// Sorts entries that come in the order of their positions.
+/// A stable sort by key, for entries that arrive in the order of their positions. Long lists take
+/// an LSD radix sort, which skips the leading and trailing bits in which all keys agree.
 void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
   if (entries.size() < kLeastForRadix) return std::sort(entries.begin(), entries.end());
   uint64_t differing = 0;
@@ -96,7 +101,7 @@ void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
   }
 }
 
-/// Sorts one stretch of a row after another, in the same memory.
+/// Sorts ranges of a matrix's rows one after another, and reuses its buffers between them.
 template <class T>
 class StretchSorter {
  public:
@@ -123,13 +128,16 @@ class StretchSorter {
   std::vector<Entry> spare_;
 };
 
-/// Turns keys into their ranks, and gives the first position of each. All lie in a short range.
+/// Replaces each key by its rank among the distinct keys, and returns the first position of each
+/// rank. All keys must lie in [least, least + range).
 std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int64_t range,
                                    const Workers& workers) {
   const int64_t count = std::ssize(keys);
   const Parts parts(count, std::max(range, kRun), workers);
   const Memory memory = allocate_bytes(parts.parts * range * static_cast<int64_t>(sizeof(int64_t)));
   auto* const tables = reinterpret_cast<int64_t*>(memory.get());
+  // Each part records the first position of each key in a table of its own, or `count` if the key
+  // is absent. Going backwards lets the earliest position win without a comparison.
   parts.for_each([=](int64_t part, int64_t begin, int64_t end) {
     int64_t* const own = tables + part * range;
     std::fill_n(own, range, count);
@@ -137,6 +145,7 @@ std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int
   });
   std::vector<int64_t> firsts(std::min(range, count + 1));
   int64_t found = 0;
+  // Merge the tables, and reuse the first one to map each key to its rank.
   for (int64_t key = 0; key < range; ++key) {
     int64_t first = count;
     for (int64_t part = 0; part < parts.parts; ++part)
@@ -152,19 +161,20 @@ std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int
   return firsts;
 }
 
-/// Ranks `count` keys, and gives the first position of each rank. Keys equal to `apart` all differ.
+/// Writes the rank of each of `count` keys among the distinct keys, and returns the first position
+/// of each rank. Every key equal to `apart`, which is NaN's key, gets a rank of its own.
 template <class Key>
 std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> apart,
                                int64_t* ranks, const Workers& workers) {
   std::mutex mutex;
   uint64_t least = std::numeric_limits<uint64_t>::max();
   uint64_t most = 0;
-  // `ranks` holds the keys meanwhile, so that each is read once.
+  // The keys are kept in `ranks` for now, so that `key` is called only once for each.
   auto* const keys = reinterpret_cast<uint64_t*>(ranks);
   for_each_run(workers, count, kRun, [&](int64_t begin, int64_t end) {
     uint64_t low = std::numeric_limits<uint64_t>::max();
     uint64_t high = 0;
-    // A copy, which stays in registers whatever is written.
+    // A local copy cannot alias the stores below, so its captures stay in registers.
     const Key own = key;
     for (int64_t at = begin; at < end; ++at) {
       const uint64_t value = keys[at] = own(at);
@@ -205,7 +215,8 @@ std::vector<int64_t> rank_rows(Matrix<T> matrix, int64_t* ranks, const Workers& 
   };
   if (matrix.columns == 0) return rank_keys(rows, [](int64_t) { return 0; }, {}, ranks, workers);
   std::vector<int64_t> firsts = rank_column(0, ranks);
-  // Each further column breaks the ties that are left.
+  // Each further column breaks the remaining ties: the pair of the rank so far and the rank in that
+  // column is ranked as one number. `checked_mul` throws if that number could overflow.
   std::vector<int64_t> next(matrix.columns > 1 ? rows : 0);
   for (int64_t column = 1; column < matrix.columns && std::ssize(firsts) < rows; ++column) {
     const int64_t count = std::ssize(rank_column(column, next.data()));
@@ -258,7 +269,8 @@ void search_rows(const View& sorted, const View& values, DType dtype, bool right
         const int64_t row = sought.rows == 1 ? 0 : at / sought.columns;
         const auto value = sought(row, at - row * sought.columns);
         int64_t low = 0;
-        // The same probes as PyTorch's, so that NaN goes to the same place, but without a branch.
+        // This binary search makes the same probes as PyTorch's, so that NaN ends up in the same
+        // place, but it does not branch on the comparison.
         for (int64_t left = table.columns; left > 0;) {
           const auto probe = table(row, low + left / 2);
           const int64_t goes_on = right ? !(probe > value) : !(probe >= value);
