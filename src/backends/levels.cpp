@@ -6,7 +6,9 @@
 namespace serried {
 namespace {
 
-// Where a reshape divides a level's variable, two levels make its accesses linear again.
+// A reshape leaves `i / 4` and `i % 4` in indices, which are not linear. Splitting the level of `i`
+// into two, with i = 4 * major + minor, makes them plain variables. This splits one such level, if
+// the divisor divides its extent, and returns whether it found one.
 bool split_a_divided_level(Routine& routine) {
   Stage& stage = routine.stage;
   ExprPool& exprs = routine.exprs;
@@ -38,7 +40,7 @@ bool split_a_divided_level(Routine& routine) {
   return false;
 }
 
-// Levels that a run-time size has left with one iteration would only get in the way.
+// Removes the parallel levels that specialisation has left with a single iteration.
 void drop_unit_levels(Routine& routine) {
   Stage& stage = routine.stage;
   ExprPool& exprs = routine.exprs;

@@ -4,7 +4,7 @@
 
 namespace serried {
 
-/// Splits and drops levels, now that small sizes are known, so that more accesses are linear.
+/// Splits and removes levels, now that small sizes are constants, so that more accesses are linear.
 void simplify_levels(Routine& routine);
 
 }  // namespace serried

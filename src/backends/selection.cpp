@@ -22,7 +22,7 @@ const std::map<std::string_view, std::string_view> kHowToInstall{
     {"opencl", "install an OpenCL driver, such as Debian's pocl-opencl-icd"},
 };
 
-/// Modules lie beside this library.
+/// The path of a back end's module, which is installed in the same folder as this library.
 std::filesystem::path module_of(std::string_view name) {
   Dl_info self;
   invariant(dladdr(reinterpret_cast<void*>(&module_of), &self) != 0, "the library has no file");
@@ -38,7 +38,7 @@ bool has_module(std::string_view name) {
          (is_word && std::filesystem::exists(module_of(name), no_such_path));
 }
 
-/// A module holds the driver of a GPU, or else a back end for the CPU, which falls back on llvm.
+/// Loads a module. It exports either a GPU driver, or a CPU back end, whose fallback is then llvm.
 Backend loaded(std::string_view full_name, std::string_view name, int index) {
   void* const module = dlopen(module_of(name).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) {
@@ -61,7 +61,8 @@ struct Known {
   std::map<std::string, std::optional<Backend>> backends;
 };
 
-// Never destroyed: other threads may still use them when the process exits.
+// The table is never destroyed, because other threads may still use a back end when the process
+// exits.
 Known& known() {
   static auto* const instance = new Known;
   return *instance;

@@ -7,12 +7,13 @@
 
 namespace serried {
 
-/// Loads the back end if need be. An empty name stands for SERRIED_CODEGEN, or else for llvm.
-/// A GPU other than the first is named like "cuda:1".
-/// Throws Error for a name that is unknown, or a back end that is not installed.
+/// Returns the back end of this name, and loads it on first use. An empty name means
+/// SERRIED_CODEGEN, or else llvm. A GPU other than the first is named like "cuda:1". Throws Error
+/// if the name is unknown or the back end is not installed.
 const Backend& backend_named(std::string_view name);
 
-/// Adds a back end whose driver is the host's.
+/// Registers a GPU back end whose driver the host provides. Does nothing if the name already has
+/// one.
 void add_backend(const std::string& name, gpu::Device& device);
 
 }  // namespace serried

@@ -10,14 +10,17 @@
 
 namespace serried {
 
-/// Makes the code of each key once, for all who ask. It is freed when none of them holds it, and it
-/// is not among the last that were made, which a function that is traced again will ask for.
-/// Callers whose code must work in a forked child hold a Mutex, which keeps `fork` away from the
-/// plain ones here.
+/// A cache of compiled code, which compiles each key once and shares the result. An entry lives
+/// while someone holds it, or while it is among the last kKept that were created, so a function
+/// that is traced again is likely to find its code.
+///
+/// The locks here are plain mutexes. A caller that must work in a forked child holds a Mutex around
+/// `get`, so that no fork happens while they are locked.
 template <class Code>
 class SharedCode {
  public:
-  /// Threads that ask for different keys make their code at the same time.
+  /// Returns the code for `key`, constructing it from the other arguments if it is missing. Threads
+  /// that ask for different keys compile concurrently.
   template <class... Arguments>
   std::shared_ptr<const Code> get(const std::string& key, Arguments&&... to_make_it) {
     const std::shared_ptr<Slot> slot = slot_of(key);

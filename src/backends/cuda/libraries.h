@@ -11,8 +11,8 @@ namespace serried::cuda {
 /// One of NVIDIA's libraries, which are loaded at run time so that no build depends on them.
 class Library {
  public:
-  /// The first of these files that is loaded already, or else that can be. Throws Error with the
-  /// remedy if there is none.
+  /// Opens the first of `files` that the process has already loaded, or else the first that can be
+  /// loaded. If there is none, throws an Error that suggests `remedy`.
   Library(const std::vector<std::string>& files, std::string_view remedy);
 
  protected:
@@ -22,7 +22,8 @@ class Library {
   void* handle_ = nullptr;
 };
 
-// The headers' macros add a version to some names, so those are expanded before they are quoted.
+// CUDA's headers define some names as macros for versioned symbols, such as a name ending in _v2.
+// The extra macro level expands such a name before it is turned into a string.
 #define SERRIED_QUOTED(name) #name
 #define SERRIED_FUNCTION(name) \
   decltype(::name)* const name = reinterpret_cast<decltype(::name)*>(symbol(SERRIED_QUOTED(name)))
@@ -54,7 +55,7 @@ struct DriverApi : Library {
 };
 
 struct Nvrtc : Library {
-  /// One whose code the driver can load.
+  /// Loads a version of NVRTC whose output the driver can run.
   explicit Nvrtc(const DriverApi& driver);
 
   SERRIED_FUNCTION(nvrtcGetErrorString);

@@ -17,7 +17,7 @@
 namespace serried::cuda {
 namespace {
 
-// Of freed memory, as the driver is slow to give any.
+// The pool keeps up to this much freed memory, because allocating from the driver is slow.
 constexpr cuuint64_t kMostKeptBytes = cuuint64_t{1} << 30;
 
 thread_local const RemoteMemory::Loan* current_loan = nullptr;
@@ -63,7 +63,8 @@ class Driver final : public gpu::Device {
     require(api_.cuMemcpyHtoDAsync(std::bit_cast<CUdeviceptr>(memory), from.data(), from.size(),
                                    current_stream()),
             "copy to its device");
-    // The driver need not have read `from` yet, even if it is pageable.
+    // The copy may not have read `from` yet, even if it is pageable, and the caller may free it
+    // next.
     require(api_.cuStreamSynchronize(current_stream()), "finish its work");
   }
 
@@ -86,7 +87,7 @@ class Driver final : public gpu::Device {
     require(api_.cuModuleLoadData(&module, machine_code(nvrtc_, source, architecture).data()),
             "load a kernel");
     Code owner(module, [this](CUmodule loaded) {
-      // A launch on any stream may still be running it.
+      // A launch on any stream may still be running the module, so wait before unloading it.
       clean_up([&] {
         if (api_.cuCtxSynchronize() == CUDA_SUCCESS) api_.cuModuleUnload(loaded);
       });
@@ -100,7 +101,7 @@ class Driver final : public gpu::Device {
               std::span<const int64_t> numbers) override {
     if (groups > std::numeric_limits<int32_t>::max())
       throw Error(fmt::format("CUDA cannot launch {} groups of threads", groups));
-    // The driver only reads these.
+    // The driver only reads the parameters, so the const_cast below is safe.
     std::vector<const void*> parameters;
     for (void* const& buffer : buffers) parameters.push_back(static_cast<const void*>(&buffer));
     parameters.push_back(numbers.data());
@@ -111,7 +112,8 @@ class Driver final : public gpu::Device {
   }
 
  private:
-  /// While this lives, the thread is in the context that PyTorch uses for the device too.
+  /// Makes the device's primary context, which PyTorch also uses, current on this thread while the
+  /// object lives.
   class Entered {
    public:
     explicit Entered(Driver& driver) : api_(driver.api_) {
@@ -136,7 +138,8 @@ class Driver final : public gpu::Device {
 
   void start() { require(api_.cuDevicePrimaryCtxRetain(&context_, device_), "make a context"); }
 
-  // Not every device has pools, and a host that lends its memory needs none.
+  // The pool is made on first use, because some devices have no pools, and none is needed when the
+  // host lends its allocator.
   void make_pool() {
     CUmemPoolProps properties{};
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -158,7 +161,9 @@ class Driver final : public gpu::Device {
             [this, memory](void*) { clean_up([&] { api_.cuMemFreeAsync(memory, nullptr); }); }};
   }
 
-  /// After a kernel has failed this fails too, and the first error has been reported.
+  /// Runs a deleter's `work` in the context, and does nothing in a forked child. Errors are
+  /// ignored: after a kernel has failed, cleaning up fails too, and the first error is already
+  /// reported.
   template <class Work>
   void clean_up(Work work) const {
     if (getpid() != process_ || api_.cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;

@@ -19,7 +19,8 @@ struct Buffer {
 };
 using Numbers = std::vector<std::pair<const char*, int64_t>>;
 
-/// Runs `body` once for each `job`. It is compiled only if `function` is not set yet.
+/// Launches a kernel that runs `body` once for each `job` in [0, jobs). `function` caches the
+/// kernel, which is compiled only if `function` is still empty.
 void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
          std::string_view body, std::optional<Launcher::Function>& function) {
   numbers.emplace_back("jobs", jobs);
@@ -42,14 +43,16 @@ void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, N
   run(launcher, jobs, buffers, std::move(numbers), body, function);
 }
 
-/// An i64 that orders as `x` does. -0 is 0, and NaN is the greatest.
+/// Source text for an i64 that has the same order as `x`. -0 equals 0, and NaN is the greatest.
 std::string key_of(DType dtype) {
   if (!is_float(dtype)) return "x";
   return fmt::format("x != x ? {0} : x < 0 ? -(i64)bits_of_{1}(-x) : (i64)bits_of_{1}(fabs(x))",
                      std::numeric_limits<int64_t>::max(), name_of(dtype));
 }
 
-// A thread finds by bisection where its share of a merge starts in both runs.
+// One pass of the merge sort, which merges pairs of sorted runs of `run_length`. Each thread writes
+// `each` consecutive outputs, and finds by binary search where its inputs start in the two runs
+// (the "merge path" method). Ties take the left run, which keeps the sort stable.
 constexpr std::string_view kMerge = R"(const i64 shares = (length + each - 1) / each;
   const i64 row = job / shares * length, first = row + job % shares * each;
   const i64 start = first - (first - row) % (2 * run_length), taken = first - start;
@@ -67,7 +70,8 @@ constexpr std::string_view kMerge = R"(const i64 shares = (length + each - 1) / 
     new_places[to] = places[from];
   })";
 
-/// A stable merge sort of the places in each of some rows, by one key after another.
+/// A stable merge sort of the indices within each row. Each `sort_by` starts from the order that
+/// the previous one left, so sorting by the least significant key first gives lexicographic order.
 class Sorter {
  public:
   Sorter(Launcher& launcher, int64_t rows, int64_t length)
@@ -132,7 +136,7 @@ class Sorter {
   std::array<Device::Allocation, 2> places_;
 };
 
-// The same probes as on the CPU, so that NaN goes to the same place.
+// The binary search makes the same probes as the CPU's, so that NaN ends up in the same place.
 void search(Launcher& launcher, const View& table, const View& values, DType dtype, bool right,
             const View& result) {
   run(launcher, values.shape[0] * values.shape[1],

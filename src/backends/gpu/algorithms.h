@@ -5,8 +5,8 @@
 
 namespace serried::gpu {
 
-/// Sorts or searches; `compose_algorithms` makes the others of those. The views point to the
-/// device's memory.
+/// Runs a sort or a search; `compose_algorithms` has expressed the other algorithms in terms of
+/// those. The views must point to the device's memory.
 void run_algorithm(Launcher& launcher, const Program& program, const AlgorithmCall& call,
                    std::span<const View> views);
 

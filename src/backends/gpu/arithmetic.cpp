@@ -11,7 +11,7 @@ namespace {
 
 using enum ScalarOp;
 
-/// With {a} and {b} for the operands.
+/// A format string for the operation, with {a} and {b} for the operands and {T} for their type.
 std::string on_floats(ScalarOp op) {
   switch (op) {
     case Add: return "{a} + {b}";
@@ -27,7 +27,8 @@ std::string on_floats(ScalarOp op) {
     case MulSignificands:
       return "{a} * {b} * (fabs({a} * {b}) < sqrt(({T})0.5f) ? 2 : fabs({a} * {b}) < sqrt(({T})2) "
              "? 1 : 0.5f)";
-    // Some drivers stop short of 1, and then `x * (1 + tanh(x))` does not vanish.
+    // Some drivers' tanh never quite reaches -1 or 1, and then `x * (1 + tanh(x))` does not vanish
+    // for very negative x. So large arguments are saturated here.
     case Tanh:
       return "fabs({a}) > (sizeof({T}) == 4 ? 10 : 20) ? copysign(({T})1, {a}) : tanh({a})";
     case LogAddExp:
@@ -37,8 +38,10 @@ std::string on_floats(ScalarOp op) {
   }
 }
 
-/// {T} is their type, and {U} an unsigned one, which may overflow.
+/// Like `on_floats`. {U} is an unsigned type, in which overflow wraps instead of being undefined.
 std::string on_integers(ScalarOp op) {
+  // Dividing by 0, or the lowest integer by -1, is undefined. For the divisors 0 and -1 the
+  // quotient is therefore computed as a * b, and the remainder is 0.
   const std::string divides = "{b} == 0 || {b} + ({U})1 == 0 ? ";
   switch (op) {
     case Add: return "({T})(({U}){a} + ({U}){b})";
@@ -86,7 +89,7 @@ std::string constant(Scalar value) {
     return std::to_string(bits);
   }
   if (!is_float(dtype)) {
-    // The lowest integer has no literal.
+    // The lowest integer cannot be written as a negated literal, so -n is written as ~(n - 1).
     const int64_t number = value.integer();
     return number < 0 ? fmt::format("(~{})", ~number) : std::to_string(number);
   }
@@ -105,6 +108,8 @@ std::string converted(const std::string& value, DType from, DType to) {
     return fmt::format("to_{}({})", name_of(to), converted(value, from, DType::F32));
   if (to == DType::Bool) return value + " != 0";
   if (!is_float(from) || is_float(to)) return fmt::format("({}){}", name_of(to), value);
+  // Converting NaN or an out-of-range float to an integer is undefined in C. Here it gives the
+  // lowest value of `wide`, which is then truncated to the target type.
   const DType wide = to == DType::I64 || to == DType::U8 ? DType::I64 : DType::I32;
   const Scalar lowest = Scalar::lowest(wide);
   return fmt::format("({0})(fabs({1}) < -{2} ? ({3}){1} : {4})", name_of(to), value,

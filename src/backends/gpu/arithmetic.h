@@ -7,7 +7,8 @@
 
 namespace serried::gpu {
 
-// Each gives an expression. Operands are names, constants or loads, which may be repeated.
+// Each function returns the source text of an expression. An operand may appear in it several
+// times, so it must be a name, a constant or a load.
 
 std::string constant(Scalar value);
 std::string converted(const std::string& value, DType from, DType to);

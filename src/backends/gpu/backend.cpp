@@ -25,7 +25,8 @@ struct CompiledStage {
 
   Routine routine;
   Layout layout;
-  /// Of the buffers that the kernel takes. A fixed size of 0 may have folded the others away.
+  /// The routine's buffers that the kernel takes as parameters. Specialising for a size of 0 may
+  /// have removed all accesses to the others.
   std::set<BufferId> slots;
   int totals;
   Launcher::Function function;
@@ -51,7 +52,7 @@ class Call final : public RemoteCall {
         symbols_(symbols),
         residence_(launcher.device, program, views) {}
 
-  // A launch is the only barrier for all threads, so each stage has its own.
+  // Each stage is launched separately, because only the end of a launch synchronises all threads.
   void run(const Kernel& kernel) override {
     residence_.admit(footprint_of(program_, kernel));
     for (const Stage& stage : kernel.stages) run(stage, rows_of(kernel, stage, symbols_));
@@ -84,7 +85,8 @@ class Call final : public RemoteCall {
     return value;
   }
 
-  /// It is zero, as the first failure ends the call.
+  /// The device word that a kernel sets when a check fails. It is zeroed only once: the first
+  /// failure ends the call, so the flag never needs resetting.
   RemoteAddress failure_flag() {
     if (!failure_flag_) {
       failure_flag_ = launcher_.device.allocate(8);
@@ -112,7 +114,8 @@ class Call final : public RemoteCall {
         launcher_.launch(compiled->function, launch.jobs * launch.team, buffers,
                          numbers_for(plan, launch, rows, symbols));
       }
-      // Later stages may rely on the checks.
+      // Read the flag now, although that waits for the device, because later stages may use the
+      // checked values as indices.
       has_failed = !stage.checks.empty() && read(failure_flag()) != 0;
     });
     if (!has_failed) return;
@@ -161,7 +164,8 @@ Backend backend_on(Device& device, std::string_view name) {
                            .takes_serial_updates = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,
-                           // The others are for partial results, the flag and spilled numbers.
+                           // Three are reserved, for partial results, the failure flag and spilled
+                           // numbers.
                            .most_buffers = device.description.most_buffers - 3},
           .describe = [](Routine& routine) { return to_string(Layout(routine.stage)); },
           .load = load,

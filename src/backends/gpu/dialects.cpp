@@ -5,8 +5,8 @@
 namespace serried::gpu {
 namespace {
 
-// No product may be fused with a sum, or a recomputed value might differ from the first. NVRTC has
-// no pragma for that, but takes --fmad=false.
+// Multiplications and additions must not be contracted into FMAs, or a recomputed value might
+// differ from the original. NVRTC has no pragma for that, so its driver passes --fmad=false.
 
 constexpr const char* kCudaText = R"(typedef signed char i8;
 typedef unsigned char u8;
@@ -116,7 +116,8 @@ inline f32 hypot(f32 x, f32 y) {
 }
 )";
 
-// Narrow floats are held as their bits.
+// Helpers for all dialects. Values of f16 and bf16 are held as their 16 bits, and converted in
+// software.
 constexpr const char* kCommonText = R"(FUNCTION i64 least(i64 a, i64 b) { return a < b ? a : b; }
 FUNCTION i64 greatest(i64 a, i64 b) { return a < b ? b : a; }
 FUNCTION u32 rounded_off(u32 bits, int count) {

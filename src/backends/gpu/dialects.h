@@ -6,8 +6,8 @@
 
 namespace serried::gpu {
 
-/// The types, macros and functions that every kernel is written in. What follows them is the same
-/// text in all dialects.
+/// The types, macros and functions that kernels are written in. They hide the differences between
+/// dialects, so the kernel text that follows is the same for all.
 std::string prelude_of(Dialect dialect);
 
 }  // namespace serried::gpu

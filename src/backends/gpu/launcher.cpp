@@ -33,6 +33,7 @@ void Launcher::launch(const Function& function, int64_t threads,
     spilled = device.allocate(8 * std::ssize(all));
     device.upload(std::as_bytes(std::span(all)), spilled.get());
     memory.push_back(spilled.get());
+    // The struct of numbers is still a parameter, with one unused entry.
     all.resize(1);
   }
   device.launch(function.compiled->code.get(), (threads + function.threads - 1) / function.threads,

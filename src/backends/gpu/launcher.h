@@ -17,16 +17,18 @@ class Launcher {
   struct Function {
     std::shared_ptr<const Compiled> compiled;
     int threads;
-    int numbers;  // that it takes, before the offsets of its buffers
+    int numbers;  // how many it takes, not counting the offsets of its buffers
     bool spills_numbers;
   };
 
   explicit Launcher(Device& device) : device(device) {}
 
-  /// Of a group, unless a kernel has no room for so many.
+  /// The default number of threads in a group. A kernel that would need too much shared memory uses
+  /// fewer.
   int threads() const;
   /// Kernels with the same text share their code.
   Function compile(const Source& source);
+  /// Runs at least `threads` threads in total, rounded up to whole groups.
   void launch(const Function& function, int64_t threads, const std::vector<RemoteAddress>& buffers,
               std::span<const int64_t> numbers);
 

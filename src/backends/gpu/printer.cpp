@@ -11,7 +11,7 @@
 namespace serried::gpu {
 namespace {
 
-// A total takes eight bytes of shared memory, whatever its dtype.
+// Each accumulator is budgeted eight bytes of shared memory for each thread, whatever its dtype.
 constexpr int kSharedValues = GpuMachine{}.shared_bytes / 8;
 
 constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
@@ -19,6 +19,15 @@ constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
 
 std::string is_phase(Phase phase) { return fmt::format("phase == {}", static_cast<int>(phase)); }
 
+/// Prints the kernel of a stage; Layout defines the terms. A stage with no iterations gets one
+/// thread for each result. In any other, a team of `size` threads, numbered by `lane`, does one
+/// job, which is a result or a piece:
+///
+/// 1. Each thread finds its job, and the job's range of iterations, `first` to `last`.
+/// 2. Each thread accumulates its share of the job's items in `own`.
+/// 3. The team combines these through shared memory.
+/// 4. In a reduction, the last lane stores the total. In a scan, each lane goes through its items
+/// again, starting from the total of the lanes before it.
 class Printer {
  public:
   Printer(const Stage& stage, Source& source)
@@ -72,14 +81,14 @@ class Printer {
     return product;
   }
 
-  /// Binds the variables of `levels` to the digits of `index`. Where `outer` is given, that takes
-  /// what is left.
+  /// Unflattens `index` into the variables of `levels`, the last of which varies fastest. If
+  /// `outer` is given, that variable takes the remaining quotient.
   void bind(const std::vector<Level>& levels, std::string index,
             std::optional<VariableId> outer = {}) {
     for (const Level& level : std::views::reverse(levels)) {
       if (!outer && &level == &levels.front())
         return out_.line("const i64 v{} = {};", level.variable, index);
-      // Code that would divide by zero never runs, but must compile.
+      // With an extent of 0 this code never runs, but it must compile, so it divides by 1 instead.
       const std::string extent = level.end->as_integer() == 0 ? "1" : extent_of(level);
       out_.line("const i64 v{} = {} % {};", level.variable, index, extent);
       index += " / " + extent;
@@ -87,7 +96,7 @@ class Printer {
     if (outer) out_.line("const i64 v{} = {};", *outer, index);
   }
 
-  /// Sets `row` to the last that starts at or before a position.
+  /// Emits a binary search that sets `row` to the last row that starts at or before `position`.
   void search_row(const std::string& position) {
     values_.block("for (i64 end = end_row; end - row > 1;)", [&] {
       out_.line("const i64 v{} = row + (end - row) / 2;", kRow);
@@ -104,7 +113,9 @@ class Printer {
     out_.line("const i64 v{} = row;", kRow);
   }
 
-  // Threads past the last job take no iteration of it, but must reach the barriers.
+  // Assigns each thread a team and a lane; `apart` is the distance between a team's adjacent lanes.
+  // Threads beyond the last job cannot return, because all must reach the barriers. They take the
+  // last job's indices, but are not `active` and get no items.
   void find_job() {
     out_.line("const int size = (int)team, teams = {} / size, self = (int)THREAD;", out_.threads());
     out_.line("const int {};", layout_.iterations_are_adjacent
@@ -129,8 +140,10 @@ class Printer {
               values_.value(layout_.ragged->end));
   }
 
-  // A team's items are some iterations, the sums of the whole pieces that follow, and the other
-  // iterations.
+  // Defines the items that a team accumulates. For a result, these are the `head` iterations before
+  // its first whole piece, then one partial sum for each whole piece, and then the remaining
+  // iterations. For a piece they are its iterations, and a piece that crosses the end of a result
+  // is skipped.
   void find_items() {
     out_.line(
         "const i64 length = (i64)1 << piece_bits, first_piece = (first + length - 1) >> "
@@ -159,6 +172,7 @@ class Printer {
     });
   }
 
+  /// A reduction may take its terms in any fixed order, so the lanes take items in turn.
   void sum_interleaved(const Totals::Tuple& own) {
     const Totals::Tuple lost = totals_.start("lost");
     const auto add = [&](const Totals::Tuple& item) { totals_.absorb_carefully(own, lost, item); };
@@ -166,7 +180,7 @@ class Printer {
                   [&] { take_item(add, [&] { add(totals_.terms()); }); });
   }
 
-  /// In order, each thread takes a run of consecutive items.
+  /// A scan must keep its order, so each thread takes a run of consecutive items.
   void for_own_run(const std::function<void()>& body) {
     values_.block(
         "for (i64 step = lane * each; step < least(lane * each + each, items); ++step)", [&] {
@@ -178,12 +192,15 @@ class Printer {
   void sum_a_run(const Totals::Tuple& own) {
     out_.line("const i64 each = (items + size - 1) / size;");
     const auto add = [&](const Totals::Tuple& item) { totals_.absorb(own, item); };
+    // No lane follows the last, so its sum is needed only for the total of a piece.
     values_.block(fmt::format("if (lane < size - 1 || {})", is_phase(Phase::SumPieces)),
                   [&] { for_own_run([&] { take_item(add, [&] { add(totals_.terms()); }); }); });
   }
 
-  /// Gives the total of the lanes before this one: first within its sixteen, and then over the
-  /// sixteens, whose last lanes publish theirs. A reduction needs that only in its last lane.
+  /// Returns the total of all earlier lanes of the team: an exclusive scan in two levels. A lane
+  /// first sums the earlier lanes in its set of 16. The last lane of each set publishes the set's
+  /// total, and a lane then adds the totals of the earlier sets. A reduction needs the result only
+  /// in its last lane.
   Totals::Tuple exchange(const Totals::Tuple& own) {
     const Totals::Tuple near = totals_.start("near");
     Totals::Tuple total = totals_.start("total");
@@ -231,6 +248,7 @@ class Printer {
     for_own_run([&] {
       totals_.assign(before, running);
       take_item(
+          // Replace the piece's sum by the total before the piece, from which ScanPieces starts.
           [&](const Totals::Tuple& piece) {
             totals_.absorb(running, piece);
             totals_.assign(piece, before);

@@ -5,8 +5,9 @@
 
 namespace serried::gpu {
 
-/// The kernel of a routine's stage, for all its phases. After the routine's buffers come `partials`
-/// if it has iterations, and `failed` if it has checks. Its numbers are those of `numbers_for`.
+/// Prints one kernel that serves all phases of a routine's stage. Its buffers are the routine's,
+/// then `partials` if the stage has iterations, and then `failed` if it has checks. Its scalar
+/// arguments come from `numbers_for`.
 Source print_stage(const Stage& stage, int most_threads);
 
 std::vector<int64_t> numbers_for(const Plan& plan, const Launch& launch, Rows rows,

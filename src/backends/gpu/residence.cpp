@@ -23,7 +23,8 @@ void Residence::admit(BufferId buffer) {
   const bool is_given = program_.buffers[buffer].storage == Storage::Given;
   const int64_t size = bytes_of(program_.buffers[buffer].dtype);
   std::vector<std::byte> packed;
-  // Wide gaps are not worth their copy.
+  // A view that covers less than about half of its memory range is packed first, so that the gaps
+  // are not uploaded.
   if (is_given && MemoryRange(view).count / 2 > element_count(view.shape)) {
     pack(view, 0, view.data, size, packed);
     view = {packed.data(), view.shape, dense_strides(view.shape)};

@@ -6,7 +6,7 @@
 
 namespace serried::gpu {
 
-/// The buffers of one call that are in a device's memory.
+/// Tracks the device's copies of the buffers of one call, and moves data to and from the host.
 class Residence {
  public:
   Residence(RemoteMemory& memory, const Program& program, std::span<const View> hosts)
@@ -14,9 +14,10 @@ class Residence {
 
   std::span<const View> views() const { return views_; }
 
-  /// Makes room for what a step touches, and copies there what the host has in main memory.
+  /// Allocates device memory for the buffers that a step uses, and uploads the given tensors that
+  /// are in main memory.
   void admit(const Footprint& footprint);
-  /// Brings the host's view up to date.
+  /// Downloads a buffer to the host's view, if the device's copy is newer.
   void fetch(BufferId buffer);
   void release(BufferId buffer) { own_.erase(buffer); }
 
@@ -24,14 +25,14 @@ class Residence {
     std::vector<View> views;
     std::vector<std::vector<std::byte>> memory;
   };
-  /// These buffers in main memory.
+  /// Downloads these buffers into fresh main memory, so that the interpreter can read them.
   Copies copies_of(const std::set<BufferId>& buffers) const;
 
  private:
   struct Own {
     RemoteMemory::Allocation allocation;
     size_t bytes;
-    bool is_newer = false;  // than the host's
+    bool is_newer = false;  // written since the host's copy was last updated
   };
 
   void admit(BufferId buffer);

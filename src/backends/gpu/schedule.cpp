@@ -16,6 +16,7 @@ namespace {
 constexpr GpuMachine kGpu;
 constexpr int64_t kLeastIterations = 4;  // for each thread of a team
 constexpr int64_t kShortestPiece = 256;
+/// A `piece_bits` so large that no whole piece fits in any result's iterations.
 constexpr int kNoPieces = 62;
 
 int64_t power_below(int64_t x) {
@@ -36,7 +37,8 @@ int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
 
 bool must_run_in_order(const Stage& stage) {
   const auto updates = [](const Store& store) { return store.combine.has_value(); };
-  // The product of a run of floats may overflow, although no running product does.
+  // A parallel scan multiplies runs of floats separately, and the product of a run may overflow
+  // although no running product does. A second operand is a decay, which is multiplied likewise.
   const auto multiplies_floats = [](Expr expr) {
     return expr->kind == ExprKind::Scan && is_float(expr->dtype) &&
            (expr->op == ScalarOp::Mul || expr->operands.size() > 1);
@@ -87,10 +89,13 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   if (!layout.has_iterations || layout.is_serial)
     return {{{Phase::Results, results, 1}}, kNoPieces};
 
+  // A team is large enough to keep the device busy, and to fill a warp if its loads can be
+  // coalesced. But each of its threads should get kLeastIterations, and it must fit in a group.
   const auto team_for = [&](int64_t jobs, int64_t iterations) {
     const int64_t wanted = std::max(power_above(kGpu.busy_threads / jobs),
                                     layout.iterations_are_adjacent ? kGpu.warp : 1);
-    // Results that are adjacent in memory stay on adjacent threads.
+    // Leave room in the group for several teams side by side, so that adjacent threads access
+    // results that are adjacent in memory.
     const int64_t abreast =
         layout.iterations_are_adjacent ? 1 : power_below(std::min(width, kGpu.warp));
     return std::min(
@@ -99,7 +104,8 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
                                          iterations_of(layout.sequential, rows, symbols));
   const Launch whole{Phase::Results, results, team_for(results, iterations / row_count)};
-  // With this length, a team has about as many sums of pieces to take as iterations.
+  // A length near the square root balances the two launches: a piece has about as many iterations
+  // as a result has pieces.
   const int64_t length =
       power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
   const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kGpu.busy_threads;

@@ -10,19 +10,23 @@ namespace serried::gpu {
 
 /// How the levels of a stage are spread over threads.
 ///
-/// The parallel levels count its *results*, and the others the *iterations* of each result. Both
-/// are flattened in memory order. A *team* of threads shares the iterations of one result.
-/// Iterations are also cut into *pieces* at the multiples of a power of two, and a piece that lies
-/// within one result's iterations has a team of its own, so that no team is left with a long row.
+/// The parallel levels enumerate the stage's *results*, and the other levels enumerate the
+/// *iterations* of each result. Both are flattened in memory order. A *team* of threads shares the
+/// iterations of one result. So that no team is left alone with a long row, the iterations may also
+/// be cut into *pieces*, at the multiples of a power of two. Each piece that lies wholly within one
+/// result is summed first, by a team of its own.
 struct Layout {
   explicit Layout(const Stage& stage);
 
-  /// A parallel ragged level stands for all elements, and then the rows have no level.
+  /// The levels that enumerate results. If the stage has a ragged level, the outer level is left
+  /// out: a parallel ragged level runs over the elements of all rows, and otherwise `walks_rows` is
+  /// set.
   std::vector<Level> parallel;
-  std::vector<Level> sequential;  // only the dense ones
+  std::vector<Level> sequential;  // the dense levels that enumerate iterations
   const Level* ragged;
-  bool walks_rows;  // the rows are its outermost results, and their elements its outermost
-                    // iterations
+  /// Whether the ragged level is reduced or scanned. The rows are then the outermost axis of the
+  /// results, and a row's elements the outermost axis of the iterations.
+  bool walks_rows;
   bool has_iterations;
   bool iterations_are_adjacent;  // in memory
   bool is_ordered;
@@ -30,14 +34,17 @@ struct Layout {
   bool is_serial;  // one thread must take all iterations of a result
 };
 
-/// Such as "a team for each row, i0; shares pos".
+/// Describes the layout for `explain`, as in "a team for each row, i0; shares pos".
 std::string to_string(const Layout& layout);
 
 /// What one launch of a stage's kernel does.
 enum class Phase : uint8_t {
+  /// Writes the total of each piece to `partials`.
   SumPieces,
-  Results,  // takes the sum of a piece in place of its iterations; a scan leaves there the total
-            // before
+  /// Computes each result, using a piece's total in place of its iterations. A scan replaces that
+  /// total by the running total before the piece.
+  Results,
+  /// Scans within each piece, starting from the running total before it.
   ScanPieces,
 };
 
@@ -51,12 +58,13 @@ struct Rows {
 struct Launch {
   Phase phase;
   int64_t jobs;  // results or pieces
-  int64_t team;  // threads for each
+  int64_t team;  // threads for each job
 };
 
-/// It depends on sizes alone, and so do the results.
+/// The launches of a stage. The plan depends only on sizes, so results are reproducible.
 struct Plan {
   std::vector<Launch> launches;
+  /// A piece has 2^piece_bits iterations.
   int piece_bits;
   int64_t pieces = 0;
 };

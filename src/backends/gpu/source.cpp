@@ -34,7 +34,7 @@ void Source::one_thread_for_each_job() {
 }
 
 bool Source::spills_numbers(const Device::Description& device) const {
-  // A buffer has a pointer and an offset.
+  // Each buffer takes two 8-byte parameters, a pointer and an offset.
   return 8 * (2 * buffers_.size() + numbers_.size()) > device.most_parameter_bytes;
 }
 

@@ -11,7 +11,8 @@
 
 namespace serried::gpu {
 
-/// The text of one kernel, as it is being written.
+/// Builds the source text of one kernel. Its parameters are buffers and "numbers", which are i64
+/// scalars.
 class Source {
  public:
   explicit Source(int threads) : threads_(threads) {}
@@ -30,13 +31,14 @@ class Source {
     body_ += '\n';
   }
   void block(const std::string& head, const std::function<void()>& inside);
-  /// Declares `job`, the number of the thread, and ends those from `jobs` on.
+  /// Declares `job` as the global index of the thread, and returns from threads with `job >= jobs`.
   void one_thread_for_each_job();
 
-  /// Whether the numbers are too many for the device's parameters. They then come in one more
-  /// buffer, and the struct has one that is not used.
+  /// Whether the numbers exceed the device's limit on parameter bytes. They are then passed in an
+  /// extra buffer, and the struct of numbers has a single unused entry.
   bool spills_numbers(const Device::Description& device) const;
-  /// Throws Error if the device cannot take it.
+  /// Returns the whole text. Throws Error if the kernel needs float64 that the device lacks, or too
+  /// many buffers.
   std::string finish(const Device::Description& device) const;
 
  private:

@@ -75,7 +75,8 @@ void Totals::absorb(const Tuple& to, const Tuple& from) {
   for (int i = 0; i < count_of(members_); ++i) absorb(i, to, from);
 }
 
-// Kahan's summation, which needs no float64. An infinite total has lost nothing.
+// Kahan summation, which needs no float64. The compensation is reset when the sum is not finite, as
+// inf - inf would turn an infinite total into NaN.
 void Totals::absorb_carefully(const Tuple& to, const Tuple& lost, const Tuple& from) {
   for (int i = 0; i < count_of(members_); ++i) {
     if (members_[i].op != ScalarOp::Add || members_[i].term->dtype != DType::F32) {
@@ -92,6 +93,7 @@ void Totals::absorb_carefully(const Tuple& to, const Tuple& lost, const Tuple& f
 void Totals::define(const Tuple& before, const Tuple& after) {
   for (int i = 0; i < count_of(members_); ++i) {
     const Expr aggregate = members_[i].aggregate;
+    // An `id` other than 0 marks an exclusive scan.
     if (aggregate != nullptr) values_.define(aggregate, aggregate->id != 0 ? before[i] : after[i]);
   }
 }

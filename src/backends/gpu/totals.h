@@ -4,8 +4,9 @@
 
 namespace serried::gpu {
 
-/// The reductions or scans of a stage, as one tuple with one associative operation. A scan that
-/// decays has two members: its total, and the product of its decays.
+/// Emits code for all reductions or scans of a stage, as one tuple with one associative operation.
+/// A scan with a decay has two members, its total t and the product d of its decays, so that it is
+/// associative too: (t1, d1) followed by (t2, d2) is (t1 * d2 + t2, d1 * d2).
 class Totals {
  public:
   using Tuple = std::vector<std::string>;
@@ -14,21 +15,22 @@ class Totals {
 
   static int members_in(const Stage& stage);
 
-  /// New variables, which hold the identity.
+  /// Declares a variable for each member, initialised to the identity of its operation.
   Tuple start(std::string_view name);
-  /// The terms of the iteration at hand.
+  /// The terms of the current iteration.
   Tuple terms();
-  /// An entry of the buffer `partials`, which has `slots` of them.
+  /// Entry `at` of the buffer `partials`, which holds `slots` entries for each member.
   Tuple partial(std::string_view at) const;
   void declare_shared();
   Tuple shared(std::string_view at) const;
 
   void assign(const Tuple& to, const Tuple& from);
-  /// `to` becomes the total of itself and then `from`.
+  /// Emits `to = combine(to, from)`. The order matters: `from` must cover the later iterations.
   void absorb(const Tuple& to, const Tuple& from);
-  /// The same for a long reduction: float32 sums keep in `lost` what rounding took from them.
+  /// Like `absorb`, but float32 sums are compensated, and carry their rounding error in `lost`.
   void absorb_carefully(const Tuple& to, const Tuple& lost, const Tuple& from);
-  /// Gives the aggregates their values, from the totals before and after an iteration.
+  /// Binds the stage's Reduce and Scan expressions to values: `before` for an exclusive scan, and
+  /// `after` for all others.
   void define(const Tuple& before, const Tuple& after);
 
  private:
@@ -36,7 +38,7 @@ class Totals {
     Expr aggregate;
     ScalarOp op;
     Expr term;
-    bool decays;  // by the next member
+    bool decays;  // whether the next member holds this one's decay
   };
 
   static std::vector<Member> members_of(const Stage& stage);

@@ -41,10 +41,11 @@ Expr with_sign_of(const Expr& x, const Expr& size) {
   return reinterpret(x.type(), (as_unsigned(size) & ~sign_bit(x)) | (as_unsigned(x) & sign_bit(x)));
 }
 
-// Halide has vector code for three functions of float32, but not for the ends of their domains.
+// Halide has vectorised float32 exp, log and erf, but they do not handle the ends of their domains.
+// These wrappers add infinities, NaN and subnormals.
 
 Expr exp32(const Expr& x) {
-  // From the square of half, where the result is subnormal.
+  // Where the result is subnormal, it is computed as exp(x / 2) squared.
   const Expr is_tiny = x < -87;
   const Expr power = Halide::exp(Halide::clamp(select(is_tiny, x * 0.5F, x), -87, 89));
   const Expr factor = select(x < -104, 0, is_tiny, power, 1);
@@ -115,7 +116,8 @@ Expr on_integers(ScalarOp op, const Expr& x, const Expr& y) {
   const Expr a = as_unsigned(x);
   const Expr b = as_unsigned(y);
   const Expr last_bit = make_const(b.type(), type.bits() - 1);
-  // Halide's own division leaves a remainder that is not negative, and gives 0 for a divisor of 0.
+  // Halide's division is Euclidean: its remainder is never negative. So division is done on
+  // unsigned magnitudes, and the sign is applied afterwards. A divisor of 0 gives 0.
   const auto magnitude = [&](const Expr& value) {
     return type.is_int() ? select(value < 0, 0 - as_unsigned(value), as_unsigned(value)) : value;
   };
@@ -150,7 +152,8 @@ Expr on_integers(ScalarOp op, const Expr& x, const Expr& y) {
   }
 }
 
-// Halide's own float16 prints a warning on most processors.
+// f16 and bf16 are converted by bit operations, because Halide's own float16 prints a warning on
+// most processors.
 Expr widen(const Expr& narrow, DType dtype) {
   const Expr bits = cast<uint32_t>(narrow);
   Expr top = reinterpret<float>(bits << 16);
@@ -161,7 +164,7 @@ Expr widen(const Expr& narrow, DType dtype) {
       top, reinterpret<float>(select((bits & 0x7c00) == 0x7c00, shifted | 0x7f800000, finite)));
 }
 
-/// `bits` without their lowest `count`, rounded to even.
+/// Shifts `bits` right by `count`, rounding to nearest, with ties to even.
 Expr rounded(const Expr& bits, int count) {
   return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
 }
@@ -170,7 +173,7 @@ Expr narrow(const Expr& x, DType dtype) {
   if (dtype == DType::BF16)
     return cast<uint16_t>(select(is_unordered(x), 0x7fc0, rounded(as_unsigned(x), 16)));
   const Expr size = size_of(x);
-  // Adding a half rounds to a multiple of 2^-24, which is the step of the subnormals.
+  // Adding 0.5 rounds to a multiple of 2^-24, which is the spacing of f16's subnormals.
   const Expr subnormal = as_unsigned(size + 0.5F) & 0x7ff;
   const Expr normal = Halide::min(rounded(as_unsigned(size) - (112 << 23), 13), 0x7c00);
   return cast<uint16_t>(select(is_unordered(x), 0x7e00, size < 0x1p-14F, subnormal, normal) |
@@ -199,7 +202,7 @@ Halide::Type memory_type(DType dtype) {
 Expr constant(Scalar value) {
   const Halide::Type type = register_type(value.dtype());
   if (!is_float(value.dtype())) return make_const(type, value.integer());
-  // By its bits, as Halide takes -0 for 0.
+  // A float is built from its bits, because Halide treats the constant -0 as 0.
   uint64_t bits = 0;
   value.store(&bits);
   return reinterpret(type, make_const(Halide::UInt(type.bits()), bits));
@@ -227,7 +230,7 @@ Expr operation(ScalarOp op, DType dtype, const std::vector<Expr>& operands) {
   if (op == Eq) return x == y;
   if (op == Ne) return !(x == y);
   if (op == Lt) return comparable(x) < comparable(y);
-  // Halide takes x <= y for !(y < x), which is true of a NaN.
+  // Halide rewrites x <= y as !(y < x), which would be true for NaN.
   if (op == Le) return is_float(dtype) ? x < y || x == y : comparable(x) <= comparable(y);
   if (dtype == DType::Bool) return op == And ? x && y : op == Or ? x || y : x != y;
   return is_float(dtype) ? on_floats(op, x, y) : on_integers(op, x, y);

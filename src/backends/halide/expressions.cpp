@@ -29,7 +29,8 @@ Halide::Expr Expressions::value(Expr expr) {
 Halide::Expr Expressions::position(Expr expr) {
   if (expr->kind == ExprKind::Variable) return variable(expr->id);
   const auto operand = [&](int at) { return position(expr->operands[at]); };
-  // Halide refuses constants that overflow, as those of an access that is guarded may.
+  // Constant parts are computed in 64 bits and then truncated. In a guarded access they may
+  // overflow 32 bits, which Halide would reject.
   if (expr->variables != 0) {
     if (expr->is(ScalarOp::Add)) return operand(0) + operand(1);
     if (expr->is(ScalarOp::Sub)) return operand(0) - operand(1);
@@ -48,18 +49,20 @@ Halide::Expr Expressions::scalar(Expr expr) {
   return Halide::Internal::Variable::make(Halide::Int(64), known->second.name(), known->second);
 }
 
-// A call of an image can have no guard, and would have Halide ask for bounds that Serried has
-// checked already.
+// This builds Halide's internal Load node. The usual call of an image cannot be predicated, and
+// would make Halide infer bounds for indices that Serried has already checked.
 Halide::Expr Expressions::load(Expr expr) {
   const Halide::Type type = memory_type(expr->dtype);
   const std::string name = "b" + std::to_string(expr->id);
   const Halide::Parameter& buffer =
       buffers.try_emplace(expr->id, type, true, 1, name).first->second;
   const Halide::Expr guard = value(expr->guard());
-  // The minimum is 0, but keeps Halide from refusing a constant offset below that, under a guard.
+  // The buffer's minimum is always 0. Subtracting it hides a constant negative offset from Halide,
+  // which would reject it even under a guard.
   Halide::Expr offset = position(expr->operands[0]) -
                         Halide::Internal::Variable::make(Halide::Int(32), name + ".min.0", buffer);
-  // Halide cannot make a vector of the guard alone. This changes no offset that is used.
+  // Halide cannot vectorise a load whose guard varies across lanes while its offset does not.
+  // Adding `!guard` makes the offset vary too, and changes it only where nothing is loaded.
   for (VariableId id = 0; id < kMostVariables; ++id) {
     if ((expr->guard()->variables & bit_of(id)) == 0) continue;
     const Expr stride = stride_of(exprs_, expr->operands[0], id);

@@ -9,7 +9,8 @@
 
 namespace serried::halide {
 
-/// By how much an offset grows with each step of a variable. Null if it is not linear in that.
+/// How much `offset` grows for each step of `variable`, or null if it is not linear in that
+/// variable.
 Expr stride_of(ExprPool& exprs, Expr offset, VariableId variable);
 
 /// Translates the expressions of a routine, and gathers the parameters that they read.
@@ -20,9 +21,9 @@ class Expressions {
   static Halide::Var variable(VariableId id) { return Halide::Var("v" + std::to_string(id)); }
 
   Halide::Expr value(Expr expr);
-  /// An offset or a bound, in the 32 bits that Halide can reason about.
+  /// Translates an offset or a loop bound to int32, the type in which Halide analyses indices.
   Halide::Expr position(Expr expr);
-  /// Gives an aggregate its value.
+  /// Binds a Reduce expression to the Halide expression for its total.
   void define(Expr aggregate, Halide::Expr total) { values_[aggregate] = std::move(total); }
   void forget_values() { values_.clear(); }
 

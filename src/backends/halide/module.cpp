@@ -39,7 +39,7 @@ struct Context : Halide::JITUserContext {
 
   static int share(JITUserContext* self, int (*task)(JITUserContext*, int, uint8_t*), int first,
                    int count, uint8_t* closure) {
-    // A task has no assertion, and so cannot fail.
+    // The pipeline is compiled without assertions, so a task cannot fail and its status is ignored.
     for_each_task(static_cast<Context*>(self)->workers, count,
                   [&](int64_t number) { task(self, first + static_cast<int>(number), closure); });
     return 0;
@@ -48,6 +48,8 @@ struct Context : Halide::JITUserContext {
   const Workers& workers;
 };
 
+/// The entry of a StageFunction. It describes the block's part of each output as a Halide buffer,
+/// and calls the pipeline.
 bool run(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64_t end,
          int64_t number, const void* closure, const Workers* workers) {
   const auto& [routine, pipeline] = *static_cast<const Compiled*>(closure);
@@ -72,7 +74,7 @@ bool run(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64
     arguments.push_back(scalar->kind == ExprKind::Symbol ? &symbols[scalar->id]
                                                          : &fields[scalar->id]);
 
-  // Reserved, so that the arguments can point into them.
+  // Capacity is reserved because `arguments` holds pointers into these vectors.
   std::vector<halide_buffer_t> described;
   std::vector<halide_dimension_t> dimensions;
   described.reserve(pipeline.inputs.size() + pipeline.outputs.size() + 1);
@@ -101,7 +103,8 @@ bool run(std::byte* const* buffers, const int64_t* symbols, int64_t begin, int64
 }
 
 StageFunction compile(Routine& routine) {
-  // Never destroyed: other threads may still be in its code when the process exits.
+  // The cache is never destroyed, because other threads may still run its code when the process
+  // exits.
   static auto* const known = new SharedCode<Compiled>;
   return {run, known->get(to_string(routine.stage), routine)};
 }
@@ -131,6 +134,6 @@ extern "C" SERRIED_API const serried::Backend kSerriedBackend{
     .compile = serried::halide::compile,
     .describe = serried::halide::describe_schedule,
     .declines = serried::halide::declines,
-    // Halide counts in 32 bits. This leaves room for the last chunk.
+    // Halide's indices have 32 bits. The margin leaves room for rounding up to a whole chunk.
     .most_elements = (int64_t{1} << 31) - (1 << 16),
 };

@@ -37,7 +37,8 @@ Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b)
   }
 }
 
-// Halide walks a definition as a tree, which takes for ever unless what it uses twice has a name.
+// Halide traverses a definition as a tree, which takes exponential time unless shared
+// subexpressions are bound to names first.
 Halide::Expr with_names(const Halide::Expr& value) {
   return Halide::Internal::common_subexpression_elimination(value);
 }
@@ -46,6 +47,8 @@ Halide::Expr element(const Halide::FuncRef& call, int at) {
   return call.size() > 1 ? Halide::Expr(call[at]) : Halide::Expr(call);
 }
 
+/// Builds the pipeline of a stage: one Func for each set of stores with equal strides, and one more
+/// that reports whether a check failed.
 class Builder {
  public:
   explicit Builder(Routine& routine) : exprs_(routine.exprs), stage_(routine.stage) {
@@ -54,7 +57,8 @@ class Builder {
   }
 
   Pipeline build() {
-    // The values of a tuple share their work, but must share their strides too.
+    // Stores in one Halide tuple share their computation, but must also have the same strides, so
+    // the stores are grouped by strides.
     std::vector<std::vector<Expr>> layouts;
     for (const Store& store : stage_.stores) {
       if (!contains(layouts, output_of(store).strides)) layouts.push_back(output_of(store).strides);
@@ -102,7 +106,8 @@ class Builder {
     return output;
   }
 
-  /// A ragged level runs over the elements of the whole block.
+  /// The reduction domain of these levels. An RDom's bounds cannot depend on the row, so a ragged
+  /// level spans the elements of the whole block, and `add_totals` restricts it with `where`.
   Halide::RDom domain_of(const std::vector<Level>& levels) {
     return Halide::RDom(map_each(levels, [&](const Level& level) {
       const auto in_row = [&](Expr bound, Expr row) {
@@ -117,6 +122,7 @@ class Builder {
     }));
   }
 
+  /// Whether a sum may have more than kLongSum terms, and so needs a wider accumulator.
   bool sums_may_drift() const {
     int64_t terms = 1;
     for (const Level& level : reduced_) {
@@ -126,8 +132,10 @@ class Builder {
     return false;
   }
 
-  // Only the plain operations are ones that `rfactor` can prove associative. So a NaN is noted
-  // beside an extreme, and the terms are hidden in a Func.
+  // Defines the Func that accumulates the reductions. `rfactor` must prove the update associative,
+  // which it can do only for plain operations. So the terms are computed in a separate Func, and a
+  // float minimum or maximum skips NaNs, while an extra boolean total records whether there was
+  // one.
   void add_totals(Nest& nest, const std::vector<Expr>& aggregates) {
     Terms terms;
     Terms identities;
@@ -204,6 +212,7 @@ class Builder {
       return with_names(Halide::cast(memory_type(value->dtype), values_.value(value)));
     }));
     for (Halide::OutputImageParam& buffer : nest.output.output_buffers()) {
+      // Halide requires an innermost stride of 1 unless that constraint is cleared.
       if (!strides.empty() && strides[0]->as_integer() != 1) buffer.dim(0).set_stride({});
     }
     for (int i = 0; i < count_of(parallel_); ++i) {

@@ -6,7 +6,7 @@
 
 namespace serried::halide {
 
-/// Where a store goes, as an output buffer of Halide's. The expressions are of sizes alone.
+/// The destination of a store, as a Halide output buffer. Its expressions depend only on sizes.
 struct Output {
   BufferId buffer;
   DType dtype;
@@ -14,8 +14,8 @@ struct Output {
   std::vector<Expr> strides;  // for each parallel level, innermost first
 };
 
-/// A routine as a pipeline. Its arguments are the scalars, the inputs, the outputs, and then, if
-/// there are checks, a byte that says whether one failed.
+/// A routine compiled by Halide. Its arguments are the scalars, the inputs, the outputs, and then,
+/// if there are checks, a byte that is set if one fails.
 struct Pipeline {
   Halide::Callable callable;
   std::vector<Expr> scalars;

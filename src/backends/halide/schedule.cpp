@@ -17,7 +17,8 @@ using Order = std::vector<Halide::VarOrRVar>;
 constexpr auto kGuarded = Halide::TailStrategy::GuardWithIf;
 constexpr int64_t kChunkWork = Machine{}.block_values();
 constexpr int64_t kShortestChunk = 64;
-constexpr int64_t kMostTerms = 2048;  // of a total in one chunk, or a sum would drift
+// A chunk adds about this many terms at most into one total, which limits its rounding error.
+constexpr int64_t kMostTerms = 2048;
 constexpr int64_t kUnknownExtent = 1024;
 constexpr int kShortAxis = 64;
 
@@ -30,7 +31,7 @@ Order in_order(const Lists&... lists) {
   return order;
 }
 
-/// Innermost first.
+/// The parallel levels, or else all the others, innermost first.
 std::vector<const Level*> levels_that(const Stage& stage, bool are_parallel) {
   std::vector<const Level*> levels;
   for (const Level& level : std::views::reverse(stage.levels)) {
@@ -74,7 +75,8 @@ std::optional<Schedule::Chunks> chunks_of(const Stage& stage) {
                           static_cast<int>(std::max<int64_t>(steps_of_task / length, 1))};
 }
 
-/// Gives the partial totals, and adds the variable that counts their chunks to `outer`.
+/// Splits the reduction with `rfactor`, so that chunks run in parallel. Returns the Func of partial
+/// totals, and appends the variable that numbers the chunks to `outer`.
 Func split_into_chunks(Nest& nest, Func& totals, const Schedule::Chunks& how,
                        std::vector<Var>& outer) {
   const RVar chunks("chunks");
@@ -93,7 +95,8 @@ Func split_into_chunks(Nest& nest, Func& totals, const Schedule::Chunks& how,
   return partials;
 }
 
-// Each lane has totals of its own, which are then added up one after another.
+// Vectorises along the reduced axis. Each lane accumulates its own totals, and the lanes are
+// combined in order at the end.
 void vectorise_terms(const Nest& nest, Func& totals, int lanes, const std::vector<Var>& outer) {
   const Var lane("lane");
   const RVar rounds("rounds");

@@ -11,21 +11,21 @@ namespace serried::halide {
 
 /// How Halide runs the loops of a stage.
 struct Schedule {
-  /// A long reduction is cut into chunks, each with partial totals, which threads share.
+  /// A long reduction is cut into chunks that run in parallel, each with its own partial totals.
   struct Chunks {
-    int level;  // among the reduced levels, from the innermost
+    int level;  // the reduced level that is cut, counted from the innermost
     int length;
-    int of_task;  // how many a thread takes at once
+    int of_task;  // the number of chunks in one task
   };
 
-  // At most one of the two is more than 1.
+  // At most one of the two lane counts is greater than 1.
   int lanes_of_results = 1;  // along the innermost parallel level
   int lanes_of_terms = 1;    // along the innermost reduced level
   std::optional<Chunks> chunks{};
 };
 
-/// For stores that use totals of the stage, or for those that do not. `vector` counts float32
-/// lanes.
+/// Chooses the schedule for a set of the stage's stores. `has_totals` says whether they use a
+/// reduction, and `vector` is the number of float32 lanes in a hardware vector.
 Schedule choose_schedule(const Stage& stage, bool has_totals, int vector);
 
 std::string to_string(const Schedule& schedule);

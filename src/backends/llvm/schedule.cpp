@@ -10,8 +10,10 @@
 namespace serried::cpu {
 namespace {
 
-// Long rows are cut into pieces elsewhere, but a block of narrow ones is long, and so may be a
-// dense level.
+// Whether one accumulator may receive kLongSum terms or more. That is assumed for a reduction over
+// just the rows of a block, since a block of narrow rows has many. Otherwise only loops that start
+// at 0 count, with unknown extents taken as long. Ragged loops do not count, because long rows are
+// cut into pieces elsewhere.
 bool has_many_terms(const Schedule& plan) {
   if (plan.parallel.empty() && plan.sequential.size() == 1 &&
       plan.loops[plan.sequential[0]].level.kind == LevelKind::Outer)
@@ -32,6 +34,8 @@ bool sums_floats(const Stage& stage) {
   });
 }
 
+// Visits the loops from the outermost inwards. `bound` holds the variables that have a value inside
+// the current loop, which are the only ones that a prefetch address may use.
 void add_prefetches(Routine& routine, Schedule& plan) {
   VariableSet bound = 0;
   for (const Loop& loop : plan.loops) bound |= loop.is_whole() ? bit_of(loop.level.variable) : 0;

@@ -26,7 +26,8 @@ void require(cl_int status, std::string_view what) {
   throw Error(fmt::format("OpenCL could not {}: {}", what, cause));
 }
 
-/// Calls a function whose last argument takes the status.
+/// Calls an OpenCL function that returns an object and reports its status through its last
+/// argument. Throws Error if it fails.
 template <class Function, class... Ts>
 auto made(std::string_view what, Function function, Ts... arguments) {
   cl_int status = CL_SUCCESS;
@@ -119,15 +120,17 @@ class Driver final : public gpu::Device {
   void launch(void* function, int64_t groups, int threads, std::span<void* const> buffers,
               std::span<const int64_t> numbers) override {
     require_own_process();
-    // The driver's threads must not work while the process takes it apart. Unlike `atexit`, this
-    // comes before all static destructors.
+    // Wait for the queue when this thread exits, because the driver's threads must not still be
+    // running kernels while the process destroys the driver. Unlike an `atexit` handler, a
+    // thread-local destructor runs before all static destructors.
     thread_local const std::shared_ptr<void> finished_at_exit(nullptr, [this](void*) {
       if (getpid() == process_) clFinish(queue_);
     });
     auto* const kernel = static_cast<cl_kernel>(function);
     const size_t local = threads;
     const size_t global = groups * local;
-    // The arguments are the kernel's own state.
+    // OpenCL stores arguments in the kernel object, so setting them and launching must not be
+    // interleaved with another thread's launch.
     const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < buffers.size(); ++i)
       require(clSetKernelArg(kernel, i, sizeof(void*), static_cast<const void*>(&buffers[i])),
@@ -149,7 +152,7 @@ class Driver final : public gpu::Device {
             }};
   }
 
-  // A child would wait for ever for the driver's threads.
+  // A forked child does not inherit the driver's threads, and would wait for them for ever.
   void require_own_process() const {
     if (getpid() != process_)
       throw Error("OpenCL cannot be used after a fork: start the process with 'spawn'");
