@@ -6,28 +6,31 @@ namespace serried {
 
 struct Definition;
 
-/// The specs of a kernel's results, which are dense, from those of its arguments. It throws Error
-/// if those do not suit the kernel.
+/// Computes the specs of a kernel's results, which must be dense, from the specs of its arguments.
+/// It should throw Error for arguments that the kernel does not take.
 using MetaRule = std::function<std::vector<Spec>(const std::vector<Spec>& arguments)>;
-/// A cotangent for each argument, made of operators. That of an integer argument is not used.
+/// Computes a cotangent for each argument, using Serried's operators. The cotangent of an integer
+/// argument is ignored.
 using Derivative = std::function<Tensors(const Tensors& cotangents, const Tensors& results,
                                          const Tensors& arguments)>;
 
-/// In a meta rule, a size that only the kernel can tell.
+/// For use in a meta rule: a size that is known only after the kernel has run.
 SERRIED_API Dim data_dependent_size(const std::optional<Dim>& at_most = {});
 
-/// An operator of the user's own. It works eagerly, under every transform, and on shapes alone.
+/// A user-defined operator. It works eagerly, under every transform, and on shapes alone.
 class SERRIED_API CustomOperator {
  public:
-  /// It has its meta rule, its code for every device and, by default, its derivative from the
-  /// operators that it is made of, and fuses as they do.
+  /// Defines an operator in terms of other operators. They provide its meta rule, its code for
+  /// every device and, by default, its derivative, and it fuses as they do.
   static CustomOperator from_composition(std::string name, Function composition,
                                          Derivative derivative = {});
-  /// The kernel runs on the CPU. It gets tensors with data, and may be called from any thread.
+  /// Defines an operator by a kernel that runs on the CPU. The kernel gets tensors with data, and
+  /// may be called from any thread.
   static CustomOperator from_kernel(std::string name, Function kernel, MetaRule meta,
                                     Derivative derivative = {});
 
-  /// From now on, `kernel` runs on that device. Its results must be what the definition says.
+  /// From now on, `kernel` runs this operator on `device`. Its results must match what the
+  /// operator's definition says.
   void register_kernel(Device device, Function kernel) const;
 
   Tensors operator()(const Tensors& arguments, Location where = {}) const;
@@ -39,7 +42,7 @@ class SERRIED_API CustomOperator {
   std::shared_ptr<Definition> definition_;
 };
 
-/// For each operator and device, what runs.
+/// A table that says, for each operator and device, which implementation runs.
 SERRIED_API std::string dispatch_table();
 
 }  // namespace serried

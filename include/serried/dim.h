@@ -21,19 +21,19 @@ class SERRIED_API Dim {
   Dim() = default;
   // NOLINTNEXTLINE(google-explicit-constructor)
   Dim(std::integral auto value) : value_(static_cast<int64_t>(value)) {}
-  /// What a shape has for a ragged axis.
+  /// The placeholder that stands for a ragged axis in a shape.
   static Dim ragged();
 
   bool is_ragged() const { return is_ragged_; }
   bool is_symbolic() const { return symbolic_ != nullptr; }
-  /// Under `compile`, the function is compiled again for each value that this takes. Throws
-  /// DataDependentError for a size that depends on data.
+  /// The size as a number. Under `compile`, the function is compiled again for each value that the
+  /// size takes. Throws DataDependentError for a size that depends on data.
   int64_t value() const;
 
-  /// In terms of the sizes of the arguments.
+  /// Bounds on this size, in terms of the sizes of the arguments.
   Dim lower_bound() const;
   std::optional<Dim> upper_bound() const;
-  /// With numbers in place of the sizes of these names. Throws Error for a name that no size has.
+  /// Replaces the named sizes by numbers. Throws Error for a name that no size has.
   Dim substitute(const std::map<std::string, int64_t>& sizes) const;
 
   // Internal.

@@ -20,7 +20,7 @@ constexpr DType dtype_of() {
   return sizeof(T) == 4 ? DType::I32 : DType::I64;
 }
 
-/// Where a tensor's values are. On `Meta` there are none, only a dtype and a shape.
+/// Where a tensor's values are. A tensor on `Meta` has no values, only a dtype and a shape.
 enum class Device : uint8_t { Cpu, Meta, OpenCl };
 
 }  // namespace serried

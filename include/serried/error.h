@@ -6,13 +6,13 @@
 
 namespace serried {
 
-/// The user's mistake: arguments that an operator does not take, or sizes that do not fit.
+/// A mistake by the user, such as arguments that an operator does not take, or mismatched sizes.
 class SERRIED_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The user's mistake, seen only in the contents of a tensor: lengths, offsets, a zero divisor.
+/// A mistake that shows only in a tensor's contents, such as bad offsets or a zero divisor.
 class SERRIED_API DataError : public Error {
  public:
   using Error::Error;
@@ -23,7 +23,8 @@ class SERRIED_API IndexRangeError : public DataError {
   using DataError::DataError;
 };
 
-/// A size or a value was asked for that only the data could give, and there is no data.
+/// Thrown on a request for a size or a value that depends on data, when there is no data, as during
+/// tracing.
 class SERRIED_API DataDependentError : public Error {
  public:
   using Error::Error;

@@ -32,7 +32,7 @@ SERRIED_API Tensor zeros(const Dims& shape, DType dtype = DType::F32, Device dev
                          Location where = {});
 SERRIED_API Tensor ones(const Dims& shape, DType dtype = DType::F32, Device device = Device::Cpu,
                         Location where = {});
-/// As tensors never change, this is mostly of use on the meta device.
+/// Tensors are immutable and cannot be filled later, so this is mostly of use on the meta device.
 SERRIED_API Tensor empty(const Dims& shape, DType dtype = DType::F32, Device device = Device::Cpu,
                          Location where = {});
 SERRIED_API Tensor full_like(const TensorArg& x, const TensorArg& fill_value,
@@ -123,17 +123,17 @@ SERRIED_API Tensors broadcast_arrays(const Tensors& tensors, Location where = {}
 /// `x` may be ragged, if `y` is a matrix or a vector.
 SERRIED_API Tensor matmul(const TensorArg& x, const TensorArg& y);
 
-// Reductions and scans. A ragged axis goes with all ragged axes inside it.
+// Reductions and scans. Naming a ragged axis also includes all ragged axes inside it.
 
 SERRIED_API Tensor sum(const TensorArg& x, const Axis& axis = {}, bool keepdims = false,
                        std::optional<DType> dtype = {});
 SERRIED_API Tensor prod(const TensorArg& x, const Axis& axis = {}, bool keepdims = false,
                         std::optional<DType> dtype = {});
 SERRIED_API Tensor mean(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
-/// The lowest value of the dtype, for an empty row.
+/// An empty row gives the lowest value of the dtype.
 SERRIED_API Tensor max(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
 SERRIED_API Tensor min(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
-/// -1 for an empty row.
+/// An empty row gives -1.
 SERRIED_API Tensor argmax(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
 SERRIED_API Tensor argmin(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
 SERRIED_API Tensor any(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
@@ -142,7 +142,7 @@ SERRIED_API Tensor count_nonzero(const TensorArg& x, const Axis& axis = {}, bool
 SERRIED_API Tensor logsumexp(const TensorArg& x, const Axis& axis = {}, bool keepdims = false);
 SERRIED_API Tensor var(const TensorArg& x, const Axis& axis = {}, bool keepdims = false,
                        double correction = 0);
-/// Python's `std`.
+/// This is called `std` in Python.
 SERRIED_API Tensor stddev(const TensorArg& x, const Axis& axis = {}, bool keepdims = false,
                           double correction = 0);
 SERRIED_API Tensor softmax(const TensorArg& x, const Axis& axis = -1);
@@ -154,7 +154,7 @@ SERRIED_API Tensor cumulative_prod(const TensorArg& x, std::optional<int> axis =
 /// A zero and then the running totals, along the last axis of a vector or a matrix. Keeps the
 /// dtype.
 SERRIED_API Tensor complete_cumsum(const TensorArg& x);
-/// These two run through all elements, and keep the shape and the dtype.
+/// These two scan all elements as one sequence, and keep the shape and the dtype.
 SERRIED_API Tensor inclusive_cumsum(const TensorArg& x);
 SERRIED_API Tensor exclusive_cumsum(const TensorArg& x);
 /// `reduce` is "sum", "mean", "max", "min" or "prod".
@@ -174,7 +174,7 @@ SERRIED_API Tensor squeeze(const TensorArg& x, const Axis& axis);
 SERRIED_API Tensor permute_dims(const TensorArg& x, const std::vector<int>& axes);
 SERRIED_API Tensor matrix_transpose(const TensorArg& x);
 SERRIED_API Tensor flip(const TensorArg& x, const Axis& axis = {});
-/// The windows of an axis, along a new last one.
+/// Sliding windows over `axis`. The elements of each window lie along a new last axis.
 SERRIED_API Tensor unfold(const TensorArg& x, int axis, const Dim& size, const Dim& step);
 SERRIED_API Tensor concat(const Tensors& tensors, int axis = 0, Location where = {});
 SERRIED_API Tensor stack(const Tensors& tensors, int axis = 0, Location where = {});
@@ -184,28 +184,29 @@ SERRIED_API Tensor repeat(const TensorArg& x, const TensorArg& repeats,
 
 // Indexing.
 
-/// Only a vector needs no axis.
+/// `axis` may be left out only if `x` is a vector.
 SERRIED_API Tensor take(const TensorArg& x, const TensorArg& indices, std::optional<int> axis = {});
-/// With a `fill_value`, an index that is out of range gives that, and no error.
+/// With a `fill_value`, an out-of-range index yields that value instead of an error.
 SERRIED_API Tensor take_along_axis(const TensorArg& x, const TensorArg& indices, int axis = -1,
                                    const std::optional<TensorArg>& fill_value = {});
 SERRIED_API Tensor index_add(const TensorArg& x, const TensorArg& indices, const TensorArg& values,
                              int axis = 0);
-/// Where an index repeats, the last value stays.
+/// If an index repeats, the last value wins.
 SERRIED_API Tensor index_copy(const TensorArg& x, const TensorArg& indices, const TensorArg& values,
                               int axis = 0);
 SERRIED_API Tensor index_reduce(const TensorArg& x, const TensorArg& indices,
                                 const TensorArg& values, const std::string& reduce, int axis = 0,
                                 bool include_self = true);
 
-// Sorting and counting. A `size` cuts or pads a result whose size would depend on data.
+// Sorting and counting. Passing `size` truncates or pads a result whose size would otherwise depend
+// on data.
 
 SERRIED_API Tensor sort(const TensorArg& x, int axis = -1, bool descending = false);
 SERRIED_API Tensor argsort(const TensorArg& x, int axis = -1, bool descending = false);
 /// `side` is "left" or "right".
 SERRIED_API Tensor searchsorted(const TensorArg& sorted, const TensorArg& values,
                                 const std::string& side = "left");
-/// A vector of positions for each axis.
+/// The indices of the nonzero elements, as one vector for each axis.
 SERRIED_API Tensors nonzero(const TensorArg& x, const std::optional<Dim>& size = {},
                             const TensorArg& fill_value = 0);
 SERRIED_API Tensor unique_values(const TensorArg& x, const std::optional<Dim>& size = {},
@@ -216,18 +217,19 @@ SERRIED_API Tensors unique_inverse(const TensorArg& x, const std::optional<Dim>&
                                    const TensorArg& fill_value = 0);
 SERRIED_API Tensor bincount(const TensorArg& x, const std::optional<Tensor>& weights = {},
                             const std::optional<Dim>& size = {});
-/// Bins of equal width. The last one holds its upper edge too.
+/// The bins have equal width. The last bin includes its upper edge.
 SERRIED_API Tensor histogram(const TensorArg& x, const Dim& bins, const TensorArg& low,
                              const TensorArg& high, const std::optional<Tensor>& weights = {});
 
 // Within the rows of a ragged axis.
 
-/// The place of each element in its row.
+/// The index of each element within its row.
 SERRIED_API Tensor positions(const TensorArg& x, int axis = 1);
 /// All sets of `n` elements of each row, in lexical order, as one tensor for each member.
 SERRIED_API Tensors combinations(const TensorArg& x, int n, int axis = 1,
                                  const std::optional<Dim>& output_size = {});
-/// All pairs from the rows of two tensors. If `nested`, each element of `x` has a row of them.
+/// All pairs of an element of `x` and an element of the same row of `y`. If `nested`, the pairs are
+/// grouped into one inner row for each element of `x`.
 SERRIED_API Tensors cartesian(const TensorArg& x, const TensorArg& y, int axis = 1,
                               bool nested = false, const std::optional<Dim>& output_size = {});
 

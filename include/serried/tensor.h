@@ -25,19 +25,20 @@ class SERRIED_API Tensor {
   Device device() const;
   int rank() const;
   Dims shape() const;
-  /// How many axes are ragged. They follow the first.
+  /// The number of ragged axes. They come directly after the first axis.
   int ragged_rank() const;
-  /// A copy there, unless it is there already. Operators run where their operands are.
+  /// Copies the tensor to `device`, unless it is already there. Operators run on their operands'
+  /// device.
   Tensor to_device(Device device, Location where = {}) const;
 
   /// As in NumPy. `x[{a, b}]` is Python's `x[a, b]`.
   Tensor operator[](const Subscript& subscript) const;
   Tensor operator[](std::initializer_list<Subscript> subscripts) const;
 
-  // These need a dense tensor with data.
-  /// It must be in main memory.
+  // The following accessors need a dense tensor that has data.
+  /// The tensor must be in main memory.
   const void* data() const;
-  /// In elements.
+  /// Strides count elements, not bytes.
   std::vector<int64_t> strides() const;
   /// The values in row-major order, converted to `T`.
   template <class T>
@@ -46,7 +47,7 @@ class SERRIED_API Tensor {
     const auto* first = static_cast<const T*>(dense.data());
     return {first, first + dense.shape()[0].value()};
   }
-  /// The only value.
+  /// The value of a tensor that has exactly one element, converted to `T`.
   template <class T>
   T item(Location where = {}) const {
     return *static_cast<const T*>(single(dtype_of<T>(), where).data());
@@ -84,7 +85,7 @@ struct SERRIED_API TensorArg {
   TensorArg(int64_t number, bool is_truth, Location where);
 };
 
-/// A tensor with at least one ragged axis. It is one all the same, and every operator takes it.
+/// A tensor with at least one ragged axis. Every operator takes it like any other tensor.
 class SERRIED_API Ragged : public Tensor {
  public:
   /// Throws Error if the tensor is dense.
@@ -92,7 +93,7 @@ class SERRIED_API Ragged : public Tensor {
 
   // The values may be ragged themselves.
   static Ragged from_lengths(const TensorArg& values, const TensorArg& lengths);
-  /// The offsets need not start at 0, or end with the values.
+  /// The offsets need not start at 0, nor end at the number of values.
   static Ragged from_offsets(const TensorArg& values, const TensorArg& offsets);
   /// The ids may come in any order. `size` is the number of rows.
   static Ragged from_row_ids(const TensorArg& values, const TensorArg& row_ids,
@@ -102,14 +103,15 @@ class SERRIED_API Ragged : public Tensor {
   template <class T>
   static Ragged from_lists(const std::vector<std::vector<T>>& rows);
 
-  /// All rows, end to end.
+  /// The elements of all rows, concatenated.
   Tensor values(Location where = {}) const;
   Tensor lengths(int axis = 1, Location where = {}) const;
-  /// From 0.
+  /// The offsets of the rows, starting from 0.
   Tensor offsets(Location where = {}) const;
   Tensor row_ids(Location where = {}) const;
   Ragged with_values(const TensorArg& values) const;
-  /// Pads the innermost ragged axis to `size`, or cuts it. By default that is its longest row's.
+  /// Pads or truncates the innermost ragged axis to `size`, which defaults to the longest row's
+  /// length.
   Tensor to_padded(const std::optional<Dim>& size = {}, const TensorArg& fill_value = 0,
                    Location where = {}) const;
 };
@@ -134,9 +136,8 @@ struct Subscript {
   Location where;
 };
 
-/// A tensor on memory of the caller's, which `owner` keeps alive, and which Serried never writes
-/// to. Strides count elements, and by default are those of row-major order. Elements that are not
-/// aligned are copied.
+/// Wraps the caller's memory in a tensor. `owner` keeps the memory alive, and Serried never writes
+/// to it. Strides count elements, and default to row-major order. Misaligned data is copied.
 SERRIED_API Tensor from_memory(const void* data, DType dtype, const std::vector<int64_t>& shape,
                                std::shared_ptr<const void> owner = nullptr,
                                const std::vector<int64_t>& strides = {});
@@ -175,13 +176,14 @@ struct Spec {
   Dims shape;
 };
 
-/// Such as "f32[users, ragged, 64]".
+/// Formats a spec, as in "f32[users, ragged, 64]".
 SERRIED_API std::string to_string(const Spec& spec);
 /// The values, with the middle of a long axis left out, and then the spec.
 SERRIED_API std::string to_string(const Tensor& x);
 SERRIED_API std::ostream& operator<<(std::ostream& stream, const Tensor& x);
 
-/// The threads that a call may use. By default OMP_NUM_THREADS, or one for each usable core.
+/// The number of threads that a call may use. The default is OMP_NUM_THREADS, or else the number of
+/// usable cores.
 SERRIED_API int thread_count();
 SERRIED_API void set_thread_count(int count);
 

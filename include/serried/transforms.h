@@ -51,12 +51,13 @@ class SERRIED_API Function {
 /// `codegen` names a back end; by default it is SERRIED_CODEGEN, or else "llvm".
 SERRIED_API Function compile(Function f, const std::string& codegen = "");
 
-/// The gradients of the first result of `f`, which has rank 0, by the arguments at `argnums`.
+/// Returns a function that computes the gradients of the first result of `f`, which must have rank
+/// 0, with respect to the arguments at `argnums`.
 SERRIED_API Function grad(Function f, std::vector<int> argnums = {0});
-/// All results of `f`, and then those gradients.
+/// Like `grad`, but the function returns all results of `f`, followed by the gradients.
 SERRIED_API Function value_and_grad(Function f, std::vector<int> argnums = {0});
-/// The results of `f`, and a function from their cotangents to those of all arguments. An argument
-/// that is not of floats gets zeros.
+/// Returns the results of `f`, and a function that maps their cotangents to the cotangents of all
+/// arguments. An argument that is not floating-point gets zeros.
 SERRIED_API std::pair<Tensors, Function> vjp(const Function& f, const Tensors& arguments);
 
 struct Inference {
@@ -69,17 +70,18 @@ struct Inference {
   std::vector<std::string> unknowns;
 };
 
-/// What `f` gives for arguments such as "f32[users, ragged, 64]", with no data and no code made.
+/// Infers the results of `f` for arguments such as "f32[users, ragged, 64]". It needs no data, and
+/// generates no code.
 SERRIED_API Inference infer(const Function& f, const std::vector<std::string>& specs);
 
 struct Explanation {
   std::string text;
-  std::string dot;  // the same as a picture, in the language of Graphviz
+  std::string dot;  // the same steps as a graph, in Graphviz's DOT language
   int kernels = 0;
   int64_t bytes_written = 0;
 };
 
-/// Compiles `f`, calls it once unless the arguments have no data, and says what it became.
+/// Compiles `f`, calls it once if the arguments have data, and describes the compiled program.
 SERRIED_API Explanation explain(const Function& f, const Tensors& arguments);
 
 }  // namespace serried

@@ -6,11 +6,11 @@ namespace serried {
 
 constexpr int64_t kCacheLine = 64;  // bytes
 
-/// All that the compiler and the runtime assume of a processor.
+/// Everything that the compiler and the runtime assume about a processor.
 ///
-/// The defaults describe a modest x86 core. Only the vector unit is taken from the processor at
-/// hand, by the LLVM back end. The caches are not: they decide where blocks are cut, and so the
-/// order of a sum, which should not change with the model of a CPU.
+/// The defaults describe a modest x86 core. Only the vector unit is detected, by the LLVM back end.
+/// The cache sizes are fixed, because they decide where blocks are cut and thus the order of a sum,
+/// which should not vary with the CPU model.
 struct Machine {
   int vector_bytes = 32;
   int vector_registers = 16;
@@ -20,20 +20,20 @@ struct Machine {
   int64_t second_cache_bytes = 512 << 10;
   int64_t last_cache_bytes = 16 << 20;  // which all cores share
 
-  // Bandwidth and latency, in the time of one vector instruction.
+  // Costs of memory access, where one vector instruction costs 1.
   double load_cost = 1;
   double store_cost = 4;
   double gather_cost = 3;
   double lane_cost = 2.5;    // of moving a single lane between memory and a vector
   double stage_cost = 2000;  // of starting one more stage
 
-  /// The values of one block. Four buffers of so many float32 stay in the second cache from one
-  /// stage to the next.
+  /// The number of values in one block. Four float32 buffers of this length fit in the L2 cache,
+  /// and so stay there from one stage to the next.
   constexpr int64_t block_values() const { return second_cache_bytes / 16; }
 };
 
-/// All that the GPU schedules assume of a device. Nothing is taken from the device at hand, so that
-/// the order of a sum is the same on all that allow groups of the same size.
+/// Everything that the GPU schedules assume about a device. Nothing is detected, so the order of a
+/// sum is the same on all devices that allow the same group size.
 struct GpuMachine {
   int64_t warp = 32;              // threads whose accesses can be coalesced
   int64_t busy_threads = 131072;  // with fewer, a large device is partly idle

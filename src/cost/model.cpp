@@ -31,27 +31,30 @@ bool is_wide(double width) { return width >= kFloatsInLine; }
 // A counting sort costs about as much as three plain scatters of single values.
 bool CostModel::pays_to_sort(double width) const { return width >= 3; }
 
-// Compacting touches each value a few times, so some idle arithmetic is cheaper.
+// Compacting touches each value a few times, so some wasted arithmetic on masked-off elements is
+// cheaper.
 bool CostModel::pays_to_lift(double computed, double touched) const {
   return computed <= 8 * touched;
 }
 
-// The cache line stands for the bookkeeping of one more tensor, and breaks ties among tiny ones.
+// The extra cache line stands for the overhead of one more tensor, and breaks ties among tiny ones.
 double CostModel::cost_to_save(double bytes, double transfers) const {
   return bytes * transfers + kCacheLine;
 }
 
+// Compares recomputing at every use with computing and storing each element once, loading it at
+// every use, and starting an extra stage.
 bool CostModel::pays_to_store(double cost, double elements, double uses) const {
   return uses * cost >
          elements * (cost + machine_.store_cost) + uses * machine_.load_cost + machine_.stage_cost;
 }
 
-// Each block leaves a partial value for each result, which should be a small share of its work.
+// Each block writes a partial value for every result. That should be at most 1/16 of its work.
 bool CostModel::pays_to_split_terms(double results) const {
   return 16 * results <= static_cast<double>(machine_.block_values());
 }
 
-// With work for a single block, nothing would be shared.
+// The updates must fill at least two blocks, or no work would run in parallel.
 bool CostModel::pays_to_copy_bins(double updates, double bins) const {
   const auto block = static_cast<double>(machine_.block_values());
   return updates >= 2 * std::max(block, kUpdatesForEachBin * bins);
@@ -71,20 +74,20 @@ bool CostModel::is_huge_axis(double extent) const {
   return extent > 8 * static_cast<double>(machine_.block_values());
 }
 
-// Fewer are the lanes of a single tile.
+// Fewer results fit in the lanes of a single tile.
 bool CostModel::pays_to_share_merge(double results) const { return results >= 64; }
 
-// A wider gather takes whole lines, and is prefetched instead.
+// A wider gather uses most of each cache line that it fetches, and is prefetched instead.
 bool CostModel::pays_to_hoist(double width) const { return 2 * width <= kFloatsInLine; }
 
-// In rows of fewer than three vectors, a quarter or more of the lanes idle. That must outweigh the
-// stage that makes the copies, which has the same idle lanes.
+// In rows shorter than three vectors, a quarter or more of the lanes are idle. Removing that waste
+// must outweigh the extra stage that makes the copies, which has the same idle lanes.
 bool CostModel::pays_to_spread(double cost, int copies, double row_length) const {
   const double lanes = static_cast<double>(machine_.vector_bytes) / sizeof(float);
   return row_length < 3 * lanes && cost >= 3 * machine_.store_cost * (2 + copies);
 }
 
-// A smaller result is likely to be in the last cache still, when its reader comes.
+// A smaller result is likely to be still in the last-level cache when it is read.
 int64_t CostModel::least_streamed_bytes(bool is_read_soon) const {
   return machine_.last_cache_bytes / 4 * (is_read_soon ? 3 : 1);
 }

@@ -10,26 +10,26 @@ namespace serried {
 // A cost is a time, counted in vector instructions for each vector of values. A width is a number
 // of values, such as the features of an edge.
 
-/// With more terms than this in one accumulator, the rounding errors of a sum grow too large. A
+/// With more terms than this in one accumulator, the rounding error of a sum grows too large. A
 /// back end then adds in two levels, or in a wider dtype.
 constexpr int64_t kLongSum = 1024;
 
-/// Of computing these expressions once. Shared parts count once, and arithmetic on loop variables
-/// is free.
+/// The cost of computing these expressions once. Common subexpressions count once, and integer
+/// arithmetic that depends on no load, such as addressing, is free.
 int cost_of(std::span<const Expr> roots);
 
-/// So little that idle lanes hardly matter.
+/// Whether a cost is so small that idle lanes hardly matter.
 bool is_light(double cost);
-/// As much as `exp` or more, so that time goes to arithmetic rather than to memory.
+/// Whether a cost is at least that of `exp`, so that arithmetic rather than memory takes the time.
 bool is_heavy(double cost);
-/// Too few to fill even the smallest vector.
+/// Whether a width is too small to fill even the smallest vector.
 bool is_narrow(double width);
-/// A cache line of float32 or more, so that skipping them spares a fetch.
+/// Whether a width is at least a cache line of float32, so that skipping the values saves a fetch.
 bool is_wide(double width);
 
-/// Says what pays on a machine. Whether a change is legal is for each pass to decide; whether it is
-/// worth making is asked here. The answers rest on example sizes, and so may change speed and the
-/// order of a sum, but nothing else.
+/// Decides whether a transformation is profitable on a machine. Whether it is legal is for each
+/// pass to decide. The answers rest on example sizes, so they may affect speed and the order of a
+/// sum, but nothing else.
 class CostModel {
  public:
   CostModel() = default;
@@ -37,42 +37,48 @@ class CostModel {
 
   const Machine& machine() const { return machine_; }
 
-  // The graph.
+  // Questions from the graph passes.
 
   /// Whether to sort an index, rather than scatter `width` values for each of its entries.
   bool pays_to_sort(double width) const;
-  /// Whether to work on all elements under a mask, rather than compact them. For each element, so
-  /// many values are `computed`, and so many `touched` in memory in either case.
+  /// Whether to compute on all elements under a mask, rather than compact the selected ones. For
+  /// each element, `computed` values are calculated, and `touched` values are accessed in memory
+  /// either way.
   bool pays_to_lift(double computed, double touched) const;
-  /// Of a value that the backward pass gets from the forward pass, in bytes moved.
+  /// The cost, in bytes moved, of saving a value for the backward pass. `transfers` is the number
+  /// of times that saving makes the value move to or from memory.
   double cost_to_save(double bytes, double transfers) const;
 
-  // Lowering.
+  // Questions from lowering.
 
-  /// Whether to store a value of so many `elements`, rather than compute `uses` of them anew.
+  /// Whether to store a value that has `elements` entries, rather than recompute an entry at each
+  /// of `uses` reads. `cost` is that of computing one entry.
   bool pays_to_store(double cost, double elements, double uses) const;
-  /// Whether a reduction has too few results to share among threads, so that its terms must be.
+  /// Whether a reduction has too few results to share among threads, so that its terms must be
+  /// split among them instead.
   bool pays_to_split_terms(double results) const;
-  /// Whether each block of a scatter should update a copy of its own of the `bins`.
+  /// Whether each block of a scatter should update a private copy of the `bins`.
   bool pays_to_copy_bins(double updates, double bins) const;
-  /// Whether any block, however small, can afford such a copy.
+  /// Whether the bins are known to be so few that even a small block can afford a private copy.
   bool are_few_bins(const Shape& bins) const;
-  /// Otherwise, the updates that a block must have.
+  /// If the bins are not few, the number of updates that a block needs to pay for its copy.
   Size least_updates(const Shape& bins) const;
   /// Whether an axis has enough entries to share among threads.
   bool is_long_axis(double extent) const;
-  /// Whether it has so many that they should be shared even if an outer axis could be.
+  /// Whether an axis is so long that threads should share it even if they could share an outer
+  /// axis.
   bool is_huge_axis(double extent) const;
 
-  // Loops.
+  // Questions from the loop passes.
 
   /// Whether threads should share the merging of partial results.
   bool pays_to_share_merge(double results) const;
   /// Whether to gather `width` values for each element ahead of a row loop, into scratch.
   bool pays_to_hoist(double width) const;
-  /// Whether to copy so many values of each row to its elements, for a stage of that `cost`.
+  /// Whether to copy `copies` values of each row to each of its elements, so that a stage of this
+  /// `cost` can be vectorised across rows.
   bool pays_to_spread(double cost, int copies, double row_length) const;
-  /// The size from which a result should bypass the caches.
+  /// The size in bytes from which the stores of a result should bypass the caches.
   int64_t least_streamed_bytes(bool is_read_soon) const;
 
  private:

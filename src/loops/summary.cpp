@@ -9,6 +9,7 @@ namespace {
 
 StepSummary summary_of(const Program& program, const AlgorithmCall& call,
                        std::span<const int64_t> symbols) {
+  // The entries are in the order of the enum Algorithm.
   constexpr std::array kWork{"groups {} indices",      "compacts a mask of {}",
                              "ranks a mask of {}",     "sorts {} values",
                              "sorts {} values",        "searches for {} values",
@@ -62,7 +63,8 @@ std::vector<StepSummary> summarise(const Program& program, std::span<const int64
         step);
     const Footprint footprint = footprint_of(program, step);
     for (const BufferId id : footprint.writes) {
-      // Pieces of one tensor count once, but an update writes it again.
+      // A tensor that several steps write in pieces counts once. A step that also reads the tensor
+      // updates it, and counts it again.
       if (footprint.reads.contains(id)) counted.erase(id);
       const Buffer& buffer = program.buffers[id];
       if (summary.function || buffer.is_scratch() || !counted.insert(id).second) continue;

@@ -13,7 +13,8 @@ namespace {
 
 using SharedExecutable = std::shared_ptr<Executable>;
 
-// Empties `inputs`, so that each can be freed after its last use.
+// Returns the outputs followed by the output sizes, and the value of every symbol. The list
+// `inputs` is emptied, so that its references do not keep an input alive past its last use.
 std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
                                               const nb::list& functions, nb::list inputs) {
   const Program& program = executable.program();
@@ -35,11 +36,14 @@ std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Fram
   return {std::move(outputs), std::move(symbols)};
 }
 
+/// The two compiled passes of a joint graph. See SplitGraphs for `saved_symbols` and
+/// `private_count`.
 struct Training {
   SharedExecutable forward;
   SharedExecutable backward;
   std::vector<SymbolId> saved_symbols;
-  /// For each saved value, the input or the host function that it is from, if either.
+  /// For each saved value, the number of the input that it is, and the number of the host function
+  /// that returned it. Both are empty for a value that Serried computes.
   std::vector<std::pair<std::optional<int>, std::optional<int>>> saved;
   int private_count;
 };

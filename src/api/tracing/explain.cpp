@@ -10,7 +10,8 @@ std::vector<std::string> lines_of(const StepSummary& step) {
   return kernel_lines(step);
 }
 
-/// A string of Graphviz, in which the user's names stay text. Its lines are aligned on the left.
+/// Quotes lines as a left-aligned Graphviz label, escaping them so that the user's names are not
+/// read as markup.
 std::string label_of(const std::vector<std::string>& lines) {
   std::string label = "\"";
   for (const std::string& line : lines) {
@@ -25,12 +26,14 @@ std::string label_of(const std::vector<std::string>& lines) {
   return label + '"';
 }
 
+/// Draws a program for Graphviz, with a node for each step and an edge for each buffer that it
+/// reads.
 class Picture {
  public:
   Picture(const Program& program, std::span<const int64_t> symbols)
       : program_(program), symbols_(symbols) {}
 
-  /// A step with no lines only passes on what it reads.
+  /// A step with no lines is hidden. Its results are drawn as coming from the source of its input.
   void add(const Step& step, const std::vector<std::string>& lines) {
     const Footprint footprint = footprint_of(program_, step);
     const std::string node =
@@ -91,7 +94,7 @@ Explanation explain(const Function& f, const Tensors& arguments) {
   const Program& program = traced->program();
   const Trace& trace = traced->trace();
   const std::vector<int64_t> sizes = sizes_of(arguments);
-  // With no data, a size that depends on it is a guess.
+  // Without data the function cannot run, so data-dependent sizes keep their example values.
   std::vector<int64_t> symbols = program.hints;
   for (size_t i = 0; i < sizes.size(); ++i) symbols[trace.given[i]] = sizes[i];
   if (traced->has_data()) symbols = traced->run(arguments, sizes).symbols;
