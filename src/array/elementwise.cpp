@@ -2,6 +2,7 @@
 
 #include "array/levels.h"
 #include "array/operators.h"
+#include "core/scoped_assignment.h"
 #include "primitives/checks.h"
 #include "primitives/derivatives.h"
 #include "primitives/views.h"
@@ -55,10 +56,9 @@ Operator elementwise(std::string_view name, Definition definition) {
             const bool on_numbers = std::ranges::all_of(operands, &Array::is_number);
             for (size_t i = 0; i < tensors.size(); ++i)
               *tensors[i] = {operands[i].values, {}, operands[i].is_number && !on_numbers};
-            const DType usual =
-                std::exchange(graph.default_float, on_numbers ? DType::F64 : graph.default_float);
+            const ScopedAssignment floats(graph.default_float,
+                                          on_numbers ? DType::F64 : graph.default_float);
             const Value result = definition(graph, std::move(arguments));
-            graph.default_float = usual;
             for (const Array& x : operands) {
               if (x.is_number) require_fitting(x, result.dtype());
             }

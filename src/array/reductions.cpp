@@ -149,7 +149,8 @@ Value complete_cumsum(Value x) {
 Operator by_lengths_or_offsets(std::string_view name, int lengths) {
   return {name, [=](Graph& graph, std::span<const Argument> arguments) {
             const auto is_given = [&](int at) {
-              return !std::holds_alternative<std::monostate>(arguments[at].held);
+              return at < std::ssize(arguments) &&
+                     !std::holds_alternative<std::monostate>(arguments[at].held);
             };
             if (is_given(lengths) && is_given(lengths + 1))
               graph.reject("takes lengths or offsets, but not both");

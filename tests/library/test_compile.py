@@ -392,3 +392,13 @@ def test_mistakes_of_newcomers_are_named():
         sr.Ragged.from_lists([[1, None]])
     with pytest.raises(sr.DataDependentError, match="NumPy's functions cannot be traced"):
         sr.compile(lambda x: np.exp(x))(sr.ones(3))
+
+
+def test_an_error_that_the_function_catches_changes_no_later_dtype():
+    def root(x):
+        with pytest.raises(sr.Error):
+            sr.bitwise_and(1.5, 2.5)
+        return sr.sqrt(x)
+
+    x = sr.asarray([1, 4])
+    assert sr.compile(root)(x).dtype == sr.sqrt(x).dtype == sr.float32

@@ -3,6 +3,7 @@
 #include "api/dispatch/eager.h"
 #include "api/dispatch/kernel_call.h"
 #include "array/levels.h"
+#include "core/scoped_assignment.h"
 #include "primitives/creation.h"
 #include "primitives/derivatives.h"
 
@@ -29,16 +30,8 @@ std::vector<Type> promised_types(Trace& trace, const MetaRule& meta, const Array
   const auto specs = map_each(tensors_of(trace, arguments),
                               [](const Tensor& x) { return Spec{x.dtype(), x.shape()}; });
   const Origin origin = trace.graph.origin;
-  std::vector<Spec> results;
-  trace.is_in_meta_rule = true;
-  try {
-    results = meta(specs);
-  } catch (...) {
-    // The traced function may catch the error and go on.
-    trace.is_in_meta_rule = false;
-    throw;
-  }
-  trace.is_in_meta_rule = false;
+  const ScopedAssignment in_rule(trace.is_in_meta_rule, true);
+  const std::vector<Spec> results = meta(specs);
   trace.graph.origin = origin;
   return map_each(results, [&](const Spec& spec) {
     if (std::ranges::any_of(spec.shape, &Dim::is_ragged))
