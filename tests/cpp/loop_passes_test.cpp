@@ -76,6 +76,12 @@ TEST(RemoveDeadStores, DropsOnlyWhatNothingReads) {
   expect_same(after(remove_dead_stores, kFused), kFused);
 }
 
+TEST(RemoveDeadStores, DropsAStageThatIsLeftEmpty) {
+  const std::string copy = kStage + "b2[row] = b0:f32[row] return b2";
+  expect_same(after(remove_dead_stores, kVectors + kKernel + kStage + kProducer + copy),
+              kVectors + kKernel + copy);
+}
+
 TEST(ShrinkBuffers, KeepsATemporaryWithinItsBlock) {
   EXPECT_EQ(after(shrink_buffers, kFused).buffers[1].storage, Storage::RowScratch);
   const std::string apart = kVectors + kKernel + kStage + kProducer + kKernel + kStage + kConsumer;

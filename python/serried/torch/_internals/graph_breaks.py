@@ -15,6 +15,9 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from serried.torch._internals import Tracer
 from serried.torch._internals.fake import TracingContext
+from serried.torch._internals.missing import require
+
+require(exc, "UnspecializeRestartAnalysis", "unimplemented")
 
 # The exceptions with which Dynamo steers its own tracing. They are not failures.
 CONTROL_FLOW = (exc.RestartAnalysis, exc.SkipFrame, exc.Unsupported, exc.UserError)
