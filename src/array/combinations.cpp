@@ -89,7 +89,7 @@ Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
     const Rows partners = rows_of(spread_rows(lengths, first), total, guess, most);
     levels.insert(levels.end(), {first, partners});
     return pairs(partners.row_ids(),
-                 spread_rows(spread_rows(starts, first), partners) + places_in(partners));
+                 spread_rows(spread_rows(starts, first), partners) + index_in_row(partners));
   }
   const Value counts =
       counted(first.lengths() * lengths, cast(first.lengths(), DType::F64) * lengths, first);
@@ -97,9 +97,9 @@ Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
   // The quotient is computed in float64, because integer division has no vector instructions. It is
   // exact, since a row has fewer than `kMostTuples` tuples.
   const Value width = spread_rows(lengths, rows);
-  const Value lap = cast(cast(places_in(rows), DType::F64) / width, DType::I64);
+  const Value lap = cast(cast(index_in_row(rows), DType::F64) / width, DType::I64);
   return pairs(spread_rows(first.starts(), rows) + lap,
-               spread_rows(starts, rows) + places_in(rows) - lap * width);
+               spread_rows(starts, rows) + index_in_row(rows) - lap * width);
 }
 
 }  // namespace

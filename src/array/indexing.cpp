@@ -28,12 +28,12 @@ class Places {
                   where(index < 0, index + length_, cast(index, DType::I64))) {}
 
   Value inside() const { return (index_ >= -length_) & (index_ < length_); }
-  Value unchecked() const { return rows_.known_in(row_, position_); }
+  Value unchecked() const { return rows_.annotate_rows(row_, position_); }
   Value checked() const {
     const Value token = check(
         inside(),
         {"index {} is out of range for row {}, of {} elements", {index_, row_, length_}, true});
-    return rows_.known_in(row_, trusted_position(position_, rows_.elements(), {token}));
+    return rows_.annotate_rows(row_, trusted_position(position_, rows_.elements(), {token}));
   }
 
  private:
@@ -72,7 +72,7 @@ Array sliced_within_rows(const Array& x, const SubscriptItem& item) {
   const Rows rows = rows_of(binary(ScalarOp::Div, room + (item.step - 1), item.step), std::nullopt,
                             estimate(old.elements(), x.graph().hints) / 2, old.elements());
   return take_rows(x.inner(1),
-                   spread_rows(old.starts() + first, rows) + places_in(rows) * item.step)
+                   spread_rows(old.starts() + first, rows) + index_in_row(rows) * item.step)
       .under({rows});
 }
 
@@ -228,9 +228,9 @@ std::vector<Operator> array_indexing_operators() {
       define("getitem", getitem),
       define("take", take),
       define("take_along_axis", take_along_axis),
-      as_it_is("index_add"),
-      as_it_is("index_copy"),
-      as_it_is("index_reduce"),
+      dense_only("index_add"),
+      dense_only("index_copy"),
+      dense_only("index_reduce"),
   };
 }
 

@@ -56,7 +56,7 @@ Array rows_at_positions(const Array& x, Value positions, bool keeps_total) {
   const Rows rows = rows_of(taken(old.lengths(), positions),
                             keeps_total ? std::optional(old.elements()) : std::nullopt,
                             estimate(old.elements(), x.graph().hints));
-  const Value elements = spread_rows(taken(old.starts(), positions), rows) + places_in(rows);
+  const Value elements = spread_rows(taken(old.starts(), positions), rows) + index_in_row(rows);
   return rows_at_positions(x.inner(1), elements, keeps_total).under({rows});
 }
 
@@ -183,7 +183,7 @@ Array flip(const Array& x, int axis) {
   if (axis > x.depth()) return x.with(dense(graph, "flip", x.values, axis - x.depth()));
   if (axis == 0) return reorder_rows(x, (x.length() - 1) - iota(graph, {x.length()}, 0));
   const Rows& rows = x.levels[axis - 1];
-  const Value mirrored = spread_rows(rows.starts() + rows.lengths() - 1, rows) - places_in(rows);
+  const Value mirrored = spread_rows(rows.starts() + rows.lengths() - 1, rows) - index_in_row(rows);
   return reorder_rows(x.inner(axis), mirrored).under(first_n(x.levels, axis));
 }
 

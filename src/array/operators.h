@@ -39,7 +39,7 @@ Result dense(Graph& graph, std::string_view name, const Ts&... arguments) {
 
 /// Offers an operator of src/operators unchanged, and so only for dense tensors. `known_as` is its
 /// name there, if that differs from `name`.
-inline Operator as_it_is(std::string_view name, std::string_view known_as = {}) {
+inline Operator dense_only(std::string_view name, std::string_view known_as = {}) {
   return {name, [=](Graph& graph, std::span<const Argument> arguments) {
             return apply_operator(graph, known_as.empty() ? name : known_as, arguments);
           }};

@@ -91,7 +91,7 @@ Array lengths(const Array& x, int axis) {
 
 Array positions(const Array& x, int axis) {
   axis = ragged_axis(x, axis);
-  return {places_in(x.levels[axis - 1]), first_n(x.levels, axis)};
+  return {index_in_row(x.levels[axis - 1]), first_n(x.levels, axis)};
 }
 
 Array repeat(const Array& x, const Array& counts, std::optional<int> axis,

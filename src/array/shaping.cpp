@@ -111,7 +111,7 @@ Array row_by_row(const Arrays& pieces) {
   // Find the position in `all` of each element of the result. `place` is the element's index
   // relative to the current piece's part of the row, so the last piece for which it is not negative
   // supplies the element.
-  Value place = places_in(rows);
+  Value place = index_in_row(rows);
   Value source = place;
   Size before = 0;
   for (const Array& piece : pieces) {
@@ -154,7 +154,7 @@ std::vector<Operator> array_shaping_operators() {
       define("full_like", full_like),
       define("arange", arange),
       define("reshape", reshape_to),
-      as_it_is("broadcast_to", "expand"),
+      dense_only("broadcast_to", "expand"),
       define("expand_dims", expand_dims),
       define("squeeze", squeeze),
       define("permute_dims", permute_dims),

@@ -24,17 +24,17 @@ class Bags {
   Bags(Value ids, Value offsets, const Size& count, const Size& table_rows, const Size& padding_id)
       : rows_(partition(ids, offsets, count)),
         ids_(checked_position(ids, table_rows, Negative::Refused)),
-        counts_(padding_id == -1 ? std::nullopt : OptionalValue(ne(ids_, padding_id))) {}
+        is_kept_(padding_id == -1 ? std::nullopt : OptionalValue(ne(ids_, padding_id))) {}
 
   const Rows& rows() const { return rows_; }
   Value ids() const { return ids_; }
   Value looked_up(Value table) const { return widen(gather(table, rows_at(table.shape(), ids_))); }
   // Replaces the entries of `x` that belong to padding ids with `otherwise`.
   Value kept(Value x, double otherwise = 0) const {
-    return counts_ ? where(down_axis_0(*counts_, x), x, otherwise) : x;
+    return is_kept_ ? where(down_axis_0(*is_kept_, x), x, otherwise) : x;
   }
   Value sizes() const {
-    return counts_ ? reduce_rows(cast(*counts_, DType::I64), rows_, Add) : rows_.lengths();
+    return is_kept_ ? reduce_rows(cast(*is_kept_, DType::I64), rows_, Add) : rows_.lengths();
   }
   Value averaged(Value sums) const { return sums / down_axis_0(maximum(sizes(), 1), sums); }
   Value weighted(Value x, const OptionalValue& weights) const {
@@ -60,7 +60,7 @@ class Bags {
 
   Rows rows_;
   Value ids_;
-  OptionalValue counts_;  // for each id, whether it is not the padding id
+  OptionalValue is_kept_;  // for each id, whether it is not the padding id
 };
 
 /// Returns the reduced bags, the bag of each id, the size of each bag, and for a maximum the id

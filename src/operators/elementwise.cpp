@@ -56,7 +56,7 @@ Value divided(ScalarOp op, Value dividend, Value divisor) {
 
 // Whether a truncated (C) remainder differs from the floored (Python) one, which happens when it is
 // nonzero and its sign is not that of the divisor.
-Value crosses_zero(Value remainder, Value divisor) {
+Value needs_floor_correction(Value remainder, Value divisor) {
   return ne(remainder, 0) & ne(remainder < 0, divisor < 0);
 }
 
@@ -65,7 +65,7 @@ Value crosses_zero(Value remainder, Value divisor) {
 Value floored_quotient(Value a, Value b) {
   if (!is_float(a.dtype())) return divided(FloorDiv, a, b);
   const Value remainder = map(Rem, {a, b});
-  const Value near = (a - remainder) / b - cast(crosses_zero(remainder, b), a.dtype());
+  const Value near = (a - remainder) / b - cast(needs_floor_correction(remainder, b), a.dtype());
   const Value floor = real<Floor>(near);
   const Value nearest = where(near - floor > 0.5, floor + 1, floor);
   return where(eq(b, 0), a / b, where(eq(near, 0), map(CopySign, {near, a / b}), nearest));
@@ -91,7 +91,7 @@ Value remainder(const Operand& a, const Operand& b) {
   const DType dtype = result_dtype({a, b});
   const auto formula = [](Value x, Value y) {
     const Value rest = divided(Rem, x, y);
-    return Floored ? where(crosses_zero(rest, y), rest + y, rest) : rest;
+    return Floored ? where(needs_floor_correction(rest, y), rest + y, rest) : rest;
   };
   return computed_in(dtype, formula, a.as(graph, dtype), b.as(graph, dtype));
 }

@@ -88,13 +88,13 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 
 }  // namespace
 
-Value softmax(Value x, const Over& over, bool masks_rows) {
+Value softmax(Value x, const Over& over, bool zero_if_all_masked) {
   const Span span(x, over);
   // The maximum is subtracted only to keep exp in range. It cancels out, so it needs no gradient.
   const Value top = detached(total_along(x, Max, over));
   const Value weight = real<Exp>(below(top, x));
   const Value share = weight * span.spread(1 / span.total(weight, Add));
-  return cast(masks_rows ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
+  return cast(zero_if_all_masked ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
 }
 
 std::vector<Operator> normalisation_operators() {

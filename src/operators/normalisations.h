@@ -4,7 +4,7 @@
 
 namespace serried {
 
-/// With `masks_rows`, a row that is all -inf gives zeros rather than NaN.
-Value softmax(Value x, const Over& over, bool masks_rows);
+/// With `zero_if_all_masked`, a row that is all -inf gives zeros rather than NaN.
+Value softmax(Value x, const Over& over, bool zero_if_all_masked);
 
 }  // namespace serried

@@ -89,7 +89,7 @@ Value padded_to_jagged(Value padded, const Values& offsets, const std::optional<
   // Find each element's coordinates in `padded`, from the innermost level outwards. Each step
   // replaces the leading row id with the enclosing row and the index within that row.
   Value valid = levels.back().covered();
-  Values coordinates{levels.back().row_ids(), places_in(levels.back())};
+  Values coordinates{levels.back().row_ids(), index_in_row(levels.back())};
   for (int level = depth - 1; level >= 0; --level) {
     const Size& width = padded.extent(level + 1);
     if (is_exact) require_exact_fit(levels[level], width);
@@ -99,8 +99,8 @@ Value padded_to_jagged(Value padded, const Values& offsets, const std::optional<
     const auto of_row = [valid, row = coordinates[0]](Value x) {
       return gather_where(valid, x, rows_at(x.shape(), row));
     };
-    coordinates =
-        concatenated({of_row(outer.row_ids()), of_row(places_in(outer))}, from_nth(coordinates, 1));
+    coordinates = concatenated({of_row(outer.row_ids()), of_row(index_in_row(outer))},
+                               from_nth(coordinates, 1));
     valid = of_row(outer.covered());
   }
   const Shape domain = concatenated({elements}, from_nth(padded.shape(), depth + 1));

@@ -14,7 +14,7 @@ class CutRows {
  public:
   CutRows(Value values, Value offsets, const Size& limit)
       : rows_(Rows::from_offsets(offsets, at_least_1d(values).extent(0))),
-        counts_(rows_.covered() & (places_in(rows_) < limit)) {
+        is_kept_(rows_.covered() & (index_in_row(rows_) < limit)) {
     if (values.rank() == 0) values.graph().reject("the values need an axis of elements");
     if (!is_float(values.dtype()))
       values.graph().reject("needs a float dtype, not {}", name_of(values.dtype()));
@@ -24,12 +24,12 @@ class CutRows {
   const Rows& rows() const { return rows_; }
   // Replaces the elements that are truncated, or are in no row, with `otherwise`.
   Value kept(Value x, double otherwise = 0) const {
-    return where(down_axis_0(counts_, x), x, otherwise);
+    return where(down_axis_0(is_kept_, x), x, otherwise);
   }
 
  private:
   Rows rows_;
-  Value counts_;
+  Value is_kept_;
 };
 
 /// Checks the operands of a product. `y` has `more_axes` more axes than `x`, and the two must agree

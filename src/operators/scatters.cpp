@@ -19,8 +19,8 @@ using enum ScalarOp;
 
 /// For each element of `source`, its `factor` times the product of the other elements that are
 /// scattered to the same target. This is the gradient of a scatter by multiplication.
-Value product_of_rivals(Value source, Value factor, const Placement& placement,
-                        const Shape& shape) {
+Value product_of_others_at_target(Value source, Value factor, const Placement& placement,
+                                  const Shape& shape) {
   const Value numbers = reshape(iota(source.graph(), {product(shape)}, 0), shape);
   const Rows rows = Rows::grouped_by(flattened(gather(numbers, placement)), product(shape));
   const Value flat = flattened(source);
@@ -67,8 +67,9 @@ Value multiplied_into(Value base, Value source, const Placement& placement) {
   return with_derivative((Product::of(base) * factors).rounded_to(base.dtype()), {base, source},
                          [=](Value, int operand, Value cotangent) {
                            if (operand == 0) return multiplied_into(cotangent, source, placement);
-                           return product_of_rivals(source, gather(cotangent * base, placement),
-                                                    placement, base.shape());
+                           return product_of_others_at_target(source,
+                                                              gather(cotangent * base, placement),
+                                                              placement, base.shape());
                          });
 }
 

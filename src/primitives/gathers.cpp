@@ -32,7 +32,7 @@ Value gather_derivative(Value result, int /*operand*/, Value cotangent) {
     return scatter(terms, placement, x.shape(), ScalarOp::Add);
   // A gather by ranks puts selected entries back under their mask (`Selection::spread`). Its
   // transpose is a gather of the selected positions, so no scatter is needed.
-  if (const auto [core, axes] = as_arranged(placement.positions[0]); core.is(kRank)) {
+  if (const auto [core, axes] = as_arranged(placement.positions[0]); core.is(kRankInMask)) {
     const Value positions = arrange(Selection(core.operand(0)).positions(), axes, x.shape());
     return gather(cotangent, {x.shape(), placement.follows, {positions}});
   }

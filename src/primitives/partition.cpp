@@ -249,7 +249,7 @@ bool Rows::is_row_of_each_element(Value value) const {
   return order() ? value == value_.operand(2) : value.is(kRowIds) && value.operand(0) == value_;
 }
 
-Value Rows::known_in(Value rows, Value positions) const {
+Value Rows::annotate_rows(Value rows, Value positions) const {
   return value_.graph().add(kInRow, {value_, rows, positions});
 }
 

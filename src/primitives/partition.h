@@ -60,7 +60,7 @@ class Rows {
   bool is_row_of_each_element(Value value) const;
   /// Returns `positions`, annotated with the promise that each lies in the matching entry of `rows`
   /// wherever it is used. A reader then does not have to look up the row of a position.
-  Value known_in(Value rows, Value positions) const;
+  Value annotate_rows(Value rows, Value positions) const;
   /// Whether each element is in a row.
   Value covered() const;
 

@@ -99,7 +99,7 @@ Placement placement_of(Value scatter) {
 }
 
 std::optional<Value> written_through_mask(Value rest, Value source, const Placement& placement) {
-  const auto selection = Selection::behind(placement, rest.shape());
+  const auto selection = Selection::from_placement(placement, rest.shape());
   if (!selection) return std::nullopt;
   const int axis = placement.indexed_axes()[0];
   return where(arrange(selection->mask(), {axis}, rest.shape()), selection->spread(source, axis),

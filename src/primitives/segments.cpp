@@ -67,7 +67,7 @@ Value spread_rows(Value per_row, const Rows& rows) {
   return gather_where(arrange(rows.covered(), {0}, placement.domain), per_row, placement);
 }
 
-Value places_in(const Rows& rows) {
+Value index_in_row(const Rows& rows) {
   return iota(rows.value().graph(), {rows.elements()}, 0) - spread_rows(rows.starts(), rows);
 }
 

@@ -14,7 +14,7 @@ Value reduce_rows(Value x, const Rows& rows, ScalarOp op);
 /// Broadcasts the value of each row to its elements. An element that is in no row gets zero.
 Value spread_rows(Value per_row, const Rows& rows);
 /// The index of each element within its row.
-Value places_in(const Rows& rows);
+Value index_in_row(const Rows& rows);
 
 /// Measures the sum of `lengths`, which is the number of elements in such rows.
 Size total_length(Value lengths, double guess, const std::optional<Size>& most = std::nullopt);

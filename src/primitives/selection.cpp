@@ -33,13 +33,14 @@ void lower_on_mask(Lowering& lowering, Value value) {
 
 const Primitive kCompact{
     .name = "compact", .meta = compact_meta, .lower = lower_on_mask<Algorithm::Compact>};
-const Primitive kRank{.name = "rank", .meta = rank_meta, .lower = lower_on_mask<Algorithm::Rank>};
+const Primitive kRankInMask{
+    .name = "rank", .meta = rank_meta, .lower = lower_on_mask<Algorithm::Rank>};
 
 Selection::Selection(Value mask)
     : Selection(mask, measured(reduce(cast(mask, DType::I64), Add, {0}),
                                estimate(mask.shape(), mask.graph().hints) / 2, mask.extent(0))) {}
 
-std::optional<Selection> Selection::behind(const Placement& placement, const Shape& shape) {
+std::optional<Selection> Selection::from_placement(const Placement& placement, const Shape& shape) {
   if (placement.positions.size() != 1) return std::nullopt;
   const auto [core, axes] = as_arranged(placement.positions[0]);
   // The positions must vary along the indexed axis alone, and the mask must cover that whole axis.
@@ -54,7 +55,9 @@ Value Selection::positions() const {
   return mask_.graph().add(kCompact, {mask_}, {attr::kCount(count_)});
 }
 
-Value Selection::ranks() const { return mask_.graph().add(kRank, {mask_}, {attr::kCount(count_)}); }
+Value Selection::ranks() const {
+  return mask_.graph().add(kRankInMask, {mask_}, {attr::kCount(count_)});
+}
 
 Value Selection::spread(Value x, int axis) const {
   const Shape domain = with_replaced(x.shape(), axis, mask_.extent(0));

@@ -6,7 +6,7 @@
 namespace serried {
 
 extern const Primitive kCompact;
-extern const Primitive kRank;
+extern const Primitive kRankInMask;
 
 /// The true elements of a mask of rank 1.
 class Selection {
@@ -14,7 +14,7 @@ class Selection {
   explicit Selection(Value mask);
   /// Returns the selection whose `positions()` are the only positions of `placement`, if there is
   /// one. `shape` is that of the indexed tensor.
-  static std::optional<Selection> behind(const Placement& placement, const Shape& shape);
+  static std::optional<Selection> from_placement(const Placement& placement, const Shape& shape);
 
   Value mask() const { return mask_; }
   const Size& count() const { return count_; }

@@ -125,7 +125,7 @@ Operand Span::count() const {
 
 Value Span::positions() const {
   Value positions =
-      rows_ ? arrange(places_in(*rows_), {0}, shape_) : zeros(graph_, shape_, DType::I64);
+      rows_ ? arrange(index_in_row(*rows_), {0}, shape_) : zeros(graph_, shape_, DType::I64);
   for (const int axis : axes_) positions = positions * shape_[axis] + iota(graph_, shape_, axis);
   return positions;
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kSizesDiffer = "sizes must match, but one is {} and the other is {}";
 
 /// The axes whose extent is not known to be 1.
-Axes long_axes(const Shape& shape) {
+Axes non_unit_axes(const Shape& shape) {
   Axes axes = axes_from(0, count_of(shape));
   std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
   return axes;
@@ -23,7 +23,7 @@ Axes long_axes(const Shape& shape) {
 
 Axes identity_axes(const Shape& shape) {
   Axes axes(shape.size(), kNoAxis);
-  for (const int axis : long_axes(shape)) axes[axis] = axis;
+  for (const int axis : non_unit_axes(shape)) axes[axis] = axis;
   return axes;
 }
 
@@ -84,8 +84,8 @@ Expr reshape_formula(Lowering& lowering, Value value, const Index& index, Expr g
   ExprPool& exprs = lowering.exprs();
   const Value x = value.operand(0);
   Index source(x.rank(), exprs.integer(0));
-  Axes from = long_axes(x.shape());
-  Axes to = long_axes(value.shape());
+  Axes from = non_unit_axes(x.shape());
+  Axes to = non_unit_axes(value.shape());
   while (!from.empty()) {
     const auto [inner, outer] = shortest_match(picked(x.shape(), from), picked(value.shape(), to));
     Expr flat = exprs.integer(0);
@@ -208,8 +208,8 @@ Value reshape(Value x, const Shape& shape) {
   while (keeps_element_order(x)) x = x.operand(0);
   if (const Value core = as_arranged(x).core; core.rank() == 0) return expand(core, shape);
 
-  const Axes from = long_axes(x.shape());
-  const Axes to = long_axes(shape);
+  const Axes from = non_unit_axes(x.shape());
+  const Axes to = non_unit_axes(shape);
   if (picked(x.shape(), from) != picked(shape, to)) {
     return x == direct.operand(0) ? direct : x.graph().add(kReshape, {x}, {attr::kShape(shape)});
   }
@@ -249,7 +249,7 @@ bool keeps_element_order(Value view) {
   if (!view.is(kArrange)) return view.is(kReshape);
   Axes axes = view->get(attr::kAxes);
   std::erase(axes, kNoAxis);
-  return axes == long_axes(view.shape());
+  return axes == non_unit_axes(view.shape());
 }
 
 Shape broadcast_shape(const Values& values) {

@@ -36,9 +36,9 @@ Expr unfold_formula(Lowering& lowering, Value value, const Index& index, Expr gu
 
 /// Computes the gradient of `unfold`. Each input position gathers from the windows that contain it
 /// and sums the results, so no scatter is needed.
-class Folder {
+class UnfoldGradient {
  public:
-  Folder(Value gradient, const Shape& shape, int axis, const Size& size, const Size& step)
+  UnfoldGradient(Value gradient, const Shape& shape, int axis, const Size& size, const Size& step)
       : graph_(gradient.graph()),
         shape_(shape),
         axis_(axis),
@@ -49,27 +49,27 @@ class Folder {
 
   Value folded() const {
     // This is the greatest number of windows that overlap at one position.
-    const Size laps = floor_div(size_ + step_ - 1, step_);
-    return estimate(windows_, graph_.hints) < estimate(laps, graph_.hints) ? by_windows()
-                                                                           : by_laps(laps);
+    const Size overlaps = floor_div(size_ + step_ - 1, step_);
+    return estimate(windows_, graph_.hints) < estimate(overlaps, graph_.hints) ? by_windows()
+                                                                               : by_laps(overlaps);
   }
 
  private:
   // Writes each position as `stretch * step + phase`, which avoids a division. For each lap, the
   // position lies in window `stretch - lap`, at the offset `lap * step + phase`.
-  Value by_laps(const Size& laps) const {
+  Value by_laps(const Size& overlaps) const {
     const Size stretches = floor_div(shape_[axis_] + step_ - 1, step_);
-    const Shape domain = with_axis_as({laps, stretches, step_});
+    const Shape domain = with_axis_as({overlaps, stretches, step_});
     const Value lap = iota(graph_, domain, axis_);
     const Value window = iota(graph_, domain, axis_ + 1) - lap;
     const Value within = lap * step_ + iota(graph_, domain, axis_ + 2);
     Value valid = (window >= 0) & (window < windows_);
-    if (laps * step_ != size_) valid = valid & (within < size_);
+    if (overlaps * step_ != size_) valid = valid & (within < size_);
     return slice(reshape(summed(valid, window, within), with_axis_as({stretches * step_})), axis_,
                  0, shape_[axis_]);
   }
 
-  // If there are fewer windows than laps, it is cheaper for each position to test every window.
+  // If there are fewer windows than overlaps, it is cheaper for each position to test every window.
   Value by_windows() const {
     const Shape domain = with_axis_as({windows_, shape_[axis_]});
     const Value window = iota(graph_, domain, axis_);
@@ -123,7 +123,8 @@ Value unfold_backward(Value gradient, const Shape& shape, int axis, const Size& 
                       const Size& step) {
   if (shape.empty())
     return cast(wide_reduce(gradient, ScalarOp::Add, {0}, false), gradient.dtype());
-  return Folder(gradient, shape, checked_axis(gradient.graph(), axis, count_of(shape)), size, step)
+  return UnfoldGradient(gradient, shape, checked_axis(gradient.graph(), axis, count_of(shape)),
+                        size, step)
       .folded();
 }
 

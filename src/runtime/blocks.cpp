@@ -26,7 +26,7 @@ constexpr int64_t kLeastPieces = 16;
 // A piece has at least this many elements, which limits the memory for partial results.
 constexpr int64_t kShortestPiece = 64;
 
-// `first_row_after` interpolates for kGuesses probes, and then bisects.
+// `first_row_reaching` interpolates for kGuesses probes, and then bisects.
 constexpr int kGuesses = 6;
 constexpr int64_t kOvershoot = 8;  // in rows; that is one cache line of bounds
 
@@ -91,7 +91,7 @@ int64_t Blocks::work_before(int64_t row) const {
 // Finds the first row that has at least `work` before it. Each probe of the bounds is a cache miss,
 // so the first few interpolate from the mean work of a row. They aim slightly past the target, so
 // that the interval shrinks from both sides.
-int64_t Blocks::first_row_after(int64_t work) const {
+int64_t Blocks::first_row_reaching(int64_t work) const {
   const int64_t mean = work_before(rows_) / std::max<int64_t>(rows_, 1);
   int64_t low = 0;
   int64_t high = rows_;
@@ -111,7 +111,7 @@ int64_t Blocks::first_row(int64_t number) const {
   if (number == count_) return rows_ + margin_;
   const int64_t each = work_before(rows_) / count_;
   const int64_t work = each * number;
-  const int64_t low = first_row_after(work);
+  const int64_t low = first_row_reaching(work);
   // A cut normally moves forward to the next row boundary. The first cut that falls inside a long
   // row moves back to the row's start instead, and the next one moves to its end, so the row gets a
   // block of its own.

@@ -30,7 +30,7 @@ class Blocks {
     return bounds_[(row + Partition::kStart) * bounds_stride_];
   }
   int64_t work_before(int64_t row) const;
-  int64_t first_row_after(int64_t work) const;
+  int64_t first_row_reaching(int64_t work) const;
   int64_t first_row(int64_t number) const;
 
   int64_t rows_;

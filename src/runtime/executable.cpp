@@ -53,7 +53,7 @@ class Executable::Run {
     if ((remote_ || kGuarding) && replay != nullptr) replay->give_up();
   }
 
-  std::vector<int64_t> finish() && {
+  std::vector<int64_t> execute() && {
     receive(executable_.plan_.inputs);
     // The plain test comes first so that later calls only read the shared flag.
     if (!executable_.has_run_.test() && !executable_.has_run_.test_and_set()) compile_ahead();
@@ -258,7 +258,7 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
 }
 
 std::vector<int64_t> Executable::run(Host& host, const Workers& workers, Replay* replay) {
-  return Run(*this, host, workers, replay).finish();
+  return Run(*this, host, workers, replay).execute();
 }
 
 }  // namespace serried

@@ -61,7 +61,7 @@ class KernelRunner::Frame {
   /// Runs one block of a stage, and throws if a check fails. If `call` is null, the interpreter
   /// runs the stage.
   void run(const Stage& stage, const CpuCode::Call* call, std::span<const int64_t> symbols,
-           const Block& block, const Workers& workers = kAlone) const {
+           const Block& block, const Workers& workers = kSingleThread) const {
     const Environment environment{symbols, views_, {addresses_.get(), views_.size()}, block};
     if (call == nullptr) {
       if (const auto failed = interpret(runner_.program_, stage, environment))
@@ -220,7 +220,7 @@ void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,
         const Block& block = stage.is_per_element() ? whole : rows;
         const double start = kProfiling ? milliseconds_now() : 0;
         frame.run(stage, calls.empty() ? nullptr : &calls[i], symbols, block,
-                  blocks.count() == 1 ? workers : kAlone);
+                  blocks.count() == 1 ? workers : kSingleThread);
         if (kProfiling) spent[i] += milliseconds_now() - start;
       }
     }

@@ -17,7 +17,7 @@ namespace {
 
 }  // namespace
 
-void require_room(int64_t bytes, std::string_view purpose) {
+void probe_free_memory(int64_t bytes, std::string_view purpose) {
   void* const room =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (room == MAP_FAILED) reject(bytes, purpose);

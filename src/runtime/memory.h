@@ -24,7 +24,7 @@ class OutOfMemory : public std::bad_alloc {
 
 /// Throws OutOfMemory unless `bytes` could be allocated now; nothing is reserved. Call this before
 /// entering a library that cannot report a failed allocation.
-void require_room(int64_t bytes, std::string_view purpose);
+void probe_free_memory(int64_t bytes, std::string_view purpose);
 
 struct FreeMemory {
   void operator()(std::byte* data) const;

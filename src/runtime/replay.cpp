@@ -37,7 +37,7 @@ bool Replay::run(std::span<std::byte*> addresses) const {
   std::byte** next = room.operands.data();
   std::ranges::transform(operands_, next, [&](BufferId buffer) { return addresses[buffer]; });
   for (const auto& [call, block] : launches_) {
-    if (call.function(next, call.arguments.data(), block, kAlone)) return false;
+    if (call.function(next, call.arguments.data(), block, kSingleThread)) return false;
     next += call.buffers.size();
   }
   return true;

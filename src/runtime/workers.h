@@ -18,7 +18,7 @@ struct Workers {
 };
 
 /// Only the calling thread.
-inline const Workers kAlone;
+inline const Workers kSingleThread;
 
 /// Returns the number of the worker's next task, or nothing when none is left.
 using TaskSource = std::function<std::optional<int64_t>()>;

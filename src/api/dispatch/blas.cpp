@@ -26,7 +26,7 @@ void* __wrap_blas_memory_alloc(int kind) {
   const std::scoped_lock lock(mutex);
   // OpenBLAS reuses freed buffers, so it needs new memory only if all of them are in use.
   if (buffers_in_use == buffers_made) {
-    serried::require_room(kRoomForABuffer, "matmul");
+    serried::probe_free_memory(kRoomForABuffer, "matmul");
     ++buffers_made;
   }
   ++buffers_in_use;

@@ -54,17 +54,17 @@ class Call final : public RemoteCall {
 
   // Each stage is launched separately, because only the end of a launch synchronises all threads.
   void run(const Kernel& kernel) override {
-    residence_.admit(footprint_of(program_, kernel));
+    residence_.make_resident(footprint_of(program_, kernel));
     for (const Stage& stage : kernel.stages) run(stage, rows_of(kernel, stage, symbols_));
   }
 
   void run(const AlgorithmCall& call) override {
-    residence_.admit(footprint_of(program_, call));
+    residence_.make_resident(footprint_of(program_, call));
     blamed(call.origin, [&] { run_algorithm(launcher_, program_, call, residence_.views()); });
   }
 
   int64_t measure(BufferId buffer) override {
-    residence_.admit({.reads = {buffer}});
+    residence_.make_resident({.reads = {buffer}});
     return read(residence_.views()[buffer].remote);
   }
 

@@ -175,7 +175,9 @@ class Printer {
   /// A reduction may take its terms in any fixed order, so the lanes take items in turn.
   void sum_interleaved(const Totals::Tuple& own) {
     const Totals::Tuple lost = totals_.start("lost");
-    const auto add = [&](const Totals::Tuple& item) { totals_.absorb_carefully(own, lost, item); };
+    const auto add = [&](const Totals::Tuple& item) {
+      totals_.absorb_compensated(own, lost, item);
+    };
     values_.block("for (i64 item = lane; item < items; item += size)",
                   [&] { take_item(add, [&] { add(totals_.terms()); }); });
   }

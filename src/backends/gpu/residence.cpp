@@ -16,7 +16,7 @@ void pack(const View& view, size_t axis, const std::byte* at, int64_t size,
 
 }  // namespace
 
-void Residence::admit(BufferId buffer) {
+void Residence::make_resident(BufferId buffer) {
   if (own_.contains(buffer)) return;
   View& view = views_[buffer] = hosts_[buffer];
   if (view.is_remote()) return;
@@ -38,10 +38,10 @@ void Residence::admit(BufferId buffer) {
   view.remote = {own.allocation.get(), -reach.first};
 }
 
-void Residence::admit(const Footprint& footprint) {
-  for (const BufferId buffer : footprint.reads) admit(buffer);
+void Residence::make_resident(const Footprint& footprint) {
+  for (const BufferId buffer : footprint.reads) make_resident(buffer);
   for (const BufferId buffer : footprint.writes) {
-    admit(buffer);
+    make_resident(buffer);
     if (const auto own = own_.find(buffer); own != own_.end())
       own->second.is_newer = own->second.bytes > 0;
   }

@@ -16,7 +16,7 @@ class Residence {
 
   /// Allocates device memory for the buffers that a step uses, and uploads the given tensors that
   /// are in main memory.
-  void admit(const Footprint& footprint);
+  void make_resident(const Footprint& footprint);
   /// Downloads a buffer to the host's view, if the device's copy is newer.
   void fetch(BufferId buffer);
   void release(BufferId buffer) { own_.erase(buffer); }
@@ -35,7 +35,7 @@ class Residence {
     bool is_newer = false;  // written since the host's copy was last updated
   };
 
-  void admit(BufferId buffer);
+  void make_resident(BufferId buffer);
 
   RemoteMemory& memory_;
   const Program& program_;

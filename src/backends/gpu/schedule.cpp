@@ -19,10 +19,10 @@ constexpr int64_t kShortestPiece = 256;
 /// A `piece_bits` so large that no whole piece fits in any result's iterations.
 constexpr int kNoPieces = 62;
 
-int64_t power_below(int64_t x) {
+int64_t floor_pow2(int64_t x) {
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
 }
-int64_t power_above(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
+int64_t ceil_pow2(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
                       std::span<const int64_t> symbols) {
@@ -92,14 +92,14 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   // A team is large enough to keep the device busy, and to fill a warp if its loads can be
   // coalesced. But each of its threads should get kLeastIterations, and it must fit in a group.
   const auto team_for = [&](int64_t jobs, int64_t iterations) {
-    const int64_t wanted = std::max(power_above(kGpu.busy_threads / jobs),
+    const int64_t wanted = std::max(ceil_pow2(kGpu.busy_threads / jobs),
                                     layout.iterations_are_adjacent ? kGpu.warp : 1);
     // Leave room in the group for several teams side by side, so that adjacent threads access
     // results that are adjacent in memory.
     const int64_t abreast =
-        layout.iterations_are_adjacent ? 1 : power_below(std::min(width, kGpu.warp));
+        layout.iterations_are_adjacent ? 1 : floor_pow2(std::min(width, kGpu.warp));
     return std::min(
-        {wanted, power_below(iterations / kLeastIterations), power_below(threads / abreast)});
+        {wanted, floor_pow2(iterations / kLeastIterations), floor_pow2(threads / abreast)});
   };
   const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
                                          iterations_of(layout.sequential, rows, symbols));
@@ -107,7 +107,7 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   // A length near the square root balances the two launches: a piece has about as many iterations
   // as a result has pieces.
   const int64_t length =
-      power_above(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
+      ceil_pow2(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
   const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kGpu.busy_threads;
   if (iterations < std::max(2 * length, 4 * kLeastIterations * whole.team) || keeps_device_busy)
     return {{whole}, kNoPieces};

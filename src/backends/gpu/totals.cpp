@@ -77,7 +77,7 @@ void Totals::absorb(const Tuple& to, const Tuple& from) {
 
 // Kahan summation, which needs no float64. The compensation is reset when the sum is not finite, as
 // inf - inf would turn an infinite total into NaN.
-void Totals::absorb_carefully(const Tuple& to, const Tuple& lost, const Tuple& from) {
+void Totals::absorb_compensated(const Tuple& to, const Tuple& lost, const Tuple& from) {
   for (int i = 0; i < count_of(members_); ++i) {
     if (members_[i].op != ScalarOp::Add || members_[i].term->dtype != DType::F32) {
       absorb(i, to, from);

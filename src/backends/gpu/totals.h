@@ -28,7 +28,7 @@ class Totals {
   /// Emits `to = combine(to, from)`. The order matters: `from` must cover the later iterations.
   void absorb(const Tuple& to, const Tuple& from);
   /// Like `absorb`, but float32 sums are compensated, and carry their rounding error in `lost`.
-  void absorb_carefully(const Tuple& to, const Tuple& lost, const Tuple& from);
+  void absorb_compensated(const Tuple& to, const Tuple& lost, const Tuple& from);
   /// Binds the stage's Reduce and Scan expressions to values: `before` for an exclusive scan, and
   /// `after` for all others.
   void define(const Tuple& before, const Tuple& after);

@@ -39,7 +39,7 @@ Halide::Expr combined(ScalarOp op, const Halide::Expr& a, const Halide::Expr& b)
 
 // Halide traverses a definition as a tree, which takes exponential time unless shared
 // subexpressions are bound to names first.
-Halide::Expr with_names(const Halide::Expr& value) {
+Halide::Expr with_cse(const Halide::Expr& value) {
   return Halide::Internal::common_subexpression_elimination(value);
 }
 
@@ -162,7 +162,7 @@ class Builder {
     }
     Func each("terms");
     each(concatenated(variables_of(reduced_), nest.parallel)) =
-        Halide::Tuple(map_each(terms, with_names));
+        Halide::Tuple(map_each(terms, with_cse));
 
     Halide::RDom domain = domain_of(reduced_);
     Terms at;
@@ -209,7 +209,7 @@ class Builder {
     values_.forget_values();
     if (!aggregates.empty()) add_totals(nest, aggregates);
     nest.output(nest.parallel) = Halide::Tuple(map_each(stored, [&](Expr value) {
-      return with_names(Halide::cast(memory_type(value->dtype), values_.value(value)));
+      return with_cse(Halide::cast(memory_type(value->dtype), values_.value(value)));
     }));
     for (Halide::OutputImageParam& buffer : nest.output.output_buffers()) {
       // Halide requires an innermost stride of 1 unless that constraint is cleared.
@@ -229,7 +229,7 @@ class Builder {
     Halide::Expr holds = Halide::Internal::const_true();
     for (const Check& check : stage_.checks) holds = holds && values_.value(check.condition);
     Func fails("fails");
-    fails(variables_of(parallel_)) = with_names(Halide::cast<uint8_t>(!holds));
+    fails(variables_of(parallel_)) = with_cse(Halide::cast<uint8_t>(!holds));
     if (parallel_.empty()) return fails;
     const Halide::RDom domain = domain_of(parallel_);
     Terms at;

@@ -91,7 +91,7 @@ Func split_into_chunks(Nest& nest, Func& totals, const Schedule::Chunks& how,
   partials.compute_root()
       .update()
       .reorder(in_order(nest.reduced, outer))
-      .parallel(chunk, how.of_task, kGuarded);
+      .parallel(chunk, how.chunks_per_task, kGuarded);
   return partials;
 }
 

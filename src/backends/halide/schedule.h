@@ -15,7 +15,7 @@ struct Schedule {
   struct Chunks {
     int level;  // the reduced level that is cut, counted from the innermost
     int length;
-    int of_task;  // the number of chunks in one task
+    int chunks_per_task;  // the number of chunks in one task
   };
 
   // At most one of the two lane counts is greater than 1.

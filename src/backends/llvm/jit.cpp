@@ -153,7 +153,7 @@ Jit& the_jit() {
 }  // namespace
 
 StageFunction compile_routine(Routine& routine) {
-  require_room(kRoomForLlvm, "making machine code");
+  probe_free_memory(kRoomForLlvm, "making machine code");
   return the_jit().function_for(routine);
 }
 

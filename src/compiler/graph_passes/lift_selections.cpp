@@ -26,7 +26,7 @@ constexpr std::string_view kNumbering = " (positions count unselected elements t
 /// Whether `value` is the compaction or the ranks of the selection with `count` elements. The
 /// symbol of the count is what identifies a selection.
 bool belongs_to(Value value, const Size& count) {
-  return (value.is(kCompact) || value.is(kRank)) && value->get(attr::kCount) == count;
+  return (value.is(kCompact) || value.is(kRankInMask)) && value->get(attr::kCount) == count;
 }
 
 /// Lifts the uses of one mask. To lift a value along an axis is to replace its entry for each
@@ -68,8 +68,8 @@ class Lifter {
 
   Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
 
-  // If the gather's only index is this selection's kCompact or kRank, as `primitive` says, returns
-  // the axis of the source that it indexes.
+  // If the gather's only index is this selection's kCompact or kRankInMask, as `primitive` says,
+  // returns the axis of the source that it indexes.
   std::optional<int> axis_read_by(Value gather, const Primitive& primitive) const {
     const Value core = as_arranged(gather->operands.back()).core;
     if (gather->operands.size() != 3 || !core.is(primitive) || !belongs_to(core, count_)) return {};
@@ -87,7 +87,7 @@ class Lifter {
   // A gather by the ranks puts selected values back in their places, as in y[mask] = v. The lifted
   // source already has them there, so only the gather's guard remains.
   std::optional<Value> written_back(Value gather) {
-    const auto axis = axis_read_by(gather, kRank);
+    const auto axis = axis_read_by(gather, kRankInMask);
     const auto source = axis ? lifted(gather.operand(0), *axis) : std::nullopt;
     if (!source) return std::nullopt;
     widest_touched_ = std::max(widest_touched_, width_of(*source));
@@ -268,7 +268,7 @@ using Selections = std::map<SymbolId, Value>;
 Selections selections_in(const Graph& graph) {
   Selections selections;
   for (const Value value : graph.live_values()) {
-    if (!value.is(kCompact) && !value.is(kRank)) continue;
+    if (!value.is(kCompact) && !value.is(kRankInMask)) continue;
     const auto count = value->get(attr::kCount).as_symbol();
     if (count && graph.symbols[*count].most) selections.try_emplace(*count, value);
   }

@@ -58,7 +58,7 @@ class Unpadder {
     const Value kept =
         width_ == rows_.elements()
             ? elements
-            : where(down_axis_0(places_in(rows_) < width_, elements), elements, nothing);
+            : where(down_axis_0(index_in_row(rows_) < width_, elements), elements, nothing);
     const Value total = reduce_rows(kept, rows_, op);
     if (op == Add && as_constant(padding) == Scalar::of_integer(0, padding.dtype())) return total;
     const Value empty_places = down_axis_0(width_ - rows_.lengths(), padding);
