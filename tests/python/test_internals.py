@@ -616,6 +616,22 @@ class TestPatches:
         fast = torch.compile(function, backend=lambda *graph: lookup_backend("serried")(*graph))
         torch.testing.assert_close(fast(x), function(x))
 
+    def test_a_wrapper_with_a_fallback_is_not_left_with_it(self):
+        compiled = []
+
+        class Cautious:
+            __slots__ = ()
+
+            def __call__(self, module, inputs):
+                with contextlib.suppress(serried.Error):
+                    compiled.append(lookup_backend("serried")(module, inputs))
+                    return compiled[-1]
+                return module.forward
+
+        x = torch.randn(3)
+        torch.testing.assert_close(torch.compile(lambda x: x * 2, backend=Cautious())(x), x * 2)
+        assert len(compiled) == 1
+
     def test_other_back_ends_get_pytorch_as_it_is(self):
         before = self.patched()
         torch.compile(torch.masked_select, backend="serried", fullgraph=True)(*SMALL_AND_LARGE)

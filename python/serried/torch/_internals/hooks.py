@@ -24,8 +24,9 @@ from serried.torch._internals.missing import explaining_absence, missing, requir
 require(TorchInGraphFunctionVariable, "_get_handlers")
 
 _hooked: weakref.WeakSet[Tracer] = weakref.WeakSet()
-# The back ends that have called Serried's. By identity, as they need not be hashable.
-_wrappers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+# The back ends that have called Serried's, by identity, as they need not be hashable. Dynamo keeps
+# every back end alive too.
+_wrappers: dict[int, Any] = {}
 
 
 def _ddp_optimizer_of(tracer: Tracer) -> DDPOptimizer | None:
@@ -73,11 +74,13 @@ def install_hook(for_wrappers: Callable[[Tracer], Any]) -> None:
             with explaining_absence(), tracing(tracer):
                 return usual(tracer)
         try:
-            return usual(tracer)
+            usual(tracer)
         except Exception:
-            if _is_wrapper(backend):
-                raise restart("its back end calls Serried's") from None
-            raise
+            if not _is_wrapper(backend):
+                raise
+        # Whether or not the wrapper let the error of `require_hook` through.
+        if _is_wrapper(backend):
+            raise restart("its back end calls Serried's")
 
     InstructionTranslator.run = run  # type: ignore[method-assign, assignment]
 
