@@ -24,6 +24,8 @@ struct Capabilities {
   /// Whether a scatter is fast enough on one thread. If not, every scatter becomes a sort and a
   /// segment reduction.
   bool takes_serial_updates = true;
+  /// Whether a stage may store into an argument. If not, such a kernel goes to the fallback.
+  bool updates_arguments = true;
   /// Whether the device implements every Algorithm. If not, it only sorts and searches, and
   /// `compose_algorithms` builds the others from those.
   bool has_every_algorithm = true;

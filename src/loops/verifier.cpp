@@ -67,6 +67,14 @@ void verify_inner_reduction(Expr inner, VariableSet of_levels) {
 // result must not depend on their order: an iteration may read only the element that it writes.
 void verify_update(const Stage& stage, const Store& update) {
   invariant(stage.stores.size() == 1, "an update shares its stage with another store");
+  // Loaded indices may repeat, and then only a loop that runs in order says which store is last.
+  for (const Level& level : stage.levels) {
+    const auto may_repeat = [&](Expr index) {
+      return index->loads && (index->variables & bit_of(level.variable)) != 0;
+    };
+    invariant(level.role != Role::Parallel || std::ranges::none_of(update.index, may_repeat),
+              "two iterations may update one place");
+  }
   for (const Expr expr : stage.expressions()) {
     if (expr->kind != ExprKind::Load || expr->id != update.buffer) continue;
     invariant(expr->indices() == update.index && !stage.has(Role::Ordered),
@@ -192,8 +200,7 @@ void verify(const Program& program) {
     invariant(contains_all(passed, footprint.after), "a step runs before its checks");
     // A call that fails must leave its arguments as they were.
     has_updated |= updates_an_argument(program, step);
-    const bool may_fail = !footprint.checks.empty() || std::holds_alternative<HostCall>(step) ||
-                          std::holds_alternative<Measurement>(step);
+    const bool may_fail = !footprint.checks.empty() || !std::holds_alternative<Kernel>(step);
     invariant(!has_updated || !may_fail, "a step may fail after an update");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {

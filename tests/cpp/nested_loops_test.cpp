@@ -297,11 +297,22 @@ TEST(UpdatedArgument, IsAsItWasAfterAFailedCheck) {
   EXPECT_EQ(host.arrays.at(0).bytes, kTable.bytes);
 }
 
+TEST(UpdatedArgument, IsLeftToTheFallbackOfABackEndThatCannotUpdate) {
+  Backend backend = cpu::kBackend;
+  backend.name = "other";
+  backend.capabilities.updates_arguments = false;
+  backend.fallback = &cpu::kBackend;
+  const Executable executable(parse(kTableUpdate), backend);
+  EXPECT_EQ(executable.summarise(Integers{4, 3})[2].how(),
+            "; by llvm, as other takes no kernel that updates an argument");
+}
+
 TEST(UpdatedArgument, IsWrittenOnlyWhereThatIsSafe) {
   expect_invalid(kTableUpdate, "updated", "given", "writes to a given tensor");
   expect_invalid(kTableUpdate, "return", "check c1: le(0, row) return", "may fail after an update");
   expect_invalid(kTableUpdate, "b3[row, i0] = add(b0:f64[b1:i64[row], i0],",
-                 "b0[b1:i64[row], i0] = add(1:f64,", "two blocks may update one place");
+                 "b0[b1:i64[row], i0] = add(1:f64,", "two iterations may update one place");
+  expect_invalid(kTableUpdate, "ordered i1 in", "for i1 in", "two iterations may update one place");
   expect_invalid(kTableUpdate, "ordered i1 in 0 .. s1:",
                  "ordered row in block.begin .. block.end: ordered i1 in 0 .. s1:",
                  "two blocks may update one place");

@@ -162,6 +162,7 @@ Backend backend_on(Device& device, std::string_view name) {
                            .stores_while_reducing = false,
                            .takes_hints = false,
                            .takes_serial_updates = false,
+                           .updates_arguments = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,
                            // Three are reserved, for partial results, the failure flag and spilled

@@ -26,7 +26,8 @@ struct Pipeline {
 
 Pipeline build_pipeline(Routine& routine);
 
-/// The schedule that the pipeline gets, for `explain`.
+/// The schedule that the pipeline gets, for `explain`. If the stage reduces, it is that of the
+/// stores that use the totals.
 std::string describe_schedule(Routine& routine);
 
 }  // namespace serried::halide
