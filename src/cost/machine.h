@@ -8,7 +8,7 @@ constexpr int64_t kCacheLine = 64;  // bytes
 
 /// Everything that the compiler and the runtime assume about a processor.
 ///
-/// The defaults describe a modest x86 core. Only the vector unit is detected, by the LLVM back end.
+/// The defaults describe a modest x86 core. Only the vector unit is detected, by the back ends.
 /// The cache sizes are fixed, because they decide where blocks are cut and thus the order of a sum,
 /// which should not vary with the CPU model.
 struct Machine {
@@ -26,6 +26,12 @@ struct Machine {
   double gather_cost = 3;
   double lane_cost = 2.5;    // of moving a single lane between memory and a vector
   double stage_cost = 2000;  // of starting one more stage
+
+  // How far ahead a loop prefetches, which is about what the memory's bandwidth delivers during its
+  // latency.
+  int64_t stream_bytes_ahead = 2048;  // of a buffer that is read in order
+  int64_t row_bytes_ahead = 8192;     // of gathered rows, each a cache line or more
+  int64_t values_ahead = 64;          // of single gathered values
 
   /// The number of values in one block. Four float32 buffers of this length fit in the L2 cache,
   /// and so stay there from one stage to the next.

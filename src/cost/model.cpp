@@ -25,6 +25,9 @@ int cost_of(std::span<const Expr> roots) {
 
 bool is_light(double cost) { return cost < 10; }
 bool is_heavy(double cost) { return cost >= info_of(ScalarOp::Exp).cost; }
+bool is_spilling(double cost) { return cost > 48; }
+bool is_worth_a_branch(double cost) { return cost >= 256; }
+bool is_cheap_address(double cost) { return cost <= 16; }
 bool is_narrow(double width) { return width < 4; }
 bool is_wide(double width) { return width >= kFloatsInLine; }
 

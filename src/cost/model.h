@@ -22,6 +22,12 @@ int cost_of(std::span<const Expr> roots);
 bool is_light(double cost);
 /// Whether a cost is at least that of `exp`, so that arithmetic rather than memory takes the time.
 bool is_heavy(double cost);
+/// Whether a loop body is so large that unrolling it would only spill registers.
+bool is_spilling(double cost);
+/// Whether skipping so much work, summed over all lanes, makes up for a branch.
+bool is_worth_a_branch(double cost);
+/// Whether the address of a gather is cheap enough to be computed a second time, for a prefetch.
+bool is_cheap_address(double cost);
 /// Whether a width is too small to fill even the smallest vector.
 bool is_narrow(double width);
 /// Whether a width is at least a cache line of float32, so that skipping the values saves a fetch.

@@ -10,11 +10,6 @@
 namespace serried::cpu {
 namespace {
 
-// A select is worth a branch if its arms cost this much, summed over all lanes.
-constexpr int kCostWorthSkipping = 256;
-
-// The prefetch distance for a buffer that is accessed sequentially.
-constexpr int64_t kBytesAhead = 2048;
 constexpr int64_t kMostFields = 4;  // the most adjacent elements that one record load covers
 
 // The positions of the parameters of `StageFunction::entry`.
@@ -27,8 +22,9 @@ bool can_trap(Expr expr) {
 
 }  // namespace
 
-Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile)
-    : builder_(builder), exprs_(exprs), tile_(tile), stage_(stage) {
+Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage,
+                         const Schedule& schedule, Tile& tile)
+    : builder_(builder), exprs_(exprs), tile_(tile), stage_(stage), schedule_(schedule) {
   for (const Level& level : stage.levels)
     reduced_ |= level.role == Role::Reduced ? bit_of(level.variable) : 0;
   llvm::Function& function = *builder.GetInsertBlock()->getParent();
@@ -99,7 +95,7 @@ llvm::Value* Expressions::compute(Expr expr) {
   if (expr->op == ScalarOp::Cast)
     return emit_cast(builder_, value(operands[0]), operands[0]->dtype, expr->dtype);
   if (expr->op == ScalarOp::Select && along(operands[0]) == 0 &&
-      cost_of(std::span(operands).subspan(1)) * tile_.lanes(along(expr)) >= kCostWorthSkipping) {
+      is_worth_a_branch(cost_of(std::span(operands).subspan(1)) * tile_.lanes(along(expr)))) {
     return branching_select(expr);
   }
   auto values = map_each(operands, [&](Expr operand) { return value(operand, along(expr)); });
@@ -233,7 +229,8 @@ int64_t Expressions::bytes_spanned(const Access& access, DType dtype) const {
 void Expressions::fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at) {
   const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
   if (stage_.cold.contains(buffer) && moves_on && !offset->loads)
-    emit_prefetch(builder_, at.base, kBytesAhead, bytes_spanned(at, dtype), Cache::First);
+    emit_prefetch(builder_, at.base, schedule_.stream_bytes_ahead, bytes_spanned(at, dtype),
+                  Cache::First);
 }
 
 void Expressions::fetch_upcoming() {

@@ -13,7 +13,8 @@ namespace serried::cpu {
 class Expressions {
  public:
   /// The builder must be inside a function with the signature of `StageFunction::entry`.
-  Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, Tile& tile);
+  Expressions(Builder& builder, ExprPool& exprs, const Stage& stage, const Schedule& schedule,
+              Tile& tile);
 
   /// Values that are emitted while a scope is open are forgotten when it closes. Open one for each
   /// block that may not run, because its values do not dominate the code that follows.
@@ -60,6 +61,7 @@ class Expressions {
   ExprPool& exprs_;
   Tile& tile_;
   const Stage& stage_;
+  const Schedule& schedule_;
   VariableSet reduced_ = 0;  // the variables of the reduced levels
   std::map<BufferId, llvm::Value*> buffers_;
   std::map<BufferId, std::vector<Expr>> loads_;

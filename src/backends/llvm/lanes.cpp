@@ -15,8 +15,6 @@ constexpr int64_t kLongestHop = 8;
 // In a longer window, the horizontal reduction at the end is no longer the main cost.
 constexpr int64_t kLongestWindow = 256;
 constexpr int64_t kLeastWindows = 16;
-// Unrolling a loop body that costs more than this only spills registers.
-constexpr int kSpillingCost = 48;
 
 // If it does not matter which row an element is in, replaces the loops over rows and over their
 // elements with a single loop over all of the block's elements.
@@ -112,7 +110,7 @@ class LaneChooser {
     // Accumulators get half of the registers.
     const int registers = machine.vector_bytes * machine.vector_registers / 2;
     budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
-                        cost_ > kSpillingCost ? 2 * vector_ : kMostLanes});
+                        is_spilling(cost_) ? 2 * vector_ : kMostLanes});
     // Each lane of a gather needs a register for its address, so a single loop that gathers gets
     // only one vector. Costly addresses are the exception: their latency stalls the loop unless the
     // addresses of a second vector are computed at the same time.
@@ -120,7 +118,8 @@ class LaneChooser {
     for (const auto& [offset, dtype] : accesses_) {
       if (offset->loads) gathered.push_back(offset);
     }
-    if (routine.stage.levels.size() == 1 && !gathered.empty() && cost_of(gathered) <= kCheapAddress)
+    if (routine.stage.levels.size() == 1 && !gathered.empty() &&
+        is_cheap_address(cost_of(gathered)))
       budget_ = vector_;
     budget_ = std::max(vector_, static_cast<int>(std::bit_floor(static_cast<unsigned>(budget_))));
   }

@@ -34,7 +34,7 @@ class LoopNest {
         parallel_(loops_at(schedule.parallel)),
         sequential_(loops_at(schedule.sequential)),
         tile_(builder),
-        values_(builder, routine.exprs, routine.stage, tile_),
+        values_(builder, routine.exprs, routine.stage, schedule, tile_),
         failed_(local(builder, builder.getInt1Ty())) {
     for (const Expr expr : post_order(stage_.sinks())) {
       if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan)
@@ -153,15 +153,16 @@ class LoopNest {
     });
   }
 
-  // Computing a prefetch address loads the indices of the tile `kFlatAhead` iterations later, so
+  // Computing a prefetch address loads the indices of a later tile, so
   // the prefetches are skipped where that tile would pass the end of the loop.
   void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
     const std::vector<Prefetch>& prefetches = loop.prefetches;
     if (loop.level.kind == LevelKind::Ragged || prefetches.empty()) return;
-    when(b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(kFlatAhead + loop.lanes)), end), [&] {
-      const auto scope = values_.scope();
-      for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
-    });
+    when(b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(loop.prefetch_distance + loop.lanes)), end),
+         [&] {
+           const auto scope = values_.scope();
+           for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
+         });
   }
 
   /// Emits one loop: in general its full tiles first, and then a tail for the remaining iterations.
@@ -411,7 +412,7 @@ class LoopNest {
         values_.store(store);
       }
     };
-    if (!may_overrun_row()) return store_all(true);
+    if (!schedule_.overruns_rows || tile_.masked() != bit_of(kPosition)) return store_all(true);
     Tile::Axis& axis = tile_.axis(kPosition);
     llvm::Value* stays_in_block =
         b_.CreateICmpSLE(b_.CreateAdd(axis.start, b_.getInt64(axis.lanes)),
@@ -423,20 +424,6 @@ class LoopNest {
     llvm::Value* remaining = std::exchange(axis.remaining, nullptr);
     when(stays_in_block, [&] { store_all(false); });
     axis.remaining = remaining;
-  }
-
-  /// Whether the stores may drop the mask at the end of a row, since masked stores are slow. The
-  /// extra lanes then write garbage over the first elements of the following rows, which those rows
-  /// overwrite. So the offset must follow from the position, not from the row or a loaded index,
-  /// and the stage must not read the buffer, or it would see the garbage.
-  bool may_overrun_row() const {
-    return stage_.is_per_element() && !stage_.has(Role::Ordered) &&
-           tile_.masked() == bit_of(kPosition) &&
-           std::ranges::all_of(stage_.stores, [&](const Store& store) {
-             const Expr offset = store.index[0];
-             return !stage_.reads().contains(store.buffer) && !offset->loads &&
-                    (offset->variables & bit_of(kRow)) == 0;
-           });
   }
 
   Builder& b_;

@@ -8,10 +8,7 @@
 namespace serried::cpu {
 namespace {
 
-// A ragged loop prefetches about kLinesAhead cache lines ahead, but at least kLeastAhead elements.
-// It prefetches no more than the first kMostBytes of each gathered row.
-constexpr int64_t kLeastAhead = 8;
-constexpr int64_t kLinesAhead = 128;
+// A ragged loop prefetches no more than this much of the start of each gathered row.
 constexpr int64_t kMostBytes = 8 * kCacheLine;
 
 // Whether `offset` is a gather whose address can be computed for a later value of `variable`. Doing
@@ -32,7 +29,7 @@ bool is_gathered_by(VariableId variable, Expr offset) {
 }  // namespace
 
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
-                                      VariableSet bound) {
+                                      VariableSet bound, const Machine& machine) {
   ExprPool& exprs = routine.exprs;
   const Expr position = exprs.variable(kPosition);
   const Expr last = exprs.sub(end_position_of_block(routine), exprs.integer(1));
@@ -44,17 +41,18 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
     // Measure the range that one element gathers. A dense loop inside the ragged one covers its
     // whole extent, starting at 0; one that already has a value covers only its lanes.
     int64_t elements = 1;
-    for (const auto& [level_of_row, lanes, own] : loops) {
-      const VariableId variable = level_of_row.variable;
-      if (level_of_row.kind != LevelKind::Dense) continue;
+    for (const Loop& loop : loops) {
+      const Level& level = loop.level;
+      const VariableId variable = level.variable;
+      if (level.kind != LevelKind::Dense) continue;
       const bool is_ahead = (bound & bit_of(variable)) == 0;
-      const int64_t count = is_ahead ? level_of_row.end->as_integer().value_or(kMostBytes) : lanes;
+      const int64_t count = is_ahead ? level.end->as_integer().value_or(kMostBytes) : loop.lanes;
       elements += address.step(variable) * (count - 1);
       if (is_ahead) offset = substitute(exprs, offset, exprs.variable(variable), exprs.integer(0));
     }
     const int64_t bytes = std::min(kMostBytes, elements * bytes_of(load->dtype));
     if (bytes < kCacheLine) continue;
-    const int64_t ahead = std::max(kLeastAhead, kLinesAhead * kCacheLine / bytes);
+    const int64_t ahead = machine.row_bytes_ahead / bytes;
     // Clamp to the block's last element, so that the load of the index stays in range.
     const Expr later =
         exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});
@@ -64,7 +62,8 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
   return prefetches;
 }
 
-std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable) {
+std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable,
+                                           int64_t distance) {
   ExprPool& exprs = routine.exprs;
   std::vector<Prefetch> prefetches;
 
@@ -79,12 +78,12 @@ std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable
       return expr->kind == ExprKind::Load && expr->operands[0]->loads;
     };
     if (std::ranges::count(prefetches, load->id, &Prefetch::buffer) > 0 ||
-        cost_of(load->indices()) > kCheapAddress ||
+        !is_cheap_address(cost_of(load->indices())) ||
         std::ranges::any_of(post_order(load->indices()), is_gather))
       continue;
     const Expr offset = ExprRewriter(exprs, [&](Expr old, const std::vector<Expr>&) -> Expr {
       if (old->kind != ExprKind::Variable) return nullptr;
-      return old->id == variable ? exprs.add(old, exprs.integer(kFlatAhead)) : exprs.integer(0);
+      return old->id == variable ? exprs.add(old, exprs.integer(distance)) : exprs.integer(0);
     })(load->operands[0]);
     prefetches.push_back({load->id, load->dtype, offset, 1});
   }

@@ -11,14 +11,11 @@ namespace serried::cpu {
 /// past the mispredicted branch at the end of a row. `bound` holds the variables that have a value
 /// inside the loop.
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
-                                      VariableSet bound);
-
-/// The prefetch distance, in iterations, in a stage that has no ragged level.
-constexpr int64_t kFlatAhead = 64;
+                                      VariableSet bound, const Machine& machine);
 
 /// Plans the prefetches of the loop over `variable` in a stage that has no ragged level. One vector
 /// of gathers takes so many instructions that out-of-order execution does not reach the next. The
-/// caller must make sure that the iteration `kFlatAhead` later exists, as its indices are loaded.
-std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable);
+/// caller must make sure that the iteration `distance` later exists, as its indices are loaded.
+std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable, int64_t distance);
 
 }  // namespace serried::cpu

@@ -36,7 +36,8 @@ bool sums_floats(const Stage& stage) {
 
 // Visits the loops from the outermost inwards. `bound` holds the variables that have a value inside
 // the current loop, which are the only ones that a prefetch address may use.
-void add_prefetches(Routine& routine, Schedule& plan) {
+void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
+  if (!routine.stage.cold.empty()) plan.stream_bytes_ahead = machine.stream_bytes_ahead;
   VariableSet bound = 0;
   for (const Loop& loop : plan.loops) bound |= loop.is_whole() ? bit_of(loop.level.variable) : 0;
   const bool has_rows = routine.stage.find(LevelKind::Ragged) != nullptr;
@@ -45,10 +46,24 @@ void add_prefetches(Routine& routine, Schedule& plan) {
     const VariableId variable = loop.level.variable;
     bound |= bit_of(variable);
     if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1)
-      loop.prefetches = plan_prefetches(routine, plan.loops, bound);
-    if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound))
-      loop.prefetches = plan_flat_prefetches(routine, variable);
+      loop.prefetches = plan_prefetches(routine, plan.loops, bound, machine);
+    if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound)) {
+      loop.prefetch_distance = machine.values_ahead;
+      loop.prefetches = plan_flat_prefetches(routine, variable, loop.prefetch_distance);
+    }
   }
+}
+
+// Without a mask, the extra lanes at the end of a row write garbage over the first elements of the
+// following rows, which those rows overwrite. So the offset must follow from the position, not from
+// the row or a loaded index, and the stage must not read the buffer, or it would see the garbage.
+bool may_overrun_rows(const Stage& stage) {
+  return stage.is_per_element() && !stage.has(Role::Ordered) &&
+         std::ranges::all_of(stage.stores, [&](const Store& store) {
+           const Expr offset = store.index[0];
+           return !stage.reads().contains(store.buffer) && !offset->loads &&
+                  (offset->variables & bit_of(kRow)) == 0;
+         });
 }
 
 }  // namespace
@@ -72,7 +87,8 @@ Schedule schedule(Routine& routine, const Machine& machine) {
     if (loop.is_whole()) continue;
     (loop.level.role == Role::Parallel ? plan.parallel : plan.sequential).push_back(place);
   }
-  add_prefetches(routine, plan);
+  add_prefetches(routine, machine, plan);
+  plan.overruns_rows = may_overrun_rows(routine.stage);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
   plan.sums_in_two_levels = sums_floats(routine.stage) && has_many_terms(plan);
@@ -95,6 +111,7 @@ std::string to_string(const Schedule& schedule) {
   }
   if (!tile.empty()) text += "; tile " + join(tile, std::identity(), " by ");
   if (prefetches) text += "; prefetches gathers";
+  if (schedule.stream_bytes_ahead > 0) text += prefetches ? " and streams" : "; prefetches streams";
   if (!schedule.edge_tests.empty()) text += "; edges apart";
   if (schedule.sums_in_two_levels) text += "; sums in two levels";
   return text;

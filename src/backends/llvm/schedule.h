@@ -22,6 +22,9 @@ struct Loop {
   Level level;
   int lanes = 1;
   std::vector<Prefetch> prefetches{};
+  /// In a stage with no ragged level, how many iterations ahead the prefetches are. Their indices
+  /// are really loaded, so they must be skipped where that iteration does not exist.
+  int64_t prefetch_distance = 0;
 
   /// Whether one tile covers all of the level's iterations, so that no loop needs to be emitted.
   bool is_whole() const {
@@ -60,6 +63,10 @@ struct Schedule {
   /// Whether floating-point sums are long enough to be flushed periodically into a second, float64
   /// accumulator (the "bank"), which limits their rounding error.
   bool sums_in_two_levels = false;
+  /// How many bytes ahead the stage prefetches the cold buffers that it reads or writes in order.
+  int64_t stream_bytes_ahead = 0;
+  /// Whether stores may drop the mask at the end of a row, since masked stores are slow.
+  bool overruns_rows = false;
 
   /// Whether every loop, except those of the variables in `but_for`, is known to run at least once.
   /// An index is only guaranteed to be in range where all loops run, so a load must not be hoisted
@@ -69,9 +76,6 @@ struct Schedule {
 
 /// The maximum number of lanes in a tile, over all levels together.
 constexpr int kMostLanes = 64;
-/// The cost, in instructions, up to which the address of a gather counts as cheap. A costlier
-/// address is not computed a second time for a prefetch, and does not limit the tile to one vector.
-constexpr int kCheapAddress = 16;
 
 /// The position just past the last element of the current block. The routine must have a ragged
 /// level.
