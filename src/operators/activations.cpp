@@ -15,8 +15,9 @@ Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
 }
 
-// An activation with an exponential declares its `*_backward` as its derivative. Differentiating
-// the formula instead would give inf / inf, and so NaN, where the exponential overflows.
+// An activation that has an exponential, and that the library offers, declares its `*_backward` as
+// its derivative. Differentiating the formula instead would give inf / inf, and so NaN, where the
+// exponential overflows.
 
 Value sigmoid_backward(Value gradient, Value result) {
   return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);

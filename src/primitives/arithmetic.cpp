@@ -163,10 +163,10 @@ Value remapped(Value like, const Values& operands) {
 Value binary(ScalarOp op, const Operand& a, const Operand& b) {
   const DType dtype = result_dtype({a, b});
   if (!is_comparison(op)) {
-    // This is not `computed_in`, because the result is bool, and because a number must be rounded
-    // to `dtype` too: an f16 tensor that holds 0.1 has to compare equal to 0.1.
     return computed_in(dtype, [&](Value x, Value y) { return map(op, {x, y}); }, a, b);
   }
+  // A comparison does not use `computed_in`, because the result is bool, and because a number must
+  // be rounded to `dtype` too: an f16 tensor that holds 0.1 has to compare equal to 0.1.
   Graph& graph = graph_of({a, b});
   return map(op,
              {cast(a.as(graph, dtype), widened(dtype)), cast(b.as(graph, dtype), widened(dtype))});

@@ -50,19 +50,20 @@ class UnfoldGradient {
   Value folded() const {
     // This is the greatest number of windows that overlap at one position.
     const Size overlaps = floor_div(size_ + step_ - 1, step_);
-    return estimate(windows_, graph_.hints) < estimate(overlaps, graph_.hints) ? by_windows()
-                                                                               : by_laps(overlaps);
+    return estimate(windows_, graph_.hints) < estimate(overlaps, graph_.hints)
+               ? by_windows()
+               : by_overlaps(overlaps);
   }
 
  private:
-  // Writes each position as `stretch * step + phase`, which avoids a division. For each lap, the
-  // position lies in window `stretch - lap`, at the offset `lap * step + phase`.
-  Value by_laps(const Size& overlaps) const {
+  // Writes each position as `stretch * step + phase`, which avoids a division. For each overlap,
+  // the position lies in window `stretch - overlap`, at the offset `overlap * step + phase`.
+  Value by_overlaps(const Size& overlaps) const {
     const Size stretches = floor_div(shape_[axis_] + step_ - 1, step_);
     const Shape domain = with_axis_as({overlaps, stretches, step_});
-    const Value lap = iota(graph_, domain, axis_);
-    const Value window = iota(graph_, domain, axis_ + 1) - lap;
-    const Value within = lap * step_ + iota(graph_, domain, axis_ + 2);
+    const Value overlap = iota(graph_, domain, axis_);
+    const Value window = iota(graph_, domain, axis_ + 1) - overlap;
+    const Value within = overlap * step_ + iota(graph_, domain, axis_ + 2);
     Value valid = (window >= 0) & (window < windows_);
     if (overlaps * step_ != size_) valid = valid & (within < size_);
     return slice(reshape(summed(valid, window, within), with_axis_as({stretches * step_})), axis_,

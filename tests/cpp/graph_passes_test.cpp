@@ -1,10 +1,12 @@
-// Each pass on graphs, alone, on a few nodes. `split_joint` is tested in compiler_test.cpp.
+// Each pass on graphs, alone, on a few nodes.
 
 #include "compiler/graph_passes/compose_algorithms.h"
 #include "compiler/graph_passes/find_partitions.h"
 #include "compiler/graph_passes/lift_selections.h"
 #include "compiler/graph_passes/simplify.h"
 #include "compiler/graph_passes/skip_padding.h"
+#include "compiler/graph_passes/split_joint.h"
+#include "compiler/lowering/choose_stored.h"
 #include "compiler/lowering/lower.h"
 #include "graph/verifier.h"
 #include "harness.h"
@@ -96,6 +98,27 @@ TEST_F(GraphPass, SimplifyGivesEqualSizesOneName) {
   const auto simple = simplify(graph, {0, 1});
   EXPECT_THAT(primitives_in(simple), ::testing::ElementsAre("input", "input", "map", "export"));
   EXPECT_EQ(simple->inputs[1].shape(), Shape{count});
+}
+
+TEST_F(GraphPass, SplitJointRecomputesWhatIsCheaperThanSaving) {
+  const Value powers = real<Exp>(x);
+  returns(reduce(powers, Add, {0}));
+  graph.origin.phase = Phase::Backward;
+  returns(input(graph, x->type) * powers);
+  const SplitGraphs graphs = split_joint(graph, 1);
+  EXPECT_EQ(graphs.saved, graphs.forward->inputs);
+  EXPECT_EQ(std::ranges::count(primitives_in(graphs.backward), "map"), 2);
+}
+
+TEST_F(GraphPass, ChooseStoredStoresOnlyWhatWouldBeComputedManyTimes) {
+  const Value once = real<Sin>(x);
+  const Value often = real<Exp>(x);
+  const Value index = input(graph, {DType::I64, {graph.add_symbol(1'000'000)}});
+  returns(once + 1);
+  returns(gather(often, rows_at(x.shape(), checked_position(index, count, Negative::Wraps))));
+  const std::vector<bool> is_stored = choose_stored(graph, {}, {});
+  EXPECT_FALSE(is_stored[once->id]);
+  EXPECT_TRUE(is_stored[often->id]);
 }
 
 TEST_F(GraphPass, LowerInlinesAFormulaIntoItsReduction) {

@@ -21,7 +21,7 @@ def test_the_text_has_kernels_lines_calls_and_refusals(device):
     for part in (
         "kernel: 100 rows of 600 elements",
         f"test_explanation.py:{first}  softmax, sum",
-        f"call: matmul at test_explanation.py:{first + 1}",
+        f"call: matmul (test_explanation.py:{first + 1})",
         "not fused, as the rows must be known before a loop over them starts",
     ):
         assert part in str(explanation)
@@ -34,7 +34,7 @@ def test_the_picture_keeps_a_name_as_text(tmp_path):
     explanation = sr.explain(lambda *x: odd(model(*x)), ITEMS, WEIGHTS)
     explanation.save_svg(tmp_path / "model.svg")
     text = "".join(ElementTree.parse(tmp_path / "model.svg").getroot().itertext())
-    assert f"call: {name} at" in text
+    assert f"call: {name} (" in text
     assert "f32[600, 32]" in text
     assert "<svg" in explanation._repr_svg_()
 

@@ -6,7 +6,7 @@ namespace serried {
 namespace {
 
 std::vector<std::string> lines_of(const StepSummary& step) {
-  if (step.function) return {"call: " + step.origins[0].to_string()};
+  if (step.function) return {"call: " + source_text(step.origins[0])};
   return kernel_lines(step);
 }
 

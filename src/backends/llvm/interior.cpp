@@ -22,13 +22,14 @@ Expr least_of(ExprPool& exprs, Expr margin, const std::vector<Loop>& loops) {
   const Address linear = analyse_address(exprs, margin, ~VariableSet{0});
   if (linear.irregular->variables != 0) return nullptr;
   Expr least = linear.uniform;
-  for (const auto& [level, lanes, prefetches] : loops) {
+  for (const Loop& loop : loops) {
+    const Level& level = loop.level;
     const int64_t step = linear.step(level.variable);
     if (step == 0) continue;
     const bool is_parallel = level.role == Role::Parallel;
     if (!is_parallel && (level.begin->variables | level.end->variables) != 0) return nullptr;
     const Expr first = is_parallel ? exprs.variable(level.variable) : level.begin;
-    const Expr end = is_parallel ? exprs.add(first, exprs.integer(lanes)) : level.end;
+    const Expr end = is_parallel ? exprs.add(first, exprs.integer(loop.lanes)) : level.end;
     least = exprs.add(
         least, exprs.mul(step > 0 ? first : exprs.sub(end, exprs.integer(1)), exprs.integer(step)));
   }

@@ -27,7 +27,7 @@ Value order_in_each_row(Value rows, Algorithm sort = Algorithm::SortAscending) {
 
 Value order_of(Value vector) { return flattened(order_in_each_row(as_one_row(vector))); }
 
-Value index_in_row(Value sorted, Value values, Algorithm search = Algorithm::SearchLeft) {
+Value search_sorted(Value sorted, Value values, Algorithm search = Algorithm::SearchLeft) {
   const Value row = as_one_row(values);
   return reshape(call_algorithm(search, {as_one_row(sorted), row}, {row.shape()})[0],
                  values.shape());
@@ -52,14 +52,14 @@ Values group_by(Value keys, const Size& count) {
   const Value order = order_of(keys);
   const Value rows =
       numbers_below(keys.graph(), count + Partition::kExtraBounds) - Partition::kStart;
-  return {index_in_row(picked_rows(keys, order), rows), order};
+  return {search_sorted(picked_rows(keys, order), rows), order};
 }
 
 // Sorts each part of each row separately, as a radix sort would: first by value, and then by the
 // number of the part. The second sort is stable, so it keeps the order by value within a part.
 Value sort_parts(Value bounds, Value rows, Algorithm sort) {
   const Value by_value = order_in_each_row(rows, sort);
-  const Value by_part = order_in_each_row(index_in_row(bounds, by_value, Algorithm::SearchRight));
+  const Value by_part = order_in_each_row(search_sorted(bounds, by_value, Algorithm::SearchRight));
   return gather(by_value, {rows.shape(), {0, kNoAxis}, {by_part}});
 }
 
@@ -74,7 +74,7 @@ Values distinct(Value rows) {
   const Value starts = reduce(ne(sorted, embed(sorted, sorted, 0, 1)), Or, {1}) | eq(numbers, 0);
   const Value ranks = running_count(starts) - 1;
   return {picked_rows(ranks, order_of(order)),
-          picked_rows(order, minimum(index_in_row(ranks, numbers), count - 1)),
+          picked_rows(order, minimum(search_sorted(ranks, numbers), count - 1)),
           reduce(cast(starts, DType::I64), Add, {0})};
 }
 
@@ -87,7 +87,7 @@ Values composed(Value old, const Values& operands) {
     if (old.is(kRankInMask))
       return {if_unchanged(mask, count, running_count(mask, true), count + 1)};
     const Value positions =
-        index_in_row(running_count(mask), numbers_below(mask.graph(), count) + 1);
+        search_sorted(running_count(mask), numbers_below(mask.graph(), count) + 1);
     return {if_unchanged(mask, count, positions, mask.extent(0))};
   }
   if (!old.is(kAlgorithm)) return {};

@@ -15,7 +15,8 @@ namespace serried {
 ///
 /// Recognises only the padded form that `zero_padded` builds. Elements beyond the width are still
 /// left out. Products and log-sum-exp are not rewritten, nor is a padded tensor that is expected to
-/// be smaller than its source because its rows are truncated.
+/// be smaller than its source because its rows are truncated. Must run before `find_partitions`, so
+/// that the new reductions share their rows with others.
 std::unique_ptr<Graph> skip_padding(const Graph& graph);
 
 }  // namespace serried
