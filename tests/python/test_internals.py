@@ -405,8 +405,8 @@ class TestHooks:
             yield
             events.append("end")
 
-        Probe(lambda *_: events.append(hooks.require_hook()), around).run(torch.sin, leaf())
-        assert events == [False, None, "end"]
+        Probe(lambda *_: events.append(hooks.will_trace_again()), around).run(torch.sin, leaf())
+        assert events == [False, False, "end"]
 
     def test_one_hot_is_replaced_for_one_class_of_back_ends(self):
         def function(x):
@@ -616,21 +616,20 @@ class TestPatches:
         fast = torch.compile(function, backend=lambda *graph: lookup_backend("serried")(*graph))
         torch.testing.assert_close(fast(x), function(x))
 
-    def test_a_wrapper_with_a_fallback_is_not_left_with_it(self):
-        compiled = []
+    def test_a_wrapper_gets_no_error_and_then_a_compiled_graph(self):
+        is_compiled = []
 
-        class Cautious:
+        class Wrapper:
             __slots__ = ()
 
             def __call__(self, module, inputs):
-                with contextlib.suppress(serried.Error):
-                    compiled.append(lookup_backend("serried")(module, inputs))
-                    return compiled[-1]
-                return module.forward
+                result = lookup_backend("serried")(module, inputs)
+                is_compiled.append(result != module.forward)
+                return result
 
         x = torch.randn(3)
-        torch.testing.assert_close(torch.compile(lambda x: x * 2, backend=Cautious())(x), x * 2)
-        assert len(compiled) == 1
+        torch.testing.assert_close(torch.compile(lambda x: x * 2, backend=Wrapper())(x), x * 2)
+        assert is_compiled == [False, True]
 
     def test_other_back_ends_get_pytorch_as_it_is(self):
         before = self.patched()

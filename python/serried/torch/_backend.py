@@ -44,7 +44,8 @@ class Compiler:
 
     @explaining_absence()
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        hooks.require_hook()
+        if hooks.will_trace_again():
+            return module.forward
         dynamo.require_examples(module.graph, inputs)
         # Otherwise a dual tensor would reach a program for plain ones, and lose its tangent.
         dynamo.guard_on_dual_level()

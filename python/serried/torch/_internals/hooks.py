@@ -23,7 +23,8 @@ from serried.torch._internals.missing import explaining_absence, missing, requir
 
 require(TorchInGraphFunctionVariable, "_get_handlers")
 
-_hooked: weakref.WeakSet[Tracer] = weakref.WeakSet()
+# For each frame that the hook has seen, whether it is traced with corrections.
+_is_corrected: weakref.WeakKeyDictionary[Tracer, bool] = weakref.WeakKeyDictionary()
 # The back ends that have called Serried's, by identity, as they need not be hashable. Dynamo keeps
 # every back end alive too.
 _wrappers: dict[int, Any] = {}
@@ -48,7 +49,7 @@ def _backend_of(tracer: Tracer) -> Any:
 
 
 def _backend_if_found(tracer: Tracer) -> Any:
-    """Other back ends must work even if this fails. Serried's hears of it in `require_hook`."""
+    """Other back ends must work even if this fails. Serried's hears of it later."""
     with contextlib.suppress(AttributeError):
         return _backend_of(tracer)
 
@@ -69,29 +70,27 @@ def install_hook(for_wrappers: Callable[[Tracer], Any]) -> None:
     @functools.wraps(usual)
     def run(tracer: Tracer) -> None:
         backend = _backend_if_found(tracer)
-        if tracing := getattr(backend, "serried_tracing", _is_wrapper(backend) and for_wrappers):
-            _hooked.add(tracer)
+        tracing = getattr(backend, "serried_tracing", _is_wrapper(backend) and for_wrappers)
+        _is_corrected[tracer] = bool(tracing)
+        if tracing:
             with explaining_absence(), tracing(tracer):
                 return usual(tracer)
-        try:
-            usual(tracer)
-        except Exception:
-            if not _is_wrapper(backend):
-                raise
-        # Whether or not the wrapper let the error of `require_hook` through.
+        usual(tracer)
         if _is_wrapper(backend):
             raise restart("its back end calls Serried's")
 
     InstructionTranslator.run = run  # type: ignore[method-assign, assignment]
 
 
-def require_hook() -> None:
-    """Refuses a frame that was not traced inside the hook, and so lacks corrections."""
+def will_trace_again() -> bool:
+    """Whether the frame lacks corrections, so that Dynamo will drop what is compiled for it."""
     tracer = InstructionTranslator.current_tx()
-    if tracer not in _hooked:
+    if tracer not in _is_corrected:
+        raise missing("a call of InstructionTranslator.run around the trace of each frame")
+    if not _is_corrected[tracer]:
         backend = _backend_of(tracer)
         _wrappers[id(backend)] = backend
-        raise missing("a call of InstructionTranslator.run around the trace of each frame")
+    return not _is_corrected[tracer]
 
 
 @functools.cache
