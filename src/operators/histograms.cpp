@@ -15,13 +15,15 @@ namespace {
 Value bincount(Value x, const std::optional<Value>& weights, const Size& least_bins) {
   Graph& graph = x.graph();
   if (x.rank() != 1 || !is_integer(x.dtype())) graph.reject("needs a vector of integers");
+  graph.require_at_most(0, least_bins, "minlength must be at least {}, but is {}");
   x = cast(x, DType::I64);
   check(x >= 0, Message{"values must not be negative, but "} + element_of("input", x));
   const Size count = bins_needed(x, least_bins);
   const Value bins = checked_position(x, count, Negative::Wraps);
   if (!weights) return totals_by(bins, expand(size_value(graph, 1), x.shape()), count);
   if (weights->rank() != 1) graph.reject("the weights must be a vector");
-  graph.require_equal(weights->extent(0), x.extent(0), "there are {} weights for {} values");
+  graph.require_equal(weights->extent(0), x.extent(0),
+                      "the weights have length {}, but the input has length {}");
   // PyTorch sums float32 weights in float32, and weights of any other dtype in float64.
   const DType dtype = weights->dtype() == DType::F32 ? DType::F32 : DType::F64;
   return totals_by(bins, assume_shape(cast(*weights, dtype), x.shape()), count);

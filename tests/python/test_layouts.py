@@ -145,3 +145,7 @@ def test_looking_at_layouts_draws_no_random_numbers():
 def test_pinned_memory_is_left_to_aten(make):
     with pytest.raises(Exception, match="its result is in pinned memory"):
         compiled(make)(torch.ones(3))
+
+
+def test_a_slice_that_starts_far_beyond_a_strided_tensor():
+    agrees(lambda x: torch.cat([x[2**63 - 1 :], x]) + 1, torch.arange(10)[::2])
