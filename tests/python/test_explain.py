@@ -224,7 +224,9 @@ def test_each_stage_tells_its_schedule():
         return torch.segment_reduce(x[source], "sum", lengths=lengths)
 
     report = explain(convolve, torch.ones(9, 32), torch.arange(6), torch.tensor([2, 4]))
-    assert report.kernels[-1].schedules == ("for row, reduce pos; tile 32 i0; prefetches gathers and streams",)
+    assert report.kernels[-1].schedules == (
+        "for row, reduce pos; tile 32 i0; prefetches gathers and streams",
+    )
     assert "stage: for row, reduce pos;" in str(report)
 
 

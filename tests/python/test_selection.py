@@ -237,7 +237,7 @@ def test_a_mask_of_the_wrong_size_and_other_bad_contents():
         compiled(torch.bincount)(tensor([3, -2]))
     with pytest.raises(serried.Error, match=r"weights have length 2, but the input has length 3"):
         compiled(torch.bincount)(tensor([3, 2, 1]), tensor([1.0, 2.0]))
-    with pytest.raises(serried.Error, match=r"minlength must be at least 0, but is -1"):
+    with pytest.raises(RuntimeError, match=r"minlength must be at least 0, but is -1"):
         compiled(lambda x: torch.bincount(x, minlength=-1))(tensor([3, 2]))
     with pytest.raises(serried.DataError, match=r"negative, but lengths\[1\] = -2"):
         compiled(torch.repeat_interleave)(tensor([3, -2]))

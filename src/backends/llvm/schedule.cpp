@@ -37,7 +37,11 @@ bool sums_floats(const Stage& stage) {
 // Visits the loops from the outermost inwards. `bound` holds the variables that have a value inside
 // the current loop, which are the only ones that a prefetch address may use.
 void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
-  if (!routine.stage.cold.empty()) plan.stream_bytes_ahead = machine.stream_bytes_ahead;
+  const bool walks_memory = std::ranges::any_of(plan.loops, [](const Loop& loop) {
+    return loop.level.variable == kRow || loop.level.variable == kPosition;
+  });
+  if (walks_memory && !routine.stage.cold.empty())
+    plan.stream_bytes_ahead = machine.stream_bytes_ahead;
   VariableSet bound = 0;
   for (const Loop& loop : plan.loops) bound |= loop.is_whole() ? bit_of(loop.level.variable) : 0;
   const bool has_rows = routine.stage.find(LevelKind::Ragged) != nullptr;

@@ -74,7 +74,8 @@ def install_hook(for_wrappers: Callable[[Tracer], Any]) -> None:
         _is_corrected[tracer] = bool(tracing)
         if tracing:
             with explaining_absence(), tracing(tracer):
-                return usual(tracer)
+                usual(tracer)
+            return
         usual(tracer)
         if _is_wrapper(backend):
             raise restart("its back end calls Serried's")
