@@ -631,6 +631,19 @@ class TestPatches:
         torch.testing.assert_close(torch.compile(lambda x: x * 2, backend=Wrapper())(x), x * 2)
         assert is_compiled == [False, True]
 
+    def test_a_wrapper_may_be_what_first_imports_serried(self):
+        script = """if True:
+            import torch
+
+            def function(x):
+                return x + 1, x.roll(1, 0).stride()
+
+            x = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last)
+            wrapper = lambda *graph: torch._dynamo.lookup_backend("serried")(*graph)
+            torch.testing.assert_close(torch.compile(function, backend=wrapper)(x), function(x))
+        """
+        subprocess.run([sys.executable, "-c", script], check=True)
+
     def test_other_back_ends_get_pytorch_as_it_is(self):
         before = self.patched()
         torch.compile(torch.masked_select, backend="serried", fullgraph=True)(*SMALL_AND_LARGE)

@@ -17,7 +17,7 @@ from serried.torch._internals import Tracer
 from serried.torch._internals.fake import TracingContext
 from serried.torch._internals.missing import require
 
-require(exc, "UnspecializeRestartAnalysis", "unimplemented")
+require(exc, "unimplemented")
 
 # The exceptions with which Dynamo steers its own tracing. They are not failures.
 CONTROL_FLOW = (exc.RestartAnalysis, exc.SkipFrame, exc.Unsupported, exc.UserError)
@@ -40,9 +40,13 @@ def break_graph(reason: str) -> NoReturn:
     exc.unimplemented(gb_type="Size from data", context="", explanation=reason, hints=[])
 
 
+class _Restart(exc.UnspecializeRestartAnalysis, exc.TensorifyScalarRestartAnalysis):
+    """Only the first base allows a different trace, and only the second may leave a back end."""
+
+
 def restart(reason: str) -> Exception:
-    """Has the frame traced again. Dynamo's other restarts expect the same trace a second time."""
-    return exc.UnspecializeRestartAnalysis(restart_reason=reason)
+    """Has the frame traced again from the start."""
+    return _Restart(restart_reason=reason)
 
 
 def cause_of(error: Exception) -> Exception:

@@ -86,12 +86,16 @@ def install_hook(for_wrappers: Callable[[Tracer], Any]) -> None:
 def will_trace_again() -> bool:
     """Whether the frame lacks corrections, so that Dynamo will drop what is compiled for it."""
     tracer = InstructionTranslator.current_tx()
-    if tracer not in _is_corrected:
+    if _is_corrected.get(tracer):
+        return False
+    backend = _backend_of(tracer)
+    if _is_wrapper(backend) and tracer not in _is_corrected:
         raise missing("a call of InstructionTranslator.run around the trace of each frame")
-    if not _is_corrected[tracer]:
-        backend = _backend_of(tracer)
-        _wrappers[id(backend)] = backend
-    return not _is_corrected[tracer]
+    _wrappers[id(backend)] = backend
+    if tracer not in _is_corrected:
+        # The back end has only just imported Serried, so no hook surrounds this trace.
+        raise restart("its back end calls Serried's")
+    return True
 
 
 @functools.cache
