@@ -359,6 +359,8 @@ def test_a_returned_view_of_an_updated_slice(update, part, dynamic):
         lambda a, b: torch._foreach_mul_([a[:3], b, a[1:]], [2.0, 3.0, 5.0]),
         lambda a, b: torch._foreach_add_([a, b], [b, a], alpha=2),
         lambda a, b: torch._foreach_div_([b[0], a], b[0]),
+        lambda a, b: torch._foreach_lerp_([a, a, b], [b, b, a], torch.tensor(0.25)),
+        lambda a, b: torch._foreach_lerp_([a, b], [b, a], a[2]),
         lambda a, b: torch._foreach_addcmul_([a, a], [b, b], [a, b], [2.0, 3.0]),
     ],
 )

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from serried.torch._internals import aot_autograd, operators
+from serried.torch._internals import aot_autograd, dynamo, operators
 
 
 def _meet_across_places(written: Sequence[torch.Tensor], operands: Sequence[Any]) -> bool:
@@ -49,3 +49,16 @@ def _one_by_one(record: Callable[..., Any], operator: Any, /, *args: Any, **kwar
 
 def updating_aliased_lists_in_order() -> contextlib.AbstractContextManager[Any]:
     return aot_autograd.rewriting_updates(_one_by_one)
+
+
+def _lerp_one_by_one(
+    starts: Sequence[torch.Tensor], ends: Sequence[torch.Tensor], weight: torch.Tensor
+) -> None:
+    weight = weight.clone()  # Eager reads it once, before it updates anything.
+    for start, end in zip(starts, ends, strict=True):
+        dynamo.foreach_lerp_inplace([start], [end], weight)
+
+
+def interpolating_lists_in_order() -> contextlib.AbstractContextManager[Any]:
+    """Dynamo takes `_foreach_lerp_` apart if its weight is a tensor, before AOTAutograd sees it."""
+    return dynamo.replacing_foreach_lerp(_lerp_one_by_one)

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
-from serried.torch._corrections.aliased_lists import updating_aliased_lists_in_order
+from serried.torch._corrections.aliased_lists import (
+    interpolating_lists_in_order,
+    updating_aliased_lists_in_order,
+)
 from serried.torch._corrections.aliased_results import why_view_is_mistraced
 from serried.torch._corrections.division import dividing_as_derivatives_do
 from serried.torch._corrections.integers import hold_to_64_bits
@@ -26,6 +29,7 @@ def corrected_for_dynamo() -> Iterator[None]:
         checking_copies(),
         faked_with_memory(),
         watching_writes(),
+        interpolating_lists_in_order(),
     ):
         yield
 

@@ -1,16 +1,19 @@
 """Dynamo: its entry point and settings, its guards, and what it knows of the graph of a frame."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from types import MethodType
 from typing import Any, cast
+from unittest import mock
 
 import torch
 from torch._C._autograd import CreationMeta, _get_creation_meta
-from torch._dynamo import config
+from torch._dynamo import config, polyfills
 from torch._dynamo import optimize as optimize
 from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.eval_frame import skip_code as skip_code
 from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import GlobalStateSource
 from torch._guards import Guard
 from torch.fx import Graph, Node
@@ -96,3 +99,8 @@ def updated_inputs(graph: Graph) -> list[torch.Tensor]:
 def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:
     """Also true for a view of such a view."""
     return tensor._is_view() and _get_creation_meta(tensor) == CreationMeta.NO_GRAD_MODE
+
+
+def replacing_foreach_lerp(substitute: Callable[..., None]) -> AbstractContextManager[Any]:
+    """Replaces the function that Dynamo traces for a `_foreach_lerp_` whose weight is a tensor."""
+    return mock.patch.object(polyfills, "foreach_lerp_inplace", substitute)
