@@ -206,6 +206,12 @@ Footprint footprint_of(const Program& program, const Step& step);
 
 bool updates_an_argument(const Program& program, const Step& step);
 
+/// Whether the step, which has this footprint, can end the call with an error. A kernel can do so
+/// only by a check.
+inline bool may_fail(const Step& step, const Footprint& footprint) {
+  return !footprint.checks.empty() || !std::holds_alternative<Kernel>(step);
+}
+
 /// The symbols that are, on their own, an extent of one of these buffers. Such a symbol takes its
 /// value from the buffer's shape at run time, unless it is already bound.
 std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers);

@@ -200,8 +200,7 @@ void verify(const Program& program) {
     invariant(contains_all(passed, footprint.after), "a step runs before its checks");
     // A call that fails must leave its arguments as they were.
     has_updated |= updates_an_argument(program, step);
-    const bool may_fail = !footprint.checks.empty() || !std::holds_alternative<Kernel>(step);
-    invariant(!has_updated || !may_fail, "a step may fail after an update");
+    invariant(!has_updated || !may_fail(step, footprint), "a step may fail after an update");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {
       if (!program.buffers[buffer].is_scratch()) written.insert(buffer);

@@ -11,7 +11,7 @@ StepGraph::StepGraph(const Program& program)
   std::map<BufferId, std::vector<int>> writers;
   std::map<BufferId, std::vector<int>> readers;
   std::map<CheckId, int> checkers;
-  std::vector<int> may_fail;
+  std::vector<int> fallible;
   std::map<SymbolId, int> revealers;
   const std::set<SymbolId> given = revealed_symbols(program, program.inputs);
   std::optional<int> last_call;
@@ -34,13 +34,12 @@ StepGraph::StepGraph(const Program& program)
     // An in-place update of an argument must follow every earlier use of that argument. It must
     // also follow every step that can fail, so that a failed call leaves its arguments unchanged.
     if (updates_an_argument(program, program.steps[step])) {
-      std::ranges::for_each(may_fail, follow);
+      std::ranges::for_each(fallible, follow);
       for (const BufferId buffer : footprint.writes)
         std::ranges::for_each(concatenated(readers[buffer], writers[buffer]), follow);
     }
     for (const BufferId buffer : footprint.reads) readers[buffer].push_back(step);
-    if (!footprint.checks.empty() || !std::holds_alternative<Kernel>(program.steps[step]))
-      may_fail.push_back(step);
+    if (may_fail(program.steps[step], footprint)) fallible.push_back(step);
     for (const SymbolId symbol : footprint.symbols) {
       if (revealers.contains(symbol)) follow(revealers[symbol]);
     }
