@@ -89,13 +89,14 @@ def will_trace_again() -> bool:
     if _is_corrected.get(tracer):
         return False
     backend = _backend_of(tracer)
-    if _is_wrapper(backend) and tracer not in _is_corrected:
-        raise missing("a call of InstructionTranslator.run around the trace of each frame")
+    was_known = _is_wrapper(backend)
     _wrappers[id(backend)] = backend
-    if tracer not in _is_corrected:
-        # The back end has only just imported Serried, so no hook surrounds this trace.
-        raise restart("its back end calls Serried's")
-    return True
+    if tracer in _is_corrected:
+        return True
+    if was_known:
+        raise missing("a call of InstructionTranslator.run around the trace of each frame")
+    # The back end has only just imported Serried, so no hook surrounds this trace.
+    raise restart("its back end calls Serried's")
 
 
 @functools.cache
