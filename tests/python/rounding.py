@@ -7,6 +7,7 @@ whole numbers, are taken to be exact.
 """
 
 import random
+import weakref
 
 import torch
 from torch._decomp import get_decompositions
@@ -107,6 +108,8 @@ class OtherRounding(TorchDispatchMode):
         chance = random.Random(seed)
         self.multiplier, self.scale = chance.getrandbits(62) | 1, chance.uniform(0.5, 1)
         self.generator = torch.Generator().manual_seed(seed)
+        # The memory of totals that have been moved. New last bits would hide a small move.
+        self.settled = weakref.WeakSet()
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -123,6 +126,7 @@ class OtherRounding(TorchDispatchMode):
         if op._schema.is_mutable:
             if has_bits(args[0]) and all(args[0].stride()):
                 args[0].copy_(self.rounded(args[0]))
+                self.settled.discard(args[0].untyped_storage())
             return op(*args, **kwargs)
         args = tree_map_only(torch.Tensor, self.rounded, args)
         if op.overloadpacket in SUMS and has_long_values(args):
@@ -135,7 +139,7 @@ class OtherRounding(TorchDispatchMode):
         return op(*args, **kwargs)
 
     def rounded(self, x):
-        if not has_bits(x):
+        if not has_bits(x) or x.untyped_storage() in self.settled:
             return x
         integer, last, _ = FORMATS[x.dtype]
         kept = x.view(integer) & ~last
@@ -164,4 +168,6 @@ class OtherRounding(TorchDispatchMode):
     def moved(self, total, magnitude):
         eps = torch.finfo(torch.promote_types(total.dtype, torch.float32)).eps
         share = torch.empty_like(total).uniform_(-1, 1, generator=self.generator)
-        return total + (share * magnitude * eps).nan_to_num(0, 0, 0)
+        result = self.rounded(total) + (share * magnitude * eps).nan_to_num(0, 0, 0)
+        self.settled.add(result.untyped_storage())
+        return result

@@ -403,6 +403,19 @@ class TestDynamo:
         function = lambda x, y: (x * random.random(), y[1:].add_(1))  # noqa: E731
         assert probe.run(function, changed_before, torch.ones(3)) == [(3,)]
 
+    def test_an_input_with_gaps_counts_as_updated_only_if_it_is(self):
+        def updated(function, *inputs):
+            probe = Probe(
+                lambda module, _: [x.shape for x in dynamo.updated_inputs(module.graph)],
+                around=dynamo.noting_first_versions,
+            )
+            return probe.run(function, *inputs)
+
+        base = torch.ones(7)
+        assert updated(lambda x: x.sin(), base[1::2].detach()) == []
+        assert updated(lambda x: x.sin_(), base[1::2].detach()) == [(3,)]
+        assert updated(lambda x, y: (x.sin_(), y[1:]), base, base[1::2]) == [(7,), (3,)]
+
     def test_a_view_made_under_no_grad_is_recognised(self):
         x = leaf(4)
         with torch.no_grad():

@@ -25,7 +25,11 @@ from serried.torch._report import AtenCall, Source
 @contextlib.contextmanager
 def tracing(tracer: Tracer) -> Iterator[None]:
     """Surrounds Dynamo's trace of each frame for Serried."""
-    with graph_breaks.reporting_skips(tracer), corrected_for_dynamo():
+    with (
+        graph_breaks.reporting_skips(tracer),
+        dynamo.noting_first_versions(tracer),
+        corrected_for_dynamo(),
+    ):
         yield
 
 

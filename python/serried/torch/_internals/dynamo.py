@@ -13,16 +13,21 @@ from torch._dynamo import optimize as optimize
 from torch._dynamo.eval_frame import innermost_fn
 from torch._dynamo.eval_frame import skip_code as skip_code
 from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import GlobalStateSource
 from torch._guards import Guard
 from torch.fx import Graph, Node
+from torch.utils.weak import WeakIdKeyDictionary
 
 from serried.torch._internals import Tracer
 from serried.torch._internals.missing import missing, require
 
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
 require(config, *CAPTURE_FLAGS)
+require(SubgraphTracer, "create_graph_input")
+
+_first_versions = WeakIdKeyDictionary()  # of the fake inputs of graphs
 
 
 class CaptureFlags:
@@ -91,9 +96,25 @@ def input_tensors(graph: Graph) -> list[torch.Tensor]:
     return [x for x in examples if isinstance(x, torch.Tensor)]
 
 
+def noting_first_versions(tracer: Tracer) -> AbstractContextManager[Any]:
+    """For `updated_inputs`. Making the fake of a tensor with gaps already raises its version."""
+    recorder = tracer.output.root_tracer
+    usual = recorder.create_graph_input
+
+    def create(name: str, type_: Any, example: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(example, torch.Tensor):
+            _first_versions.setdefault(example, example._version)
+        return usual(name, type_, example, *args, **kwargs)
+
+    return mock.patch.object(recorder, "create_graph_input", create)
+
+
 def updated_inputs(graph: Graph) -> list[torch.Tensor]:
-    """Those that the graph changes in place. Inference tensors do not tell, and are left out."""
-    return [x for x in input_tensors(graph) if not x.is_inference() and x._version]
+    """Those whose memory the graph changes. Inference tensors do not tell, and are left out."""
+    inputs = [x for x in input_tensors(graph) if not x.is_inference()]
+    changed = [x for x in inputs if x._version > _first_versions.get(x, 0)]
+    # An input that Dynamo first meets after an update of its alias starts with the new version.
+    return [x for x in inputs if any(x is y or torch._C._is_alias_of(x, y) for y in changed)]
 
 
 def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:
