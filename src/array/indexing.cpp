@@ -95,7 +95,7 @@ Array along_first_axis(const Array& x, const SubscriptItem& item) {
   if (item.kind == ItemKind::Slice) {
     const Value chosen = subscripted(numbers, {item});
     if (item.step != 1) return take_rows(x, chosen);
-    const Size start = min(max(0, wrapped(item.start.value_or(0), x.length())), x.length());
+    const Size start = min(slice_start(item.start.value_or(0), x.length()), x.length());
     const Value offsets = x.levels[0].given_offsets();
     const Graph::Mark mark = graph.mark();
     const Value part = slice(offsets, 0, start, chosen.extent(0) + 1);

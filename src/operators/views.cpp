@@ -19,7 +19,7 @@ Value python_slice(Value x, int axis, const Size& start, const std::optional<Siz
   const Size extent = at_least_1d(x).extent(checked_axis(x, axis));
   // An empty slice may start arbitrarily far out, where its address would overflow.
   if (length == Size(0)) return slice(x, axis, 0, 0);
-  if (length) return slice(x, axis, max(0, wrapped(start, extent)), *length, step);
+  if (length) return slice(x, axis, slice_start(start, extent), *length, step);
   x.graph().require_at_most(1, step, "the step must be at least {}, but is {}");
   // No size is assumed to be non-negative, because a symbolic integer argument of a PyTorch graph
   // may have either sign.

@@ -233,7 +233,7 @@ std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
                                     const std::function<bool(const Size&)>& is_count) {
   const auto placed = [&](const Size& at) { return is_count(at) ? at : wrapped(at, extent); };
   const auto not_negative = [&](const Size& size) { return is_count(size) ? size : max(0, size); };
-  const Size first = not_negative(placed(start));
+  const Size first = is_count(start) ? start : slice_start(start, extent);
   // An open-ended slice may arrive with a huge integer as its stop, on which arithmetic would
   // overflow.
   const bool runs_to_end = !stop || stop->as_constant().value_or(0) >= kFarthestBound;

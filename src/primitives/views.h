@@ -51,6 +51,12 @@ inline Size wrapped(const Size& position, const Size& extent) {
 /// Like `wrapped`, but also requires that the position is in range for that axis of `x`.
 Size checked_place(Value x, int axis, const Size& position);
 
+/// Where Python's `start:` begins on an axis of `extent`. The result may be past the end. It is not
+/// clamped there, so that a constant start stays a constant on an axis of symbolic size.
+inline Size slice_start(const Size& start, const Size& extent) {
+  return max(0, wrapped(start, extent));
+}
+
 /// Where Python's `start:stop:step` begins on an axis of `extent`, and how many entries it has. The
 /// step must be positive. A size that `is_count` knows not to be negative gets a simpler formula.
 std::pair<Size, Size> resolve_slice(const Size& extent, const Size& start,
