@@ -15,9 +15,9 @@ Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
 }
 
-// An activation that has an exponential, and that the library offers, declares its `*_backward` as
-// its derivative. Differentiating the formula instead would give inf / inf, and so NaN, where the
-// exponential overflows.
+// An activation that the library offers declares its `*_backward` as its derivative, so that both
+// front ends have one rule. Differentiating the formula instead would also give inf / inf, and so
+// NaN, where an exponential overflows.
 
 Value sigmoid_backward(Value gradient, Value result) {
   return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);
@@ -106,10 +106,6 @@ Value gelu_gate(Value x, const std::string& approximation) {
   return real<Tanh>((x + x * x * x * kGeluCubic) * kSqrtTwoOverPi);
 }
 
-Value gelu(Value input, const std::string& approximation) {
-  return on_floats([&](Value x) { return x * 0.5 * (1 + gelu_gate(x, approximation)); }, input);
-}
-
 Value gelu_backward(Value gradient, Value input, const std::string& approximation) {
   return on_floats(
       [&](Value g, Value x) {
@@ -120,6 +116,16 @@ Value gelu_backward(Value gradient, Value input, const std::string& approximatio
         return g * 0.5 * (1 + gate + x * slope * kSqrtTwoOverPi);
       },
       gradient, input);
+}
+
+Value gelu(Value input, const std::string& approximation) {
+  return on_floats(
+      [&](Value x) {
+        return with_derivative(
+            x * 0.5 * (1 + gelu_gate(x, approximation)), {x},
+            [=](Value, int, Value g) { return gelu_backward(g, x, approximation); });
+      },
+      input);
 }
 
 Value silu_backward(Value gradient, Value input) {

@@ -30,16 +30,23 @@ Value softmax_backward(Value gradient, Value result, const Over& over) {
   return cast((g - total_along(g * wide(result), Add, over)) * wide(result), result.dtype());
 }
 
-Value log_softmax(Value x, const Over& over) {
-  const Span span(x, over);
-  const Value shifted = below(detached(total_along(x, Max, over)), x);
-  return cast(shifted - span.spread(real<Log>(span.total(real<Exp>(shifted), Add))),
-              float_dtype({x}));
-}
-
 Value log_softmax_backward(Value gradient, Value result, const Over& over) {
   const Value g = wide(gradient);
   return cast(g - real<Exp>(wide(result)) * total_along(g, Add, over), result.dtype());
+}
+
+/// Gives the wide `result` ATen's `backward` as its derivative, and rounds it to the dtype for `x`.
+Value with_backward(Value result, Value x, const Over& over,
+                    Value (*backward)(Value, Value, const Over&)) {
+  const auto pullback = [=](Value y, int, Value g) { return backward(g, y, over); };
+  return cast(with_derivative(result, {x}, pullback), float_dtype({x}));
+}
+
+Value log_softmax(Value x, const Over& over) {
+  const Span span(x, over);
+  const Value shifted = below(total_along(x, Max, over), x);
+  const Value result = shifted - span.spread(real<Log>(span.total(real<Exp>(shifted), Add)));
+  return with_backward(result, x, over, log_softmax_backward);
 }
 
 Axes last_axes(Value x, const Shape& shape) {
@@ -90,11 +97,12 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 
 Value softmax(Value x, const Over& over, bool zero_if_all_masked) {
   const Span span(x, over);
-  // The maximum is subtracted only to keep exp in range. It cancels out, so it needs no gradient.
-  const Value top = detached(total_along(x, Max, over));
+  // The maximum is subtracted only to keep exp in range.
+  const Value top = total_along(x, Max, over);
   const Value weight = real<Exp>(below(top, x));
   const Value share = weight * span.spread(1 / span.total(weight, Add));
-  return cast(zero_if_all_masked ? where(eq(top, -HUGE_VAL), 0, share) : share, float_dtype({x}));
+  const Value result = zero_if_all_masked ? where(eq(top, -HUGE_VAL), 0, share) : share;
+  return with_backward(result, x, over, softmax_backward);
 }
 
 std::vector<Operator> normalisation_operators() {
