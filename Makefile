@@ -66,8 +66,12 @@ surface: setup
 QUICK_TESTS := tests/library/test_every_operator.py tests/library/test_layers.py \
                tests/python/test_explain.py tests/python/test_structure.py \
                $(foreach seed,0 1 2 3 4 5 6 7,'tests/python/test_fuzz.py::test_random_program[$(seed)]')
+# To those it adds the test files that are named after an uncommitted file, or after a folder of one.
+CHANGED = $(shell git ls-files --modified --others --exclude-standard; git diff --cached --name-only)
+NAMES = $(patsubst _%,%,$(patsubst test_%,%,$(subst /, ,$(basename $(CHANGED)))))
+OWN_TESTS = $(wildcard $(foreach name,$(NAMES),tests/python/test_$(name).py tests/library/test_$(name).py))
 check: test-cpp
-	$(BIN)/pytest --quiet --numprocesses=$(JOBS) --exitfirst $(QUICK_TESTS) $(ARGS)
+	$(BIN)/pytest --quiet --numprocesses=$(JOBS) --exitfirst $(sort $(OWN_TESTS) $(QUICK_TESTS)) $(ARGS)
 
 test: lint test-cpp test-python
 
