@@ -1,6 +1,7 @@
 #include "array/levels.h"
 #include "array/operators.h"
 #include "array/subsets.h"
+#include "cost/typical.h"
 #include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/segments.h"
@@ -78,7 +79,7 @@ Arrays cartesian(const Array& a, const Array& b, int given, bool nested,
   const Value starts = expand(second.starts(), {first.count()});
   const Value lengths = expand(second.lengths(), {first.count()});
 
-  const double guess = kTypicalLength * estimate(first.elements(), graph.hints);
+  const double guess = typical::kRowLength * estimate(first.elements(), graph.hints);
   const Size most = first.elements() * second.elements();
   std::vector<Rows> levels = first_n(a.levels, axis - 1);
   const auto pairs = [&](Value left, Value right) {

@@ -1,5 +1,6 @@
 #include "array/levels.h"
 #include "array/operators.h"
+#include "cost/typical.h"
 #include "primitives/algorithms.h"
 #include "primitives/checks.h"
 #include "primitives/creation.h"
@@ -44,7 +45,7 @@ Array from_row_ids(const Array& values, Value ids, const OptionalSize& size) {
   const Size count =
       size ? *size
            : measured(maximum(reduce(cast(ids, DType::I64), ScalarOp::Max, {0}), -1) + 1,
-                      estimate(ids.shape(), graph.hints) / kTypicalLength);
+                      estimate(ids.shape(), graph.hints) / typical::kRowLength);
   graph.require_at_most(0, count, "the number of rows must be at least {}, but is {}");
   const Rows groups = Rows::grouped_by(
       checked_position(expand(ids, {values.length()}), count, Negative::Refused), count);
@@ -70,7 +71,7 @@ Array to_padded(const Array& x, const OptionalSize& size, const Operand& fill) {
   const Rows rows = ragged(x).levels.back();
   const Size width = size ? *size
                           : measured(maximum(reduce(rows.lengths(), ScalarOp::Max, {0}), 0),
-                                     4 * kTypicalLength, rows.elements());
+                                     4 * typical::kRowLength, rows.elements());
   graph.require_at_most(0, width, "the size must be at least {}, but is {}");
   return {dense(graph, "jagged_to_padded", x.values, rows.offsets(), width,
                 fill.fitted_to(graph, x.dtype())),
@@ -108,7 +109,7 @@ Array repeat(const Array& x, const Array& counts, std::optional<int> axis,
     graph.reject("the counts must be an integer, or a vector of them");
   const Shape shape{with_an_axis(x).length()};
   const Rows rows = rows_of(expand(cast(counts.values, DType::I64), shape), total,
-                            kTypicalLength * estimate(shape, graph.hints));
+                            typical::kRowLength * estimate(shape, graph.hints));
   return take_rows(x, rows.row_ids());
 }
 

@@ -27,23 +27,26 @@ struct Machine {
   double lane_cost = 2.5;    // of moving a single lane between memory and a vector
   double stage_cost = 2000;  // of starting one more stage
 
-  // How far ahead a loop prefetches, which is about what the memory's bandwidth delivers during its
-  // latency.
-  int64_t stream_bytes_ahead = 2048;  // of a buffer that is read in order
-  int64_t row_bytes_ahead = 8192;     // of gathered rows, each a cache line or more
-  int64_t values_ahead = 64;          // of single gathered values
+  // Main memory as one core sees it, in the same unit of time.
+  int64_t memory_bandwidth = 8;  // bytes
+  int64_t memory_latency = 256;
 
-  /// The number of values in one block. Four float32 buffers of this length fit in the L2 cache,
-  /// and so stay there from one stage to the next.
-  constexpr int64_t block_values() const { return second_cache_bytes / 16; }
+  /// What the memory delivers during its latency. A prefetch must be at least this far ahead.
+  constexpr int64_t bytes_in_flight() const { return memory_bandwidth * memory_latency; }
 };
+
+/// The machine for every decision that must be the same on all processors.
+constexpr Machine kBaseline;
 
 /// Everything that the GPU schedules assume about a device. Nothing is detected, so the order of a
 /// sum is the same on all devices that allow the same group size.
 struct GpuMachine {
   int64_t warp = 32;              // threads whose accesses can be coalesced
   int64_t busy_threads = 131072;  // with fewer, a large device is partly idle
+  int group_threads = 256;        // unless the device or the shared memory allows fewer
   int shared_bytes = 16 << 10;    // for one group; every device has twice as much
 };
+
+constexpr GpuMachine kGpu;
 
 }  // namespace serried

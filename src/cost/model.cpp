@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cost/tasks.h"
+
 namespace serried {
 namespace {
 
@@ -52,14 +54,29 @@ bool CostModel::pays_to_store(double cost, double elements, double uses) const {
          elements * (cost + machine_.store_cost) + uses * machine_.load_cost + machine_.stage_cost;
 }
 
+// A reduction over short rows leaves most vector lanes idle, and a scatter uses only one. Heavy
+// arithmetic is faster in a stage of its own, which fills all lanes.
+bool CostModel::pays_to_store_for_lanes(double cost, double width) const {
+  return is_narrow(width) && is_heavy(cost);
+}
+
+bool CostModel::pays_to_recompute_large(double elements, double uses) const {
+  return uses <= 8 * elements;
+}
+
+bool CostModel::picks_few(double picked, double elements) const { return 2 * picked < elements; }
+
+// Code generation hoists some invariant work out of loops.
+double CostModel::most_repeats_of_broadcast() const { return 4; }
+
 // Each block writes a partial value for every result. That should be at most 1/16 of its work.
 bool CostModel::pays_to_split_terms(double results) const {
-  return 16 * results <= static_cast<double>(machine_.block_values());
+  return 16 * results <= static_cast<double>(block_size::work_on(machine_));
 }
 
 // The updates must fill at least two blocks, or no work would run in parallel.
 bool CostModel::pays_to_copy_bins(double updates, double bins) const {
-  const auto block = static_cast<double>(machine_.block_values());
+  const auto block = static_cast<double>(block_size::work_on(machine_));
   return updates >= 2 * std::max(block, kUpdatesForEachBin * bins);
 }
 
@@ -71,10 +88,14 @@ Size CostModel::least_updates(const Shape& bins) const {
   return product(bins) * kUpdatesForEachBin;
 }
 
+bool CostModel::fits_one_block(int64_t values) const {
+  return values <= block_size::work_on(machine_);
+}
+
 bool CostModel::is_long_axis(double extent) const { return extent >= 16; }
 
 bool CostModel::is_huge_axis(double extent) const {
-  return extent > 8 * static_cast<double>(machine_.block_values());
+  return extent > 8 * static_cast<double>(block_size::work_on(machine_));
 }
 
 // Fewer results fit in the lanes of a single tile.
@@ -89,6 +110,9 @@ bool CostModel::pays_to_spread(double cost, int copies, double row_length) const
   const double lanes = static_cast<double>(machine_.vector_bytes) / sizeof(float);
   return row_length < 3 * lanes && cost >= 3 * machine_.store_cost * (2 + copies);
 }
+
+// More would not fit in the cache beside the current block.
+size_t CostModel::most_upcoming_streams() const { return 8; }
 
 // A smaller result is likely to be still in the last-level cache when it is read.
 int64_t CostModel::least_streamed_bytes(bool is_read_soon) const {

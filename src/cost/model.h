@@ -60,6 +60,15 @@ class CostModel {
   /// Whether to store a value that has `elements` entries, rather than recompute an entry at each
   /// of `uses` reads. `cost` is that of computing one entry.
   bool pays_to_store(double cost, double elements, double uses) const;
+  /// Whether to store a value that would otherwise be computed in a loop with few lanes in use.
+  bool pays_to_store_for_lanes(double cost, double width) const;
+  /// Whether to recompute, whatever it costs, one of the largest values of a program: wide features
+  /// for each element, or overlapping windows.
+  bool pays_to_recompute_large(double elements, double uses) const;
+  /// Whether a use reads so few of a value's elements that computing just those is cheapest.
+  bool picks_few(double picked, double elements) const;
+  /// The most times that a broadcast is assumed to recompute each element of its operand.
+  double most_repeats_of_broadcast() const;
   /// Whether a reduction has too few results to share among threads, so that its terms must be
   /// split among them instead.
   bool pays_to_split_terms(double results) const;
@@ -69,6 +78,8 @@ class CostModel {
   bool are_few_bins(const Shape& bins) const;
   /// If the bins are not few, the number of updates that a block needs to pay for its copy.
   Size least_updates(const Shape& bins) const;
+  /// Whether so many values are too few to share among threads.
+  bool fits_one_block(int64_t values) const;
   /// Whether an axis has enough entries to share among threads.
   bool is_long_axis(double extent) const;
   /// Whether an axis is so long that threads should share it even if they could share an outer
@@ -84,11 +95,13 @@ class CostModel {
   /// Whether to copy `copies` values of each row to each of its elements, so that a stage of this
   /// `cost` can be vectorised across rows.
   bool pays_to_spread(double cost, int copies, double row_length) const;
+  /// The most buffers that one stage prefetches for the next block.
+  size_t most_upcoming_streams() const;
   /// The size in bytes from which the stores of a result should bypass the caches.
   int64_t least_streamed_bytes(bool is_read_soon) const;
 
  private:
-  Machine machine_;
+  Machine machine_ = kBaseline;
 };
 
 }  // namespace serried

@@ -98,13 +98,17 @@ Footprint footprint_of(const Program& program, const Step& step) {
   return footprint;
 }
 
+bool updates_an_argument(const Program& program, const Kernel& kernel) {
+  return std::ranges::any_of(kernel.stages, [&](const Stage& stage) {
+    return std::ranges::any_of(stage.stores, [&](const Store& store) {
+      return program.buffers[store.buffer].storage == Storage::Updated;
+    });
+  });
+}
+
 bool updates_an_argument(const Program& program, const Step& step) {
   const auto* kernel = std::get_if<Kernel>(&step);
-  return kernel != nullptr && std::ranges::any_of(kernel->stages, [&](const Stage& stage) {
-           return std::ranges::any_of(stage.stores, [&](const Store& store) {
-             return program.buffers[store.buffer].storage == Storage::Updated;
-           });
-         });
+  return kernel != nullptr && updates_an_argument(program, *kernel);
 }
 
 std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers) {

@@ -204,6 +204,7 @@ struct Footprint {
 
 Footprint footprint_of(const Program& program, const Step& step);
 
+bool updates_an_argument(const Program& program, const Kernel& kernel);
 bool updates_an_argument(const Program& program, const Step& step);
 
 /// Whether the step, which has this footprint, can end the call with an error. A kernel can do so

@@ -1,5 +1,6 @@
 #include "primitives/segments.h"
 
+#include "cost/typical.h"
 #include "operators/reduction_kind.h"
 #include "operators/registry.h"
 #include "primitives/checks.h"
@@ -183,7 +184,7 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
 }
 
 Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
-  const double guess = kTypicalLength * estimate(lengths.shape(), lengths.graph().hints);
+  const double guess = typical::kRowLength * estimate(lengths.shape(), lengths.graph().hints);
   const Size total = given_total ? *given_total : total_length(lengths, guess);
   return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
 }

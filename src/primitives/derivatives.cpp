@@ -1,5 +1,6 @@
 #include "primitives/derivatives.h"
 
+#include "core/scoped_assignment.h"
 #include "primitives/arithmetic.h"
 #include "primitives/creation.h"
 #include "primitives/views.h"
@@ -83,12 +84,12 @@ Values pull_back(const Values& outputs, const Values& cotangents, const Values& 
     if (varies[outputs[i]->id]) add(outputs[i], cotangents[i]);
   }
 
-  const Origin outer = graph.origin;
   // Ids are in topological order, so a node's cotangent is complete when the loop reaches it.
   for (int id = count_of(totals) - 1; id > variables.back()->id; --id) {
     if (!totals[id]) continue;
     const Value value = graph.value(id);
-    graph.origin = {"the gradient of " + value->origin.op, value->origin.location};
+    const ScopedAssignment origin(
+        graph.origin, Origin{"the gradient of " + value->origin.op, value->origin.location});
     for (int position = 0; position < count_of(value->operands); ++position) {
       const Value operand = value.operand(position);
       if (!varies[operand->id] || !passes_through(value, position)) continue;
@@ -96,7 +97,6 @@ Values pull_back(const Values& outputs, const Values& cotangents, const Values& 
       add(operand, value->primitive->derivative(value, position, *totals[id]));
     }
   }
-  graph.origin = outer;
   return map_each(variables,
                   [&](Value one) { return totals[one->id] ? *totals[one->id] : zeros_like(one); });
 }

@@ -6,9 +6,6 @@ namespace serried {
 
 extern const Primitive kSegmentReduce;
 
-/// The row length that heuristics assume when there is no example value.
-constexpr double kTypicalLength = 8;
-
 /// Combines the elements of each row, along axis 0. The dtype must not be a narrow float.
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op);
 /// Broadcasts the value of each row to its elements. An element that is in no row gets zero.

@@ -48,6 +48,10 @@ struct Backend {
 
   /// Replaces `compile` for a device that has its own memory. The program must outlive the result.
   std::function<RemoteProgram(const Program&)> load{};
+  /// Replaces `describe` for such a device, whose schedules also depend on the sizes of a call.
+  std::function<std::vector<std::string>(const Program&, const Kernel&,
+                                         std::span<const int64_t> symbols, std::span<const View>)>
+      describe_launches{};
   RemoteMemory* memory = nullptr;
 };
 

@@ -3,28 +3,10 @@
 #include <algorithm>
 
 #include "cost/model.h"
+#include "cost/tasks.h"
 
 namespace serried {
 namespace {
-
-// Work is measured in values: a row or an element with 32 features counts as 32.
-constexpr int64_t kBlockWork = Machine{}.block_values();
-// A row or an element counts as at least this much, which limits the size of a block's scratch.
-constexpr int64_t kLeastWork = 2;
-// A dense block that is longer than this, or whose rows are the innermost level, is rounded up to a
-// multiple of this many rows, so that vectors across rows are full.
-constexpr int64_t kVectorRows = 64;
-
-// If only one stage handles wide elements, they need not stay in cache for a later stage, so blocks
-// may be larger. That pays because every block starts with cache misses. Blocks grow by a factor of
-// at most kMostGrowth, and only while kEnoughBlocks of them remain.
-constexpr int64_t kMostGrowth = 4;
-constexpr int64_t kEnoughBlocks = 128;
-
-// A row is shared among threads only if it is at least this many pieces long.
-constexpr int64_t kLeastPieces = 16;
-// A piece has at least this many elements, which limits the memory for partial results.
-constexpr int64_t kShortestPiece = 64;
 
 // `first_row_reaching` interpolates for kGuesses probes, and then bisects.
 constexpr int kGuesses = 6;
@@ -35,7 +17,8 @@ int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
   int64_t work = 1;
   for (const Level& level : stage.levels) {
     if (level.kind != LevelKind::Dense) continue;
-    work = std::min(kBlockWork, work * std::min(kBlockWork, evaluate_size(level.end, symbols)));
+    work = std::min(block_size::kWork,
+                    work * std::min(block_size::kWork, evaluate_size(level.end, symbols)));
   }
   return work;
 }
@@ -45,7 +28,9 @@ int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 }  // namespace
 
 Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span<const View> views)
-    : rows_(kernel.rows.evaluate(symbols)), row_work_(kLeastWork), element_work_(kLeastWork) {
+    : rows_(kernel.rows.evaluate(symbols)),
+      row_work_(block_size::kLeastWork),
+      element_work_(block_size::kLeastWork) {
   bool rows_are_innermost = false;
   int wide_stages = 0;
   for (const Stage& stage : kernel.stages) {
@@ -67,15 +52,16 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     bounds_stride_ = bounds.strides[0];
     margin_ = partition->covers ? 0 : 1;
     shares_long_rows_ = kernel.long_rows.has_value();
-    count_ = std::max<int64_t>(divide_up(work_before(rows_), kBlockWork), 1);
-    if (wide_stages == 1) count_ /= std::clamp<int64_t>(count_ / kEnoughBlocks, 1, kMostGrowth);
+    count_ = std::max<int64_t>(divide_up(work_before(rows_), block_size::kWork), 1);
+    if (wide_stages == 1)
+      count_ /= std::clamp<int64_t>(count_ / block_size::kEnoughBlocks, 1, block_size::kMostGrowth);
     if (least > 0) count_ = std::clamp<int64_t>(start_of(rows_) / least, 1, count_);
     return;
   }
-  rows_per_block_ = kBlockWork / row_work_;
+  rows_per_block_ = block_size::kWork / row_work_;
   if (least > rows_per_block_) rows_per_block_ = rows_ / std::max<int64_t>(rows_ / least, 1) + 1;
-  if (rows_are_innermost || rows_per_block_ > kVectorRows) {
-    rows_per_block_ = divide_up(rows_per_block_, kVectorRows) * kVectorRows;
+  if (rows_are_innermost || rows_per_block_ > block_size::kVectorRows) {
+    rows_per_block_ = divide_up(rows_per_block_, block_size::kVectorRows) * block_size::kVectorRows;
   }
   count_ = divide_up(rows_, rows_per_block_);
 }
@@ -120,15 +106,16 @@ int64_t Blocks::first_row(int64_t number) const {
 }
 
 int64_t Blocks::positions_per_piece() const {
-  return std::max(kBlockWork / element_work_, kShortestPiece);
+  return std::max(block_size::kWork / element_work_, block_size::kShortestPiece);
 }
 
 int64_t Blocks::pieces_of(const Block& block) const {
   const bool is_one_row = block.end == block.begin + 1 && block.begin >= 0 && block.end <= rows_;
   if (!shares_long_rows_ || !is_one_row) return 0;
   const int64_t length = start_of(block.end) - start_of(block.begin);
-  return length < kLeastPieces * positions_per_piece() ? 0
-                                                       : divide_up(length, positions_per_piece());
+  return length < block_size::kLeastPieces * positions_per_piece()
+             ? 0
+             : divide_up(length, positions_per_piece());
 }
 
 Block Blocks::operator[](int64_t number) const {

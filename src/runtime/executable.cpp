@@ -248,11 +248,8 @@ std::vector<StepSummary> Executable::summarise(std::span<const int64_t> symbols)
     }
     if (std::ranges::any_of(kernel->stages, &Stage::has_backend_split))
       own.split_by = backend_.name;
-    if (backend_.describe == nullptr) continue;
-    for (const Stage& stage : kernel->stages) {
-      Routine routine = StageVariants(program_, stage).latest(symbols, views);
-      own.schedules.push_back(backend_.describe(routine));
-    }
+    if (backend_.describe_launches)
+      own.schedules = backend_.describe_launches(program_, *kernel, symbols, views);
   }
   return summaries;
 }

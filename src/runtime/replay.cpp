@@ -1,20 +1,14 @@
 #include "runtime/replay.h"
 
+#include "cost/tasks.h"
 #include "runtime/memory.h"
 
 namespace serried {
-namespace {
-
-// The size of the arena for temporaries, which each thread that replays keeps.
-constexpr int64_t kMostBytes = 1 << 20;
-constexpr int64_t kBriefWork = 8192;
-
-}  // namespace
 
 void Replay::add_temporary(BufferId buffer, int64_t bytes) {
   temporaries_.emplace_back(buffer, bytes_);
-  bytes_ += std::min(bytes, kMostBytes) / kCacheLine * kCacheLine + kCacheLine;
-  if (bytes_ > kMostBytes) give_up();
+  bytes_ += std::min(bytes, task_size::kMostReplayedBytes) / kCacheLine * kCacheLine + kCacheLine;
+  if (bytes_ > task_size::kMostReplayedBytes) give_up();
 }
 
 void Replay::add_stage(CpuCode::Call call, const Block& block) {
@@ -22,11 +16,11 @@ void Replay::add_stage(CpuCode::Call call, const Block& block) {
   launches_.push_back({std::move(call), block});
 }
 
-bool Replay::is_brief() const { return work_ <= kBriefWork; }
+bool Replay::is_brief() const { return work_ <= task_size::kBriefWork; }
 
 bool Replay::run(std::span<std::byte*> addresses) const {
   struct Room {
-    Memory arena = allocate_bytes(kMostBytes);
+    Memory arena = allocate_bytes(task_size::kMostReplayedBytes);
     std::vector<std::byte*> operands;
   };
   thread_local Room of_thread;

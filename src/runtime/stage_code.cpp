@@ -2,15 +2,11 @@
 
 #include "compiler/loop_passes/specialise.h"
 #include "core/algorithm.h"
+#include "cost/effort.h"
 
 namespace serried {
 namespace {
 
-constexpr int64_t kLargestFixedSize = 1024;
-// Once a stage has this many variants, a size or a stride that differs among them becomes a
-// run-time argument, so that recompilation ends.
-constexpr size_t kMostVariantsOfSizes = 4;
-constexpr size_t kMostVariantsOfStrides = 16;
 constexpr int64_t kVariable = -1;
 
 // For each axis, a key holds kDense, kVariable, or a small stride that is compiled in.
@@ -25,10 +21,20 @@ int64_t stride_key(const View& view, size_t axis) {
   if (view.shape[axis] == 1 || contains(view.shape, 0)) return kDense;
   const int64_t stride = view.strides[axis];
   if (stride == element_count(std::span(view.shape).subspan(axis + 1))) return kDense;
-  return stride >= 0 && stride <= 4 ? stride : kVariable;
+  return stride >= 0 && stride <= effort::kLargestFixedStride ? stride : kVariable;
 }
 
 }  // namespace
+
+std::vector<int64_t> arguments_for(const std::vector<Parameter>& parameters,
+                                   std::span<const int64_t> symbols, std::span<const View> views) {
+  return map_each(parameters, [&](const Parameter& parameter) {
+    if (!parameter.buffer) return symbols[parameter.index];
+    // When compiling ahead, the buffer may not exist yet. The arguments are not used then.
+    const std::vector<int64_t>& strides = views[*parameter.buffer].strides;
+    return strides.empty() ? int64_t{0} : strides[parameter.index];
+  });
+}
 
 StageVariants::StageVariants(const Program& program, const Stage& stage)
     : program_(program), stage_(stage), buffers_(slots_of(stage)) {
@@ -44,8 +50,8 @@ StageVariants::StageVariants(const Program& program, const Stage& stage)
 StageVariants::Key StageVariants::key_for(std::span<const int64_t> symbols,
                                           std::span<const View> views) const {
   Key key = map_each(inner_sizes_, [&](SymbolId symbol) {
-    return symbols[symbol] >= 0 && symbols[symbol] <= kLargestFixedSize ? symbols[symbol]
-                                                                        : kVariable;
+    return symbols[symbol] >= 0 && symbols[symbol] <= effort::kLargestFixedSize ? symbols[symbol]
+                                                                                : kVariable;
   });
   for (const BufferId buffer : buffers_) {
     if (!program_.buffers[buffer].is_strided()) continue;
@@ -96,8 +102,8 @@ Routine StageVariants::latest(std::span<const int64_t> symbols, std::span<const 
 size_t StageVariants::variant_for(Key key, const Compile& compile) {
   auto found = std::ranges::find(variants_, key, &Variant::key);
   // There are too many variants, so generalise the key. Its sizes come first, and then its strides.
-  if (found == variants_.end() && variants_.size() >= kMostVariantsOfSizes) {
-    const size_t strides = variants_.size() >= kMostVariantsOfStrides ? given_strides_ : 0;
+  if (found == variants_.end() && variants_.size() >= effort::kMostVariantsOfSizes) {
+    const size_t strides = variants_.size() >= effort::kMostVariantsOfStrides ? given_strides_ : 0;
     for (size_t i = 0; i < inner_sizes_.size() + strides; ++i) {
       const auto differs = [&](const Variant& variant) { return variant.key[i] != key[i]; };
       if (std::ranges::any_of(variants_, differs)) key[i] = kVariable;
@@ -120,12 +126,7 @@ std::pair<size_t, std::vector<int64_t>> StageVariants::choose(std::span<const in
                                                               std::span<const View> views,
                                                               const Compile& compile) {
   const size_t number = last_chosen_ = variant_for(key_for(symbols, views), compile);
-  return {number, map_each(variants_[number].parameters, [&](const Parameter& parameter) {
-            if (!parameter.buffer) return symbols[parameter.index];
-            // When compiling ahead, the buffer may not exist yet. The arguments are not used then.
-            const std::vector<int64_t>& strides = views[*parameter.buffer].strides;
-            return strides.empty() ? int64_t{0} : strides[parameter.index];
-          })};
+  return {number, arguments_for(variants_[number].parameters, symbols, views)};
 }
 
 }  // namespace serried

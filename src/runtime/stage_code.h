@@ -9,6 +9,10 @@
 
 namespace serried {
 
+/// The values of a routine's parameters in one call of its program.
+std::vector<int64_t> arguments_for(const std::vector<Parameter>& parameters,
+                                   std::span<const int64_t> symbols, std::span<const View> views);
+
 /// Chooses among the specialised routines of one stage. A variant is specialised for the strides of
 /// its inputs and for small inner sizes. Other sizes are arguments, and may change freely.
 class StageVariants {

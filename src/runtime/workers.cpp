@@ -5,17 +5,9 @@
 #include <exception>
 #include <mutex>
 
+#include "cost/tasks.h"
+
 namespace serried {
-
-namespace {
-
-// A thread claims up to this many consecutive tasks, because they read adjacent memory, which suits
-// the hardware prefetcher.
-constexpr int64_t kMostAtOnce = 8;
-// Batches shrink so that about this many remain for each thread, and the threads finish together.
-constexpr int64_t kRoundsLeft = 4;
-
-}  // namespace
 
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker) {
@@ -32,8 +24,9 @@ void share_tasks(const Workers& workers, int64_t count,
     try {
       worker([&]() -> std::optional<int64_t> {
         if (++current >= end) {
-          const int64_t taken = std::clamp<int64_t>(
-              (count - end) / (kRoundsLeft * std::max(threads, 1)), 1, kMostAtOnce);
+          const int64_t taken =
+              std::clamp<int64_t>((count - end) / (task_size::kRoundsLeft * std::max(threads, 1)),
+                                  1, task_size::kMostAtOnce);
           // Relaxed order suffices: the counter only hands out numbers, and the end of
           // `parallel_for` publishes what the tasks wrote.
           current = std::min(count, next.fetch_add(taken, std::memory_order_relaxed));

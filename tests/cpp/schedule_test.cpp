@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "compiler/loop_passes/specialise.h"
+#include "cost/tiles.h"
 #include "parser.h"
 
 namespace serried::cpu {
@@ -21,7 +22,7 @@ int lanes_of_a_gather(int roots) {
   routine.stage.levels = {{LevelKind::Outer, Role::Parallel, kRow, exprs.block(BlockField::Begin),
                            exprs.block(BlockField::End)}};
   routine.stage.stores = {{2, {row}, found}};
-  return schedule(routine, Machine{}).loops.back().lanes;
+  return schedule(routine, kBaseline).loops.back().lanes;
 }
 
 TEST(Schedule, AGatherTakesOneVector) { EXPECT_EQ(lanes_of_a_gather(1), 8); }
@@ -57,6 +58,51 @@ TEST(Schedule, TheTileFollowsTheRegisters) {
             "for row, for i0, reduce pos; tile 64 i0; prefetches gathers");
   EXPECT_EQ(schedule_of_message_passing(256, {.vector_bytes = 16}),
             "for row, for i0, reduce pos; tile 32 i0; prefetches gathers");
+}
+
+// Of a stage over the rows of b0 and b1, whose inputs are dense.
+Schedule schedule_of(const std::string& value, Routine& routine) {
+  const Program program = testing::parse(R"(
+    program(b0, b1, b2)
+    b0: f32[s0, 6] given
+    b1: i64[s0] given
+    b2: f32[s0] given
+    b3: f32[s0] exported
+    kernel over s0 rows
+      stage
+        for row in block.begin .. block.end:
+         b3[row] = )" + value + "\nreturn b3");
+  Routine made = specialise(program, std::get<Kernel>(program.steps[0]).stages[0],
+                            {.strides = {{{0, 0}, 6}, {{0, 1}, 1}, {{1, 0}, 1}, {{2, 0}, 1}}});
+  routine = std::move(made);
+  return schedule(routine, kBaseline);
+}
+
+TEST(Schedule, NeighbouringColumnsAreGatheredAsOneRecord) {
+  const auto column = [](int i) { return "b0:f32[b1:i64[row], " + std::to_string(i) + "]"; };
+  const auto records_of = [&](int first, int second) {
+    Routine routine;
+    return schedule_of("exp(add(" + column(first) + ", " + column(second) + "))", routine)
+        .records.size();
+  };
+  EXPECT_EQ(records_of(0, 2), 2);
+  EXPECT_EQ(records_of(0, 5), 0);
+}
+
+TEST(Schedule, OnlyACostlySelectThatAllLanesAgreeOnBranches) {
+  const auto branches = [](const std::string& condition, const std::string& arm) {
+    Routine routine;
+    return schedule_of("select(" + condition + ", " + arm + ", 0:f32)", routine).branches.size();
+  };
+  const std::string costly = "exp(exp(b2:f32[row]))";
+  EXPECT_EQ(branches("lt(b1:i64[0], 3)", costly), 1);
+  EXPECT_EQ(branches("lt(b1:i64[0], 3)", "b2:f32[row]"), 0);
+  EXPECT_EQ(branches("lt(b1:i64[row], 3)", costly), 0);
+}
+
+TEST(Schedule, ASlowerMemoryIsPrefetchedFurtherAhead) {
+  EXPECT_EQ(rows_ahead({.memory_latency = 2 * kBaseline.memory_latency}, 128),
+            2 * rows_ahead(kBaseline, 128));
 }
 
 }  // namespace

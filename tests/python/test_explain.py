@@ -232,7 +232,7 @@ def test_each_stage_tells_its_schedule():
 
 @pytest.mark.parametrize(
     ("codegen", "schedule"),
-    [("halide", r"tile \d+ results"), ("opencl", "a team for each row, i0; shares pos")],
+    [("halide", r"tile \d+ results"), ("opencl", "a thread for each row, i0; runs through pos")],
 )
 def test_the_other_back_ends_tell_their_schedules(codegen, schedule):
     def pool(x, lengths):
@@ -241,3 +241,19 @@ def test_the_other_back_ends_tell_their_schedules(codegen, schedule):
     compiled = serried.torch.compile(pool, options={"codegen": codegen})
     report = explain(compiled, torch.ones(6, 32), torch.tensor([2, 4]))
     assert re.fullmatch(schedule, report.kernels[-1].schedules[-1])
+
+
+@pytest.mark.parametrize(
+    ("length", "schedule"),
+    [
+        (32, "a team of 8 for each row, i0; shares pos"),
+        (100_000, "a team of 8 for each row, i0; shares pos; pieces of 512"),
+    ],
+)
+def test_a_gpu_tells_its_teams_and_pieces(length, schedule):
+    def pool(x, lengths):
+        return torch.segment_reduce(x, "sum", lengths=lengths)
+
+    compiled = serried.torch.compile(pool, options={"codegen": "opencl"})
+    report = explain(compiled, torch.ones(2 * length, 32), torch.tensor([length, length]))
+    assert report.kernels[-1].schedules[-1] == schedule

@@ -159,7 +159,9 @@ def test_other_rounding_keeps_order_and_is_applied_once(dtype):
 
 
 def test_a_mean_may_miss_the_term_that_it_equals():
-    x = (torch.arange(-4.0, 5)[:, None] + tensor([-1.0, 0, 1]) * torch.arange(1, 10)[:, None]) * 1e18
+    x = (
+        torch.arange(-4.0, 5)[:, None] + tensor([-1.0, 0, 1]) * torch.arange(1, 10)[:, None]
+    ) * 1e18
     centred = lambda x: x - x.mean(1, keepdim=True)  # noqa: E731
     assert accepts(centred, lambda x: x - x.mean(1, keepdim=True) * (1 + 2**-23), x)
     assert not accepts(centred, lambda x: x - x.mean(1, keepdim=True) * (1 + 2**-16), x)

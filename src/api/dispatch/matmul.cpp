@@ -6,17 +6,13 @@
 #include "api/dispatch/dispatcher.h"
 #include "api/dispatch/eager.h"
 #include "array/operators.h"
+#include "cost/tasks.h"
 #include "primitives/creation.h"
 #include "primitives/views.h"
 #include "runtime/thread_pool.h"
 
 namespace serried {
 namespace {
-
-// A product is split into runs of rows. Their length depends on the sizes alone, so the result is
-// the same to the bit for any number of threads. Work is counted in multiply-adds.
-constexpr int64_t kWorkForEachTask = 1 << 22;
-constexpr int64_t kLeastRows = 128;
 
 /// A batch of matrices, as BLAS takes them.
 struct Matrices {
@@ -57,10 +53,13 @@ template <class T, auto Gemm>
 void multiply(const Matrices& a, const Matrices& b, const Matrices& result) {
   const std::vector<int64_t>& shape = result.tensor.state().view.shape;
   const int64_t depth = a.tensor.state().view.shape[2];
-  const int64_t run = std::max(kLeastRows, kWorkForEachTask / (depth * shape[2]));
+  // The product is split into runs of rows. Their length depends on the sizes alone, so the result
+  // is the same to the bit for any number of threads.
+  const int64_t run =
+      std::max(task_size::kLeastMatrixRows, task_size::kMultiplyAdds / (depth * shape[2]));
   const int64_t runs = (shape[1] + run - 1) / run;
   const int64_t work = std::min(run, shape[1]) * depth * shape[2];
-  for_each_run(own_workers(), shape[0] * runs, kWorkForEachTask / work + 1,
+  for_each_run(own_workers(), shape[0] * runs, task_size::kMultiplyAdds / work + 1,
                [&](int64_t begin, int64_t end) {
                  for (int64_t task = begin; task < end; ++task) {
                    const int64_t batch = task / runs;

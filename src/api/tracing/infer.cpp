@@ -3,16 +3,12 @@
 #include "api/tensor/location.h"
 #include "api/tracing/traced_function.h"
 #include "array/levels.h"
+#include "cost/typical.h"
 #include "runtime/memory_plan.h"
 #include "serried/transforms.h"
 
 namespace serried {
 namespace {
-
-// The hints for sizes that a spec gives only by name.
-constexpr int64_t kTypicalRows = 4096;
-constexpr int64_t kTypicalWidth = 64;
-constexpr int64_t kTypicalElements = 16 * kTypicalRows;
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
@@ -39,13 +35,14 @@ class SpecReader {
       start = end + 1;
       const bool names_total = axis.starts_with("ragged(") && axis.ends_with(')');
       if (!names_total && axis != "ragged") {
-        sizes.push_back(size_named(axis, sizes.empty() ? kTypicalRows : kTypicalWidth));
+        sizes.push_back(size_named(axis, sizes.empty() ? typical::kRows : typical::kWidth));
         continue;
       }
       if (sizes.size() != offsets.size() + 1) reject("ragged axes must follow the first axis");
       offsets.push_back(DType::I64);
-      sizes.push_back(size_named(
-          names_total ? trimmed(axis.substr(7, axis.size() - 8)) : fresh_name(), kTypicalElements));
+      sizes.push_back(
+          size_named(names_total ? trimmed(axis.substr(7, axis.size() - 8)) : fresh_name(),
+                     typical::kElements));
     }
     return trace_.add_argument(dtype_named(trimmed(spec.substr(0, open))), offsets, sizes, false);
   }

@@ -5,17 +5,13 @@
 #include "api/caching/signature.h"
 #include "api/tensor/devices.h"
 #include "backends/selection.h"
+#include "cost/typical.h"
 #include "graph/ranges.h"
 #include "primitives/boundary.h"
 #include "primitives/creation.h"
 
 namespace serried {
 namespace {
-
-// Lower limits for the hints of an argument's outer sizes. The first call may be on a tiny batch,
-// which should not determine the code for all later calls.
-constexpr int64_t kLeastRows = 1024;
-constexpr int64_t kLeastElements = 8 * kLeastRows;
 
 thread_local Trace* current_trace = nullptr;
 
@@ -65,7 +61,9 @@ Tensor Trace::add_argument(const Tensor& like) {
   Shape sizes;
   for (const int64_t size : sizes_of({&like, 1})) {
     const int axis = count_of(sizes);
-    const int64_t least = axis == 0 ? kLeastRows : axis <= like.ragged_rank() ? kLeastElements : 0;
+    const int64_t least = axis == 0                    ? typical::kLeastRows
+                          : axis <= like.ragged_rank() ? typical::kLeastElements
+                                                       : 0;
     sizes.push_back(add_size(size, std::max(size, least), fmt::format("n{}", given.size())));
   }
   return add_argument(like.dtype(), offset_dtypes(like), sizes, like.state().is_number);

@@ -5,11 +5,10 @@
 
 #include "core/algorithm.h"
 #include "core/error.h"
+#include "cost/teams.h"
 
 namespace serried::gpu {
 namespace {
-
-constexpr int64_t kMergedByAThread = 8;
 
 struct Buffer {
   const char* name;

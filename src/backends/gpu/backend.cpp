@@ -21,7 +21,7 @@ struct CompiledStage {
         layout(routine.stage),
         slots(routine.stage.buffers()),
         totals(Totals::members_in(routine.stage)),
-        function(launcher.compile(print_stage(routine.stage, launcher.threads()))) {}
+        function(launcher.compile(print_stage(routine.stage, launcher.threads(totals)))) {}
 
   Routine routine;
   Layout layout;
@@ -136,8 +136,18 @@ class Call final : public RemoteCall {
 }  // namespace
 
 Backend backend_on(Device& device, std::string_view name) {
-  const auto load =
-      [launcher = std::make_shared<Launcher>(device)](const Program& program) -> RemoteProgram {
+  const auto launcher = std::make_shared<Launcher>(device);
+  const auto describe = [launcher](const Program& program, const Kernel& kernel,
+                                   std::span<const int64_t> symbols, std::span<const View> views) {
+    return map_each(kernel.stages, [&](const Stage& stage) {
+      const Routine routine = StageVariants(program, stage).latest(symbols, views);
+      const Layout layout(routine.stage);
+      return to_string(layout, plan_launches(layout, rows_of(kernel, stage, symbols),
+                                             arguments_for(routine.parameters, symbols, views),
+                                             launcher->threads(Totals::members_in(routine.stage))));
+    });
+  };
+  const auto load = [launcher](const Program& program) -> RemoteProgram {
     const auto compile = [launcher](Routine& routine) {
       return std::make_shared<const CompiledStage>(*launcher, routine);
     };
@@ -168,8 +178,8 @@ Backend backend_on(Device& device, std::string_view name) {
                            // Three are reserved, for partial results, the failure flag and spilled
                            // numbers.
                            .most_buffers = device.description.most_buffers - 3},
-          .describe = [](Routine& routine) { return to_string(Layout(routine.stage)); },
           .load = load,
+          .describe_launches = describe,
           .memory = &device};
 }
 

@@ -1,14 +1,13 @@
 #include "backends/gpu/launcher.h"
 
-#include <bit>
-
 #include "core/algorithm.h"
 #include "core/debug.h"
+#include "cost/teams.h"
 
 namespace serried::gpu {
 
-int Launcher::threads() const {
-  return static_cast<int>(std::bit_floor<unsigned>(std::min(256, device.description.most_threads)));
+int Launcher::threads(int totals) const {
+  return group_size(device.description.most_threads, totals);
 }
 
 Launcher::Compiled::Compiled(Device& device, const std::string& text) {

@@ -23,9 +23,8 @@ class Launcher {
 
   explicit Launcher(Device& device) : device(device) {}
 
-  /// The default number of threads in a group. A kernel that would need too much shared memory uses
-  /// fewer.
-  int threads() const;
+  /// The number of threads in a group, for a kernel with this many accumulators.
+  int threads(int totals = 0) const;
   /// Kernels with the same text share their code.
   Function compile(const Source& source);
   /// Runs at least `threads` threads in total, rounded up to whole groups.

@@ -6,13 +6,9 @@
 
 #include "backends/gpu/totals.h"
 #include "core/algorithm.h"
-#include "cost/machine.h"
 
 namespace serried::gpu {
 namespace {
-
-// Each accumulator is budgeted eight bytes of shared memory for each thread, whatever its dtype.
-constexpr int kSharedValues = GpuMachine{}.shared_bytes / 8;
 
 constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
                               "slots", "first_row", "end_row", "elements"};
@@ -272,9 +268,8 @@ class Printer {
 
 }  // namespace
 
-Source print_stage(const Stage& stage, int most_threads) {
-  const unsigned with_room = kSharedValues / std::max(Totals::members_in(stage), 1);
-  Source source(std::min(most_threads, static_cast<int>(std::bit_floor(with_room))));
+Source print_stage(const Stage& stage, int threads) {
+  Source source(threads);
   for (const Expr expr : stage.expressions()) source.computes_in(expr->dtype);
   Printer(stage, source).print();
   return source;

@@ -2,27 +2,18 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "core/algorithm.h"
 #include "core/polynomial.h"
-#include "cost/machine.h"
+#include "cost/teams.h"
 #include "loops/interpreter.h"
 #include "loops/printer.h"
 
 namespace serried::gpu {
 namespace {
 
-constexpr GpuMachine kGpu;
-constexpr int64_t kLeastIterations = 4;  // for each thread of a team
-constexpr int64_t kShortestPiece = 256;
 /// A `piece_bits` so large that no whole piece fits in any result's iterations.
 constexpr int kNoPieces = 62;
-
-int64_t floor_pow2(int64_t x) {
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
-}
-int64_t ceil_pow2(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
                       std::span<const int64_t> symbols) {
@@ -64,7 +55,9 @@ Layout::Layout(const Stage& stage)
   }
 }
 
-std::string to_string(const Layout& layout) {
+std::string to_string(const Layout& layout, const Plan& plan) {
+  const auto launch = std::ranges::find(plan.launches, Phase::Results, &Launch::phase);
+  if (launch == plan.launches.end()) return "no launch";
   std::vector<std::string> results;
   std::vector<std::string> iterations;
   if (layout.walks_rows) {
@@ -73,11 +66,12 @@ std::string to_string(const Layout& layout) {
   }
   for (const Level& level : layout.parallel) results.push_back(variable_name(level.variable));
   for (const Level& level : layout.sequential) iterations.push_back(variable_name(level.variable));
-  const bool has_teams = layout.has_iterations && !layout.is_serial;
-  std::string text = has_teams ? "a team" : "a thread";
+  const bool has_teams = launch->team > 1;
+  std::string text = has_teams ? fmt::format("a team of {}", launch->team) : "a thread";
   if (!results.empty()) text += " for each " + join(results, std::identity());
   if (!iterations.empty())
     text += (has_teams ? "; shares " : "; runs through ") + join(iterations, std::identity());
+  if (plan.pieces > 0) text += fmt::format("; pieces of {}", int64_t{1} << plan.piece_bits);
   return text;
 }
 
@@ -89,32 +83,18 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   if (!layout.has_iterations || layout.is_serial)
     return {{{Phase::Results, results, 1}}, kNoPieces};
 
-  // A team is large enough to keep the device busy, and to fill a warp if its loads can be
-  // coalesced. But each of its threads should get kLeastIterations, and it must fit in a group.
-  const auto team_for = [&](int64_t jobs, int64_t iterations) {
-    const int64_t wanted = std::max(ceil_pow2(kGpu.busy_threads / jobs),
-                                    layout.iterations_are_adjacent ? kGpu.warp : 1);
-    // Leave room in the group for several teams side by side, so that adjacent threads access
-    // results that are adjacent in memory.
-    const int64_t abreast =
-        layout.iterations_are_adjacent ? 1 : floor_pow2(std::min(width, kGpu.warp));
-    return std::min(
-        {wanted, floor_pow2(iterations / kLeastIterations), floor_pow2(threads / abreast)});
-  };
+  const TeamModel teams{threads, width, layout.iterations_are_adjacent};
   const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
                                          iterations_of(layout.sequential, rows, symbols));
-  const Launch whole{Phase::Results, results, team_for(results, iterations / row_count)};
-  // A length near the square root balances the two launches: a piece has about as many iterations
-  // as a result has pieces.
-  const int64_t length =
-      ceil_pow2(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
-  const bool keeps_device_busy = !layout.walks_rows && results * whole.team >= kGpu.busy_threads;
-  if (iterations < std::max(2 * length, 4 * kLeastIterations * whole.team) || keeps_device_busy)
+  const Launch whole{Phase::Results, results, teams.team_for(results, iterations / row_count)};
+  const auto length = piece_length(iterations, whole.team);
+  // Many rows do not prove that the device is busy, since one of them may hold most elements.
+  if (!length || (!layout.walks_rows && fills_device(results * whole.team)))
     return {{whole}, kNoPieces};
 
-  const int64_t pieces = iterations / length * width;
-  const int64_t team = team_for(pieces, length);
-  Plan plan{{{Phase::SumPieces, pieces, team}, whole}, std::countr_zero<uint64_t>(length), pieces};
+  const int64_t pieces = iterations / *length * width;
+  const int64_t team = teams.team_for(pieces, *length);
+  Plan plan{{{Phase::SumPieces, pieces, team}, whole}, std::countr_zero<uint64_t>(*length), pieces};
   if (layout.is_ordered) plan.launches.push_back({Phase::ScanPieces, pieces, team});
   return plan;
 }

@@ -34,9 +34,6 @@ struct Layout {
   bool is_serial;  // one thread must take all iterations of a result
 };
 
-/// Describes the layout for `explain`, as in "a team for each row, i0; shares pos".
-std::string to_string(const Layout& layout);
-
 /// What one launch of a stage's kernel does.
 enum class Phase : uint8_t {
   /// Writes the total of each piece to `partials`.
@@ -70,5 +67,8 @@ struct Plan {
 };
 
 Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> symbols, int threads);
+
+/// The schedule as `explain` prints it: "a team of 8 for each row, i0; shares pos; pieces of 256".
+std::string to_string(const Layout& layout, const Plan& plan);
 
 }  // namespace serried::gpu

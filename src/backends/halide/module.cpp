@@ -5,7 +5,6 @@
 
 #include "backends/halide/arithmetic.h"
 #include "backends/halide/pipeline.h"
-#include "backends/levels.h"
 #include "backends/shared_code.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
@@ -20,7 +19,6 @@ Pipeline pipeline_of(Routine& routine) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (debugging("halide")) fmt::print(stderr, "== routine\n{}", to_string(routine.stage));
-  simplify_levels(routine);
   return timed("halide", [&] { return build_pipeline(routine); });
 }
 

@@ -6,6 +6,7 @@
 #include "backends/halide/arithmetic.h"
 #include "backends/halide/expressions.h"
 #include "backends/halide/schedule.h"
+#include "backends/levels.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
 #include "core/error.h"
@@ -47,8 +48,51 @@ Halide::Expr element(const Halide::FuncRef& call, int at) {
   return call.size() > 1 ? Halide::Expr(call[at]) : Halide::Expr(call);
 }
 
-/// Builds the pipeline of a stage: one Func for each set of stores with equal strides, and one more
-/// that reports whether a check failed.
+Output output_of(Routine& routine, const Store& store) {
+  ExprPool& exprs = routine.exprs;
+  Output output{store.buffer, store.value->dtype, store.index[0], {}};
+  for (const Level& level : std::views::reverse(routine.stage.levels)) {
+    if (level.role != Role::Parallel) continue;
+    output.strides.push_back(stride_of(exprs, store.index[0], level.variable));
+    invariant(output.strides.back() != nullptr, "a store's index is not linear");
+    output.first =
+        substitute(exprs, output.first, exprs.variable(level.variable), exprs.integer(0));
+  }
+  return output;
+}
+
+/// Stores that become one Func. Those in a Halide tuple share their computation, but must also have
+/// the same strides.
+struct StoreGroup {
+  std::vector<Expr> strides;
+  std::vector<Output> outputs{};
+  std::vector<Expr> values{};
+  std::vector<Expr> aggregates{};  // the reductions that the values use
+  Schedule schedule{};
+};
+
+/// Simplifies the routine's levels, groups its stores, and schedules each group.
+std::vector<StoreGroup> plan_stores(Routine& routine) {
+  simplify_levels(routine);
+  std::vector<StoreGroup> groups;
+  for (const Store& store : routine.stage.stores) {
+    const Output output = output_of(routine, store);
+    auto group = std::ranges::find(groups, output.strides, &StoreGroup::strides);
+    if (group == groups.end()) group = groups.insert(group, StoreGroup{output.strides});
+    group->outputs.push_back(output);
+    group->values.push_back(store.value);
+  }
+  for (StoreGroup& group : groups) {
+    group.aggregates = post_order(group.values);
+    std::erase_if(group.aggregates, [](Expr expr) { return expr->kind != ExprKind::Reduce; });
+    group.schedule = choose_schedule(routine.stage, !group.aggregates.empty(),
+                                     host_target().natural_vector_size<float>());
+  }
+  return groups;
+}
+
+/// Builds the pipeline of a stage: one Func for each group of stores, and one more that reports
+/// whether a check failed.
 class Builder {
  public:
   explicit Builder(Routine& routine) : exprs_(routine.exprs), stage_(routine.stage) {
@@ -56,15 +100,8 @@ class Builder {
       (level.role == Role::Parallel ? parallel_ : reduced_).push_back(level);
   }
 
-  Pipeline build() {
-    // Stores in one Halide tuple share their computation, but must also have the same strides, so
-    // the stores are grouped by strides.
-    std::vector<std::vector<Expr>> layouts;
-    for (const Store& store : stage_.stores) {
-      if (!contains(layouts, output_of(store).strides)) layouts.push_back(output_of(store).strides);
-    }
-    std::vector<Func> funcs =
-        map_each(layouts, [&](const auto& strides) { return stores_with(strides); });
+  Pipeline build(const std::vector<StoreGroup>& groups) {
+    std::vector<Func> funcs = map_each(groups, [&](const auto& group) { return func_of(group); });
     if (!stage_.checks.empty()) funcs.push_back(failure());
 
     std::vector<Halide::Argument> arguments;
@@ -93,17 +130,6 @@ class Builder {
   static std::vector<Halide::Var> variables_of(const std::vector<Level>& levels) {
     return map_each(levels,
                     [](const Level& level) { return Expressions::variable(level.variable); });
-  }
-
-  Output output_of(const Store& store) const {
-    Output output{store.buffer, store.value->dtype, store.index[0], {}};
-    for (const Level& level : parallel_) {
-      output.strides.push_back(stride_of(exprs_, store.index[0], level.variable));
-      invariant(output.strides.back() != nullptr, "a store's index is not linear");
-      output.first =
-          substitute(exprs_, output.first, exprs_.variable(level.variable), exprs_.integer(0));
-    }
-    return output;
   }
 
   /// The reduction domain of these levels. An RDom's bounds cannot depend on the row, so a ragged
@@ -195,16 +221,9 @@ class Builder {
     }
   }
 
-  Func stores_with(const std::vector<Expr>& strides) {
-    std::vector<Expr> stored;
-    for (const Store& store : stage_.stores) {
-      if (output_of(store).strides != strides) continue;
-      stored.push_back(store.value);
-      result_.outputs.push_back(output_of(store));
-    }
-    std::vector<Expr> aggregates = post_order(stored);
-    std::erase_if(aggregates, [](Expr expr) { return expr->kind != ExprKind::Reduce; });
-
+  Func func_of(const StoreGroup& group) {
+    const auto& [strides, outputs, stored, aggregates, schedule] = group;
+    result_.outputs = concatenated(result_.outputs, outputs);
     Nest nest{Func("output"), variables_of(parallel_)};
     values_.forget_values();
     if (!aggregates.empty()) add_totals(nest, aggregates);
@@ -219,9 +238,7 @@ class Builder {
       const auto extent = parallel_[i].end->as_integer();
       if (extent) nest.output.bound(nest.parallel[i], 0, static_cast<int>(*extent));
     }
-    apply_schedule(
-        choose_schedule(stage_, nest.totals.has_value(), target_.natural_vector_size<float>()),
-        nest);
+    apply_schedule(schedule, nest);
     return nest.output;
   }
 
@@ -255,16 +272,18 @@ class Builder {
 
 Pipeline build_pipeline(Routine& routine) {
   try {
-    return Builder(routine).build();
+    const std::vector<StoreGroup> groups = plan_stores(routine);
+    return Builder(routine).build(groups);
   } catch (const Halide::Error& error) {
     throw InternalError(error.what());
   }
 }
 
 std::string describe_schedule(Routine& routine) {
-  const Stage& stage = routine.stage;
-  return to_string(
-      choose_schedule(stage, stage.has(Role::Reduced), host_target().natural_vector_size<float>()));
+  std::vector<std::string> parts = map_each(
+      plan_stores(routine), [](const StoreGroup& group) { return to_string(group.schedule); });
+  if (!routine.stage.checks.empty()) parts.emplace_back("checks");
+  return join(parts, std::identity(), ", then ");
 }
 
 }  // namespace serried::halide

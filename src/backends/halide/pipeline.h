@@ -26,8 +26,7 @@ struct Pipeline {
 
 Pipeline build_pipeline(Routine& routine);
 
-/// The schedule that the pipeline gets, for `explain`. If the stage reduces, it is that of the
-/// stores that use the totals.
+/// The schedules that the pipeline gets, for `explain`.
 std::string describe_schedule(Routine& routine);
 
 }  // namespace serried::halide

@@ -4,7 +4,10 @@
 #include <ranges>
 
 #include "core/algorithm.h"
-#include "cost/machine.h"
+#include "cost/model.h"
+#include "cost/tasks.h"
+#include "cost/tiles.h"
+#include "cost/typical.h"
 
 namespace serried::halide {
 namespace {
@@ -15,14 +18,12 @@ using Halide::Var;
 using Order = std::vector<Halide::VarOrRVar>;
 
 constexpr auto kGuarded = Halide::TailStrategy::GuardWithIf;
-constexpr int64_t kChunkWork = Machine{}.block_values();
-constexpr int64_t kShortestChunk = 64;
 // A chunk adds about this many terms at most into one total, which limits its rounding error.
-constexpr int64_t kMostTerms = 2048;
-constexpr int64_t kUnknownExtent = 1024;
-constexpr int kShortAxis = 64;
+constexpr int64_t kMostTerms = 2 * kLongSum;
 
-int64_t extent_of(const Level& level) { return level.end->as_integer().value_or(kUnknownExtent); }
+int64_t extent_of(const Level& level) {
+  return level.end->as_integer().value_or(typical::kVariableExtent);
+}
 
 template <class... Lists>
 Order in_order(const Lists&... lists) {
@@ -42,10 +43,8 @@ std::vector<const Level*> levels_that(const Stage& stage, bool are_parallel) {
 
 int lanes_of_terms(const Stage& stage, int vector) {
   const Level& innermost = stage.levels.back();
-  if (innermost.role != Role::Reduced || stage.find(LevelKind::Ragged) != nullptr ||
-      extent_of(innermost) < vector)
-    return 1;
-  return extent_of(innermost) <= kShortAxis ? vector / 2 : vector;
+  if (innermost.role != Role::Reduced || stage.find(LevelKind::Ragged) != nullptr) return 1;
+  return lanes_along_terms(extent_of(innermost), vector);
 }
 
 int lanes_of_results(const Stage& stage, bool has_totals, int vector) {
@@ -53,7 +52,7 @@ int lanes_of_results(const Stage& stage, bool has_totals, int vector) {
   if (parallel.empty()) return 1;
   // Rows cannot be lanes, because each has a loop of its own length.
   if (parallel[0]->kind == LevelKind::Outer && stage.find(LevelKind::Ragged) != nullptr) return 1;
-  const int most = parallel[0] == &stage.levels.back() && has_totals ? 2 * vector : vector;
+  const int most = lanes_along_results(parallel[0] == &stage.levels.back() && has_totals, vector);
   // The count is a power of two, because Halide aborts on a guarded load that leaves one lane over.
   return static_cast<int>(
       std::bit_ceil<uint64_t>(std::min<int64_t>(extent_of(*parallel[0]), most)));
@@ -63,14 +62,15 @@ std::optional<Schedule::Chunks> chunks_of(const Stage& stage) {
   const std::vector<const Level*> reduced = levels_that(stage, /*are_parallel=*/false);
   const auto cut = std::ranges::find_if(reduced, &Level::is_split_by_backend);
   if (cut == reduced.end()) return std::nullopt;
-  int64_t steps_of_task = kChunkWork;
+  int64_t steps_of_task = block_size::kWork;
   int64_t steps_of_chunk = kMostTerms;
   for (const Level& level : stage.levels) {
     const int64_t extent = level.is_split_by_backend ? 1 : std::max<int64_t>(extent_of(level), 1);
     steps_of_task /= extent;
     if (level.role == Role::Reduced) steps_of_chunk /= extent;
   }
-  const int64_t length = std::max(std::min(steps_of_task, steps_of_chunk), kShortestChunk);
+  const int64_t length =
+      std::max(std::min(steps_of_task, steps_of_chunk), block_size::kShortestPiece);
   return Schedule::Chunks{static_cast<int>(cut - reduced.begin()), static_cast<int>(length),
                           static_cast<int>(std::max<int64_t>(steps_of_task / length, 1))};
 }

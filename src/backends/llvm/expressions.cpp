@@ -4,13 +4,11 @@
 #include "backends/llvm/arithmetic.h"
 #include "core/algorithm.h"
 #include "core/error.h"
-#include "cost/model.h"
+#include "cost/tiles.h"
 #include "runtime/memory.h"
 
 namespace serried::cpu {
 namespace {
-
-constexpr int64_t kMostFields = 4;  // the most adjacent elements that one record load covers
 
 // The positions of the parameters of `StageFunction::entry`.
 enum Argument : uint8_t { kBuffers, kSymbols, kBlockFields };
@@ -25,8 +23,6 @@ bool can_trap(Expr expr) {
 Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage,
                          const Schedule& schedule, Tile& tile)
     : builder_(builder), exprs_(exprs), tile_(tile), stage_(stage), schedule_(schedule) {
-  for (const Level& level : stage.levels)
-    reduced_ |= level.role == Role::Reduced ? bit_of(level.variable) : 0;
   llvm::Function& function = *builder.GetInsertBlock()->getParent();
   const auto argument = [&](Argument list, llvm::Type* type, int position) {
     return builder.CreateLoad(type,
@@ -36,9 +32,6 @@ Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage,
   std::set<BufferId> used;
   for (const Expr expr : expressions) {
     if (expr->kind == ExprKind::Load) used.insert(expr->id);
-  }
-  for (const Expr expr : post_order(stage.sinks())) {
-    if (expr->kind == ExprKind::Load) loads_[expr->id].push_back(expr);
   }
   for (const Store& store : stage.stores) used.insert(store.buffer);
   for (const BufferId buffer : used)
@@ -50,11 +43,6 @@ Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage,
   for (const BlockField field : {BlockField::Begin, BlockField::End, BlockField::Number}) {
     define(exprs.block(field), function.getArg(kBlockFields + static_cast<int>(field)));
   }
-}
-
-VariableSet Expressions::along(Expr expr) const {
-  // The result of a reduction no longer varies along the axes that were reduced.
-  return expr->variables & tile_.variables() & ~(expr->aggregates ? reduced_ : 0);
 }
 
 llvm::Value* Expressions::value(Expr expr) {
@@ -82,8 +70,8 @@ llvm::Value* Expressions::compute(Expr expr) {
   const auto& operands = expr->operands;
   if (expr->kind == ExprKind::Constant) return emit_constant(builder_, expr->value);
   if (expr->kind == ExprKind::Load) {
-    if (const auto fields = record_around(expr); fields.size() > 1) {
-      load_record(fields);
+    if (const auto record = schedule_.records.find(expr); record != schedule_.records.end()) {
+      load_record(record->second);
       return value(expr);
     }
     const Access from = access(expr);
@@ -94,10 +82,7 @@ llvm::Value* Expressions::compute(Expr expr) {
             "a variable or an aggregate is used before its loop");
   if (expr->op == ScalarOp::Cast)
     return emit_cast(builder_, value(operands[0]), operands[0]->dtype, expr->dtype);
-  if (expr->op == ScalarOp::Select && along(operands[0]) == 0 &&
-      is_worth_a_branch(cost_of(std::span(operands).subspan(1)) * tile_.lanes(along(expr)))) {
-    return branching_select(expr);
-  }
+  if (schedule_.branches.contains(expr)) return branching_select(expr);
   auto values = map_each(operands, [&](Expr operand) { return value(operand, along(expr)); });
   // The padding lanes are divided too, and a poison divisor could trap.
   if (can_trap(expr)) values[1] = tile_.without_poison(values[1], along(expr));
@@ -151,33 +136,7 @@ Access Expressions::access(Expr load) {
   return from;
 }
 
-std::map<int64_t, Expr> Expressions::record_around(Expr load) {
-  const auto address_of = [&](Expr each) {
-    return analyse_address(exprs_, each->operands[0], along(each));
-  };
-  const Address own = address_of(load);
-  if (along(load) == 0 || along(own.irregular) != along(load) || bytes_of(load->dtype) < 4 ||
-      std::ranges::count(stage_.stores, load->id, &Store::buffer) > 0)
-    return {};
-  std::map<int64_t, Expr> fields;
-  for (const Expr other : loads_[load->id]) {
-    if (other->guard() != load->guard()) continue;
-    const Address address = address_of(other);
-    const auto gap = exprs_.sub(address.uniform, own.uniform)->as_integer();
-    if (gap && address.irregular == own.irregular && address.steps == own.steps)
-      fields[*gap] = other;
-  }
-  fields[0] = load;
-  // Cut the fields into groups of kMostFields, counted from the lowest, and keep the group that
-  // contains `load`. Every field then arrives at the same groups, whichever is emitted first.
-  const int64_t first = -(-fields.begin()->first % kMostFields);
-  std::erase_if(fields, [&](const auto& field) {
-    return field.first < first || field.first >= first + kMostFields;
-  });
-  return fields;
-}
-
-void Expressions::load_record(const std::map<int64_t, Expr>& fields) {
+void Expressions::load_record(const Record& fields) {
   const auto& [first, load] = *fields.begin();
   const auto loaded = emit_record_load(builder_, tile_, access(load),
                                        static_cast<int>(fields.rbegin()->first - first + 1));

@@ -21,8 +21,7 @@ class Expressions {
   using Scope = llvm::ScopedHashTableScope<Expr, llvm::Value*>;
   Scope scope() { return {known_}; }
 
-  /// The axes of the tile that an expression varies along.
-  VariableSet along(Expr expr) const;
+  VariableSet along(Expr expr) const { return schedule_.along(expr); }
   llvm::Value* value(Expr expr);
   llvm::Value* value(Expr expr, VariableSet to) {
     return tile_.broadcast(value(expr), along(expr), to);
@@ -41,16 +40,10 @@ class Expressions {
 
  private:
   llvm::Value* compute(Expr expr);
-  /// Emits a select whose condition is the same in all lanes as a branch, so that only one arm
-  /// runs.
   llvm::Value* branching_select(Expr select);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
   Access access(Expr load);
-  /// Finds the gathers that read neighbouring fields of the same record as `load`, such as the x, y
-  /// and z of a point, so that they can share one load for each lane. The result includes `load`,
-  /// and is keyed by the distance from it in elements. It is empty if `load` does not qualify.
-  std::map<int64_t, Expr> record_around(Expr load);
-  void load_record(const std::map<int64_t, Expr>& fields);
+  void load_record(const Record& fields);
   llvm::Value* load(const Access& access, DType dtype);
   /// The number of bytes to prefetch for an access: those that its lanes span, or zero if the lanes
   /// are far apart or span less than a quarter of a cache line.
@@ -62,9 +55,7 @@ class Expressions {
   Tile& tile_;
   const Stage& stage_;
   const Schedule& schedule_;
-  VariableSet reduced_ = 0;  // the variables of the reduced levels
   std::map<BufferId, llvm::Value*> buffers_;
-  std::map<BufferId, std::vector<Expr>> loads_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;
   Scope outermost_{known_};
 };

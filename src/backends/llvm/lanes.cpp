@@ -1,20 +1,12 @@
 #include "backends/llvm/lanes.h"
 
-#include <bit>
-
 #include "backends/levels.h"
 #include "backends/llvm/address.h"
 #include "core/algorithm.h"
-#include "cost/model.h"
+#include "cost/tiles.h"
 
 namespace serried::cpu {
 namespace {
-
-// The largest distance between the starts of neighbouring windows that may share a vector.
-constexpr int64_t kLongestHop = 8;
-// In a longer window, the horizontal reduction at the end is no longer the main cost.
-constexpr int64_t kLongestWindow = 256;
-constexpr int64_t kLeastWindows = 16;
 
 // If it does not matter which row an element is in, replaces the loops over rows and over their
 // elements with a single loop over all of the block's elements.
@@ -40,7 +32,6 @@ std::optional<int64_t> hop_of_windows(Routine& routine) {
   const Level& windows = stage.levels.end()[-2];
   const Level& within = stage.levels.back();
   if (windows.role != Role::Parallel || windows.kind == LevelKind::Ragged ||
-      windows.end->as_integer().value_or(kLeastWindows) < kLeastWindows ||
       within.role != Role::Reduced || within.kind != LevelKind::Dense ||
       within.variable == kPosition)
     return std::nullopt;
@@ -57,9 +48,9 @@ std::optional<int64_t> hop_of_windows(Routine& routine) {
     hop = step;
   }
   const int64_t size = within.end->as_integer().value_or(0);
-  if (size > kLongestWindow) return std::nullopt;
-  const bool fits = hop == 1 || (hop > 1 && hop <= kLongestHop && size > hop && size % *hop == 0);
-  return fits ? hop : std::nullopt;
+  const bool is_legal = hop == 1 || (hop > 1 && size > hop && size % *hop == 0);
+  return is_legal && pays_to_align_windows(windows.end->as_integer(), size, *hop) ? hop
+                                                                                  : std::nullopt;
 }
 
 // Vectorises across overlapping windows. With one window in each vector, every result would need a
@@ -86,112 +77,22 @@ void reduce_windows_side_by_side(Routine& routine) {
   levels.insert(levels.end() - 2, hops);
 }
 
-/// Gives each level its lanes. A budget for the whole tile follows from register pressure. The
-/// levels then draw on it from the innermost outwards, until the tile fills two vectors or a level
-/// gets lanes for only some of its iterations. Throughout, `taken` is the product of the lanes that
-/// the inner levels already have.
-class LaneChooser {
- public:
-  LaneChooser(Routine& routine, const Machine& machine)
-      : routine_(routine), machine_(machine), cost_(cost_of(routine.stage.sinks())) {
-    int accumulator_bytes = 0;
-    int widest = 4;
-    for (const Expr expr : post_order(routine.stage.sinks())) {
-      if (expr->kind == ExprKind::Load) accesses_.emplace_back(expr->operands[0], expr->dtype);
-      if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan) {
-        accumulator_bytes += std::max(4, bytes_of(expr->dtype));
-      }
-      if (expr->dtype == DType::F64) widest = 8;
-    }
-    for (const Store& store : routine.stage.stores)
-      accesses_.emplace_back(store.index[0], store.value->dtype);
+// Ordered iterations depend on each other. Rows differ in length, so they cannot share one inner
+// loop over their elements.
+bool may_have_lanes(const Stage& stage, const Level& level) {
+  return level.role != Role::Ordered &&
+         (level.kind != LevelKind::Outer || stage.find(LevelKind::Ragged) == nullptr);
+}
 
-    vector_ = machine.vector_bytes / widest;
-    // Accumulators get half of the registers.
-    const int registers = machine.vector_bytes * machine.vector_registers / 2;
-    budget_ = std::min({kMostLanes, registers / std::max(accumulator_bytes, widest),
-                        is_spilling(cost_) ? 2 * vector_ : kMostLanes});
-    // Each lane of a gather needs a register for its address, so a single loop that gathers gets
-    // only one vector. Costly addresses are the exception: their latency stalls the loop unless the
-    // addresses of a second vector are computed at the same time.
-    std::vector<Expr> gathered;
-    for (const auto& [offset, dtype] : accesses_) {
-      if (offset->loads) gathered.push_back(offset);
-    }
-    if (routine.stage.levels.size() == 1 && !gathered.empty() &&
-        is_cheap_address(cost_of(gathered)))
-      budget_ = vector_;
-    budget_ = std::max(vector_, static_cast<int>(std::bit_floor(static_cast<unsigned>(budget_))));
+/// The offset and the dtype of each load and store.
+std::vector<std::pair<Expr, DType>> accesses_of(const Stage& stage) {
+  std::vector<std::pair<Expr, DType>> accesses;
+  for (const Expr expr : post_order(stage.sinks())) {
+    if (expr->kind == ExprKind::Load) accesses.emplace_back(expr->operands[0], expr->dtype);
   }
-
-  std::vector<Loop> choose() {
-    std::vector<Loop> loops =
-        map_each(routine_.stage.levels, [](const Level& level) { return Loop{level}; });
-    int taken = 1;
-    for (auto loop = loops.rbegin(); loop != loops.rend() && taken < 2 * vector_; ++loop) {
-      const int lanes = lanes_for(loop->level, taken);
-      if (lanes < 2 || !pays(loop->level, lanes, taken)) continue;
-      loop->lanes = lanes;
-      taken *= lanes;
-      if (!loop->is_whole()) break;
-    }
-    return loops;
-  }
-
- private:
-  int lanes_for(const Level& level, int taken) const {
-    const Stage& stage = routine_.stage;
-    const bool has_rows_inside =
-        level.kind == LevelKind::Outer && stage.find(LevelKind::Ragged) != nullptr;
-    // Ordered iterations depend on each other. Rows differ in length, so they cannot share one
-    // inner loop over their elements.
-    if (level.role == Role::Ordered || has_rows_inside) return 1;
-    const auto fitting = [&](int lanes) {
-      return static_cast<int>(std::bit_floor(static_cast<unsigned>(lanes / taken)));
-    };
-    // Most rows are short, so a ragged level gets only one vector. If the body is so cheap that
-    // idle lanes hardly matter, it gets a cache line.
-    if (level.kind == LevelKind::Ragged) {
-      const int line = vector_ * static_cast<int>(kCacheLine) / machine_.vector_bytes;
-      return is_narrow(taken) ? fitting(is_light(cost_) ? std::min(line, budget_) : vector_) : 1;
-    }
-
-    const auto extent = level.end->as_integer();
-    if (extent && *extent <= budget_ / taken) return static_cast<int>(*extent);
-    // Each trip of a parallel loop runs the sequential loops again, so it gets the whole budget.
-    const bool has_sequential = stage.has(Role::Reduced) || stage.has(Role::Ordered);
-    if (extent && level.role == Role::Parallel && has_sequential && taken == 1) return budget_;
-    return fitting(
-        std::min(budget_, (level.role == Role::Reduced && taken == 1 ? 4 : 2) * vector_));
-  }
-
-  /// Whether an iteration is estimated to be no slower with `lanes` lanes than as scalar code. The
-  /// arithmetic is shared among the lanes of a vector, but an access that cannot be one vector
-  /// instruction has to move each lane separately.
-  bool pays(const Level& level, int lanes, int taken) const {
-    const VariableId variable = level.variable;
-    const auto scattered = std::ranges::count_if(accesses_, [&](const auto& access) {
-      const auto [offset, dtype] = access;
-      const Address address = analyse_address(routine_.exprs, offset, bit_of(variable));
-      const bool always_masked = level.kind == LevelKind::Ragged && address.step(variable) != 0;
-      return address.irregular->variables != 0 || std::abs(address.step(variable)) > 4 * taken ||
-             (always_masked && bytes_of(dtype) < 4 && !machine_.masks_small_lanes);
-    });
-    const double work = cost_ + count_of(routine_.stage.stores) + 1;
-    const double together =
-        std::min<double>(lanes, std::max(1.0, static_cast<double>(vector_) / taken));
-    // About half the lanes of a ragged level are past the end of a short row, and are moved anyway.
-    const double moves = static_cast<double>(scattered) * (level.kind == LevelKind::Ragged ? 2 : 1);
-    return work / together + machine_.lane_cost * moves <= work;
-  }
-
-  Routine& routine_;
-  const Machine& machine_;
-  int cost_;
-  std::vector<std::pair<Expr, DType>> accesses_;  // the offset of each load and store
-  int vector_;                                    // the lanes in one hardware vector
-  int budget_;                                    // the most lanes that the tile may have
-};
+  for (const Store& store : stage.stores) accesses.emplace_back(store.index[0], store.value->dtype);
+  return accesses;
+}
 
 }  // namespace
 
@@ -199,7 +100,28 @@ std::vector<Loop> choose_lanes(Routine& routine, const Machine& machine) {
   flatten_rows(routine);
   simplify_levels(routine);
   reduce_windows_side_by_side(routine);
-  return LaneChooser(routine, machine).choose();
+
+  const Stage& stage = routine.stage;
+  const TileModel model(stage, machine);
+  const auto accesses = accesses_of(stage);
+  std::vector<Loop> loops = map_each(stage.levels, [](const Level& level) { return Loop{level}; });
+  int taken = 1;
+  for (auto loop = loops.rbegin(); loop != loops.rend() && !model.is_full(taken); ++loop) {
+    const Level& level = loop->level;
+    const int lanes = may_have_lanes(stage, level) ? model.lanes_for(level, taken) : 1;
+    if (lanes < 2) continue;
+    const auto scattered = std::ranges::count_if(accesses, [&](const auto& access) {
+      const Address address = analyse_address(routine.exprs, access.first, bit_of(level.variable));
+      return address.irregular->variables != 0 ||
+             model.moves_lanes_apart(level, address.step(level.variable), access.second, taken);
+    });
+    if (!model.pays(level, lanes, taken, scattered)) continue;
+    loop->lanes = lanes;
+    taken *= lanes;
+    // Lanes on an outer level would not be adjacent to these in memory.
+    if (!loop->is_whole()) break;
+  }
+  return loops;
 }
 
 }  // namespace serried::cpu

@@ -35,6 +35,7 @@ class LoopNest {
         sequential_(loops_at(schedule.sequential)),
         tile_(builder),
         values_(builder, routine.exprs, routine.stage, schedule, tile_),
+        reduced_lanes_(schedule.tiled & schedule.reduced),
         failed_(local(builder, builder.getInt1Ty())) {
     for (const Expr expr : post_order(stage_.sinks())) {
       if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan)
@@ -45,7 +46,6 @@ class LoopNest {
     for (const Loop& loop : loops_) {
       const VariableId variable = loop.level.variable;
       if (loop.lanes > 1) tile_.axes.push_back({variable, loop.lanes});
-      if (loop.lanes > 1 && loop.level.role == Role::Reduced) reduced_lanes_ |= bit_of(variable);
       if (loop.is_whole()) bind(loop, b_.getInt64(0));
     }
   }
@@ -435,9 +435,9 @@ class LoopNest {
   std::vector<const Loop*> sequential_;
   Tile tile_;
   Expressions values_;
-  VariableSet bound_ = 0;          // the variables that have a value at the insertion point
-  VariableSet reduced_lanes_ = 0;  // the axes of the tile that are reduced
-  std::vector<Expr> aggregates_;   // the reductions and scans
+  VariableSet bound_ = 0;         // the variables that have a value at the insertion point
+  VariableSet reduced_lanes_;     // the axes of the tile that are reduced
+  std::vector<Expr> aggregates_;  // the reductions and scans
   std::vector<Store> for_each_term_;
   std::vector<Store> for_each_result_;
   std::unordered_map<Expr, llvm::AllocaInst*> totals_;

@@ -8,6 +8,7 @@
 
 #include "backends/llvm/schedule.h"
 #include "core/algorithm.h"
+#include "cost/tiles.h"
 #include "runtime/memory.h"
 
 namespace serried::cpu {

@@ -6,10 +6,6 @@
 
 namespace serried::cpu {
 
-/// A strided load may read a range this many times as long as the number of elements that it needs,
-/// and pick those out with a shuffle.
-constexpr int kMostSpread = 4;
-
 /// The addresses of the lanes of a load or a store. In elements, a lane lies at `base`, plus its
 /// lane of `irregular`, plus `steps[v]` times its coordinate on each axis `v`.
 struct Access {

@@ -4,12 +4,10 @@
 
 #include "backends/llvm/address.h"
 #include "cost/model.h"
+#include "cost/tiles.h"
 
 namespace serried::cpu {
 namespace {
-
-// A ragged loop prefetches no more than this much of the start of each gathered row.
-constexpr int64_t kMostBytes = 8 * kCacheLine;
 
 // Whether `offset` is a gather whose address can be computed for a later value of `variable`. Doing
 // so really executes the loads of the indices, which is safe within the block provided that they
@@ -46,13 +44,14 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
       const VariableId variable = level.variable;
       if (level.kind != LevelKind::Dense) continue;
       const bool is_ahead = (bound & bit_of(variable)) == 0;
-      const int64_t count = is_ahead ? level.end->as_integer().value_or(kMostBytes) : loop.lanes;
+      const int64_t count =
+          is_ahead ? level.end->as_integer().value_or(kMostPrefetchedBytes) : loop.lanes;
       elements += address.step(variable) * (count - 1);
       if (is_ahead) offset = substitute(exprs, offset, exprs.variable(variable), exprs.integer(0));
     }
-    const int64_t bytes = std::min(kMostBytes, elements * bytes_of(load->dtype));
+    const int64_t bytes = std::min(kMostPrefetchedBytes, elements * bytes_of(load->dtype));
     if (bytes < kCacheLine) continue;
-    const int64_t ahead = machine.row_bytes_ahead / bytes;
+    const int64_t ahead = rows_ahead(machine, bytes);
     // Clamp to the block's last element, so that the load of the index stays in range.
     const Expr later =
         exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});

@@ -3,8 +3,10 @@
 #include "backends/llvm/interior.h"
 #include "backends/llvm/lanes.h"
 #include "backends/llvm/prefetch.h"
+#include "backends/llvm/records.h"
 #include "core/algorithm.h"
 #include "cost/model.h"
+#include "cost/tiles.h"
 #include "loops/printer.h"
 
 namespace serried::cpu {
@@ -41,7 +43,7 @@ void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
     return loop.level.variable == kRow || loop.level.variable == kPosition;
   });
   if (walks_memory && !routine.stage.cold.empty())
-    plan.stream_bytes_ahead = machine.stream_bytes_ahead;
+    plan.stream_bytes_ahead = stream_bytes_ahead(machine);
   VariableSet bound = 0;
   for (const Loop& loop : plan.loops) bound |= loop.is_whole() ? bit_of(loop.level.variable) : 0;
   const bool has_rows = routine.stage.find(LevelKind::Ragged) != nullptr;
@@ -52,7 +54,7 @@ void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
     if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1)
       loop.prefetches = plan_prefetches(routine, plan.loops, bound, machine);
     if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound)) {
-      loop.prefetch_distance = machine.values_ahead;
+      loop.prefetch_distance = values_ahead(machine);
       loop.prefetches = plan_flat_prefetches(routine, variable, loop.prefetch_distance);
     }
   }
@@ -68,6 +70,18 @@ bool may_overrun_rows(const Stage& stage) {
            return !stage.reads().contains(store.buffer) && !offset->loads &&
                   (offset->variables & bit_of(kRow)) == 0;
          });
+}
+
+std::unordered_set<Expr> choose_branches(const Stage& stage, const Schedule& plan) {
+  std::unordered_set<Expr> branches;
+  for (const Expr expr : post_order(stage.sinks())) {
+    if (!expr->is(ScalarOp::Select) || plan.along(expr->operands[0]) != 0) continue;
+    double skipped = cost_of(std::span(expr->operands).subspan(1));
+    for (const Loop& loop : plan.loops)
+      skipped *= (plan.along(expr) & bit_of(loop.level.variable)) != 0 ? loop.lanes : 1;
+    if (is_worth_a_branch(skipped)) branches.insert(expr);
+  }
+  return branches;
 }
 
 }  // namespace
@@ -88,11 +102,15 @@ Schedule schedule(Routine& routine, const Machine& machine) {
   Schedule plan{choose_lanes(routine, machine)};
   for (int place = 0; place < count_of(plan.loops); ++place) {
     const Loop& loop = plan.loops[place];
+    if (loop.lanes > 1) plan.tiled |= bit_of(loop.level.variable);
+    if (loop.level.role == Role::Reduced) plan.reduced |= bit_of(loop.level.variable);
     if (loop.is_whole()) continue;
     (loop.level.role == Role::Parallel ? plan.parallel : plan.sequential).push_back(place);
   }
   add_prefetches(routine, machine, plan);
   plan.overruns_rows = may_overrun_rows(routine.stage);
+  plan.branches = choose_branches(routine.stage, plan);
+  plan.records = find_records(routine, plan);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
   plan.sums_in_two_levels = sums_floats(routine.stage) && has_many_terms(plan);
@@ -116,6 +134,8 @@ std::string to_string(const Schedule& schedule) {
   if (!tile.empty()) text += "; tile " + join(tile, std::identity(), " by ");
   if (prefetches) text += "; prefetches gathers";
   if (schedule.stream_bytes_ahead > 0) text += prefetches ? " and streams" : "; prefetches streams";
+  if (!schedule.records.empty()) text += "; gathers records";
+  if (!schedule.branches.empty()) text += "; branches";
   if (!schedule.edge_tests.empty()) text += "; edges apart";
   if (schedule.sums_in_two_levels) text += "; sums in two levels";
   return text;

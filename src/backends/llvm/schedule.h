@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "cost/machine.h"
@@ -48,10 +51,15 @@ struct EdgeTest {
   Expr holds_throughout;
 };
 
+/// Gathers that share one load for each lane, keyed by their distance in elements from one of them.
+using Record = std::map<int64_t, Expr>;
+
 /// How a routine runs. Every decision about its loops is recorded here before any code is emitted.
 struct Schedule {
   /// One loop for each level, in memory order. The tile is the product of their lanes.
   std::vector<Loop> loops;
+  VariableSet tiled = 0;    // the variables of the loops that have more than one lane
+  VariableSet reduced = 0;  // the variables of the reduced levels
   /// The nesting order of the loops that are not whole, as indices into `loops`, outermost first.
   /// The parallel loops enclose the sequential (reduced or ordered) ones, so that accumulators stay
   /// in registers.
@@ -67,15 +75,23 @@ struct Schedule {
   int64_t stream_bytes_ahead = 0;
   /// Whether stores may drop the mask at the end of a row, since masked stores are slow.
   bool overruns_rows = false;
+  /// The selects that become branches, so that only one arm runs. Their conditions are the same in
+  /// all lanes.
+  std::unordered_set<Expr> branches{};
+  /// For each gather that is loaded together with others, its record.
+  std::unordered_map<Expr, Record> records{};
+
+  /// The axes of the tile that an expression varies along. The result of a reduction no longer
+  /// varies along the axes that were reduced.
+  VariableSet along(Expr expr) const {
+    return expr->variables & tiled & ~(expr->aggregates ? reduced : 0);
+  }
 
   /// Whether every loop, except those of the variables in `but_for`, is known to run at least once.
   /// An index is only guaranteed to be in range where all loops run, so a load must not be hoisted
   /// out of a loop that might be empty.
   bool always_run(VariableSet but_for) const;
 };
-
-/// The maximum number of lanes in a tile, over all levels together.
-constexpr int kMostLanes = 64;
 
 /// The position just past the last element of the current block. The routine must have a ragged
 /// level.

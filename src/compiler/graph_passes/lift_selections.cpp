@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "core/scoped_assignment.h"
+#include "cost/effort.h"
 #include "graph/copier.h"
 #include "primitives/arithmetic.h"
 #include "primitives/checks.h"
@@ -17,10 +19,6 @@
 namespace serried {
 namespace {
 
-constexpr int kDeepest = 500;  // bounds the recursion
-// Selections may nest, as in x[a][b], and each round lifts one level. Any that remain after the
-// last round are compacted as usual.
-constexpr int kMostRounds = 16;
 constexpr std::string_view kNumbering = " (positions count unselected elements too)";
 
 /// Whether `value` is the compaction or the ranks of the selection with `count` elements. The
@@ -148,15 +146,14 @@ class Lifter {
   // `x` lifted along `axis`, or nullopt if it cannot be. Results are memoised, and new nodes get
   // the origin of `x`.
   std::optional<Value> lifted(Value x, int axis) {
-    if (x->type.kind != Kind::Tensor || x.extent(axis) != count_ || depth_ > kDeepest)
+    if (x->type.kind != Kind::Tensor || x.extent(axis) != count_ ||
+        depth_ > effort::kDeepestSelection)
       return std::nullopt;
     const auto known = lifted_.find({x->id, axis});
     if (known != lifted_.end()) return known->second;
-    const Origin outer = std::exchange(x.graph().origin, x->origin);
-    ++depth_;
+    const ScopedAssignment origin(x.graph().origin, x->origin);
+    const ScopedAssignment depth(depth_, depth_ + 1);
     const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
-    --depth_;
-    x.graph().origin = outer;
     double& widest = selects(x, axis) ? widest_touched_ : widest_computed_;
     if (result) widest = std::max(widest, width_of(*result));
     return lifted_[{x->id, axis}] = result;
@@ -324,7 +321,7 @@ std::unique_ptr<Graph> with_lifted(const Graph& graph, Selections selections,
 std::unique_ptr<Graph> lift_selections(const Graph& graph, const CostModel& costs) {
   std::unique_ptr<Graph> result = rewritten(graph, nullptr);
   std::set<SymbolId> tried;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < effort::kMostNestedSelections; ++round) {
     Selections untried = selections_in(*result);
     for (const SymbolId count : tried) untried.erase(count);
     if (untried.empty()) break;

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "core/scoped_assignment.h"
+#include "cost/effort.h"
 #include "graph/copier.h"
 #include "primitives/creation.h"
 #include "primitives/gathers.h"
@@ -14,8 +16,6 @@ namespace serried {
 namespace {
 
 using enum ScalarOp;
-
-constexpr int kDeepest = 200;  // bounds the recursion
 
 /// A padded tensor, split into its real elements and its padding. Both parts keep the padded axis,
 /// with an extent of 1.
@@ -68,14 +68,13 @@ class Unpadder {
   }
 
   std::optional<Parts> parts_of(Value x, int axis) {
-    if (depth_ > kDeepest || x.extent(0) != rows_.count() || x.extent(axis) != width_)
+    if (depth_ > effort::kDeepestPadding || x.extent(0) != rows_.count() ||
+        x.extent(axis) != width_)
       return std::nullopt;
     if (const auto known = parts_.find({x->id, axis}); known != parts_.end()) return known->second;
-    const Origin outer = std::exchange(x.graph().origin, x->origin);
-    ++depth_;
+    const ScopedAssignment origin(x.graph().origin, x->origin);
+    const ScopedAssignment depth(depth_, depth_ + 1);
     const auto parts = take_apart(x, axis);
-    --depth_;
-    x.graph().origin = outer;
     return parts_[{x->id, axis}] = parts;
   }
 

@@ -4,19 +4,13 @@
 
 #include "compiler/loop_passes/step_graph.h"
 #include "core/algorithm.h"
+#include "cost/effort.h"
 #include "loops/alignment.h"
 
 namespace serried {
 namespace {
 
 using Reason = std::optional<std::string_view>;
-
-// Kernels that use the same buffer are candidates too, even if neither feeds the other. Each is
-// tried with only this many earlier users, to avoid trying all pairs.
-constexpr int kSiblingsTried = 8;
-// These limits keep compile time linear in the size of a program, and a block's scratch small.
-constexpr int kMostStages = 128;
-constexpr int kFarthest = 1024;  // the most steps between two kernels that are fused
 
 template <class Item>
 bool overlap(const std::set<Item>& a, const std::set<Item>& b) {
@@ -106,7 +100,7 @@ Reason why_illegal(const Group& a, const Group& b) {
 
 Reason why_too_costly(const Group& a, const Group& b) {
   if (a.has_large_blocks || b.has_large_blocks) return "a scatter into many bins has few blocks";
-  if (a.stages + b.stages > kMostStages) return "a kernel is full";
+  if (a.stages + b.stages > effort::kMostStages) return "a kernel is full";
   return std::nullopt;
 }
 
@@ -142,7 +136,8 @@ class Fuser {
     }
     for (const auto& [buffer, users] : users_) {
       for (int later = 1; later < count_of(users); ++later) {
-        for (int earlier = std::max(0, later - kSiblingsTried); earlier < later; ++earlier) {
+        for (int earlier = std::max(0, later - effort::kSiblingsTried); earlier < later;
+             ++earlier) {
           fuse(users[earlier], users[later]);
         }
       }
@@ -164,7 +159,8 @@ class Fuser {
   Reason why_apart(int a, int b) const {
     if (const Reason reason = why_illegal(groups_.at(a), groups_.at(b))) return reason;
     if (const Reason reason = why_too_costly(groups_.at(a), groups_.at(b))) return reason;
-    if (steps_.distance(a, b) > kFarthest) return "they lie too far apart in the program";
+    if (steps_.distance(a, b) > effort::kFarthestFusion)
+      return "they lie too far apart in the program";
     if (steps_.are_held_apart(a, b)) return "another step must run between them";
     return std::nullopt;
   }

@@ -8,10 +8,6 @@
 namespace serried {
 namespace {
 
-// The most streams that one stage prefetches. More would not fit in the cache beside the current
-// block.
-constexpr size_t kMostUpcoming = 8;
-
 /// The size from which a result should bypass the caches.
 using Threshold = std::function<int64_t(BufferId result)>;
 
@@ -147,7 +143,7 @@ Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
 // Lets the most compute-heavy stage with the same loops prefetch each stage's streams for the next
 // block. Otherwise memory would sit idle during the arithmetic, and the next block would start by
 // waiting for it.
-void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
+void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel, size_t most_streams) {
   const auto costs =
       map_each(kernel.stages, [](const Stage& stage) { return cost_of(stage.sinks()); });
   const auto cost = [&](const Stage* stage) { return costs[stage - kernel.stages.data()]; };
@@ -160,7 +156,7 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel) {
     }
     if (busiest == &waiting || !is_heavy(cost(busiest))) continue;
     for (const Expr load : streams_of(exprs, waiting)) {
-      if (busiest->upcoming.size() < kMostUpcoming)
+      if (busiest->upcoming.size() < most_streams)
         busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
     }
   }
@@ -179,7 +175,7 @@ void mark_streams(Program& program, const CostModel& costs) {
       copy_what_is_read_back(program, *kernel, revised, least_streamed);
       mark_results(program, *kernel, least_streamed);
       mark_cold(program, *kernel);
-      overlap_with_arithmetic(program.exprs, *kernel);
+      overlap_with_arithmetic(program.exprs, *kernel, costs.most_upcoming_streams());
     }
     read_later.merge(footprint_of(program, step).reads);
   }

@@ -1,13 +1,11 @@
 #include "compiler/loop_passes/merge_stages.h"
 
 #include "core/algorithm.h"
+#include "cost/effort.h"
 #include "cost/model.h"
 
 namespace serried {
 namespace {
-
-// The most expressions in a merged stage. Compile time grows faster than linearly in their number.
-constexpr size_t kLargestStage = 400;
 
 bool writes_any(const Stage& writer, const std::set<BufferId>& buffers) {
   return std::ranges::any_of(writer.stores,
@@ -96,8 +94,8 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
   const bool needs_total_early = std::ranges::any_of(both.stores, [](const Store& store) {
     return store.for_each_term && store.value->aggregates;
   });
-  const bool is_too_large =
-      expressions.size() > kLargestStage || both.buffers().size() > capabilities.most_buffers;
+  const bool is_too_large = expressions.size() > effort::kLargestStage ||
+                            both.buffers().size() > capabilities.most_buffers;
   return nested || needs_total_early || is_too_large ? std::nullopt : std::optional(both);
 }
 

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "cost/effort.h"
 #include "primitives/boundary.h"
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
@@ -14,16 +15,6 @@
 namespace serried {
 namespace {
 
-// A broadcast is assumed to recompute each element of its operand at most this many times, since
-// code generation hoists some invariant work out of loops.
-constexpr double kMostRepeatsOfBroadcast = 4;
-// A use that reads less than 1 / kFewPicked of a value's elements is no reason to store the value,
-// because computing just those elements is cheaper.
-constexpr double kFewPicked = 2;
-
-// These bound the size of an expression, and so compile time and recursion.
-constexpr int kDeepest = 64;
-constexpr size_t kMostUses = 8;
 // Of the back end's limit on buffers in a stage, this many are reserved for the stage's results and
 // its partition.
 constexpr size_t kSpareBuffers = 6;
@@ -57,7 +48,7 @@ class Chooser {
       of_windows_[value->id] = is_light_on_windows(value);
       int& depth = depths[value->id];
       for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
-      if (value->primitive->formula == nullptr || depth > kDeepest) {
+      if (value->primitive->formula == nullptr || depth > effort::kDeepestInlining) {
         stored_[value->id] = true;
         depth = 0;
       }
@@ -135,7 +126,7 @@ class Chooser {
   // The cost of computing one element of `value` inline. `seen` makes shared operands count once.
   // Operands are not decided yet, so they count as inlined unless they must be stored.
   double cost_of(Value value, std::unordered_set<int>& seen) const {
-    if (!seen.insert(value->id).second || seen.size() > kDeepest) return 0;
+    if (!seen.insert(value->id).second || seen.size() > effort::kDeepestInlining) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
     if (stored_[value->id]) return costs_.machine().load_cost;
     double cost = is_irregular_gather(value) ? costs_.machine().gather_cost : 0;
@@ -149,26 +140,23 @@ class Chooser {
     const Uses& uses = uses_[value->id];
     // Two inlined copies of a math function could differ in the last bit on this back end.
     if (uses.size() > 1 && is_inexact(value) && !capabilities_.repeats_math_to_the_bit) return true;
-    if (uses.size() > kMostUses) return value.rank() > 0;
+    if (uses.size() > effort::kMostInlinedUses) return value.rank() > 0;
     if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
       return false;
 
     std::unordered_set<int> seen;
     const double cost = cost_of(value, seen);
-    // A reduction over short rows leaves most vector lanes idle, and a scatter uses only one. Heavy
-    // arithmetic is faster in a stage of its own, which fills all lanes.
-    if (read_in_few_lanes_.contains(value->id) && is_narrow(width_of(value)) && is_heavy(cost)) {
+    if (read_in_few_lanes_.contains(value->id) &&
+        costs_.pays_to_store_for_lanes(cost, width_of(value)))
       return true;
-    }
     const double elements = elements_of(value);
     double computed = 0;
-    for (const auto& [place, count] : uses) computed += count * kFewPicked < elements ? 0 : count;
-    // Wide features for each element, such as the messages on a graph's edges, are the largest
-    // tensors of a ragged program. Like overlapping windows, they are recomputed up to kMostUses
-    // times rather than stored.
+    for (const auto& [place, count] : uses)
+      computed += costs_.picks_few(count, elements) ? 0 : count;
     const bool is_edge_feature =
         element_counts_.contains(value.extent(0)) && is_wide(width_of(value));
-    if ((is_edge_feature || of_windows_[value->id]) && computed <= kMostUses * elements)
+    if ((is_edge_feature || of_windows_[value->id]) &&
+        costs_.pays_to_recompute_large(elements, computed))
       return false;
     return costs_.pays_to_store(cost, elements, computed);
   }
@@ -176,7 +164,7 @@ class Chooser {
   // How many elements of the operand at `position` are computed for each element of `user`.
   double repeats(Value user, int position) const {
     const double ratio = elements_of(user.operand(position)) / elements_of(user);
-    if (user.is(kArrange)) return std::min(1.0, ratio * kMostRepeatsOfBroadcast);
+    if (user.is(kArrange)) return std::min(1.0, ratio * costs_.most_repeats_of_broadcast());
     const bool reads_each_once =
         (user.is(kGather) && user->get(attr::kDistinct)) || user.is(kEmbed);
     if (reads_each_once) return std::min(1.0, ratio);
@@ -192,7 +180,7 @@ class Chooser {
         is_view(user) || (user.is(kGather) && position == 0) || (user.is(kEmbed) && position == 1);
     Uses& uses = uses_[operand->id];
     for (const auto& [place, count] : uses_[user->id]) {
-      if (uses.size() > kMostUses) break;
+      if (uses.size() > effort::kMostInlinedUses) break;
       double& known = uses[moves ? hash_mix(place, user->id) : place];
       known = std::max(known, count * repeats(user, position));
     }

@@ -84,7 +84,7 @@ CheckId StageBuilder::check_id(Value check) {
 std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
   if (nest.partition) return 0;
   const auto total = product(nest.extents).as_constant();
-  const bool small = total && *total <= costs_.machine().block_values();
+  const bool small = total && costs_.fits_one_block(*total);
 
   const auto is_shareable = [&](int axis) {
     return role_of(nest, axis) == Role::Parallel || nest.splits;

@@ -5,13 +5,15 @@
 #include <cstring>
 #include <numeric>
 
-#include "cost/machine.h"
+#include "cost/tasks.h"
 
 namespace serried {
 namespace {
 
-constexpr int64_t kRun = Machine{}.block_values();  // elements for each task
-constexpr int kGroup = 8;                           // mask bytes in one 64-bit word
+constexpr int64_t kRun = task_size::kMaskEntries;
+static_assert(kRun < 1 << 16, "the count of a run must fit in 16 bits");
+
+constexpr int kGroup = 8;  // mask bytes in one 64-bit word
 
 // For each 8-bit pattern, the indices of its set bits. For example, 0b0110 gives {1, 2, 0, ...}.
 constexpr auto kPlaces = [] {
@@ -41,7 +43,6 @@ uint64_t ones_in(uint64_t word) { return word * 0x0101010101010101 >> 56; }
 CountedMask::CountedMask(std::span<const uint8_t> mask, const Workers& workers)
     : mask_(mask), workers_(workers), before_((mask.size() + kRun - 1) / kRun + 1) {
   for_each_run(workers, std::ssize(mask), kRun, [&](int64_t begin, int64_t end) {
-    // A 16-bit sum suffices, because a run has fewer than 65,536 elements.
     before_[begin / kRun + 1] =
         std::accumulate(mask.begin() + begin, mask.begin() + end, uint16_t{0});
   });

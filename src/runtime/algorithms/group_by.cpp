@@ -7,17 +7,13 @@
 #include <utility>
 
 #include "cost/machine.h"
+#include "cost/tasks.h"
 #include "loops/program.h"
 #include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
 
 namespace serried {
 namespace {
-
-constexpr int64_t kKeysPerPart = Machine{}.block_values() / 2;  // of eight bytes each
-constexpr int64_t kKeysPerBucket = Machine{}.first_cache_bytes / sizeof(int64_t);
-constexpr int64_t kMostBuckets = 512;
-constexpr int64_t kWorthTwoRounds = 1 << 18;  // keys times threads
 
 /// A parallel, stable counting sort of `item(0)` .. `item(count - 1)` by `digit(item)`. Unless
 /// `sorted` is null, it receives `kept(item, index)` for each item, from position `start` on.
@@ -27,7 +23,7 @@ void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sor
                    std::span<int64_t> ends, const Workers& workers) {
   // Each part has a counter for every digit, so a part gets at least as many items as there are
   // digits. The pitch adds a cache line between the parts' counters, against false sharing.
-  const Parts parts(count, std::max(kKeysPerPart, std::ssize(ends)), workers);
+  const Parts parts(count, std::max(task_size::kKeys, std::ssize(ends)), workers);
   const int64_t pitch = std::ssize(ends) + kCacheLine / 8;
   std::vector<int64_t> counters(parts.parts * pitch);
   // The inner lambdas capture by value. Otherwise the stores might alias the captured variables,
@@ -66,17 +62,18 @@ class Sorter {
         ends_(bounds.subspan(Partition::kEnd, bounds.size() - Partition::kExtraBounds)),
         order_(order),
         workers_(workers),
-        parts_(elements_, kKeysPerPart, workers) {
+        parts_(elements_, task_size::kKeys, workers) {
     bounds[0] = bounds[1] = 0;
     bounds.back() = elements_;
   }
 
   void sort() {
     if (is_sorted()) return take_as_sorted();
-    if (order_ != nullptr && elements_ * parts_.parts >= kWorthTwoRounds &&
-        std::ssize(ends_) > kMostBuckets) {
+    if (order_ != nullptr && elements_ * parts_.parts >= sort_method::kWorthTwoRounds &&
+        std::ssize(ends_) > sort_method::kMostBuckets) {
       const int low_bits =
-          std::bit_width(ends_.size() / std::min(elements_ / kKeysPerBucket, kMostBuckets));
+          std::bit_width(ends_.size() / std::min(elements_ / sort_method::kKeysPerBucket,
+                                                 sort_method::kMostBuckets));
       const bool is_small =
           checked_mul(elements_, int64_t{1} << low_bits) <= std::numeric_limits<uint32_t>::max();
       return is_small ? sort_in_buckets<uint32_t>(low_bits) : sort_in_buckets<int64_t>(low_bits);

@@ -12,22 +12,13 @@
 
 #include "core/error.h"
 #include "core/polynomial.h"
-#include "cost/machine.h"
+#include "cost/tasks.h"
 #include "loops/program.h"
 #include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
 
 namespace serried {
 namespace {
-
-// The number of values for one task. It is half a block's, as these take eight bytes instead of
-// four.
-constexpr int64_t kRun = Machine{}.block_values() / 2;
-constexpr size_t kLeastForRadix = 512;  // for fewer entries, a comparison sort is faster
-constexpr int kDigitBits = 11;
-// Keys are ranked through a table if their range is less than this many times their count, and are
-// sorted otherwise.
-constexpr uint64_t kTableForEachKey = 4;
 
 template <class T>
 struct Matrix {
@@ -84,16 +75,17 @@ struct Entry {
 /// A stable sort by key, for entries that arrive in the order of their positions. Long lists take
 /// an LSD radix sort, which skips the leading and trailing bits in which all keys agree.
 void sort_entries(std::vector<Entry>& entries, std::vector<Entry>& spare) {
-  if (entries.size() < kLeastForRadix) return std::sort(entries.begin(), entries.end());
+  if (entries.size() < sort_method::kLeastForRadix)
+    return std::sort(entries.begin(), entries.end());
   uint64_t differing = 0;
   for (const Entry& entry : entries) differing |= entry.key ^ entries[0].key;
   spare.resize(entries.size());
   for (int shift = std::countr_zero(differing); shift < 64 && differing >> shift != 0;
-       shift += kDigitBits) {
+       shift += sort_method::kDigitBits) {
     const auto digit = [shift](const Entry& entry) {
-      return entry.key >> shift & ((1 << kDigitBits) - 1);
+      return entry.key >> shift & ((1 << sort_method::kDigitBits) - 1);
     };
-    std::array<size_t, 1 << kDigitBits> next{};
+    std::array<size_t, 1 << sort_method::kDigitBits> next{};
     for (const Entry& entry : entries) ++next[digit(entry)];
     std::exclusive_scan(next.begin(), next.end(), next.begin(), size_t{0});
     for (const Entry& entry : entries) spare[next[digit(entry)]++] = entry;
@@ -133,7 +125,7 @@ class StretchSorter {
 std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int64_t range,
                                    const Workers& workers) {
   const int64_t count = std::ssize(keys);
-  const Parts parts(count, std::max(range, kRun), workers);
+  const Parts parts(count, std::max(range, task_size::kKeys), workers);
   const Memory memory = allocate_bytes(parts.parts * range * static_cast<int64_t>(sizeof(int64_t)));
   auto* const tables = reinterpret_cast<int64_t*>(memory.get());
   // Each part records the first position of each key in a table of its own, or `count` if the key
@@ -155,7 +147,7 @@ std::vector<int64_t> rank_by_table(std::span<uint64_t> keys, uint64_t least, int
     found += first < count ? 1 : 0;
   }
   firsts.resize(found);
-  for_each_run(workers, count, kRun, [=](int64_t begin, int64_t end) {
+  for_each_run(workers, count, task_size::kKeys, [=](int64_t begin, int64_t end) {
     for (uint64_t& key : keys.subspan(begin, end - begin)) key = tables[key - least];
   });
   return firsts;
@@ -171,7 +163,7 @@ std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> a
   uint64_t most = 0;
   // The keys are kept in `ranks` for now, so that `key` is called only once for each.
   auto* const keys = reinterpret_cast<uint64_t*>(ranks);
-  for_each_run(workers, count, kRun, [&](int64_t begin, int64_t end) {
+  for_each_run(workers, count, task_size::kKeys, [&](int64_t begin, int64_t end) {
     uint64_t low = std::numeric_limits<uint64_t>::max();
     uint64_t high = 0;
     // A local copy cannot alias the stores below, so its captures stay in registers.
@@ -186,7 +178,7 @@ std::vector<int64_t> rank_keys(int64_t count, Key key, std::optional<uint64_t> a
     most = std::max(most, high);
   });
 
-  if (most - least < kTableForEachKey * count && most != apart) {
+  if (most - least < sort_method::kTableForEachKey * count && most != apart) {
     return rank_by_table(std::span(keys, count), least, static_cast<int64_t>(most - least) + 1,
                          workers);
   }
@@ -234,11 +226,12 @@ void sort_rows(const View& rows, DType dtype, bool descending, std::span<int64_t
   if (positions.empty()) return;
   with_matrix(rows, dtype, [&](auto matrix) {
     const int64_t wanted = std::ssize(positions) / matrix.rows;
-    for_each_run(workers, matrix.rows, kRun / matrix.columns + 1, [&](int64_t begin, int64_t end) {
-      StretchSorter sorter(matrix, descending);
-      for (int64_t row = begin; row < end; ++row)
-        sorter.sort(row, 0, matrix.columns, positions.subspan(row * wanted, wanted));
-    });
+    for_each_run(workers, matrix.rows, task_size::kKeys / matrix.columns + 1,
+                 [&](int64_t begin, int64_t end) {
+                   StretchSorter sorter(matrix, descending);
+                   for (int64_t row = begin; row < end; ++row)
+                     sorter.sort(row, 0, matrix.columns, positions.subspan(row * wanted, wanted));
+                 });
   });
 }
 
@@ -247,7 +240,7 @@ void sort_parts(const View& rows, const View& bounds, DType dtype, bool descendi
   const auto* offsets = reinterpret_cast<const int64_t*>(bounds.data) + Partition::kStart;
   const int64_t parts = bounds.shape[0] - Partition::kExtraBounds;
   with_matrix(rows, dtype, [&](auto matrix) {
-    const int64_t run = kRun / (matrix.columns / (parts + 1) + 1) + 1;
+    const int64_t run = task_size::kKeys / (matrix.columns / (parts + 1) + 1) + 1;
     for_each_run(workers, matrix.rows * parts, run, [&](int64_t begin, int64_t end) {
       StretchSorter sorter(matrix, descending);
       for (int64_t task = begin; task < end; ++task) {
@@ -264,22 +257,23 @@ void search_rows(const View& sorted, const View& values, DType dtype, bool right
                  const Workers& workers) {
   with_matrix(sorted, dtype, [&](auto table) {
     const decltype(table) sought(values);
-    for_each_run(workers, sought.rows * sought.columns, kRun / 8, [&](int64_t begin, int64_t end) {
-      for (int64_t at = begin; at < end; ++at) {
-        const int64_t row = sought.rows == 1 ? 0 : at / sought.columns;
-        const auto value = sought(row, at - row * sought.columns);
-        int64_t low = 0;
-        // This binary search makes the same probes as PyTorch's, so that NaN ends up in the same
-        // place, but it does not branch on the comparison.
-        for (int64_t left = table.columns; left > 0;) {
-          const auto probe = table(row, low + left / 2);
-          const int64_t goes_on = right ? !(probe > value) : !(probe >= value);
-          low += (left / 2 + 1) & -goes_on;
-          left = (left - goes_on) / 2;
-        }
-        places[at] = low;
-      }
-    });
+    for_each_run(workers, sought.rows * sought.columns, task_size::kSearches,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t at = begin; at < end; ++at) {
+                     const int64_t row = sought.rows == 1 ? 0 : at / sought.columns;
+                     const auto value = sought(row, at - row * sought.columns);
+                     int64_t low = 0;
+                     // This binary search makes the same probes as PyTorch's, so that NaN ends up
+                     // in the same place, but it does not branch on the comparison.
+                     for (int64_t left = table.columns; left > 0;) {
+                       const auto probe = table(row, low + left / 2);
+                       const int64_t goes_on = right ? !(probe > value) : !(probe >= value);
+                       low += (left / 2 + 1) & -goes_on;
+                       left = (left - goes_on) / 2;
+                     }
+                     places[at] = low;
+                   }
+                 });
   });
 }
 

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Limits on the compiler's own work. They keep compile time about linear in the size of a program,
+/// and recursion within the stack. Past a limit the code is slower, but its results are the same.
+namespace serried::effort {
+
+/// The longest chains of operators that `skip_padding` and `lift_selections` follow.
+constexpr int kDeepestPadding = 200;
+constexpr int kDeepestSelection = 500;
+/// Selections may nest, as in x[a][b]. Those past this many levels are compacted as usual.
+constexpr int kMostNestedSelections = 16;
+
+/// A value is stored rather than inlined at a greater depth, or in more places.
+constexpr int kDeepestInlining = 64;
+constexpr size_t kMostInlinedUses = 8;
+
+/// Kernels that use the same buffer may be fused even if neither feeds the other. Each is tried
+/// with only this many earlier users.
+constexpr int kSiblingsTried = 8;
+/// The most stages in a kernel, which also keeps a block's scratch small.
+constexpr int kMostStages = 128;
+/// The most steps between two kernels that are fused.
+constexpr int kFarthestFusion = 1024;
+/// The most expressions in a merged stage. Code generation is more than linear in their number.
+constexpr size_t kLargestStage = 400;
+
+/// The largest inner size, and the largest stride other than the dense one, that is compiled into a
+/// stage. Larger ones gain little as constants, and are run-time arguments.
+constexpr int64_t kLargestFixedSize = 1024;
+constexpr int64_t kLargestFixedStride = 4;
+/// Once a stage has this many variants, a size or a stride that differs among them becomes a
+/// run-time argument, so that recompilation ends.
+constexpr size_t kMostVariantsOfSizes = 4;
+constexpr size_t kMostVariantsOfStrides = 16;
+
+}  // namespace serried::effort

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cost/machine.h"
+
+// How work is cut into tasks for the threads of a processor. The cuts decide the order of a sum, so
+// they follow from the baseline machine, and never from the one at hand or the number of threads.
+
+/// The blocks of a kernel. Work is counted in values: a row or an element with 32 features is 32.
+namespace serried::block_size {
+
+/// Four float32 buffers of this length fit in the second cache, and so stay there from one stage to
+/// the next.
+constexpr int64_t work_on(const Machine& machine) { return machine.second_cache_bytes / 16; }
+constexpr int64_t kWork = work_on(kBaseline);
+/// A row or an element counts as at least this much, which limits the size of a block's scratch.
+constexpr int64_t kLeastWork = 2;
+/// A dense block that is longer than this, or whose rows are the innermost level, is rounded up to
+/// a multiple of this many rows, so that vectors across rows are full.
+constexpr int64_t kVectorRows = 64;
+
+/// If only one stage handles wide elements, they need not stay in cache for a later stage, so
+/// blocks may be larger. That pays because every block starts with cache misses. Blocks grow by a
+/// factor of at most kMostGrowth, and only while kEnoughBlocks of them remain.
+constexpr int64_t kMostGrowth = 4;
+constexpr int64_t kEnoughBlocks = 128;
+
+/// A row is shared among threads only if it is at least this many pieces long.
+constexpr int64_t kLeastPieces = 16;
+/// A piece of a row, or one of Halide's chunks, has at least this many elements, which limits the
+/// memory for partial results.
+constexpr int64_t kShortestPiece = 64;
+
+}  // namespace serried::block_size
+
+/// The tasks of everything else that threads share.
+namespace serried::task_size {
+
+/// A thread claims up to this many consecutive tasks, because they read adjacent memory, which
+/// suits the hardware prefetcher.
+constexpr int64_t kMostAtOnce = 8;
+/// Claims shrink so that about this many remain for each thread, and the threads finish together.
+constexpr int64_t kRoundsLeft = 4;
+
+/// A recorded call with no more work than this takes only a few microseconds.
+constexpr int64_t kBriefWork = block_size::kWork / 4;
+/// The most temporary memory of a recorded call. Each thread that replays calls keeps this much.
+constexpr int64_t kMostReplayedBytes = 2 * kBaseline.second_cache_bytes;
+
+/// The entries of a mask that one task compacts.
+constexpr int64_t kMaskEntries = block_size::kWork;
+/// The keys that one task sorts or groups. They take eight bytes each instead of four.
+constexpr int64_t kKeys = block_size::kWork / 2;
+/// The values that one task looks up. Each is a binary search.
+constexpr int64_t kSearches = kKeys / 8;
+
+/// The multiply-adds in one task of a matrix product, which has at least kLeastMatrixRows rows so
+/// that BLAS can reuse what it has packed.
+constexpr int64_t kMultiplyAdds = 1 << 22;
+constexpr int64_t kLeastMatrixRows = 128;
+
+}  // namespace serried::task_size
+
+/// Which method a sort takes.
+namespace serried::sort_method {
+
+/// For fewer entries, a comparison sort is faster than a radix sort.
+constexpr size_t kLeastForRadix = 512;
+/// The counters for digits of this many bits fill half of the first cache.
+constexpr int kDigitBits = 11;
+/// Keys are ranked through a table if their range is less than this many times their count.
+constexpr uint64_t kTableForEachKey = 4;
+
+/// From this many keys times threads on, `group_by` first deals its keys into buckets that each fit
+/// in the first cache. With more than kMostBuckets, that first round would miss the cache itself.
+constexpr int64_t kWorthTwoRounds = 1 << 18;
+constexpr int64_t kKeysPerBucket = kBaseline.first_cache_bytes / sizeof(int64_t);
+constexpr int64_t kMostBuckets = kBaseline.first_cache_bytes / kCacheLine;
+
+}  // namespace serried::sort_method
