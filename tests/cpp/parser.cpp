@@ -208,6 +208,8 @@ class Parser {
     if (accept("block.begin")) return exprs.block(BlockField::Begin);
     if (accept("block.end")) return exprs.block(BlockField::End);
     if (accept("block.number")) return exprs.block(BlockField::Number);
+    if (accept("true")) return exprs.always();
+    if (accept("false")) return exprs.constant(Scalar::of_bool(false));
     if (is_numbered(word, 's')) return exprs.symbol(symbol());
     if (is_numbered(word, 'b')) {
       const BufferId id = buffer();
