@@ -11,10 +11,10 @@ import fbgemm_gpu  # noqa: F401 (it registers its operators)
 import torch
 from timing import median_times
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 import serried.torch
 from serried.torch import jagged
+from serried.torch._internals.pytree import tree_leaves
 
 ROWS, MEAN_LENGTH, WIDTH, LONGEST = 4096, 50, 64, 256
 

@@ -7,7 +7,9 @@ from functools import partial
 import torch
 from judge import Judge
 from judge import assert_close as assert_close
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
+
+from serried.torch._internals.pytree import tree_leaves
 
 
 def speed_up_tracing():

@@ -11,12 +11,11 @@ import pytest
 import torch
 from harness import compiled, floats, judge_of, outcome
 from stand_ins import MODULES, nvidia_counts, stand_in, stand_in_for_metal
-from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 
 import serried as sr
 from serried import _core
 from serried.torch._devices.placement import Placement
+from serried.torch._internals.fake import FakeTensorMode, make_fx
 from serried.torch._translation.translate import translate
 from serried.torch._translation.updates import PureGraph
 

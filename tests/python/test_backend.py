@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats, judge_of, outcome, skewed_lengths
 from torch import nn, tensor
-from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
 
 import serried
 from serried import _core
+from serried.torch._internals.fake import FakeTensorMode
 from serried.torch._rules.aten import BY_DESIGN
 from serried.torch._rules.rule import Call
 

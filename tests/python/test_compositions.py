@@ -7,12 +7,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats
-from torch._decomp import decomposition_table
 
 import serried
 from serried.torch import explain
 from serried.torch._decompositions.compositions import COMPOSITIONS
 from serried.torch._decompositions.decompose import BY_PYTORCH
+from serried.torch._internals.operators import decomposition_table
 from serried.torch._translation import translate
 
 aten = torch.ops.aten

@@ -16,15 +16,13 @@ from probes import (
     through_aot,
 )
 from torch._dynamo import lookup_backend
-from torch._subclasses.fake_impls import op_implementations_dict
-from torch._subclasses.fake_tensor import FakeTensor
-from torch._subclasses.functional_tensor import FunctionalTensorMode
-from torch.fx.experimental import proxy_tensor
 
 from serried.torch._internals import (
     nodes,
     symbolic,
 )
+from serried.torch._internals.aot_autograd import FunctionalTensorMode, proxy_tensor
+from serried.torch._internals.fake import FakeTensor, op_implementations_dict
 
 aten = torch.ops.aten
 

@@ -6,13 +6,14 @@ import fbgemm_gpu  # noqa: F401 (it registers its operators)
 import pytest
 import torch
 from harness import compiled, floats, judge_of, offsets_of, outcome
-from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 import serried
 import serried.torch
 from serried.torch import jagged
+from serried.torch._internals.fake import FakeTensorMode
+from serried.torch._internals.pytree import tree_leaves
 
 fbgemm = torch.ops.fbgemm
 LENGTHS = torch.tensor([3, 0, 7, 1, 4])

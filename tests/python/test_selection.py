@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats, skewed_lengths
 from torch import tensor
-from torch._dynamo.utils import graph_break_reasons
 
 import serried
 from serried import _core
 from serried.torch import explain
+from serried.torch._internals.graph_breaks import graph_break_reasons
 
 
 def assign(x, mask):

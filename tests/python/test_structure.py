@@ -79,6 +79,21 @@ def test_only_internals_uses_private_parts_of_pytorch():
     assert [(name_of(path), use) for path in paths for use in private_uses(path.read_text())] == []
 
 
+def test_a_private_name_of_the_adapter_is_imported_from_pytorch_once():
+    def private_imports(paths):
+        names = [(path, name) for path in paths for name in imports_of(path.read_text())]
+        return {
+            (path.name, name.rpartition(".")[2])
+            for path, name in names
+            if name.startswith("torch.") and any(map(is_private, name.split(".")))
+        }
+
+    wrapped = {name for _, name in private_imports(ADAPTER.glob("_internals/*.py"))}
+    others = [path for top in ("bench", "tests", "tools") for path in (ROOT / top).rglob("*.py")]
+    found = private_imports(path for path in others if path.name != "test_internals.py")
+    assert [(file, name) for file, name in found if name in wrapped] == []
+
+
 def test_the_library_does_not_import_pytorch():
     names = [name for path in PACKAGE.glob("*.py") for name in imports_of(path.read_text())]
     assert [name for name in names if name.partition(".")[0] == "torch"] == []
