@@ -4,7 +4,8 @@
 #include <cstdint>
 
 /// Limits on the compiler's own work. They keep compile time about linear in the size of a program,
-/// and recursion within the stack. Past a limit the code is slower, but its results are the same.
+/// and recursion within the stack. A limit may affect speed and the order of a sum, but nothing
+/// else.
 namespace serried::effort {
 
 /// The longest chains of operators that `skip_padding` and `lift_selections` follow.

@@ -32,6 +32,7 @@ bool is_worth_a_branch(double cost) { return cost >= 256; }
 bool is_cheap_address(double cost) { return cost <= 16; }
 bool is_narrow(double width) { return width < 4; }
 bool is_wide(double width) { return width >= kFloatsInLine; }
+bool skips_lines(double bytes) { return bytes > 2 * kCacheLine; }
 
 // A counting sort costs about as much as three plain scatters of single values.
 bool CostModel::pays_to_sort(double width) const { return width >= 3; }

@@ -32,6 +32,8 @@ bool is_cheap_address(double cost);
 bool is_narrow(double width);
 /// Whether a width is at least a cache line of float32, so that skipping the values saves a fetch.
 bool is_wide(double width);
+/// Whether reading one value from every so many bytes leaves most cache lines untouched.
+bool skips_lines(double bytes);
 
 /// Decides whether a transformation is profitable on a machine. Whether it is legal is for each
 /// pass to decide. The answers rest on example sizes, so they may affect speed and the order of a

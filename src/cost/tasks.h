@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -49,8 +50,8 @@ constexpr int64_t kBriefWork = block_size::kWork / 4;
 /// The most temporary memory of a recorded call. Each thread that replays calls keeps this much.
 constexpr int64_t kMostReplayedBytes = 2 * kBaseline.second_cache_bytes;
 
-/// The entries of a mask that one task compacts.
-constexpr int64_t kMaskEntries = block_size::kWork;
+/// The entries of a mask that one task compacts. It counts them in 16 bits.
+constexpr int64_t kMaskEntries = std::min<int64_t>(block_size::kWork, 1 << 15);
 /// The keys that one task sorts or groups. They take eight bytes each instead of four.
 constexpr int64_t kKeys = block_size::kWork / 2;
 /// The values that one task looks up. Each is a binary search.
@@ -68,6 +69,8 @@ namespace serried::sort_method {
 
 /// For fewer entries, a comparison sort is faster than a radix sort.
 constexpr size_t kLeastForRadix = 512;
+/// A partial sort is faster if there are more than this many entries for each one that is wanted.
+constexpr size_t kEntriesForEachWanted = 16;
 /// The counters for digits of this many bits fill half of the first cache.
 constexpr int kDigitBits = 11;
 /// Keys are ranked through a table if their range is less than this many times their count.

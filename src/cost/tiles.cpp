@@ -82,6 +82,11 @@ bool pays_to_align_windows(std::optional<int64_t> count, int64_t size, int64_t h
   return (!count || *count >= 16) && size <= 256 && hop <= 8;
 }
 
+// Narrower accesses would prefetch each cache line many times over.
+bool pays_to_prefetch(int64_t span, int lanes, DType dtype) {
+  return span <= int64_t{kMostSpread} * lanes && span * bytes_of(dtype) >= kCacheLine / 4;
+}
+
 int64_t stream_bytes_ahead(const Machine& machine) { return machine.bytes_in_flight(); }
 
 // Gathered rows go to the second cache, which can have several times as many misses outstanding.
@@ -89,7 +94,8 @@ int64_t rows_ahead(const Machine& machine, int64_t bytes) {
   return 4 * machine.bytes_in_flight() / bytes;
 }
 
-// Each value brings a whole cache line, also to the second cache.
+// Each value brings a whole cache line. The last iterations of a block go without prefetches, so
+// the distance is shorter than for rows.
 int64_t values_ahead(const Machine& machine) { return 2 * machine.bytes_in_flight() / kCacheLine; }
 
 // On a short axis, combining the lanes at the end takes as long as adding the terms.

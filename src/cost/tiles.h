@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "cost/machine.h"
 #include "loops/stage.h"
@@ -51,6 +52,8 @@ bool pays_to_align_windows(std::optional<int64_t> count, int64_t size, int64_t h
 
 /// The most that a ragged loop prefetches of the start of each gathered row.
 constexpr int64_t kMostPrefetchedBytes = 8 * kCacheLine;
+/// Whether to prefetch for an access in order, whose `lanes` lie within `span` elements.
+bool pays_to_prefetch(int64_t span, int lanes, DType dtype);
 /// How many bytes ahead a loop prefetches a buffer that it reads or writes in order.
 int64_t stream_bytes_ahead(const Machine& machine);
 /// How many iterations ahead a ragged loop prefetches `bytes` of each gathered row.

@@ -121,6 +121,10 @@ class ExprPool {
   std::unordered_set<Expr, Hash, Equal> interned_;
 };
 
+inline bool is_float_sum(Expr expr) {
+  return expr->kind == ExprKind::Reduce && expr->op == ScalarOp::Add && is_float(expr->dtype);
+}
+
 /// Every distinct expression under `roots`, operands first.
 std::vector<Expr> post_order(std::span<const Expr> roots);
 

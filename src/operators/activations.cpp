@@ -15,9 +15,9 @@ Value on_floats(Formula formula, const Ts&... tensors) {
   return computed_in(float_dtype({tensors...}), formula, tensors...);
 }
 
-// An activation that the library offers declares its `*_backward` as its derivative, so that both
-// front ends have one rule. Differentiating the formula instead would also give inf / inf, and so
-// NaN, where an exponential overflows.
+// A smooth activation that the library offers declares its `*_backward` as its derivative, so that
+// both front ends have one rule. Differentiating the formula instead would also give inf / inf, and
+// so NaN, where an exponential overflows.
 
 Value sigmoid_backward(Value gradient, Value result) {
   return on_floats([](Value g, Value y) { return g * (1 - y) * y; }, gradient, result);

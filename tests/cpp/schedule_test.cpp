@@ -100,6 +100,18 @@ TEST(Schedule, OnlyACostlySelectThatAllLanesAgreeOnBranches) {
   EXPECT_EQ(branches("lt(b1:i64[row], 3)", costly), 0);
 }
 
+TEST(Schedule, OnlyAColdBufferThatIsReadInOrderIsAStream) {
+  const auto streams = [](const std::set<BufferId>& cold) {
+    Routine routine;
+    schedule_of("b0:f32[b1:i64[row], 0]", routine);
+    routine.stage.cold = cold;
+    return schedule(routine, kBaseline).streams.size();
+  };
+  EXPECT_EQ(streams({}), 0);
+  // Of the table, the index and the result, the first is gathered.
+  EXPECT_EQ(streams({0, 1, 2}), 2);
+}
+
 TEST(Schedule, ASlowerMemoryIsPrefetchedFurtherAhead) {
   EXPECT_EQ(rows_ahead({.memory_latency = 2 * kBaseline.memory_latency}, 128),
             2 * rows_ahead(kBaseline, 128));

@@ -1,6 +1,5 @@
 #include "backends/gpu/printer.h"
 
-#include <bit>
 #include <map>
 #include <ranges>
 

@@ -4,8 +4,6 @@
 #include "backends/llvm/arithmetic.h"
 #include "core/algorithm.h"
 #include "core/error.h"
-#include "cost/tiles.h"
-#include "runtime/memory.h"
 
 namespace serried::cpu {
 namespace {
@@ -22,7 +20,7 @@ bool can_trap(Expr expr) {
 
 Expressions::Expressions(Builder& builder, ExprPool& exprs, const Stage& stage,
                          const Schedule& schedule, Tile& tile)
-    : builder_(builder), exprs_(exprs), tile_(tile), stage_(stage), schedule_(schedule) {
+    : builder_(builder), exprs_(exprs), tile_(tile), schedule_(schedule) {
   llvm::Function& function = *builder.GetInsertBlock()->getParent();
   const auto argument = [&](Argument list, llvm::Type* type, int position) {
     return builder.CreateLoad(type,
@@ -75,7 +73,7 @@ llvm::Value* Expressions::compute(Expr expr) {
       return value(expr);
     }
     const Access from = access(expr);
-    fetch_ahead(expr->id, expr->dtype, operands[0], from);
+    fetch_ahead(expr->id, operands[0], from);
     return load(from, expr->dtype);
   }
   invariant(expr->kind == ExprKind::Operation,
@@ -153,7 +151,7 @@ void Expressions::store(const Store& store) {
   const VariableSet lanes = along(store.index[0]) | along(store.value);
   llvm::Value* stored = value(store.value, lanes);
   const Access to = access(store.buffer, dtype, store.index[0], lanes);
-  if (!store.streams()) fetch_ahead(store.buffer, dtype, store.index[0], to);
+  fetch_ahead(store.buffer, store.index[0], to);
   if (store.combine)
     stored = emit_operation(builder_, *store.combine, dtype, {load(to, dtype), stored});
   emit_store(builder_, tile_, to,
@@ -174,28 +172,16 @@ void Expressions::prefetch(const Prefetch& wanted) {
   }
 }
 
-int64_t Expressions::bytes_spanned(const Access& access, DType dtype) const {
-  int64_t span = 1;
-  for (const auto& [variable, step] : access.steps) span += step * (tile_.axis(variable).lanes - 1);
-  const int64_t bytes = span * bytes_of(dtype);
-  const bool is_close =
-      access.irregular == nullptr && span <= int64_t{kMostSpread} * tile_.lanes(access.along);
-  return is_close && bytes >= kCacheLine / 4 ? bytes : 0;
-}
-
-// Prefetches ahead of a sequential access to a buffer that is not in the caches yet. The hardware
-// prefetcher is not enough: it stops at the end of each page, and ignores masked loads.
-void Expressions::fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at) {
-  const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
-  if (stage_.cold.contains(buffer) && moves_on && !offset->loads)
-    emit_prefetch(builder_, at.base, schedule_.stream_bytes_ahead, bytes_spanned(at, dtype),
-                  Cache::First);
+void Expressions::fetch_ahead(BufferId buffer, Expr offset, const Access& at) {
+  if (const auto stream = schedule_.streams.find({buffer, offset});
+      stream != schedule_.streams.end())
+    emit_prefetch(builder_, at.base, schedule_.stream_bytes_ahead, stream->second, Cache::First);
 }
 
 void Expressions::fetch_upcoming() {
-  for (const Expr load : stage_.upcoming) {
+  for (const auto& [load, bytes] : schedule_.upcoming) {
     const Access at = access(load->id, load->dtype, load->operands[0], along(load));
-    emit_prefetch(builder_, at.base, 0, bytes_spanned(at, load->dtype), Cache::Second);
+    emit_prefetch(builder_, at.base, 0, bytes, Cache::Second);
   }
 }
 

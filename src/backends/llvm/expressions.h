@@ -45,15 +45,11 @@ class Expressions {
   Access access(Expr load);
   void load_record(const Record& fields);
   llvm::Value* load(const Access& access, DType dtype);
-  /// The number of bytes to prefetch for an access: those that its lanes span, or zero if the lanes
-  /// are far apart or span less than a quarter of a cache line.
-  int64_t bytes_spanned(const Access& access, DType dtype) const;
-  void fetch_ahead(BufferId buffer, DType dtype, Expr offset, const Access& at);
+  void fetch_ahead(BufferId buffer, Expr offset, const Access& at);
 
   Builder& builder_;
   ExprPool& exprs_;
   Tile& tile_;
-  const Stage& stage_;
   const Schedule& schedule_;
   std::map<BufferId, llvm::Value*> buffers_;
   llvm::ScopedHashTable<Expr, llvm::Value*> known_;

@@ -276,8 +276,7 @@ class LoopNest {
   /// the initial 0 to every lane, an addition that LLVM cannot remove because 0 + -0 is +0.
   /// `reduce_and_write` adds the 0 once, after the lanes are combined.
   bool sums_one_tile(Expr aggregate) const {
-    return sequential_.empty() && aggregate->kind == ExprKind::Reduce &&
-           aggregate->op == ScalarOp::Add && is_float(aggregate->dtype);
+    return sequential_.empty() && is_float_sum(aggregate);
   }
 
   void advance(Expr aggregate) {

@@ -6,7 +6,6 @@
 #include <bit>
 #include <numeric>
 
-#include "backends/llvm/schedule.h"
 #include "core/algorithm.h"
 #include "cost/tiles.h"
 #include "runtime/memory.h"

@@ -24,6 +24,17 @@ bool is_gathered_by(VariableId variable, Expr offset) {
          !offset->aggregates;
 }
 
+/// The bytes that a tile of the access spans, or zero if they are not worth a prefetch.
+int64_t bytes_to_prefetch(ExprPool& exprs, const Schedule& plan, Expr offset, DType dtype) {
+  const Address address = analyse_address(exprs, offset, plan.along(offset));
+  int64_t span = 1;
+  for (const auto& [variable, step] : address.steps)
+    span += step * (plan.lanes(bit_of(variable)) - 1);
+  const bool pays = plan.along(address.irregular) == 0 &&
+                    pays_to_prefetch(span, plan.lanes(plan.along(offset)), dtype);
+  return pays ? span * bytes_of(dtype) : 0;
+}
+
 }  // namespace
 
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
@@ -87,6 +98,28 @@ std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable
     prefetches.push_back({load->id, load->dtype, offset, 1});
   }
   return prefetches;
+}
+
+void plan_streams(Routine& routine, const Machine& machine, Schedule& plan) {
+  const Stage& stage = routine.stage;
+  const auto add = [&](BufferId buffer, Expr offset, DType dtype) {
+    const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
+    if (!stage.cold.contains(buffer) || !moves_on || offset->loads) return;
+    if (const int64_t bytes = bytes_to_prefetch(routine.exprs, plan, offset, dtype))
+      plan.streams[{buffer, offset}] = bytes;
+  };
+  for (const Expr load : post_order(stage.sinks())) {
+    if (load->kind == ExprKind::Load) add(load->id, load->operands[0], load->dtype);
+  }
+  for (const Store& store : stage.stores) {
+    if (!store.streams()) add(store.buffer, store.index[0], store.value->dtype);
+  }
+  plan.stream_bytes_ahead = stream_bytes_ahead(machine);
+  for (const Expr load : stage.upcoming) {
+    if (const int64_t bytes =
+            bytes_to_prefetch(routine.exprs, plan, load->operands[0], load->dtype))
+      plan.upcoming.emplace_back(load, bytes);
+  }
 }
 
 }  // namespace serried::cpu

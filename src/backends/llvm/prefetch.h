@@ -18,4 +18,8 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
 /// caller must make sure that the iteration `distance` later exists, as its indices are loaded.
 std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable, int64_t distance);
 
+/// Fills in the schedule's `streams` and `upcoming`. The hardware prefetcher is not enough for
+/// them: it stops at the end of each page, and ignores masked loads.
+void plan_streams(Routine& routine, const Machine& machine, Schedule& plan);
+
 }  // namespace serried::cpu

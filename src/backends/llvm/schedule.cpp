@@ -30,20 +30,10 @@ bool has_many_terms(const Schedule& plan) {
   return false;
 }
 
-bool sums_floats(const Stage& stage) {
-  return std::ranges::any_of(post_order(stage.sinks()), [](Expr expr) {
-    return expr->kind == ExprKind::Reduce && expr->op == ScalarOp::Add && is_float(expr->dtype);
-  });
-}
-
 // Visits the loops from the outermost inwards. `bound` holds the variables that have a value inside
 // the current loop, which are the only ones that a prefetch address may use.
 void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
-  const bool walks_memory = std::ranges::any_of(plan.loops, [](const Loop& loop) {
-    return loop.level.variable == kRow || loop.level.variable == kPosition;
-  });
-  if (walks_memory && !routine.stage.cold.empty())
-    plan.stream_bytes_ahead = stream_bytes_ahead(machine);
+  plan_streams(routine, machine, plan);
   VariableSet bound = 0;
   for (const Loop& loop : plan.loops) bound |= loop.is_whole() ? bit_of(loop.level.variable) : 0;
   const bool has_rows = routine.stage.find(LevelKind::Ragged) != nullptr;
@@ -76,15 +66,20 @@ std::unordered_set<Expr> choose_branches(const Stage& stage, const Schedule& pla
   std::unordered_set<Expr> branches;
   for (const Expr expr : post_order(stage.sinks())) {
     if (!expr->is(ScalarOp::Select) || plan.along(expr->operands[0]) != 0) continue;
-    double skipped = cost_of(std::span(expr->operands).subspan(1));
-    for (const Loop& loop : plan.loops)
-      skipped *= (plan.along(expr) & bit_of(loop.level.variable)) != 0 ? loop.lanes : 1;
-    if (is_worth_a_branch(skipped)) branches.insert(expr);
+    const int skipped = cost_of(std::span(expr->operands).subspan(1));
+    if (is_worth_a_branch(skipped * plan.lanes(plan.along(expr)))) branches.insert(expr);
   }
   return branches;
 }
 
 }  // namespace
+
+int Schedule::lanes(VariableSet axes) const {
+  int count = 1;
+  for (const Loop& loop : loops)
+    count *= (axes & bit_of(loop.level.variable)) != 0 ? loop.lanes : 1;
+  return count;
+}
 
 bool Schedule::always_run(VariableSet but_for) const {
   return std::ranges::all_of(loops, [&](const Loop& loop) {
@@ -113,7 +108,8 @@ Schedule schedule(Routine& routine, const Machine& machine) {
   plan.records = find_records(routine, plan);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
-  plan.sums_in_two_levels = sums_floats(routine.stage) && has_many_terms(plan);
+  plan.sums_in_two_levels =
+      std::ranges::any_of(post_order(routine.stage.sinks()), is_float_sum) && has_many_terms(plan);
   return plan;
 }
 
@@ -133,7 +129,7 @@ std::string to_string(const Schedule& schedule) {
   }
   if (!tile.empty()) text += "; tile " + join(tile, std::identity(), " by ");
   if (prefetches) text += "; prefetches gathers";
-  if (schedule.stream_bytes_ahead > 0) text += prefetches ? " and streams" : "; prefetches streams";
+  if (!schedule.streams.empty()) text += prefetches ? " and streams" : "; prefetches streams";
   if (!schedule.records.empty()) text += "; gathers records";
   if (!schedule.branches.empty()) text += "; branches";
   if (!schedule.edge_tests.empty()) text += "; edges apart";

@@ -54,6 +54,9 @@ struct EdgeTest {
 /// Gathers that share one load for each lane, keyed by their distance in elements from one of them.
 using Record = std::map<int64_t, Expr>;
 
+/// For the buffer and the offset of an access, the number of bytes that its tile spans.
+using Streams = std::map<std::pair<BufferId, Expr>, int64_t>;
+
 /// How a routine runs. Every decision about its loops is recorded here before any code is emitted.
 struct Schedule {
   /// One loop for each level, in memory order. The tile is the product of their lanes.
@@ -71,8 +74,11 @@ struct Schedule {
   /// Whether floating-point sums are long enough to be flushed periodically into a second, float64
   /// accumulator (the "bank"), which limits their rounding error.
   bool sums_in_two_levels = false;
-  /// How many bytes ahead the stage prefetches the cold buffers that it reads or writes in order.
+  /// The accesses in order to cold buffers that are prefetched, and how many bytes ahead.
+  Streams streams{};
   int64_t stream_bytes_ahead = 0;
+  /// The loads of the next block (`Stage::upcoming`) that are prefetched, with their bytes.
+  std::vector<std::pair<Expr, int64_t>> upcoming{};
   /// Whether stores may drop the mask at the end of a row, since masked stores are slow.
   bool overruns_rows = false;
   /// The selects that become branches, so that only one arm runs. Their conditions are the same in
@@ -86,6 +92,8 @@ struct Schedule {
   VariableSet along(Expr expr) const {
     return expr->variables & tiled & ~(expr->aggregates ? reduced : 0);
   }
+
+  int lanes(VariableSet axes) const;
 
   /// Whether every loop, except those of the variables in `but_for`, is known to run at least once.
   /// An index is only guaranteed to be in range where all loops run, so a load must not be hoisted

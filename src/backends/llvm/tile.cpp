@@ -14,12 +14,6 @@ Tile::Axis& Tile::axis(VariableId variable) {
   return *std::ranges::find(axes, variable, &Axis::variable);
 }
 
-VariableSet Tile::variables() const {
-  VariableSet all = 0;
-  for (const Axis& axis : axes) all |= bit_of(axis.variable);
-  return all;
-}
-
 VariableSet Tile::masked() const {
   VariableSet some = 0;
   for (const Axis& axis : axes) some |= axis.remaining != nullptr ? bit_of(axis.variable) : 0;

@@ -32,7 +32,6 @@ class Tile {
   std::vector<Axis> axes;  // outermost first
   Axis& axis(VariableId variable);
 
-  VariableSet variables() const;
   /// The axes on which some lanes may be past the end of the loop.
   VariableSet masked() const;
   int lanes(VariableSet along) const;

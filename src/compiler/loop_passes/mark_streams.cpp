@@ -84,7 +84,7 @@ bool only_samples(const Program& program, const Stage& stage, BufferId id) {
     const Index index = load->indices();
     return std::ranges::any_of(std::views::iota(0, count_of(index)), [&](int axis) {
       const double bytes = estimate(buffer.shape[axis], program.hints) * bytes_of(buffer.dtype);
-      return index[axis]->as_integer() && bytes > 2 * kCacheLine;
+      return index[axis]->as_integer() && skips_lines(bytes);
     });
   };
   std::vector<Expr> loads = post_order(stage.sinks());

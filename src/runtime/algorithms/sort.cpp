@@ -105,7 +105,7 @@ class StretchSorter {
       const uint64_t key = key_of(matrix_(row, column));
       entries_[column - begin] = {descending_ ? ~key : key, column};
     }
-    if (positions.size() * 16 < entries_.size()) {
+    if (positions.size() * sort_method::kEntriesForEachWanted < entries_.size()) {
       std::partial_sort(entries_.begin(), entries_.begin() + std::ssize(positions), entries_.end());
     } else {
       sort_entries(entries_, spare_);
