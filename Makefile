@@ -144,7 +144,7 @@ build/system: Makefile
 # TorchRec asks for the CUDA build of FBGEMM, which has the import name of the CPU build.
 .venv/full: .venv/ready
 	$(UV) --group full
-	$(UV) --no-deps torchrec==1.9.2
+	$(UV) --no-deps --group torchrec
 	@touch $@
 
 # The editable install has a map of the Python modules, which a folder's change may outdate.
