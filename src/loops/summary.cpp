@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/algorithm.h"
+#include "core/polynomial.h"
 
 namespace serried {
 namespace {
@@ -68,7 +69,9 @@ std::vector<StepSummary> summarise(const Program& program, std::span<const int64
       if (footprint.reads.contains(id)) counted.erase(id);
       const Buffer& buffer = program.buffers[id];
       if (summary.function || buffer.is_scratch() || !counted.insert(id).second) continue;
-      summary.bytes_written += product(buffer.shape).evaluate(symbols) * bytes_of(buffer.dtype);
+      const int64_t elements = product(buffer.shape).evaluate(symbols);
+      summary.bytes_written =
+          checked_add(summary.bytes_written, checked_mul(elements, bytes_of(buffer.dtype)));
     }
     summaries.push_back(std::move(summary));
   }

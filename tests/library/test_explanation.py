@@ -44,3 +44,8 @@ def test_a_picture_says_what_it_needs(monkeypatch):
     with pytest.raises(sr.Error, match="needs Graphviz"):
         sr.explain(sr.exp, WEIGHTS).to_svg()
     assert sr.explain(sr.exp, WEIGHTS)._repr_svg_() is None
+
+
+def test_more_bytes_than_can_be_counted_are_refused():
+    with pytest.raises(sr.Error, match="does not fit in 64 bits"):
+        sr.explain(lambda x: x + 1, sr.empty((2**31, 2**31), device="meta"))
