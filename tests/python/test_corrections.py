@@ -49,6 +49,12 @@ class TestDefects:
         traced = Probe(lambda module, _: first_output(module).stride()).run(torch.roll, x, 1, 0)
         assert traced != x.roll(1, 0).stride()
 
+    def test_aliased_inputs(self):
+        run = torch.compile(lambda a, b: a.add_(1) * b, backend="aot_eager")
+        run(torch.zeros(2), torch.zeros(2))
+        z = torch.zeros(3)
+        assert run(z[:2], z[1:]).tolist() != [1, 0]
+
     def test_writes(self):
         def function(x):
             y = x.clone()

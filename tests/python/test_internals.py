@@ -292,6 +292,16 @@ class TestAotAutograd:
     def test_a_graph_with_a_view_or_an_update_has_none(self, function):
         assert through_aot(function, torch.ones(3)).signature is None
 
+    def test_inputs_are_kept_apart_and_their_updates_noted(self):
+        z, updated = torch.ones(4), {}
+        with aot_autograd.keeping_inputs_apart(updated):
+            graph = through_aot(lambda a, b: a * b.add_(a), z[:3], z[1:]).graph
+        assert len(graph.find_nodes(op="placeholder")) == 2
+        assert [*updated.values()] == [False]
+        with aot_autograd.keeping_inputs_apart(recorded := {}):
+            through_aot(lambda a: a.mul_(2).sin(), leaf(3) * 1)
+        assert recorded == {0: True}
+
     def test_a_marked_axis_is_dynamic_in_the_next_graph(self):
         aot_autograd.mark_dynamic(x := torch.ones(3), {0})
         size = Probe(lambda module, _: first_output(module).shape[0]).run(torch.sin, x)

@@ -184,15 +184,6 @@ def test_a_view_of_an_updated_slice_stays_a_view(how):
     like_eager(story, how)
 
 
-def test_inputs_that_overlap():
-    def story(how):
-        whole = torch.arange(6.0)
-        run = how(lambda a, b: a.mul_(2) + b.add_(1))
-        return run(whole[:4], whole[2:]), whole
-
-    like_eager(story, lambda function: compiled(function, strict=False))
-
-
 def scaled_by_a_state(*, in_forward):
     class Scaled(torch.autograd.Function):
         @staticmethod

@@ -5,6 +5,7 @@ Each form of it has the attribute `serried_tracing`, inside which Dynamo traces 
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch.fx import GraphModule
 from serried._errors import NotCompiledError
 from serried.torch._analysis.sources import location_of
 from serried.torch._aot.compiler import AotCompiler
+from serried.torch._corrections.aliased_inputs import unless_inputs_overlap
 from serried.torch._corrections.aliased_results import without_returned_inputs
 from serried.torch._corrections.apply import correct_graph, corrected_for_aot, corrected_for_dynamo
 from serried.torch._internals import Tracer, dynamo, graph_breaks, hooks
@@ -54,11 +56,23 @@ class Compiler:
         # Otherwise a dual tensor would reach a program for plain ones, and lose its tangent.
         dynamo.guard_on_dual_level()
         if reason := correct_graph(module):
-            return self._run_eagerly(module, reason)
+            self._report_eager(module, reason)
+            return module.forward
         with corrected_for_aot():
-            return without_returned_inputs(self._aot, module, inputs)
+            return without_returned_inputs(self._compile, module, inputs)
 
-    def _run_eagerly(self, module: GraphModule, reason: str) -> Callable[..., Any]:
+    def _compile(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        @functools.cache
+        def report_overlap() -> None:
+            self._report_eager(module, "an input that is updated shares memory with another")
+            self.results[:] = [one for one in self.results if not any(one is p for p in passes)]
+
+        earlier = len(self.results)
+        run = unless_inputs_overlap(self._aot, report_overlap, module, inputs)
+        passes = self.results[earlier:]
+        return run
+
+    def _report_eager(self, module: GraphModule, reason: str) -> None:
         if self._strict:
             raise NotCompiledError(reason)
         sources = [
@@ -67,7 +81,6 @@ class Compiler:
             if node.op.startswith("call") and torch.is_tensor(dynamo.example_of(node))
         ]
         self.results.append([AtenCall(source, reason) for source in sources])
-        return module.forward
 
 
 @dataclasses.dataclass(frozen=True)

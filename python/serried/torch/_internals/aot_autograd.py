@@ -14,7 +14,9 @@ from unittest import mock
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
-from torch._functorch._aot_autograd.schemas import OutputType
+from torch._functorch._aot_autograd import runtime_wrappers
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.schemas import MutationType, OutputType
 from torch._functorch._aot_autograd.utils import (
     saved_tensors_hooks_are_inlineable,
     top_saved_tensors_hooks,
@@ -36,6 +38,7 @@ _SETTINGS = {
     "guess_tangent_strides_as_outputs": False,
 }
 require(config, *_SETTINGS, "joint_custom_pass")
+require(runtime_wrappers, "merge_view_inputs")
 
 Boxed = Callable[[list[Any]], Any]  # takes its arguments in a list, which it may empty
 
@@ -95,6 +98,23 @@ def compile_graph(
     )
     with config.patch(_SETTINGS), _hooks_left_to_autograd():
         return backend(module, inputs)
+
+
+def keeping_inputs_apart(updates: dict[int | str, bool]) -> AbstractContextManager[Any]:
+    """Has a graph traced as if no two of its inputs shared memory.
+
+    `updates` gets the place of each input whose elements the forward pass changes, or its name if
+    the graph's module holds it. The value says whether the wrappers make the change.
+    """
+
+    def merge_none(_config: Any, inputs: Any, names: Any, uses: Any, **_: Any) -> Any:
+        for name, use in zip(names, uses, strict=True):
+            if use.mutates_data:
+                key = name.idx if isinstance(name, PlainAOTInput) else name.target
+                updates[key] = use.mutation_type is MutationType.MUTATED_OUT_GRAPH
+        return inputs, names, None
+
+    return mock.patch.object(runtime_wrappers, "merge_view_inputs", merge_none)
 
 
 def placeholder_example() -> torch.Tensor | None:

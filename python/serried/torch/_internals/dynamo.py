@@ -22,6 +22,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from serried.torch._internals import Tracer
 from serried.torch._internals.missing import missing, require
+from serried.torch._internals.runtime import memory_of
 
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
 require(config, *CAPTURE_FLAGS)
@@ -109,17 +110,12 @@ def noting_first_versions(tracer: Tracer) -> AbstractContextManager[Any]:
     return mock.patch.object(recorder, "create_graph_input", create)
 
 
-def _memory_of(tensor: torch.Tensor) -> int:
-    """A number that aliases share."""
-    return torch._C._storage_id(tensor) if torch._C._has_storage(tensor) else id(tensor)
-
-
 def updated_inputs(graph: Graph) -> list[torch.Tensor]:
     """Those whose memory the graph changes. Inference tensors do not tell, and are left out."""
     inputs = [x for x in input_tensors(graph) if not x.is_inference()]
-    changed = {_memory_of(x) for x in inputs if x._version > _first_versions.get(x, 0)}
+    changed = {memory_of(x) for x in inputs if x._version > _first_versions.get(x, 0)}
     # An input that Dynamo first meets after an update of its alias starts with the new version.
-    return [x for x in inputs if _memory_of(x) in changed]
+    return [x for x in inputs if memory_of(x) in changed]
 
 
 def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:

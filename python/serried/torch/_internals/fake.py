@@ -13,7 +13,8 @@ from torch._C import _DisableAutocast
 from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import TracingContext as TracingContext
 from torch._subclasses.fake_impls import op_implementations_dict
-from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, SymNumberMemoDescriptor
+from torch._subclasses.fake_tensor import FakeTensor as FakeTensor
+from torch._subclasses.fake_tensor import FakeTensorMode, SymNumberMemoDescriptor
 from torch.fx import Graph
 from torch.fx.experimental.proxy_tensor import make_fx
 

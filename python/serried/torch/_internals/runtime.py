@@ -18,6 +18,7 @@ require(forward_ad, "_current_level")
 require(torch._C._FunctionBase, "maybe_clear_saved_tensors")
 
 to_dlpack = torch._C._to_dlpack
+has_storage = torch._C._has_storage
 without_autocast = torch._C._DisableAutocast
 
 
@@ -33,6 +34,11 @@ THREADS = _address_of("torch_parallel_for"), _address_of("torch_get_num_threads"
 def fast_cpu_allocator() -> Callable[..., torch.Tensor] | None:
     """Inductor's `empty_strided`, if there is one. It skips the dispatcher, most of the cost."""
     return getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
+
+
+def memory_of(tensor: torch.Tensor) -> int:
+    """A number that the views of one storage share."""
+    return tensor.untyped_storage()._cdata if has_storage(tensor) else id(tensor)
 
 
 def is_lazy(tensor: torch.Tensor) -> bool:
