@@ -1,6 +1,8 @@
 """Functions that update an input which shares memory with another."""
 
 import itertools
+import random
+from collections import Counter
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torch.testing import assert_close
 
 from serried import NotCompiledError
 from serried.torch import explain
+from serried.torch._analysis.overlap import any_overlap
 
 
 def update_and_multiply(a, b):
@@ -90,13 +93,82 @@ def test_the_values_of_nested_tensors_may_overlap():
     assert_close(story(compiled(scale, strict=False)), story(scale))
 
 
-def test_inputs_that_lie_apart_or_are_only_read_are_compiled():
-    assert_close(
-        outcome(compiled(update_both), "side by side"), outcome(update_both, "side by side")
-    )
-    z = torch.arange(5.0)
+@pytest.mark.parametrize(
+    "view", [lambda z: z.unfold(0, 4, 2), lambda z: z[:4].expand(2, 4)], ids=["windows", "expanded"]
+)
+def test_an_updated_input_may_overlap_itself(view):
+    def function(x):
+        x[0].add_(10)
+        return x * 1
+
+    def story(run):
+        whole = torch.arange(6.0)
+        return run(view(whole)), whole
+
+    assert_close(story(compiled(function, strict=False)), story(function))
+
+
+@pytest.mark.parametrize(
+    "read", [lambda a, b: a.as_strided((6,), (1,)), lambda a, b: torch.as_strided(b, (2,), (1,), 4)]
+)
+def test_as_strided_reads_updates_around_an_input(read):
+    def function(a, b):
+        b.add_(100)
+        return read(a, b) * 2
+
+    run = compiled(function, strict=False)
+    assert_close(outcome(run, "side by side"), outcome(function, "side by side"))
+
+
+def test_a_state_that_only_the_backward_pass_updates_may_overlap():
+    class Counted(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, count, scale):
+            context.count, context.scale = count, scale
+            return x * 1
+
+        @staticmethod
+        def backward(context, gradient):
+            context.count.add_(1)
+            return gradient * context.scale, None, None
+
+    def story(run):
+        x, whole = torch.ones(3, requires_grad=True), torch.arange(4.0)
+        run(x, whole[:3], whole[1:]).sum().backward()
+        return x.grad, whole
+
+    run = compiled(lambda *arguments: Counted.apply(*arguments), strict=False)
+    assert_close(story(run), story(Counted.apply))
+
+
+@pytest.mark.parametrize("pair", ["side by side", "interleaved"])
+def test_inputs_that_lie_apart_are_compiled(pair):
+    assert_close(outcome(compiled(update_both), pair), outcome(update_both, pair))
+
+
+def test_inputs_that_are_only_read_may_overlap():
+    z = torch.arange(9.0)
     run = compiled(lambda total, a, b: total.add_(a * b))
-    assert run(torch.ones(4), z[:4], z[1:]).tolist() == [1, 3, 7, 13]
+    assert run(z[5:], z[:4], z[1:5]).tolist() == [5, 8, 13, 20]
+
+
+def test_no_overlap_is_missed_and_few_are_imagined():
+    draw, whole = random.Random(0), torch.arange(120)
+
+    def view():
+        x = whole.view(draw.choice([(4, 5, 6), (4, 6, 5), (2, 10, 6)]))
+        for axis, size in enumerate(x.shape):
+            start = draw.randrange(size)
+            part = slice(start, draw.randint(start, size) + 1, draw.choice([1, 1, 2]))
+            x = x[(slice(None),) * axis + (part,)]
+        return x.permute(draw.sample(range(3), 3))
+
+    pairs = [(view(), view()) for _ in range(3000)]
+    meet = [bool({*a.flatten().tolist()} & {*b.flatten().tolist()}) for a, b in pairs]
+    verdicts = Counter(zip(meet, (any_overlap(pair, {0}) for pair in pairs), strict=True))
+    assert verdicts[True, False] == 0
+    assert verdicts[True, True] > 100
+    assert verdicts[False, True] < verdicts[False, False] / 5
 
 
 def test_an_overlap_is_never_silent():

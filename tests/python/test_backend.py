@@ -188,6 +188,16 @@ def test_overlapping_inputs():
     assert x.tolist() == [1, 3, 5, 3]
 
 
+@pytest.mark.parametrize("function", [lambda x: x.add_(1), lambda x: x @ x, lambda x: x[1:]])
+def test_a_plain_subclass_passes_through_the_wrappers(function):
+    class Labelled(torch.Tensor):
+        pass
+
+    result = compiled(function)(torch.eye(3).as_subclass(Labelled))
+    assert type(result) is Labelled
+    assert result.tolist() == function(torch.eye(3)).tolist()
+
+
 def test_an_output_may_be_changed_before_the_backward_pass():
     x = floats(5)
     y = compiled(lambda x: (x * 3).sin() * 1)(x)

@@ -64,7 +64,7 @@ class Compiler:
     def _compile(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         @functools.cache
         def report_overlap() -> None:
-            self._report_eager(module, "an input that is updated shares memory with another")
+            self._report_eager(module, "an updated input shares memory with itself or another")
             self.results[:] = [one for one in self.results if not any(one is p for p in passes)]
 
         earlier = len(self.results)

@@ -6,65 +6,37 @@ as if its inputs lay apart, and each call checks that they do.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
-from serried.torch._corrections.aliased_results import Compile
+from serried.torch._analysis.overlap import any_overlap
+from serried.torch._corrections.aliased_results import Compile, may_update
 from serried.torch._internals import aot_autograd, dynamo, runtime
-from serried.torch._internals.fake import FakeTensor
 from serried.torch._internals.pytree import tree_leaves
-
-# Which memory, the first byte, and the byte after the last. Memory 0 is the address space.
-Range = tuple[int, int, int]
-
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+from serried.torch._internals.symbolic import guard_or_false
 
 
-def _ranges_of(x: Any) -> Iterator[Range]:
-    if type(x) not in _PLAIN:
-        if not isinstance(x, torch.Tensor) or isinstance(x, FakeTensor):
-            return
-        if hasattr(x, "__tensor_flatten__"):
-            parts = [getattr(x, name) for name in x.__tensor_flatten__()[0]]
-            # The other parts describe the values, like the offsets that nested tensors share.
-            for part in [p for p in parts if getattr(p, "dtype", None) == x.dtype] or parts:
-                yield from _ranges_of(part)
-            return
-    if not runtime.has_storage(x) or x.is_nested or x.numel() == 0:
-        return
-    last = sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True))
-    # Addresses also reveal memory that two storages share, as after `from_numpy`.
-    if (x.is_cpu or x.is_cuda) and (first := x.const_data_ptr()):
-        yield 0, first, first + (last + 1) * x.itemsize
-    else:
-        first = x.storage_offset() * x.itemsize
-        yield runtime.memory_of(x), first, first + (last + 1) * x.itemsize
+def _is_expanded(x: torch.Tensor) -> bool:
+    axes = zip(x.shape, x.stride(), strict=True) if x.layout is torch.strided else ()
+    return any(guard_or_false(stride == 0) and guard_or_false(size > 1) for size, stride in axes)
 
 
-def _overlap(values: Sequence[Any], updated: Collection[int]) -> bool:
-    """Whether the range of a value at one of the `updated` places meets that of another value."""
-    ranges = []
-    for place, x in enumerate(values):
-        # The usual case is written out, because an optimiser's step has hundreds of inputs.
-        if type(x) in _PLAIN and x.is_cpu and runtime.has_storage(x) and x.is_contiguous():
-            if (first := x.const_data_ptr()) and (size := x.nbytes):
-                ranges.append((0, first, first + size, place in updated))
-        else:
-            ranges += [(*one, place in updated) for one in _ranges_of(x)]
-    ranges.sort()
-    current = end_of_any = end_of_updated = 0
-    for memory, first, end, is_updated in ranges:
-        if memory != current:
-            current, end_of_any, end_of_updated = memory, 0, 0
-        if first < (end_of_any if is_updated else end_of_updated):
-            return True
-        end_of_any = max(end_of_any, end)
-        if is_updated:
-            end_of_updated = end
-    return False
+def why_input_is_mistraced(module: GraphModule) -> str | None:
+    """The reason, if no call of the graph could be compiled, however its inputs lie."""
+    if any(map(_is_expanded, dynamo.updated_inputs(module.graph))):
+        return "PyTorch cannot trace an update of an input from expand"
+    # `as_strided` reads the storage around an input, which a traced update leaves behind.
+    inputs = {*map(runtime.memory_of, dynamo.input_tensors(module.graph))}
+    for node in module.graph.nodes:
+        if node.op.startswith("call") and "as_strided" in str(node.target):
+            x = dynamo.example_of(node.all_input_nodes[0])
+            is_of_input = isinstance(x, torch.Tensor) and runtime.memory_of(x) in inputs
+            if is_of_input and may_update(module):
+                return "PyTorch mistraces as_strided of an input in a graph that updates one"
+    return None
 
 
 def _share_a_version(values: Sequence[Any], places: Sequence[int]) -> bool:
@@ -80,8 +52,9 @@ def unless_inputs_overlap(
     compile_: Compile, on_overlap: Callable[[], None], module: GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
     """Compiles a graph. A call whose inputs overlap calls `on_overlap`, and then runs eagerly."""
-    # Dynamo also sees what only a backward pass updates, but nothing under `inference_mode`.
-    seen = {*map(id, dynamo.updated_inputs(module.graph))}
+    # Only Dynamo sees what a backward pass updates. It cannot tell apart the views of one tensor.
+    is_asked = dynamo.has_custom_backward(module.graph)
+    seen = {*map(id, dynamo.updated_inputs(module.graph) if is_asked else ())}
     examples = tree_leaves([*map(dynamo.example_of, module.graph.find_nodes(op="placeholder"))])
     updates: dict[int | str, bool] = {i: False for i, x in enumerate(examples) if id(x) in seen}
     # Compiled autograd passes a list of tensors as one input.
@@ -103,7 +76,7 @@ def unless_inputs_overlap(
 
     def run(*arguments: Any) -> Any:
         values = [*tensors, *(tree_leaves(arguments) if has_lists else arguments)]
-        if _overlap(values, updated) or (late and _share_a_version(values, late)):
+        if any_overlap(values, updated) or (late and _share_a_version(values, late)):
             on_overlap()
             return module.forward(*arguments)
         return compiled(*arguments)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from torch.fx import GraphModule
 
+from serried.torch._corrections.aliased_inputs import why_input_is_mistraced
 from serried.torch._corrections.aliased_lists import (
     interpolating_lists_in_order,
     updating_aliased_lists_in_order,
@@ -52,4 +53,6 @@ def correct_graph(module: GraphModule) -> str | None:
     """Corrects a finished graph of Dynamo's, or says why only eager PyTorch can run it."""
     if not hold_to_64_bits(module):
         return "the graph computes with integers beyond 64 bits"
-    return why_write_is_mistraced() or why_view_is_mistraced(module)
+    return (
+        why_write_is_mistraced() or why_view_is_mistraced(module) or why_input_is_mistraced(module)
+    )

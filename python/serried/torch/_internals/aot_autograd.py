@@ -38,7 +38,7 @@ _SETTINGS = {
     "guess_tangent_strides_as_outputs": False,
 }
 require(config, *_SETTINGS, "joint_custom_pass")
-require(runtime_wrappers, "merge_view_inputs")
+require(runtime_wrappers, "merge_view_inputs", "_FirstInvocationContext")
 
 Boxed = Callable[[list[Any]], Any]  # takes its arguments in a list, which it may empty
 
@@ -66,6 +66,20 @@ def _hooks_left_to_autograd() -> AbstractContextManager[None]:
     if saved_tensors_hooks_are_inlineable(top_saved_tensors_hooks()):
         return torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, torch.Tensor.detach)
     return contextlib.nullcontext()
+
+
+def _admitting_subclasses(inputs: Sequence[Any]) -> AbstractContextManager[Any]:
+    """The wrappers check custom operators in a first call, under a mode that fails on a subclass
+    with no `__torch_dispatch__`. A graph with such an input goes without that check."""
+    kinds = {type(x) for x in inputs if isinstance(x, torch.Tensor)}
+    kinds -= {torch.Tensor, torch.nn.Parameter}
+    if all(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in kinds):
+        return contextlib.nullcontext()
+
+    def start_as_checked(context: Any) -> None:
+        context._is_first = False
+
+    return mock.patch.object(runtime_wrappers._FirstInvocationContext, "__init__", start_as_checked)
 
 
 def compile_graph(
@@ -96,7 +110,7 @@ def compile_graph(
         # Otherwise the wrappers would show autograd every update, even one under `no_grad`.
         keep_inference_input_mutations=True,
     )
-    with config.patch(_SETTINGS), _hooks_left_to_autograd():
+    with config.patch(_SETTINGS), _hooks_left_to_autograd(), _admitting_subclasses(inputs):
         return backend(module, inputs)
 
 

@@ -16,6 +16,7 @@ from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import GlobalStateSource
+from torch._functorch.autograd_function import autograd_function_apply
 from torch._guards import Guard
 from torch.fx import Graph, Node
 from torch.utils.weak import WeakIdKeyDictionary
@@ -116,6 +117,11 @@ def updated_inputs(graph: Graph) -> list[torch.Tensor]:
     changed = {memory_of(x) for x in inputs if x._version > _first_versions.get(x, 0)}
     # An input that Dynamo first meets after an update of its alias starts with the new version.
     return [x for x in inputs if memory_of(x) in changed]
+
+
+def has_custom_backward(graph: Graph) -> bool:
+    """Whether the graph calls an `autograd.Function`, whose backward pass Dynamo traces too."""
+    return any(node.target is autograd_function_apply for node in graph.nodes)
 
 
 def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:

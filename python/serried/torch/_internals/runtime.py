@@ -19,16 +19,18 @@ require(torch._C._FunctionBase, "maybe_clear_saved_tensors")
 
 to_dlpack = torch._C._to_dlpack
 has_storage = torch._C._has_storage
+# Unlike `data_ptr`, this does not copy a tensor that is shared until it is written.
+address_of: Callable[[torch.Tensor], int] = torch.Tensor.const_data_ptr  # type: ignore[attr-defined]
 without_autocast = torch._C._DisableAutocast
 
 
-def _address_of(name: str) -> int:
+def _function_named(name: str) -> int:
     function = ctypes.CDLL(torch._C.__file__)[name]
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 # The addresses of the C functions through which the runtime borrows PyTorch's threads.
-THREADS = _address_of("torch_parallel_for"), _address_of("torch_get_num_threads")
+THREADS = _function_named("torch_parallel_for"), _function_named("torch_get_num_threads")
 
 
 def fast_cpu_allocator() -> Callable[..., torch.Tensor] | None:
