@@ -8,6 +8,7 @@ import pytest
 import torch
 from harness import compiled
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 from serried import NotCompiledError
 from serried.torch import explain
@@ -109,11 +110,24 @@ def test_an_updated_input_may_overlap_itself(view):
 
 
 @pytest.mark.parametrize(
-    "read", [lambda a, b: a.as_strided((6,), (1,)), lambda a, b: torch.as_strided(b, (2,), (1,), 4)]
+    "read",
+    [
+        lambda a, b: a.as_strided((6,), (1,)),
+        lambda a, b: torch.as_strided(b, (2,), (1,), 4),
+        lambda a, b: checkpoint(lambda t: t.as_strided((6,), (1,)) * 1, a, use_reentrant=False),
+    ],
 )
-def test_as_strided_reads_updates_around_an_input(read):
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda b: b.add_(100),
+        lambda b: b.data.add_(100),
+        lambda b: torch.nn.functional.batch_norm(torch.ones(3, 4), b, torch.ones(4), training=True),
+    ],
+)
+def test_as_strided_reads_updates_around_an_input(read, update):
     def function(a, b):
-        b.add_(100)
+        update(b)
         return read(a, b) * 2
 
     run = compiled(function, strict=False)

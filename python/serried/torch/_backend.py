@@ -15,6 +15,7 @@ from torch.fx import GraphModule
 from serried._errors import NotCompiledError
 from serried.torch._analysis.sources import location_of
 from serried.torch._aot.compiler import AotCompiler
+from serried.torch._aot.program import Compiled
 from serried.torch._corrections.aliased_inputs import unless_inputs_overlap
 from serried.torch._corrections.aliased_results import without_returned_inputs
 from serried.torch._corrections.apply import correct_graph, corrected_for_aot, corrected_for_dynamo
@@ -62,15 +63,20 @@ class Compiler:
             return without_returned_inputs(self._compile, module, inputs)
 
     def _compile(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        passes: list[Compiled | list[AtenCall]] = []
+
+        def compile_(*graph: Any) -> Callable[..., Any]:
+            earlier = len(self.results)
+            compiled = self._aot(*graph)
+            passes.extend(self.results[earlier:])
+            return compiled
+
         @functools.cache
-        def report_overlap() -> None:
-            self._report_eager(module, "an updated input shares memory with itself or another")
+        def report(reason: str) -> None:
+            self._report_eager(module, reason)
             self.results[:] = [one for one in self.results if not any(one is p for p in passes)]
 
-        earlier = len(self.results)
-        run = unless_inputs_overlap(self._aot, report_overlap, module, inputs)
-        passes = self.results[earlier:]
-        return run
+        return unless_inputs_overlap(compile_, report, module, inputs)
 
     def _report_eager(self, module: GraphModule, reason: str) -> None:
         if self._strict:

@@ -13,7 +13,7 @@ import torch
 from torch.fx import GraphModule
 
 from serried.torch._analysis.overlap import any_overlap
-from serried.torch._corrections.aliased_results import Compile, may_update
+from serried.torch._corrections.aliased_results import Compile
 from serried.torch._internals import aot_autograd, dynamo, runtime
 from serried.torch._internals.pytree import tree_leaves
 from serried.torch._internals.symbolic import guard_or_false
@@ -28,15 +28,22 @@ def why_input_is_mistraced(module: GraphModule) -> str | None:
     """The reason, if no call of the graph could be compiled, however its inputs lie."""
     if any(map(_is_expanded, dynamo.updated_inputs(module.graph))):
         return "PyTorch cannot trace an update of an input from expand"
-    # `as_strided` reads the storage around an input, which a traced update leaves behind.
-    inputs = {*map(runtime.memory_of, dynamo.input_tensors(module.graph))}
-    for node in module.graph.nodes:
-        if node.op.startswith("call") and "as_strided" in str(node.target):
-            x = dynamo.example_of(node.all_input_nodes[0])
-            is_of_input = isinstance(x, torch.Tensor) and runtime.memory_of(x) in inputs
-            if is_of_input and may_update(module):
-                return "PyTorch mistraces as_strided of an input in a graph that updates one"
     return None
+
+
+def _reads_around_an_input(module: GraphModule) -> bool:
+    """Whether `as_strided` reads the storage of an input, which a traced update leaves behind."""
+    for part in module.modules():
+        if not isinstance(part, GraphModule):
+            continue
+        # The inputs of a subgraph, as of a checkpoint, may be those of the whole graph.
+        inputs = {*map(runtime.memory_of, dynamo.input_tensors(part.graph))}
+        for node in part.graph.nodes:
+            if node.op.startswith("call") and "as_strided" in str(node.target):
+                x = dynamo.example_of(node.all_input_nodes[0])
+                if isinstance(x, torch.Tensor) and runtime.memory_of(x) in inputs:
+                    return True
+    return False
 
 
 def _share_a_version(values: Sequence[Any], places: Sequence[int]) -> bool:
@@ -49,9 +56,9 @@ def _share_a_version(values: Sequence[Any], places: Sequence[int]) -> bool:
 
 
 def unless_inputs_overlap(
-    compile_: Compile, on_overlap: Callable[[], None], module: GraphModule, inputs: Sequence[Any]
+    compile_: Compile, report: Callable[[str], None], module: GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
-    """Compiles a graph. A call whose inputs overlap calls `on_overlap`, and then runs eagerly."""
+    """Compiles a graph. Where it must run eagerly after all, `report` gets the reason."""
     # Only Dynamo sees what a backward pass updates. It cannot tell apart the views of one tensor.
     is_asked = dynamo.has_custom_backward(module.graph)
     seen = {*map(id, dynamo.updated_inputs(module.graph) if is_asked else ())}
@@ -63,6 +70,9 @@ def unless_inputs_overlap(
         compiled = compile_(module, inputs)
     if not updates:
         return compiled
+    if _reads_around_an_input(module):
+        report("PyTorch mistraces as_strided of an input in a graph that updates one")
+        return module.forward
 
     held: dict[str, torch.Tensor] = dict(module.named_parameters(remove_duplicate=False))
     held |= module.named_buffers(remove_duplicate=False)
@@ -77,7 +87,7 @@ def unless_inputs_overlap(
     def run(*arguments: Any) -> Any:
         values = [*tensors, *(tree_leaves(arguments) if has_lists else arguments)]
         if any_overlap(values, updated) or (late and _share_a_version(values, late)):
-            on_overlap()
+            report("an updated input shares memory with itself or another")
             return module.forward(*arguments)
         return compiled(*arguments)
 

@@ -43,7 +43,7 @@ def why_view_is_mistraced(module: GraphModule) -> str | None:
     return None
 
 
-def may_update(module: GraphModule) -> bool:
+def _may_update(module: GraphModule) -> bool:
     is_unknown = any(x.is_inference() for x in dynamo.input_tensors(module.graph))
     return is_unknown or bool(dynamo.updated_inputs(module.graph))
 
@@ -60,7 +60,7 @@ def without_returned_inputs(
     places = {key: place for place, node in enumerate(placeholders) if (key := _identity_of(node))}
     outputs: Any = module.graph.output_node().args[0]
     sources = [places.get(_identity_of(output) or 0) for output in outputs]
-    if all(source is None for source in sources) or not may_update(module):
+    if all(source is None for source in sources) or not _may_update(module):
         return compile_(module, inputs)
     computed = (o for o, source in zip(outputs, sources, strict=True) if source is None)
     module.graph.output_node().args = (tuple(computed),)
