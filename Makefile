@@ -89,7 +89,7 @@ test-full: setup .venv/full
 WHEEL ?= $(wildcard dist/serried-*-abi3-*.whl)
 GPU ?= cuda
 CODEGEN ?= cuda
-ON_GPU := PYTHONPATH=build/site SERRIED_CODEGEN=$(CODEGEN) $(PYTHON)
+ON_GPU := PYTHONPATH=build/site:tests/gpu/older_pytorch SERRIED_CODEGEN=$(CODEGEN) $(PYTHON)
 test-gpu:
 	@test -f "$(WHEEL)" || { echo "Run 'make dist' first, or name one with WHEEL="; exit 1; }
 	rm -rf build/site && $(PYTHON) -m zipfile --extract "$(WHEEL)" build/site

@@ -27,3 +27,9 @@ check "$1" "$root"/dist/*-cp311-*.whl 2.14.1
 check "$2" "$root"/dist/*-abi3-*.whl 2.14.1
 check "$2" "$root"/dist/*-abi3-*.whl 2.15.0
 check "$1" "serried @ git+file://$root@$(git -C "$root" rev-parse HEAD)" 2.14.1
+
+# The GPU tests must load under the oldest PyTorch that they allow.
+"$uv" venv --quiet --clear --python "$2" "$away/venv"
+"$uv" pip install --quiet --python "$away/venv" torch==2.11.0 numpy pytest cuda-bindings
+make -C "$root" test-gpu PYTHON="$away/venv/bin/python" GPU=cpu CODEGEN=opencl \
+    BENCH_ARGS="jet_mass --scale 0.01 --times-only"
