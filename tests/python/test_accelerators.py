@@ -11,11 +11,12 @@ import pytest
 import torch
 from harness import compiled, floats, judge_of, outcome
 from stand_ins import MODULES, nvidia_counts, stand_in, stand_in_for_metal
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 import serried as sr
 from serried import _core
 from serried.torch._devices.placement import Placement
-from serried.torch._internals.fake import FakeTensorMode, make_fx
+from serried.torch._internals.fake import FakeTensorMode, TracingContext, make_fx
 from serried.torch._translation.translate import translate
 from serried.torch._translation.updates import PureGraph
 
@@ -59,11 +60,12 @@ def test_cuda_says_what_it_needs():
 def translated(function, codegen, monkeypatch):
     """The back end, and the fallbacks. No driver is opened."""
     monkeypatch.setattr(_core, "has_float64", lambda _: True)
-    with FakeTensorMode():
+    with FakeTensorMode(shape_env=ShapeEnv()) as mode:
         examples = torch.empty(4, device="cuda:1"), torch.empty(()), torch.empty(4)
         module = make_fx(function, tracing_mode="fake")(*examples)
     pure = PureGraph(module, len(module.graph.output_node().args[0]))
-    translation = translate(pure, Placement.of(examples, codegen))
+    with torch._guards.tracing(TracingContext(mode)):
+        translation = translate(pure, Placement.of(examples, codegen))
     return translation.placement.codegen, {n.name: why for n, why in translation.fallbacks}
 
 
@@ -85,6 +87,14 @@ def test_the_softmax_of_cudas_autocast_is_compiled(monkeypatch):
             aten._softmax_backward_data(x, y, 0, torch.half),
             aten._log_softmax_backward_data(x, z, 0, torch.half),
         )
+
+    assert translated(function, "cuda", monkeypatch) == ("cuda:1", {})
+
+
+def test_the_rms_norm_that_cuda_fuses_is_compiled(monkeypatch):
+    def function(x, _number, _vector):
+        y, scale = torch.ops.aten._fused_rms_norm(x, [4], x, None)
+        return torch.ops.aten._fused_rms_norm_backward(y, x, [4], scale, x, [True, True])
 
     assert translated(function, "cuda", monkeypatch) == ("cuda:1", {})
 

@@ -39,8 +39,8 @@ struct Counts {
 
 template <class Work>
 CUresult on(CUstream stream, Work work) {
-  if (entered.size() != 1) return CUDA_ERROR_INVALID_CONTEXT;
-  counts.last_device = reinterpret_cast<char*>(entered[0]) - contexts.data();
+  if (entered.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  counts.last_device = reinterpret_cast<char*>(entered.back()) - contexts.data();
   counts.changes_of_stream += std::exchange(counts.last_stream, stream) != stream ? 1 : 0;
   work();
   return CUDA_SUCCESS;
@@ -87,6 +87,9 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice) {
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return give(context, reinterpret_cast<CUcontext>(&contexts.at(device)));
+}
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return give(context, entered.empty() ? nullptr : entered.back());
 }
 CUresult cuCtxPushCurrent(CUcontext context) {
   entered.push_back(context);

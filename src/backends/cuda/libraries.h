@@ -37,6 +37,7 @@ struct DriverApi : Library {
   SERRIED_FUNCTION(cuDeviceGet);
   SERRIED_FUNCTION(cuDeviceGetAttribute);
   SERRIED_FUNCTION(cuDevicePrimaryCtxRetain);
+  SERRIED_FUNCTION(cuCtxGetCurrent);
   SERRIED_FUNCTION(cuCtxPushCurrent);
   SERRIED_FUNCTION(cuCtxPopCurrent);
   SERRIED_FUNCTION(cuCtxSynchronize);

@@ -121,7 +121,13 @@ class Driver final : public gpu::Device {
         throw Error("CUDA cannot be used after a fork: start the process with 'spawn'");
       // A context takes much memory, so none is made on a device that is never used.
       std::call_once(driver.is_started_, &Driver::start, &driver);
+      CUcontext current = nullptr;
+      driver.require(api_.cuCtxGetCurrent(&current), "enter its context");
+      if (current == driver.context_) return;
       driver.require(api_.cuCtxPushCurrent(driver.context_), "enter its context");
+      // A thread with no context keeps that of the first device, as after any call of CUDA's
+      // runtime. Otherwise PyTorch warns when a backward pass goes on to a matrix product.
+      must_leave_ = current != nullptr || driver.device_ != 0;
     }
     Entered(const Entered&) = delete;
     Entered(Entered&&) = delete;
@@ -129,11 +135,12 @@ class Driver final : public gpu::Device {
     Entered& operator=(Entered&&) = delete;
     ~Entered() {
       CUcontext left = nullptr;
-      api_.cuCtxPopCurrent(&left);
+      if (must_leave_) api_.cuCtxPopCurrent(&left);
     }
 
    private:
     const DriverApi& api_;
+    bool must_leave_ = false;
   };
 
   void start() { require(api_.cuDevicePrimaryCtxRetain(&context_, device_), "make a context"); }

@@ -20,7 +20,7 @@ aten = torch.ops.aten
 
 # PyTorch has more. They are left out where ATen's own kernel is the faster, as in pooling.
 _BY_PYTORCH = """
-    _batch_norm_no_update _chunk_cat _euclidean_dist _fused_rms_norm_backward
+    _batch_norm_no_update _chunk_cat _euclidean_dist _fused_rms_norm _fused_rms_norm_backward
     _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
     _prelu_kernel_backward _unsafe_masked_index _unsafe_masked_index_put_accumulate
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d

@@ -11,7 +11,7 @@ from serried import _core
 from serried._core import DType, Framework
 from serried.torch._devices import metal
 from serried.torch._devices.framework import CPU, DTYPES, framework_on
-from serried.torch._internals.runtime import is_lazy
+from serried.torch._internals.runtime import current_cuda_stream, is_lazy
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,9 +25,7 @@ class Accelerator:
 
 # By the name of the back end. None is tested on its hardware, so none is chosen by default.
 ACCELERATORS = {
-    "cuda": Accelerator(
-        "cuda", torch.Tensor.data_ptr, lambda device: torch.cuda.current_stream(device).cuda_stream
-    ),
+    "cuda": Accelerator("cuda", torch.Tensor.data_ptr, current_cuda_stream),
     "metal": Accelerator(metal.DEVICE, id),
 }
 

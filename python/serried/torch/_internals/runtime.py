@@ -38,6 +38,11 @@ def fast_cpu_allocator() -> Callable[..., torch.Tensor] | None:
     return getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None)
 
 
+def current_cuda_stream(device: torch.device) -> int:
+    """Its address. `torch.cuda.current_stream` takes as long as two launches."""
+    return torch._C._cuda_getCurrentRawStream(device.index)
+
+
 def memory_of(tensor: torch.Tensor) -> int:
     """A number that the views of one storage share."""
     return tensor.untyped_storage()._cdata if has_storage(tensor) else id(tensor)
