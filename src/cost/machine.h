@@ -43,7 +43,7 @@ constexpr Machine kBaseline;
 struct GpuMachine {
   int64_t warp = 32;              // threads whose accesses can be coalesced
   int64_t busy_threads = 131072;  // with fewer, a large device is partly idle
-  int group_threads = 256;        // unless the device or the shared memory allows fewer
+  int group_threads = 128;        // unless the device or the shared memory allows fewer
   int shared_bytes = 16 << 10;    // for one group; every device has twice as much
 };
 

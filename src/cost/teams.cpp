@@ -9,8 +9,12 @@
 namespace serried {
 namespace {
 
-constexpr int64_t kLeastIterations = 4;  // for each thread of a team
-constexpr int64_t kShortestPiece = 256;
+// These were tuned on an H100.
+constexpr int64_t kLeastIterations = 8;      // for each thread of a team
+constexpr int64_t kShortestLonePiece = 256;  // if there is one tier
+constexpr int64_t kShortestPiece = 32;
+constexpr int64_t kMostResultsOfAThread = 4;
+constexpr int64_t kLongestChain = 32;  // of a thread's additions, before a second tier pays
 
 int64_t floor_pow2(int64_t x) {
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(x, 1)));
@@ -36,13 +40,26 @@ int64_t TeamModel::team_for(int64_t jobs, int64_t iterations) const {
   return std::min({wanted, floor_pow2(iterations / kLeastIterations), floor_pow2(group / abreast)});
 }
 
-// A length near the square root balances the two launches: a piece has about as many iterations as
-// a result has pieces.
-std::optional<int64_t> piece_length(int64_t iterations, int64_t team) {
-  const int64_t length =
-      ceil_pow2(std::max(kShortestPiece, static_cast<int64_t>(std::sqrt(iterations))));
-  if (iterations < std::max(2 * length, 4 * kLeastIterations * team)) return std::nullopt;
-  return length;
+// The longest chain of additions decides the time. It is shortest if a piece of each tier has about
+// as many items as the last tier has pieces.
+Tiers tiers_for(int64_t iterations, int64_t team, bool may_be_skewed, bool is_scan) {
+  const int64_t square_root =
+      ceil_pow2(std::max<int64_t>(kShortestLonePiece, std::lround(std::sqrt(iterations))));
+  if (is_scan || (!may_be_skewed && square_root <= kLongestChain * team)) return {1, square_root};
+  return {2, floor_pow2(std::max<int64_t>(kShortestPiece, std::lround(std::cbrt(iterations))))};
+}
+
+bool is_worth_cutting(int64_t items, int64_t length, int64_t team) {
+  return items >= std::max(2 * length, 2 * kLeastIterations * team);
+}
+
+bool is_worth_finding_rows_first(int64_t elements, int64_t threads) {
+  return fills_device(threads / 4) && threads >= 2 * elements;
+}
+
+// A GPU starts only about one group in a nanosecond, and memory could feed several times as many.
+int64_t results_for_a_thread(int64_t results) {
+  return std::min(kMostResultsOfAThread, floor_pow2(results / kGpu.busy_threads));
 }
 
 bool fills_device(int64_t threads) { return threads >= kGpu.busy_threads; }

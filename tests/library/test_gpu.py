@@ -29,6 +29,7 @@ ROW_LENGTHS = {
     "short": np.random.default_rng(0).integers(6, size=700),
     "for teams": np.random.default_rng(0).integers(300, size=40),
     "at the ends of pieces": [256, 0, 255, 1, 512, 257, 1023, 0, 1024],
+    "at the ends of pieces of pieces": [1024, 1, 1023, 33, 2048, 31, 0, 3071, 32],
     "one long": [3, 0, 20_011, 2, 0],
 }
 
@@ -99,6 +100,16 @@ def test_rows_of_any_length(device, width):
 
 
 @on_each_device
+def test_enough_results_to_fill_a_large_device(device):
+    def function(x):
+        centred = x - x.max(1, keepdims=True)
+        return centred, (centred * x).sum(2), x.values.sum(0)
+
+    lengths = np.random.default_rng(0).integers(30, size=1001)
+    agreement(device, function)(in_rows(whole_numbers(sum(lengths), 39), lengths))
+
+
+@on_each_device
 def test_a_scan_that_decays(device):
     check = agreement(device, lambda x: [sr.grad(lambda y: sr.cumulative_prod(y, 1).sum())(x)])
     for lengths in ROW_LENGTHS.values():
@@ -145,10 +156,17 @@ def test_sorts_are_stable_and_put_nan_last(device):
         return sr.argsort(x, 0), sr.argsort(x, 1, descending=True), found
 
     check = agreement(device, function)
-    for shape in [(1, 1), (2, 3), (9, 17), (3, 1025)]:
+    for shape in [(1, 1), (2, 3), (9, 17), (2, 512), (3, 1025), (1, 9001)]:
         x = whole_numbers(*shape)
         x[x == 8], x[x == 7], x[x == -8] = np.nan, -0.0, -np.inf
         check(x)
+    check(np.sort(x))
+
+
+@on_each_device
+def test_the_greatest_key_is_not_taken_for_padding(device):
+    x = np.iinfo(np.int64).max - np.abs(whole_numbers(3, 700, dtype=np.int64))
+    agreement(device, lambda x: (sr.argsort(x, 1), sr.argsort(~x, 1, descending=True)))(x)
 
 
 @on_each_device
@@ -175,7 +193,8 @@ def test_bad_input_is_reported_as_on_the_cpu(device):
 @pytest.mark.parametrize(
     "name", ["exp", "expm1", "log", "log1p", "tanh", "erf", "sin", "sqrt", "asinh"]
 )
-@pytest.mark.parametrize("device", ["opencl", "metal_shim"])
+@pytest.mark.on_each_device
+@pytest.mark.parametrize("device", [name for name in DEVICES if name != "cuda_shim"])
 def test_float32_functions_hold_over_all_floats(device, name):
     rng = np.random.default_rng(0)
     every_size = rng.integers(2**32, size=50_000, dtype=np.uint32).view(np.float32)

@@ -246,8 +246,8 @@ def test_the_other_back_ends_tell_their_schedules(codegen, schedule):
 @pytest.mark.parametrize(
     ("length", "schedule"),
     [
-        (32, "a team of 8 for each row, i0; shares pos"),
-        (100_000, "a team of 8 for each row, i0; shares pos; pieces of 512"),
+        (16, "a team of 2 for each row, i0; shares pos"),
+        (100_000, "a team of 4 for each row, i0; shares pos; pieces of 32 and 1024"),
     ],
 )
 def test_a_gpu_tells_its_teams_and_pieces(length, schedule):

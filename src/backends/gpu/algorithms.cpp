@@ -1,7 +1,9 @@
 #include "backends/gpu/algorithms.h"
 
 #include <array>
+#include <bit>
 #include <limits>
+#include <utility>
 
 #include "core/algorithm.h"
 #include "core/error.h"
@@ -18,56 +20,94 @@ struct Buffer {
 };
 using Numbers = std::vector<std::pair<const char*, int64_t>>;
 
-/// Launches a kernel that runs `body` once for each `job` in [0, jobs). `function` caches the
-/// kernel, which is compiled only if `function` is still empty.
-void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
-         std::string_view body, std::optional<Launcher::Function>& function) {
+/// Launches a kernel with at least `jobs` threads.
+void launch(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
+            const std::function<void(Source&)>& print_body) {
   numbers.emplace_back("jobs", jobs);
-  if (!function) {
-    Source source(launcher.threads());
-    for (const Buffer& buffer : buffers)
-      source.buffer(buffer.name, buffer.dtype, buffer.is_written);
-    for (const auto& [name, value] : numbers) source.number(name);
-    source.one_thread_for_each_job();
-    source.line("{}", body);
-    function = launcher.compile(source);
-  }
-  launcher.launch(*function, jobs, map_each(buffers, &Buffer::address),
+  Source source(launcher.threads());
+  for (const Buffer& buffer : buffers) source.buffer(buffer.name, buffer.dtype, buffer.is_written);
+  for (const auto& [name, value] : numbers) source.number(name);
+  print_body(source);
+  launcher.launch(launcher.compile(source), jobs, map_each(buffers, &Buffer::address),
                   map_each(numbers, &Numbers::value_type::second));
 }
 
+/// Runs `body` once for each `job` in [0, jobs).
 void run(Launcher& launcher, int64_t jobs, const std::vector<Buffer>& buffers, Numbers numbers,
          std::string_view body) {
-  std::optional<Launcher::Function> function;
-  run(launcher, jobs, buffers, std::move(numbers), body, function);
+  launch(launcher, jobs, buffers, std::move(numbers), [&](Source& source) {
+    source.one_thread_for_each_job();
+    source.line("{}", body);
+  });
 }
+
+constexpr int64_t kGreatestKey = std::numeric_limits<int64_t>::max();
 
 /// Source text for an i64 that has the same order as `x`. -0 equals 0, and NaN is the greatest.
 std::string key_of(DType dtype) {
   if (!is_float(dtype)) return "x";
   return fmt::format("x != x ? {0} : x < 0 ? -(i64)bits_of_{1}(-x) : (i64)bits_of_{1}(fabs(x))",
-                     std::numeric_limits<int64_t>::max(), name_of(dtype));
+                     kGreatestKey, name_of(dtype));
 }
 
-// One pass of the merge sort, which merges pairs of sorted runs of `run_length`. Each thread writes
-// `each` consecutive outputs, and finds by binary search where its inputs start in the two runs
-// (the "merge path" method). Ties take the left run, which keeps the sort stable.
-constexpr std::string_view kMerge = R"(const i64 shares = (length + each - 1) / each;
-  const i64 row = job / shares * length, first = row + job % shares * each;
-  const i64 start = first - (first - row) % (2 * run_length), taken = first - start;
-  const i64 middle = least(start + run_length, row + length);
-  const i64 end = least(middle + run_length, row + length);
-  i64 left = start + greatest(0, taken - (end - middle));
-  for (i64 high = least(first, middle); left < high;) {
-    const i64 probe = (left + high) / 2;
-    if (keys[probe] <= keys[middle + first - probe - 1]) left = probe + 1; else high = probe;
+// Both steps of the merge sort move each entry by its rank: its place in its own run, plus the
+// number of entries of the other runs that precede it. Ties precede it only from an earlier run,
+// which keeps the sort stable.
+
+// Sorts runs of up to a tile in shared memory. Each row is padded to whole runs of 2^run_bits, with
+// keys that stay last. A thread keeps its entries in registers, and tracks the `slot` of each.
+constexpr std::string_view kSortTile = R"(SHARED i64 sorted[{tile}];
+  const i64 runs = ((length - 1) >> run_bits) + 1;
+  i64 key[{each}], place[{each}], home[{each}];
+  int slot[{each}], rank[{each}];
+  for (int k = 0; k < {each}; ++k) {{
+    slot[k] = k * {threads} + (int)THREAD;
+    const i64 padded = (i64)GROUP * {tile} + slot[k];
+    const i64 row = (padded >> run_bits) / runs, at = padded - (row * runs << run_bits);
+    key[k] = {greatest}, place[k] = -1, home[k] = row * length + at - slot[k];
+    if (row >= rows || at >= length) continue;
+    place[k] = is_first ? at : places[row * length + at];
+    const {type} x = values[start + row * row_stride + place[k] * stride];
+    key[k] = flip ^ ({key});
+  }}
+  for (int run = 1; run < 1 << run_bits; run *= 2) {{
+    for (int k = 0; k < {each}; ++k) sorted[slot[k]] = key[k], rank[k] = 0;
+    BARRIER();
+    // The last step of the search is taken twice, as there are run + 1 ranks.
+    for (int left = run; left > 0; left /= 2) {{
+      const int step = (left + 1) / 2;
+      for (int k = 0; k < {each}; ++k) {{
+        const i64 other = sorted[((slot[k] ^ run) & -run) + rank[k] + step - 1];
+        if (other < key[k] || (other == key[k] && (slot[k] & run) != 0)) rank[k] += step;
+      }}
+    }}
+    for (int k = 0; k < {each}; ++k) slot[k] = (slot[k] & ~run) + rank[k];
+    BARRIER();
+  }}
+  for (int k = 0; k < {each}; ++k) {{
+    if (place[k] < 0) continue;
+    new_keys[home[k] + slot[k]] = key[k];
+    new_places[home[k] + slot[k]] = place[k];
+  }})";
+
+// Merges sorted runs of `run` entries into runs of `merged`. Adjacent threads search for adjacent
+// keys, and so mostly read the same memory.
+constexpr std::string_view kMerge = R"(const i64 at = job % length, row = job - at, key = keys[job];
+  const i64 first = at & -merged, own = at & -run;
+  i64 to = row + first + at - own;
+  for (i64 other = first; other < least(first + merged, length); other += run) {
+    i64 low = other, high = least(other + run, length);
+    // Keys that were in order already need no search.
+    if (other < own && keys[row + high - 1] <= key) low = high;
+    if (other == own || (other > own && keys[row + other] >= key)) high = low;
+    while (low < high) {
+      const i64 probe = (low + high) >> 1, found = keys[row + probe];
+      if (found < key || (found == key && other < own)) low = probe + 1; else high = probe;
+    }
+    to += low - other;
   }
-  i64 right = middle + first - left;
-  for (i64 to = first; to < least(first + each, end); ++to) {
-    const i64 from = right == end || (left < middle && keys[left] <= keys[right]) ? left++ : right++;
-    new_keys[to] = keys[from];
-    new_places[to] = places[from];
-  })";
+  new_keys[to] = key;
+  new_places[to] = places[job];)";
 
 /// A stable merge sort of the indices within each row. Each `sort_by` starts from the order that
 /// the previous one left, so sorting by the least significant key first gives lexicographic order.
@@ -90,31 +130,10 @@ class Sorter {
   };
 
   void sort_by(const Keys& given) {
-    run(launcher_, rows_ * length_,
-        {{"values", given.dtype, given.view.remote},
-         {"keys", DType::I64, {keys_[0].get()}, true},
-         {"places", DType::I64, {places_[0].get()}, true}},
-        {{"length", length_},
-         {"start", given.start},
-         {"row_stride", given.row_stride},
-         {"stride", given.stride},
-         {"flip", given.descending ? -1 : 0},
-         {"is_first", is_first_}},
-        fmt::format(R"(if (is_first) places[job] = job % length;
-  const {} x = values[start + job / length * row_stride + places[job] * stride];
-  keys[job] = flip ^ ({});)",
-                    name_of(given.dtype), key_of(given.dtype)));
-    is_first_ = false;
-    for (int64_t run_length = 1; run_length < length_; run_length *= 2) {
-      const int64_t each = std::min(kMergedByAThread, 2 * run_length);
-      run(launcher_, rows_ * ((length_ + each - 1) / each),
-          {{"keys", DType::I64, {keys_[0].get()}},
-           {"places", DType::I64, {places_[0].get()}},
-           {"new_keys", DType::I64, {keys_[1].get()}, true},
-           {"new_places", DType::I64, {places_[1].get()}, true}},
-          {{"length", length_}, {"run_length", run_length}, {"each", each}}, kMerge, merge_);
-      std::swap(keys_[0], keys_[1]);
-      std::swap(places_[0], places_[1]);
+    for (int64_t sorted = sort_tiles(given); sorted < length_; sorted *= kMergedAtOnce) {
+      run(launcher_, rows_ * length_, with_next_buffers({"keys", DType::I64, {keys_[0].get()}}),
+          {{"length", length_}, {"run", sorted}, {"merged", sorted * kMergedAtOnce}}, kMerge);
+      swap_buffers();
     }
   }
 
@@ -126,11 +145,47 @@ class Sorter {
   }
 
  private:
+  /// Returns the length of the sorted runs.
+  int64_t sort_tiles(const Keys& given) {
+    const int each = kSortedByAThread;
+    const int64_t tile = int64_t{launcher_.threads()} * each;
+    const int64_t run = std::min<int64_t>(tile, std::bit_ceil<uint64_t>(length_));
+    const int64_t padded = rows_ * ((length_ + run - 1) / run) * run;
+    const std::string body =
+        fmt::format(kSortTile, fmt::arg("tile", tile), fmt::arg("each", each),
+                    fmt::arg("threads", launcher_.threads()), fmt::arg("greatest", kGreatestKey),
+                    fmt::arg("type", name_of(given.dtype)), fmt::arg("key", key_of(given.dtype)));
+    launch(launcher_, (padded + each - 1) / each,
+           with_next_buffers({"values", given.dtype, given.view.remote}),
+           {{"rows", rows_},
+            {"length", length_},
+            {"run_bits", std::countr_zero<uint64_t>(run)},
+            {"start", given.start},
+            {"row_stride", given.row_stride},
+            {"stride", given.stride},
+            {"flip", given.descending ? -1 : 0},
+            {"is_first", std::exchange(is_first_, false)}},
+           [&](Source& source) { source.line("{}", body); });
+    swap_buffers();
+    return run;
+  }
+
+  std::vector<Buffer> with_next_buffers(const Buffer& keys) const {
+    return {keys,
+            {"places", DType::I64, {places_[0].get()}},
+            {"new_keys", DType::I64, {keys_[1].get()}, true},
+            {"new_places", DType::I64, {places_[1].get()}, true}};
+  }
+
+  void swap_buffers() {
+    std::swap(keys_[0], keys_[1]);
+    std::swap(places_[0], places_[1]);
+  }
+
   Launcher& launcher_;
   int64_t rows_;
   int64_t length_;
   bool is_first_ = true;
-  std::optional<Launcher::Function> merge_;
   std::array<Device::Allocation, 2> keys_;
   std::array<Device::Allocation, 2> places_;
 };

@@ -95,6 +95,12 @@ class Call final : public RemoteCall {
     return {failure_flag_.get()};
   }
 
+  /// For a parameter that a launch does not touch. Not every driver takes a null pointer.
+  void* unused_buffer() {
+    if (!unused_buffer_) unused_buffer_ = launcher_.device.allocate(0);
+    return unused_buffer_.get();
+  }
+
   void run(const Stage& stage, Rows rows) {
     bool has_failed = false;
     blamed(stage.origins[0], [&] {
@@ -105,13 +111,14 @@ class Call final : public RemoteCall {
       for (const BufferId slot : compiled->slots)
         buffers.push_back(residence_.views()[used[slot]].remote);
       Device::Allocation partials;
-      if (compiled->layout.has_iterations) {
-        partials = launcher_.device.allocate(8 * plan.pieces * compiled->totals);
-        buffers.push_back({partials.get()});
+      if (compiled->layout.has_iterations || compiled->layout.seeks_row) {
+        const int64_t words = plan.pieces * compiled->totals + plan.found_rows;
+        if (words > 0) partials = launcher_.device.allocate(8 * words);
+        buffers.push_back({words > 0 ? partials.get() : unused_buffer()});
       }
       if (!stage.checks.empty()) buffers.push_back(failure_flag());
       for (const Launch& launch : plan.launches) {
-        launcher_.launch(compiled->function, launch.jobs * launch.team, buffers,
+        launcher_.launch(compiled->function, launch.threads(), buffers,
                          numbers_for(plan, launch, rows, symbols));
       }
       // Read the flag now, although that waits for the device, because later stages may use the
@@ -131,6 +138,7 @@ class Call final : public RemoteCall {
   std::span<const int64_t> symbols_;
   Residence residence_;
   Device::Allocation failure_flag_;
+  Device::Allocation unused_buffer_;
 };
 
 }  // namespace

@@ -25,6 +25,7 @@ typedef double f64;
 #define RESTRICT __restrict__
 #define SHARED __shared__
 #define BARRIER() __syncthreads()
+#define UNROLL _Pragma("unroll 4")
 #define GROUP blockIdx.x
 #define THREAD threadIdx.x
 #define bits_of_f32 __float_as_uint
@@ -54,6 +55,7 @@ typedef float f32;
 #define RESTRICT restrict
 #define SHARED local
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL
 #define GROUP get_group_id(0)
 #define THREAD get_local_id(0)
 #define bits_of_f32 as_uint
@@ -83,6 +85,7 @@ typedef float f32;
 #define RESTRICT
 #define SHARED threadgroup
 #define BARRIER() threadgroup_barrier(mem_flags::mem_threadgroup)
+#define UNROLL
 #define bits_of_f32 as_type<u32>
 #define f32_of_bits as_type<f32>
 // Metal's library lacks these.

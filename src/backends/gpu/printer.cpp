@@ -1,5 +1,6 @@
 #include "backends/gpu/printer.h"
 
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -9,14 +10,15 @@
 namespace serried::gpu {
 namespace {
 
-constexpr std::array kNumbers{"phase", "jobs",      "team",    "piece_bits",
-                              "slots", "first_row", "end_row", "elements"};
+constexpr std::array kNumbers{"phase",     "jobs",       "each",    "team_bits",
+                              "tiers",     "piece_bits", "slots",   "found_rows",
+                              "first_row", "end_row",    "elements"};
 
 std::string is_phase(Phase phase) { return fmt::format("phase == {}", static_cast<int>(phase)); }
 
-/// Prints the kernel of a stage; Layout defines the terms. A stage with no iterations gets one
-/// thread for each result. In any other, a team of `size` threads, numbered by `lane`, does one
-/// job, which is a result or a piece:
+/// Prints the kernel of a stage; Layout defines the terms. In a stage with no iterations, a
+/// thread takes `each` results. In any other, a team of `size` threads, numbered by `lane`, does
+/// one job, which is a result or a piece:
 ///
 /// 1. Each thread finds its job, and the job's range of iterations, `first` to `last`.
 /// 2. Each thread accumulates its share of the job's items in `own`.
@@ -34,14 +36,11 @@ class Printer {
 
   void print() {
     declare_parameters();
-    if (!layout_.has_iterations) {
-      out_.one_thread_for_each_job();
-      bind_results("job");
-      return values_.write(stage_);
-    }
-    totals_.declare_shared();
+    if (layout_.has_iterations) totals_.declare_shared();
+    if (layout_.seeks_row) find_rows();
+    if (!layout_.has_iterations) return write_own_results();
     find_job();
-    find_items();
+    narrow_to_piece();
     const Totals::Tuple own = totals_.start("own");
     layout_.is_ordered ? sum_a_run(own) : sum_interleaved(own);
     const Totals::Tuple total = exchange(own);
@@ -59,7 +58,7 @@ class Printer {
     for (const Store& store : stage_.stores) buffers[store.buffer] = {store.value->dtype, true};
     for (const auto& [id, use] : buffers)
       out_.buffer(fmt::format("b{}", id), use.first, use.second);
-    if (layout_.has_iterations) out_.buffer("partials", DType::I64, true);
+    if (layout_.has_iterations || layout_.seeks_row) out_.buffer("partials", DType::I64, true);
     if (!stage_.checks.empty()) out_.buffer("failed", DType::I64, true);
     for (const char* name : kNumbers) out_.number(name);
     for (int id = 0; id < symbols; ++id) out_.number(fmt::format("s{}", id));
@@ -100,33 +99,66 @@ class Printer {
     });
   }
 
+  std::string found_row(const std::string& position) const {
+    return fmt::format("partials[{} * slots + {}]", Totals::members_in(stage_), position);
+  }
+
+  void find_rows() {
+    values_.block("if (" + is_phase(Phase::FindRows) + ")", [&] {
+      out_.one_thread_for_each_job();
+      out_.line("i64 row = first_row;");
+      search_row("job");
+      out_.line("{} = row;", found_row("job"));
+      out_.line("return;");
+    });
+  }
+
   void bind_results(const std::string& index) {
     bind(layout_.parallel, index);
-    if (layout_.ragged == nullptr || layout_.walks_rows || !stage_.tells_rows_apart()) return;
+    if (!layout_.seeks_row) return;
+    const std::string position = fmt::format("v{}", kPosition);
     out_.line("i64 row = first_row;");
-    search_row(fmt::format("v{}", kPosition));
+    out_.line("if (found_rows > 0) row = {};", found_row(position));
+    values_.block("else", [&] { search_row(position); });
     out_.line("const i64 v{} = row;", kRow);
+  }
+
+  /// The loop has no branch, so the loads of several results can overlap.
+  void write_own_results() {
+    out_.line("const i64 first = (i64)GROUP * each * {} + THREAD;", out_.threads());
+    out_.line("const int rounds = (int)least(each, (jobs - first + {0} - 1) / {0});",
+              out_.threads());
+    out_.line("UNROLL");
+    values_.block("for (int step = 0; step < rounds; ++step)", [&] {
+      out_.line("const i64 job = first + step * {};", out_.threads());
+      bind_results("job");
+      values_.write(stage_);
+    });
   }
 
   // Assigns each thread a team and a lane; `apart` is the distance between a team's adjacent lanes.
   // Threads beyond the last job cannot return, because all must reach the barriers. They take the
   // last job's indices, but are not `active` and get no items.
   void find_job() {
-    out_.line("const int size = (int)team, teams = {} / size, self = (int)THREAD;", out_.threads());
-    out_.line("const int {};", layout_.iterations_are_adjacent
-                                   ? "lane = self % size, place = self / size, apart = 1"
-                                   : "lane = self / teams, place = self % teams, apart = teams");
+    out_.line("const int size = 1 << team_bits, place_bits = {} - (int)team_bits;",
+              std::countr_zero<unsigned>(out_.threads()));
+    out_.line("const int teams = 1 << place_bits, self = (int)THREAD;");
+    out_.line("const int {};",
+              layout_.iterations_are_adjacent
+                  ? "lane = self & (size - 1), place = self >> team_bits, apart = 1"
+                  : "lane = self >> place_bits, place = self & (teams - 1), apart = teams");
     out_.line("bool active = (i64)GROUP * teams + place < jobs;");
     out_.line("const i64 job = least((i64)GROUP * teams + place, jobs - 1);");
     out_.line("const i64 width = {}, outer = job / width, inner = job % width;",
               iterations_of(layout_.parallel));
     bind_results("inner");
     out_.line("const i64 depth = {};", iterations_of(layout_.sequential));
+    out_.line("const i64 length = (i64)1 << piece_bits, job_bits = piece_bits * (tiers + 1);");
     if (!layout_.walks_rows) return out_.line("i64 first = 0, last = depth;");
     out_.line("i64 row = first_row;");
     out_.line("if ({}) row += outer;", is_phase(Phase::Results));
     values_.block("else", [&] {
-      out_.line("const i64 position = (outer << piece_bits) / greatest(depth, 1);");
+      out_.line("const i64 position = (outer << job_bits) / greatest(depth, 1);");
       search_row("position");
     });
     out_.line("const i64 v{} = row;", kRow);
@@ -135,24 +167,67 @@ class Printer {
               values_.value(layout_.ragged->end));
   }
 
-  // Defines the items that a team accumulates. For a result, these are the `head` iterations before
-  // its first whole piece, then one partial sum for each whole piece, and then the remaining
-  // iterations. For a piece they are its iterations, and a piece that crosses the end of a result
-  // is skipped.
-  void find_items() {
-    out_.line(
-        "const i64 length = (i64)1 << piece_bits, first_piece = (first + length - 1) >> "
-        "piece_bits;");
-    out_.line("i64 pieces = greatest((last >> piece_bits) - first_piece, 0);");
+  // A job that is a piece takes only that part of its result's range, or nothing if the piece
+  // crosses the end of the result.
+  void narrow_to_piece() {
     out_.block(fmt::format("if (!({}))", is_phase(Phase::Results)), [&] {
-      out_.line("active = active && outer >= first_piece && outer < first_piece + pieces;");
-      out_.line("first = outer << piece_bits, last = first + length, pieces = 0;");
+      out_.line("active = active && (outer << job_bits) >= first && outer < (last >> job_bits);");
+      out_.line("first = outer << job_bits, last = (outer + 1) << job_bits;");
     });
-    out_.line(
-        "const i64 head = (first_piece << piece_bits) - first, skipped = pieces * (length - 1);");
-    out_.line("const i64 items = active ? last - first - skipped : 0;");
+    out_.line("if (!active) last = first;");
   }
 
+  /// Finds the whole `pieces` between `first` and `last`, if `condition` says that their totals are
+  /// known. They follow a `head` of other items.
+  void cut_into_pieces(std::string_view condition) {
+    out_.line("const i64 first_piece = (first + length - 1) >> piece_bits;");
+    out_.line("const i64 pieces = {} ? greatest((last >> piece_bits) - first_piece, 0) : 0;",
+              condition);
+    out_.line("const i64 head = (first_piece << piece_bits) - first;");
+  }
+
+  void bind_iteration(const std::string& iteration) {
+    bind(layout_.sequential, iteration,
+         layout_.walks_rows ? std::optional(kPosition) : std::nullopt);
+  }
+
+  /// Adds up the items from `first` to `last` that lie in no whole piece, and then makes that the
+  /// range of those pieces. The loop has no branch, so the loads of several items can overlap.
+  void sum_around_pieces(std::string_view has_pieces, const std::function<void()>& add_item_at) {
+    cut_into_pieces(has_pieces);
+    out_.line("const i64 skipped = pieces << piece_bits;");
+    out_.line("const i64 rounds = (last - first - skipped - lane + size - 1) >> team_bits;");
+    out_.line("UNROLL");
+    values_.block("for (i64 step = 0; step < rounds; ++step)", [&] {
+      out_.line("const i64 item = lane + step * size;");
+      out_.line("const i64 at = first + item + (item < head ? 0 : skipped);");
+      add_item_at();
+    });
+    out_.line("first = first_piece, last = first_piece + pieces;");
+  }
+
+  /// A reduction may take its terms in any fixed order, so the lanes take items in turn: first the
+  /// iterations, and then the pieces of each tier.
+  void sum_interleaved(const Totals::Tuple& own) {
+    const Totals::Tuple lost = totals_.start("lost");
+    values_.block("", [&] {
+      sum_around_pieces("tiers > 0", [&] {
+        bind_iteration("at");
+        totals_.absorb_compensated(own, lost, totals_.terms());
+      });
+    });
+    out_.line("i64 tier_start = 0;");
+    values_.block("for (int tier = 1; tier <= tiers; ++tier)", [&] {
+      sum_around_pieces("tier < tiers", [&] {
+        totals_.absorb_compensated(own, lost, totals_.partial("(tier_start + at) * width + inner"));
+      });
+      out_.line("tier_start += ({}depth) >> (piece_bits * tier);",
+                layout_.walks_rows ? "elements * " : "");
+    });
+  }
+
+  /// A scan's items are the `head` of iterations, the total of each piece, and the other
+  /// iterations.
   void take_item(const std::function<void(const Totals::Tuple&)>& piece,
                  const std::function<void()>& iteration) {
     values_.block("if (item >= head && item < head + pieces)", [&] {
@@ -161,33 +236,24 @@ class Printer {
     });
     values_.block("else", [&] {
       out_.line("const i64 iteration = first + item + (item < head ? 0 : skipped);");
-      bind(layout_.sequential, "iteration",
-           layout_.walks_rows ? std::optional(kPosition) : std::nullopt);
+      bind_iteration("iteration");
       iteration();
     });
-  }
-
-  /// A reduction may take its terms in any fixed order, so the lanes take items in turn.
-  void sum_interleaved(const Totals::Tuple& own) {
-    const Totals::Tuple lost = totals_.start("lost");
-    const auto add = [&](const Totals::Tuple& item) {
-      totals_.absorb_compensated(own, lost, item);
-    };
-    values_.block("for (i64 item = lane; item < items; item += size)",
-                  [&] { take_item(add, [&] { add(totals_.terms()); }); });
   }
 
   /// A scan must keep its order, so each thread takes a run of consecutive items.
   void for_own_run(const std::function<void()>& body) {
     values_.block(
-        "for (i64 step = lane * each; step < least(lane * each + each, items); ++step)", [&] {
+        "for (i64 step = lane * share; step < least(lane * share + share, items); ++step)", [&] {
           out_.line("const i64 item = {};", layout_.is_descending ? "items - 1 - step" : "step");
           body();
         });
   }
 
   void sum_a_run(const Totals::Tuple& own) {
-    out_.line("const i64 each = (items + size - 1) / size;");
+    cut_into_pieces("tiers > 0");
+    out_.line("const i64 skipped = pieces * (length - 1), items = last - first - skipped;");
+    out_.line("const i64 share = (items + size - 1) >> team_bits;");
     const auto add = [&](const Totals::Tuple& item) { totals_.absorb(own, item); };
     // No lane follows the last, so its sum is needed only for the total of a piece.
     values_.block(fmt::format("if (lane < size - 1 || {})", is_phase(Phase::SumPieces)),
@@ -199,24 +265,27 @@ class Printer {
   /// total, and a lane then adds the totals of the earlier sets. A reduction needs the result only
   /// in its last lane.
   Totals::Tuple exchange(const Totals::Tuple& own) {
-    const Totals::Tuple near = totals_.start("near");
     Totals::Tuple total = totals_.start("total");
-    const Totals::Tuple other = totals_.shared("self + (k - lane) * apart");
-    const Totals::Tuple mine = totals_.shared("self");
-    totals_.assign(mine, own);
-    out_.line("BARRIER();");
-    out_.line("const bool publishes = lane % 16 == 15, listens = {};",
-              layout_.is_ordered ? "true" : "lane == size - 1");
-    out_.block("if (publishes || listens) for (int k = lane & ~15; k < lane; ++k)",
-               [&] { totals_.absorb(near, other); });
-    out_.block("if (publishes)", [&] {
-      totals_.assign(mine, near);
-      totals_.absorb(mine, own);
+    // Threads that work alone need not wait for the longest job of their group.
+    out_.block("if (size > 1)", [&] {
+      const Totals::Tuple near = totals_.start("near");
+      const Totals::Tuple other = totals_.shared("self + (k - lane) * apart");
+      const Totals::Tuple mine = totals_.shared("self");
+      totals_.assign(mine, own);
+      out_.line("BARRIER();");
+      out_.line("const bool publishes = lane % 16 == 15, listens = {};",
+                layout_.is_ordered ? "true" : "lane == size - 1");
+      out_.block("if (publishes || listens) for (int k = lane & ~15; k < lane; ++k)",
+                 [&] { totals_.absorb(near, other); });
+      out_.block("if (publishes)", [&] {
+        totals_.assign(mine, near);
+        totals_.absorb(mine, own);
+      });
+      out_.line("BARRIER();");
+      out_.block("if (listens) for (int k = 15; k < (lane & ~15); k += 16)",
+                 [&] { totals_.absorb(total, other); });
+      totals_.absorb(total, near);
     });
-    out_.line("BARRIER();");
-    out_.block("if (listens) for (int k = 15; k < (lane & ~15); k += 16)",
-               [&] { totals_.absorb(total, other); });
-    totals_.absorb(total, near);
     return total;
   }
 
@@ -224,7 +293,7 @@ class Printer {
     out_.line("if (!active || lane < size - 1) return;");
     totals_.absorb(total, own);
     out_.block("if (" + is_phase(Phase::SumPieces) + ")", [&] {
-      totals_.assign(totals_.partial("job"), total);
+      totals_.assign(totals_.partial("tier_start * width + job"), total);
       out_.line("return;");
     });
     totals_.define(total, total);
@@ -276,8 +345,9 @@ Source print_stage(const Stage& stage, int threads) {
 
 std::vector<int64_t> numbers_for(const Plan& plan, const Launch& launch, Rows rows,
                                  const std::vector<int64_t>& symbols) {
-  return concatenated({static_cast<int>(launch.phase), launch.jobs, launch.team, plan.piece_bits,
-                       plan.pieces, rows.begin, rows.end, rows.elements},
+  return concatenated({static_cast<int>(launch.phase), launch.jobs, launch.each,
+                       std::countr_zero<uint64_t>(launch.team), launch.tiers, plan.piece_bits,
+                       plan.pieces, plan.found_rows, rows.begin, rows.end, rows.elements},
                       symbols);
 }
 

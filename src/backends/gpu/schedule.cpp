@@ -12,9 +12,6 @@
 namespace serried::gpu {
 namespace {
 
-/// A `piece_bits` so large that no whole piece fits in any result's iterations.
-constexpr int kNoPieces = 62;
-
 int64_t iterations_of(const std::vector<Level>& levels, Rows rows,
                       std::span<const int64_t> symbols) {
   int64_t count = 1;
@@ -43,6 +40,7 @@ bool must_run_in_order(const Stage& stage) {
 Layout::Layout(const Stage& stage)
     : ragged(stage.find(LevelKind::Ragged)),
       walks_rows(ragged != nullptr && ragged->role != Role::Parallel),
+      seeks_row(ragged != nullptr && !walks_rows && stage.tells_rows_apart()),
       has_iterations(stage.has(Role::Reduced) || stage.has(Role::Ordered)),
       iterations_are_adjacent(has_iterations && stage.levels.back().role != Role::Parallel),
       is_ordered(stage.has(Role::Ordered)),
@@ -68,10 +66,14 @@ std::string to_string(const Layout& layout, const Plan& plan) {
   for (const Level& level : layout.sequential) iterations.push_back(variable_name(level.variable));
   const bool has_teams = launch->team > 1;
   std::string text = has_teams ? fmt::format("a team of {}", launch->team) : "a thread";
-  if (!results.empty()) text += " for each " + join(results, std::identity());
+  const std::string each = launch->each > 1 ? fmt::format("{} of ", launch->each) : "";
+  if (!results.empty()) text += " for each " + each + join(results, std::identity());
   if (!iterations.empty())
     text += (has_teams ? "; shares " : "; runs through ") + join(iterations, std::identity());
-  if (plan.pieces > 0) text += fmt::format("; pieces of {}", int64_t{1} << plan.piece_bits);
+  for (int tier = 1; tier <= launch->tiers; ++tier) {
+    text += fmt::format("{} {}", tier == 1 ? "; pieces of" : " and",
+                        int64_t{1} << (tier * plan.piece_bits));
+  }
   return text;
 }
 
@@ -79,23 +81,40 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
   const int64_t row_count = layout.walks_rows ? rows.end - rows.begin : 1;
   const int64_t width = iterations_of(layout.parallel, rows, symbols);
   const int64_t results = checked_mul(row_count, width);
-  if (results == 0) return {{}, kNoPieces};
-  if (!layout.has_iterations || layout.is_serial)
-    return {{{Phase::Results, results, 1}}, kNoPieces};
+  if (results == 0) return {};
 
-  const TeamModel teams{threads, width, layout.iterations_are_adjacent};
-  const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
-                                         iterations_of(layout.sequential, rows, symbols));
-  const Launch whole{Phase::Results, results, teams.team_for(results, iterations / row_count)};
-  const auto length = piece_length(iterations, whole.team);
-  // Many rows do not prove that the device is busy, since one of them may hold most elements.
-  if (!length || (!layout.walks_rows && fills_device(results * whole.team)))
-    return {{whole}, kNoPieces};
-
-  const int64_t pieces = iterations / *length * width;
-  const int64_t team = teams.team_for(pieces, *length);
-  Plan plan{{{Phase::SumPieces, pieces, team}, whole}, std::countr_zero<uint64_t>(*length), pieces};
-  if (layout.is_ordered) plan.launches.push_back({Phase::ScanPieces, pieces, team});
+  Plan plan;
+  Launch whole{Phase::Results, results, 1};
+  if (!layout.has_iterations) {
+    whole.each = results_for_a_thread(results);
+  } else if (!layout.is_serial) {
+    const TeamModel teams{threads, width, layout.iterations_are_adjacent};
+    const int64_t iterations = checked_mul(layout.walks_rows ? rows.elements : 1,
+                                           iterations_of(layout.sequential, rows, symbols));
+    whole.team = teams.team_for(results, iterations / row_count);
+    // Many rows do not prove that the device is busy, since one of them may hold most elements.
+    const bool may_be_skewed = row_count > 1;
+    const auto [most_tiers, length] =
+        tiers_for(iterations, whole.team, may_be_skewed, layout.is_ordered);
+    plan.piece_bits = std::countr_zero<uint64_t>(length);
+    if (may_be_skewed || !fills_device(results * whole.team)) {
+      for (int64_t left = iterations;
+           whole.tiers < most_tiers && is_worth_cutting(left, length, whole.team); ++whole.tiers) {
+        left /= length;
+        const int64_t pieces = left * width;
+        plan.launches.push_back(
+            {Phase::SumPieces, pieces, teams.team_for(pieces, length), whole.tiers});
+        plan.pieces += pieces;
+      }
+    }
+  }
+  plan.launches.push_back(whole);
+  if (layout.is_ordered && whole.tiers > 0)
+    plan.launches.push_back({Phase::ScanPieces, plan.pieces, plan.launches[0].team});
+  if (layout.seeks_row && is_worth_finding_rows_first(rows.elements, results * whole.team)) {
+    plan.found_rows = rows.elements;
+    plan.launches.insert(plan.launches.begin(), {Phase::FindRows, rows.elements, 1});
+  }
   return plan;
 }
 

@@ -14,7 +14,8 @@ namespace serried::gpu {
 /// *iterations* of each result. Both are flattened in memory order. A *team* of threads shares the
 /// iterations of one result. So that no team is left alone with a long row, the iterations may also
 /// be cut into *pieces*, at the multiples of a power of two. Each piece that lies wholly within one
-/// result is summed first, by a team of its own.
+/// result is summed first, by a team of its own. The pieces form a *tier*, which may be cut into
+/// pieces in the same way, and so on.
 struct Layout {
   explicit Layout(const Stage& stage);
 
@@ -27,6 +28,8 @@ struct Layout {
   /// Whether the ragged level is reduced or scanned. The rows are then the outermost axis of the
   /// results, and a row's elements the outermost axis of the iterations.
   bool walks_rows;
+  /// Whether each result is an element that must find the row to which it belongs.
+  bool seeks_row;
   bool has_iterations;
   bool iterations_are_adjacent;  // in memory
   bool is_ordered;
@@ -36,7 +39,9 @@ struct Layout {
 
 /// What one launch of a stage's kernel does.
 enum class Phase : uint8_t {
-  /// Writes the total of each piece to `partials`.
+  /// Writes the row of each element to `partials`, so that not every thread searches for it.
+  FindRows,
+  /// Writes the total of each piece of one tier to `partials`.
   SumPieces,
   /// Computes each result, using a piece's total in place of its iterations. A scan replaces that
   /// total by the running total before the piece.
@@ -54,16 +59,22 @@ struct Rows {
 
 struct Launch {
   Phase phase;
-  int64_t jobs;  // results or pieces
-  int64_t team;  // threads for each job
+  int64_t jobs;      // results, pieces or elements
+  int64_t team;      // threads for each job
+  int tiers = 0;     // whose totals it reads
+  int64_t each = 1;  // jobs for each thread, if there are no teams
+
+  int64_t threads() const { return (jobs + each - 1) / each * team; }
 };
 
 /// The launches of a stage. The plan depends only on sizes, so results are reproducible.
 struct Plan {
   std::vector<Launch> launches;
-  /// A piece has 2^piece_bits iterations.
-  int piece_bits;
+  /// A piece has 2^piece_bits iterations, or pieces of the tier below.
+  int piece_bits = 0;
+  // `partials` holds the totals of the pieces of all tiers, and then the rows of the elements.
   int64_t pieces = 0;
+  int64_t found_rows = 0;
 };
 
 Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> symbols, int threads);
