@@ -31,6 +31,11 @@ def update_through_data(a, b):
     return a * b
 
 
+UPDATES = [
+    lambda x: x.add_(100),
+    lambda x: x.data.add_(100),
+    lambda x: torch.nn.functional.batch_norm(torch.ones(3, 4), x, torch.ones(4), training=True),
+]
 PAIRS = {
     "unrelated": lambda z: (z[:4], z[4:8].clone()),
     "side by side": lambda z: (z[:4], z[4:8]),
@@ -94,12 +99,13 @@ def test_the_values_of_nested_tensors_may_overlap():
     assert_close(story(compiled(scale, strict=False)), story(scale))
 
 
+@pytest.mark.parametrize("update", UPDATES)
 @pytest.mark.parametrize(
     "view", [lambda z: z.unfold(0, 4, 2), lambda z: z[:4].expand(2, 4)], ids=["windows", "expanded"]
 )
-def test_an_updated_input_may_overlap_itself(view):
+def test_an_updated_input_may_overlap_itself(view, update):
     def function(x):
-        x[0].add_(10)
+        update(x[0])
         return x * 1
 
     def story(run):
@@ -117,14 +123,7 @@ def test_an_updated_input_may_overlap_itself(view):
         lambda a, b: checkpoint(lambda t: t.as_strided((6,), (1,)) * 1, a, use_reentrant=False),
     ],
 )
-@pytest.mark.parametrize(
-    "update",
-    [
-        lambda b: b.add_(100),
-        lambda b: b.data.add_(100),
-        lambda b: torch.nn.functional.batch_norm(torch.ones(3, 4), b, torch.ones(4), training=True),
-    ],
-)
+@pytest.mark.parametrize("update", UPDATES)
 def test_as_strided_reads_updates_around_an_input(read, update):
     def function(a, b):
         update(b)
@@ -134,7 +133,9 @@ def test_as_strided_reads_updates_around_an_input(read, update):
     assert_close(outcome(run, "side by side"), outcome(function, "side by side"))
 
 
-def test_a_state_that_only_the_backward_pass_updates_may_overlap():
+@pytest.mark.parametrize("update", UPDATES)
+@pytest.mark.parametrize("way", ["traced", "checkpointed", "hidden from Dynamo"])
+def test_a_state_that_only_the_backward_pass_updates_may_overlap(update, way):
     class Counted(torch.autograd.Function):
         @staticmethod
         def forward(context, x, count, scale):
@@ -143,16 +144,25 @@ def test_a_state_that_only_the_backward_pass_updates_may_overlap():
 
         @staticmethod
         def backward(context, gradient):
-            context.count.add_(1)
+            update(context.count)
             return gradient * context.scale, None, None
 
     def story(run):
-        x, whole = torch.ones(3, requires_grad=True), torch.arange(4.0)
-        run(x, whole[:3], whole[1:]).sum().backward()
+        x, whole = torch.ones(4, requires_grad=True), torch.arange(5.0)
+        run(x, whole[:4], whole[1:]).sum().backward()
         return x.grad, whole
 
-    run = compiled(lambda *arguments: Counted.apply(*arguments), strict=False)
-    assert_close(story(run), story(Counted.apply))
+    def apply(*arguments):
+        return Counted.apply(*arguments)
+
+    def function(*arguments):
+        if way == "checkpointed":
+            return checkpoint(apply, *arguments, use_reentrant=False)
+        return apply(*arguments)
+
+    if way == "hidden from Dynamo":
+        torch.compiler.allow_in_graph(apply)
+    assert_close(story(compiled(function, strict=False)), story(function))
 
 
 @pytest.mark.parametrize("pair", ["side by side", "interleaved"])

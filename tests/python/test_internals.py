@@ -417,13 +417,14 @@ class TestDynamo:
         def updated(function, *inputs):
             probe = Probe(
                 lambda module, _: [x.shape for x in dynamo.updated_inputs(module.graph)],
-                around=dynamo.noting_first_versions,
+                around=dynamo.noting_updates,
             )
             return probe.run(function, *inputs)
 
         base = torch.ones(7)
         assert updated(lambda x: x.sin(), base[1::2].detach()) == []
         assert updated(lambda x: x.sin_(), base[1::2].detach()) == [(3,)]
+        assert updated(lambda x: x.data.sin_(), base[1::2].detach()) == [(3,)]
         assert updated(lambda x, y: (x.sin_(), y[1:]), base, base[1::2]) == [(7,), (3,)]
 
     def test_a_view_made_under_no_grad_is_recognised(self):

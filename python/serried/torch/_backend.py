@@ -30,7 +30,7 @@ def tracing(tracer: Tracer) -> Iterator[None]:
     """Surrounds Dynamo's trace of each frame for Serried."""
     with (
         graph_breaks.reporting_skips(tracer),
-        dynamo.noting_first_versions(tracer),
+        dynamo.noting_updates(tracer),
         corrected_for_dynamo(),
     ):
         yield

@@ -59,11 +59,7 @@ def unless_inputs_overlap(
     compile_: Compile, report: Callable[[str], None], module: GraphModule, inputs: Sequence[Any]
 ) -> Callable[..., Any]:
     """Compiles a graph. Where it must run eagerly after all, `report` gets the reason."""
-    # Only Dynamo sees what a backward pass updates. It cannot tell apart the views of one tensor.
-    is_asked = dynamo.has_custom_backward(module.graph)
-    seen = {*map(id, dynamo.updated_inputs(module.graph) if is_asked else ())}
-    examples = tree_leaves([*map(dynamo.example_of, module.graph.find_nodes(op="placeholder"))])
-    updates: dict[int | str, bool] = {i: False for i, x in enumerate(examples) if id(x) in seen}
+    updates: dict[int | str, bool] = {}
     # Compiled autograd passes a list of tensors as one input.
     has_lists = any(isinstance(x, list | tuple | dict) for x in inputs)
     with aot_autograd.keeping_inputs_apart(updates):

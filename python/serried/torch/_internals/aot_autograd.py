@@ -6,7 +6,7 @@ It makes a graph of Dynamo's pure, adds the backward pass, and surrounds the com
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 from unittest import mock
@@ -15,7 +15,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
 from torch._functorch._aot_autograd import runtime_wrappers
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
 from torch._functorch._aot_autograd.schemas import MutationType, OutputType
 from torch._functorch._aot_autograd.utils import (
     saved_tensors_hooks_are_inlineable,
@@ -29,6 +29,7 @@ from torch.fx.graph import _BoxedCodeGen
 
 from serried.torch._internals.fake import TracingContext, current_fake_mode, wrapped
 from serried.torch._internals.missing import require
+from serried.torch._internals.nodes import is_tangent
 from serried.torch._internals.operators import OpOverload, is_mutating
 
 _SETTINGS = {
@@ -114,21 +115,43 @@ def compile_graph(
         return backend(module, inputs)
 
 
-def keeping_inputs_apart(updates: dict[int | str, bool]) -> AbstractContextManager[Any]:
+def _key_of(description: Any) -> int | str:
+    """The place of an input, or its name if the graph's module holds it."""
+    if isinstance(description, SubclassGetAttrAOTInput):
+        return _key_of(description.base)
+    key: int | str = (
+        description.idx if isinstance(description, PlainAOTInput) else description.target
+    )
+    return key
+
+
+@contextlib.contextmanager
+def keeping_inputs_apart(updates: dict[int | str, bool]) -> Iterator[None]:
     """Has a graph traced as if no two of its inputs shared memory.
 
-    `updates` gets the place of each input whose elements the forward pass changes, or its name if
-    the graph's module holds it. The value says whether the wrappers make the change.
+    `updates` gets the place of each input whose elements either pass changes, or its name if the
+    graph's module holds it. The value says whether the wrappers make the change.
     """
 
     def merge_none(_config: Any, inputs: Any, names: Any, uses: Any, **_: Any) -> Any:
         for name, use in zip(names, uses, strict=True):
             if use.mutates_data:
-                key = name.idx if isinstance(name, PlainAOTInput) else name.target
-                updates[key] = use.mutation_type is MutationType.MUTATED_OUT_GRAPH
+                updates[_key_of(name)] = use.mutation_type is MutationType.MUTATED_OUT_GRAPH
         return inputs, names, None
 
-    return mock.patch.object(runtime_wrappers, "merge_view_inputs", merge_none)
+    # What the backward pass changes shows only in the joint graph.
+    def note_updates(joint: GraphModule) -> None:
+        for update in joint.graph.find_nodes(
+            op="call_function", target=torch.ops.aten.copy_.default
+        ):
+            if (target := update.all_input_nodes[0]).op == "placeholder" and not is_tangent(target):
+                updates.setdefault(_key_of(target.meta["desc"]), False)
+
+    with (
+        mock.patch.object(runtime_wrappers, "merge_view_inputs", merge_none),
+        editing_joint_graphs(note_updates),
+    ):
+        yield
 
 
 def placeholder_example() -> torch.Tensor | None:

@@ -1,6 +1,7 @@
 """Dynamo: its entry point and settings, its guards, and what it knows of the graph of a frame."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from types import MethodType
 from typing import Any, cast
@@ -16,20 +17,22 @@ from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import GlobalStateSource
-from torch._functorch.autograd_function import autograd_function_apply
 from torch._guards import Guard
 from torch.fx import Graph, Node
 from torch.utils.weak import WeakIdKeyDictionary
 
 from serried.torch._internals import Tracer
+from serried.torch._internals.fake import intercepting
 from serried.torch._internals.missing import missing, require
-from serried.torch._internals.runtime import memory_of
+from serried.torch._internals.operators import OpOverload, written_by
+from serried.torch._internals.runtime import has_storage, memory_of
 
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
 require(config, *CAPTURE_FLAGS)
 require(SubgraphTracer, "create_graph_input")
 
 _first_versions = WeakIdKeyDictionary()  # of the fake inputs of graphs
+_written = WeakIdKeyDictionary()  # the storages of fake tensors that a trace has written to
 
 
 class CaptureFlags:
@@ -98,30 +101,40 @@ def input_tensors(graph: Graph) -> list[torch.Tensor]:
     return [x for x in examples if isinstance(x, torch.Tensor)]
 
 
-def noting_first_versions(tracer: Tracer) -> AbstractContextManager[Any]:
-    """For `updated_inputs`. Making the fake of a tensor with gaps already raises its version."""
+@contextlib.contextmanager
+def noting_updates(tracer: Tracer) -> Iterator[None]:
+    """Surrounds a trace, for `updated_inputs`."""
     recorder = tracer.output.root_tracer
     usual = recorder.create_graph_input
 
+    # Making the fake of a tensor with gaps already raises its version.
     def create(name: str, type_: Any, example: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(example, torch.Tensor):
             _first_versions.setdefault(example, example._version)
         return usual(name, type_, example, *args, **kwargs)
 
-    return mock.patch.object(recorder, "create_graph_input", create)
+    # A write through `data`, or to the statistics of a batch norm, raises no version.
+    def watch(operator: OpOverload, args: Sequence[Any], call: Callable[[], Any]) -> Any:
+        _written.update(
+            (x.untyped_storage(), True) for x in written_by(operator, args) if has_storage(x)
+        )
+        return call()
+
+    with mock.patch.object(recorder, "create_graph_input", create), intercepting(watch):
+        yield
+
+
+def _is_updated(x: torch.Tensor) -> bool:
+    is_written = has_storage(x) and x.untyped_storage() in _written
+    return is_written or (not x.is_inference() and x._version > _first_versions.get(x, 0))
 
 
 def updated_inputs(graph: Graph) -> list[torch.Tensor]:
-    """Those whose memory the graph changes. Inference tensors do not tell, and are left out."""
-    inputs = [x for x in input_tensors(graph) if not x.is_inference()]
-    changed = {memory_of(x) for x in inputs if x._version > _first_versions.get(x, 0)}
+    """Those whose memory the graph changes, or whose shape, unless they are inference tensors."""
+    inputs = input_tensors(graph)
+    changed = {memory_of(x) for x in inputs if _is_updated(x)}
     # An input that Dynamo first meets after an update of its alias starts with the new version.
     return [x for x in inputs if memory_of(x) in changed]
-
-
-def has_custom_backward(graph: Graph) -> bool:
-    """Whether the graph calls an `autograd.Function`, whose backward pass Dynamo traces too."""
-    return any(node.target is autograd_function_apply for node in graph.nodes)
 
 
 def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:
