@@ -17,16 +17,14 @@ TileModel::TileModel(const Stage& stage, const Machine& machine)
     : stage_(stage), machine_(machine), cost_(cost_of(stage.sinks())) {
   int accumulator_bytes = 0;
   int widest = 4;
-  std::vector<Expr> gathered;
   for (const Expr expr : post_order(stage.sinks())) {
-    if (expr->kind == ExprKind::Load && expr->operands[0]->loads)
-      gathered.push_back(expr->operands[0]);
     if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Scan)
       accumulator_bytes += std::max(4, bytes_of(expr->dtype));
     if (expr->dtype == DType::F64) widest = 8;
   }
-  for (const Store& store : stage.stores) {
-    if (store.index[0]->loads) gathered.push_back(store.index[0]);
+  std::vector<Expr> gathered;
+  for (const Stage::Access& access : stage.accesses()) {
+    if (access.offset->loads) gathered.push_back(access.offset);
   }
 
   vector_ = machine.vector_bytes / widest;

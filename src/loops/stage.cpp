@@ -45,6 +45,15 @@ bool Stage::tells_rows_apart() const {
   return ragged->role != find(LevelKind::Outer)->role || std::ranges::any_of(sinks(), uses_row);
 }
 
+std::vector<Stage::Access> Stage::accesses() const {
+  std::vector<Access> all;
+  for (const Expr expr : post_order(sinks())) {
+    if (expr->kind == ExprKind::Load) all.push_back({expr->operands[0], expr->dtype});
+  }
+  for (const Store& store : stores) all.push_back({store.index[0], store.value->dtype});
+  return all;
+}
+
 std::vector<Expr> Stage::sinks() const {
   std::vector<Expr> roots;
   for (const Store& store : stores) {

@@ -110,6 +110,12 @@ struct Stage {
   std::vector<Expr> expressions() const;
   /// Like `expressions`, but including the `upcoming` loads.
   std::vector<Expr> expressions_with_hints() const;
+  struct Access {
+    Expr offset;
+    DType dtype;
+  };
+  /// The loads and stores of a stage whose indices have been flattened into offsets.
+  std::vector<Access> accesses() const;
   std::set<BufferId> reads() const;
   /// The buffers that the stage reads or writes.
   std::set<BufferId> buffers() const;

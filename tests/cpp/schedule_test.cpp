@@ -60,8 +60,8 @@ TEST(Schedule, TheTileFollowsTheRegisters) {
             "for row, for i0, reduce pos; tile 32 i0; prefetches gathers");
 }
 
-// Of a stage over the rows of b0 and b1, whose inputs are dense.
-Schedule schedule_of(const std::string& value, Routine& routine) {
+// A stage over the rows of b0 and b1, whose inputs are dense.
+Routine routine_of(const std::string& value) {
   const Program program = testing::parse(R"(
     program(b0, b1, b2)
     b0: f32[s0, 6] given
@@ -72,18 +72,15 @@ Schedule schedule_of(const std::string& value, Routine& routine) {
       stage
         for row in block.begin .. block.end:
          b3[row] = )" + value + "\nreturn b3");
-  Routine made = specialise(program, std::get<Kernel>(program.steps[0]).stages[0],
-                            {.strides = {{{0, 0}, 6}, {{0, 1}, 1}, {{1, 0}, 1}, {{2, 0}, 1}}});
-  routine = std::move(made);
-  return schedule(routine, kBaseline);
+  return specialise(program, std::get<Kernel>(program.steps[0]).stages[0],
+                    {.strides = {{{0, 0}, 6}, {{0, 1}, 1}, {{1, 0}, 1}, {{2, 0}, 1}}});
 }
 
 TEST(Schedule, NeighbouringColumnsAreGatheredAsOneRecord) {
   const auto column = [](int i) { return "b0:f32[b1:i64[row], " + std::to_string(i) + "]"; };
   const auto records_of = [&](int first, int second) {
-    Routine routine;
-    return schedule_of("exp(add(" + column(first) + ", " + column(second) + "))", routine)
-        .records.size();
+    Routine routine = routine_of("exp(add(" + column(first) + ", " + column(second) + "))");
+    return schedule(routine, kBaseline).records.size();
   };
   EXPECT_EQ(records_of(0, 2), 2);
   EXPECT_EQ(records_of(0, 5), 0);
@@ -91,8 +88,8 @@ TEST(Schedule, NeighbouringColumnsAreGatheredAsOneRecord) {
 
 TEST(Schedule, OnlyACostlySelectThatAllLanesAgreeOnBranches) {
   const auto branches = [](const std::string& condition, const std::string& arm) {
-    Routine routine;
-    return schedule_of("select(" + condition + ", " + arm + ", 0:f32)", routine).branches.size();
+    Routine routine = routine_of("select(" + condition + ", " + arm + ", 0:f32)");
+    return schedule(routine, kBaseline).branches.size();
   };
   const std::string costly = "exp(exp(b2:f32[row]))";
   EXPECT_EQ(branches("lt(b1:i64[0], 3)", costly), 1);
@@ -102,8 +99,7 @@ TEST(Schedule, OnlyACostlySelectThatAllLanesAgreeOnBranches) {
 
 TEST(Schedule, OnlyAColdBufferThatIsReadInOrderIsAStream) {
   const auto streams = [](const std::set<BufferId>& cold) {
-    Routine routine;
-    schedule_of("b0:f32[b1:i64[row], 0]", routine);
+    Routine routine = routine_of("b0:f32[b1:i64[row], 0]");
     routine.stage.cold = cold;
     return schedule(routine, kBaseline).streams.size();
   };

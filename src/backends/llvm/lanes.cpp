@@ -84,16 +84,6 @@ bool may_have_lanes(const Stage& stage, const Level& level) {
          (level.kind != LevelKind::Outer || stage.find(LevelKind::Ragged) == nullptr);
 }
 
-/// The offset and the dtype of each load and store.
-std::vector<std::pair<Expr, DType>> accesses_of(const Stage& stage) {
-  std::vector<std::pair<Expr, DType>> accesses;
-  for (const Expr expr : post_order(stage.sinks())) {
-    if (expr->kind == ExprKind::Load) accesses.emplace_back(expr->operands[0], expr->dtype);
-  }
-  for (const Store& store : stage.stores) accesses.emplace_back(store.index[0], store.value->dtype);
-  return accesses;
-}
-
 }  // namespace
 
 std::vector<Loop> choose_lanes(Routine& routine, const Machine& machine) {
@@ -103,7 +93,7 @@ std::vector<Loop> choose_lanes(Routine& routine, const Machine& machine) {
 
   const Stage& stage = routine.stage;
   const TileModel model(stage, machine);
-  const auto accesses = accesses_of(stage);
+  const auto accesses = stage.accesses();
   std::vector<Loop> loops = map_each(stage.levels, [](const Level& level) { return Loop{level}; });
   int taken = 1;
   for (auto loop = loops.rbegin(); loop != loops.rend() && !model.is_full(taken); ++loop) {
@@ -111,9 +101,9 @@ std::vector<Loop> choose_lanes(Routine& routine, const Machine& machine) {
     const int lanes = may_have_lanes(stage, level) ? model.lanes_for(level, taken) : 1;
     if (lanes < 2) continue;
     const auto scattered = std::ranges::count_if(accesses, [&](const auto& access) {
-      const Address address = analyse_address(routine.exprs, access.first, bit_of(level.variable));
+      const Address address = analyse_address(routine.exprs, access.offset, bit_of(level.variable));
       return address.irregular->variables != 0 ||
-             model.moves_lanes_apart(level, address.step(level.variable), access.second, taken);
+             model.moves_lanes_apart(level, address.step(level.variable), access.dtype, taken);
     });
     if (!model.pays(level, lanes, taken, scattered)) continue;
     loop->lanes = lanes;
