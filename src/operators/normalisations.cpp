@@ -25,11 +25,6 @@ Value total_along(Value x, ScalarOp op, const Over& over) {
 
 Value below(Value top, Value x) { return cast(difference(x, top), wide(x).dtype()); }
 
-Value softmax_backward(Value gradient, Value result, const Over& over) {
-  const Value g = wide(gradient);
-  return cast((g - total_along(g * wide(result), Add, over)) * wide(result), result.dtype());
-}
-
 Value log_softmax_backward(Value gradient, Value result, const Over& over) {
   const Value g = wide(gradient);
   return cast(g - real<Exp>(wide(result)) * total_along(g, Add, over), result.dtype());
@@ -95,6 +90,11 @@ Values layer_norm_backward(Value gradient, Value x, const Shape& shape, Value me
 
 }  // namespace
 
+Value softmax_backward(Value gradient, Value result, const Over& over) {
+  const Value g = wide(gradient);
+  return cast((g - total_along(g * wide(result), Add, over)) * wide(result), result.dtype());
+}
+
 Value softmax(Value x, const Over& over, bool zero_if_all_masked) {
   const Span span(x, over);
   // The maximum is subtracted only to keep exp in range.
@@ -110,6 +110,7 @@ std::vector<Operator> normalisation_operators() {
       define("softmax", softmax),         define("softmax_backward", softmax_backward),
       define("log_softmax", log_softmax), define("log_softmax_backward", log_softmax_backward),
       define("layer_norm", layer_norm),   define("layer_norm_backward", layer_norm_backward),
+      define("normalised", normalised),
   };
 }
 

@@ -59,6 +59,14 @@ Value row_softmax(Value x, Value offsets, const Size& limit) {
   return cut.kept(softmax(cut.kept(x, -HUGE_VAL), {Axes{}, cut.rows()}, false));
 }
 
+Value row_softmax_backward(Value gradient, Value result, Value offsets) {
+  if (result.rank() == 0) result.graph().reject("the values need an axis of elements");
+  const Rows rows = Rows::from_offsets(offsets, result.extent(0));
+  // An element past the limit has a result of 0, and a NaN in its gradient must not spread.
+  const Value counted = where(ne(result, 0), expand(gradient, result.shape()), 0);
+  return cast(softmax_backward(counted, result, {Axes{}, rows}), gradient.dtype());
+}
+
 /// Multiplies each element's vector by the matrix of its row.
 Value row_matmul(Value x, Value matrices, Value offsets, const Size& limit) {
   require_pair(x, matrices, 1);
@@ -82,7 +90,8 @@ Value row_outer(Value x, Value y, Value offsets, const Size& limit) {
 
 std::vector<Operator> row_algebra_operators() {
   return {define("row_spread", row_spread), define("row_softmax", row_softmax),
-          define("row_matmul", row_matmul), define("row_outer", row_outer)};
+          define("row_softmax_backward", row_softmax_backward), define("row_matmul", row_matmul),
+          define("row_outer", row_outer)};
 }
 
 }  // namespace serried

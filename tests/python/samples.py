@@ -263,6 +263,7 @@ STRUCTURAL = {
     "softmax softmax_backward": (lambda x: [x.softmax(axis) for axis in range(3)], cube),
     "log_softmax log_softmax_backward": (lambda x: (x.log_softmax(0), x.log_softmax(2)), cube),
     "layer_norm layer_norm_backward": (layer_norms, three),
+    "normalised": (lambda x, gain, _: torch.group_norm(x, 1, gain), three),
     "nll_loss nll_loss_backward": (losses, labelled),
     "sort": (sorts, cube),
     "searchsorted": (searches, two),
@@ -305,7 +306,11 @@ STRUCTURAL = {
     ),
     "jagged_to_padded": (to_padded, ragged),
     "padded_to_jagged": (to_jagged, padded),
-    "row_matmul row_outer row_softmax row_spread": (row_algebra, ragged),
+    "row_matmul row_outer row_softmax row_softmax_backward": (row_algebra, ragged),
+    "row_spread": (
+        lambda x, lengths: jagged.offsets_range(lengths.cumsum(0) - lengths, len(x)),
+        ragged,
+    ),
     "embedding_bag embedding_bag_backward embedding_bag_weights_backward": (bags, bagged),
 }
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from serried.torch._internals.operators import OpOverload, decomposition_table, parameters_of
+from serried.torch._rules.parts import normalised
 
 aten = torch.ops.aten
 
@@ -20,19 +21,13 @@ def _wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-def _normal(x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    """(x - mean) * scale. Where the difference may overflow, it is halved."""
-    unit = torch.ones_like(scale).masked_fill(scale < 2.0**-100, 0.5)
-    return (x * unit - mean * unit) * (scale / unit)
-
-
-def _normalised(
+def _norm(
     x: Tensor, axes: Sequence[int], epsilon: float, gain: Tensor | None, bias: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Also gives the mean and the inverse of the deviation. All three are at least float32."""
     deviation, mean = torch.std_mean(_wide(x), tuple(axes), correction=0, keepdim=True)
     scale = deviation.hypot(deviation.new_full((), math.sqrt(epsilon))).reciprocal()
-    y = _normal(x, mean, scale)
+    y = normalised(x, mean, scale)
     y = y if gain is None else y * gain
     return y if bias is None else y + bias, mean, scale
 
@@ -61,7 +56,7 @@ def _batch_norm(op: OpOverload) -> Callable[..., Any]:
         if not named.get("training", True):
             return results
         axes = 0, *range(2, x.dim())
-        own = _normalised(x, axes, named["eps"], *_by_channel(x, gain, bias))
+        own = _norm(x, axes, named["eps"], *_by_channel(x, gain, bias))
         pairs = zip(own, results, strict=False)
         return *(one.reshape(like.shape).to(like.dtype) for one, like in pairs), *results[3:]
 
@@ -73,7 +68,7 @@ def _batch_norm_backward(gradient: Tensor, x: Tensor, gain: Tensor | None, *rest
     if not is_training:
         mean, scale = running_mean, (_wide(running_variance) + epsilon).rsqrt()
     mean, scale, factor = _by_channel(x, _wide(mean), _wide(scale), gain)
-    g, normal, axes = _wide(gradient), _normal(x, mean, scale), (0, *range(2, x.dim()))
+    g, normal, axes = _wide(gradient), normalised(x, mean, scale), (0, *range(2, x.dim()))
     of_gain, of_bias = (terms.sum(axes, keepdim=True) for terms in (g * normal, g))
     if is_training:
         count = math.prod(x.shape[axis] for axis in axes)
@@ -87,7 +82,7 @@ def _group_norm(x: Tensor, gain: Tensor | None, bias: Tensor | None, *rest: Any)
     batch, channels, area, groups, epsilon = rest
     layout = groups, channels // groups
     affine = (_shaped(one, *layout, 1) for one in (gain, bias))
-    y, mean, scale = _normalised(x.reshape(batch, *layout, area), (2, 3), epsilon, *affine)
+    y, mean, scale = _norm(x.reshape(batch, *layout, area), (2, 3), epsilon, *affine)
     return y.reshape(x.shape).to(x.dtype), *(s[..., 0, 0].to(x.dtype) for s in (mean, scale))
 
 
@@ -98,7 +93,10 @@ def _group_norm_backward(
     layout = groups, channels // groups
     g, grouped = (_wide(one).reshape(batch, *layout, area) for one in (gradient, x))
     mean, scale = _wide(mean)[..., None, None], _wide(scale)[..., None, None]
-    normal, factor = _normal(grouped, mean, scale), 1 if gain is None else gain.reshape(*layout, 1)
+    normal, factor = (
+        normalised(grouped, mean, scale),
+        1 if gain is None else gain.reshape(*layout, 1),
+    )
     of_gain, of_bias = (terms.sum(3, keepdim=True) for terms in (g * normal, g))
     slope, offset = ((one * factor).mean(2, keepdim=True) / area for one in (of_gain, of_bias))
     of_x = (g * factor - offset - normal * slope) * scale

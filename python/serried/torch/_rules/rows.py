@@ -94,9 +94,13 @@ def by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Ten
     return weights[..., None], a_values.unflatten(1, (heads, a_values.shape[1] // heads))
 
 
-def row_softmax_backward(gradient: Tensor, y: Tensor, offsets: Tensor) -> Tensor:
-    weighted = gradient.where(y != 0, 0) * y  # ignores a NaN at an element past the limit
-    return weighted - y * row_spread(row_sum(weighted, offsets), offsets, y.shape[0])
+def _row_softmax_backward_pullback(_: Tensor, g: Tensor, y: Tensor, offsets: Tensor) -> Pullback:
+    def pull_back(h: Tensor, g: Tensor, y: Tensor, offsets: Tensor) -> list[Tensor]:
+        g, h = g.where(y != 0, 0), h.where(y != 0, 0)
+        g_mean, h_mean = (row_spread(row_sum(x * y, offsets), offsets, y.shape[0]) for x in (g, h))
+        return [row_softmax_backward(h, y, offsets), h * (g - g_mean) - g * h_mean]
+
+    return [g, y, offsets], pull_back
 
 
 def _row_matmul_pullback(_: Tensor, x: Tensor, y: Tensor, offsets: Tensor, limit: int) -> Pullback:
@@ -142,6 +146,12 @@ row_softmax = _define(
     named("row_softmax"),
     lambda x, *_: x.shape,
     lambda y, _x, offsets, _: ([y, offsets], lambda *tensors: [row_softmax_backward(*tensors)]),
+)
+row_softmax_backward = _define(
+    "row_softmax_backward(Tensor gradient, Tensor y, Tensor offsets)",
+    named("row_softmax_backward"),
+    lambda _, y, __: y.shape,
+    _row_softmax_backward_pullback,
 )
 row_matmul = _define(
     "row_matmul(Tensor x, Tensor matrices, Tensor offsets, SymInt limit)",
