@@ -57,7 +57,8 @@ bool is_worth_finding_rows_first(int64_t elements, int64_t threads) {
   return fills_device(threads / 4) && threads >= 2 * elements;
 }
 
-// A GPU starts only about one group in a nanosecond, and memory could feed several times as many.
+// A GPU starts only about one group in a nanosecond, which is too slow to keep its memory busy. So
+// once there are enough threads, each takes more results.
 int64_t results_for_a_thread(int64_t results) {
   return std::min(kMostResultsOfAThread, floor_pow2(results / kGpu.busy_threads));
 }

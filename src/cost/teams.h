@@ -7,7 +7,7 @@ namespace serried {
 // How a GPU's threads share a stage. A *team* of threads shares the iterations of one *job*, which
 // is a result, or a piece of the iterations of one. All answers are powers of two.
 
-/// A group first sorts a tile in shared memory, with this many entries for each of its threads.
+/// A group first sorts a batch in shared memory, with this many entries for each of its threads.
 constexpr int kSortedByAThread = 4;
 /// How many sorted runs each later launch of a sort merges into one.
 constexpr int kMergedAtOnce = 4;

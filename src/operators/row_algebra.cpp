@@ -59,12 +59,11 @@ Value row_softmax(Value x, Value offsets, const Size& limit) {
   return cut.kept(softmax(cut.kept(x, -HUGE_VAL), {Axes{}, cut.rows()}, false));
 }
 
-Value row_softmax_backward(Value gradient, Value result, Value offsets) {
-  if (result.rank() == 0) result.graph().reject("the values need an axis of elements");
-  const Rows rows = Rows::from_offsets(offsets, result.extent(0));
-  // An element past the limit has a result of 0, and a NaN in its gradient must not spread.
-  const Value counted = where(ne(result, 0), expand(gradient, result.shape()), 0);
-  return cast(softmax_backward(counted, result, {Axes{}, rows}), gradient.dtype());
+Value row_softmax_backward(Value gradient, Value result, Value offsets, const Size& limit) {
+  const CutRows cut(result, offsets, limit);
+  const Value counted = cut.kept(expand(gradient, result.shape()));
+  const Value whole = softmax_backward(counted, cut.kept(result), {Axes{}, cut.rows()});
+  return cast(cut.kept(whole), gradient.dtype());
 }
 
 /// Multiplies each element's vector by the matrix of its row.

@@ -73,7 +73,7 @@ def test_cuda_tensors_are_left_to_pytorch_unless_cuda_is_chosen(monkeypatch):
     def function(x, number, vector):
         return x.sin() * number, vector.cos()
 
-    off = "a tensor is on the device cuda, and the untested codegen 'cuda' was not chosen"
+    off = "a tensor is on the device cuda, and the codegen 'cuda' was not chosen"
     assert translated(function, "llvm", monkeypatch) == ("llvm", {"sin": off, "mul": off})
     elsewhere = "a tensor is on the device cpu, but the graph runs on cuda:1"
     assert translated(function, "cuda", monkeypatch) == ("cuda:1", {"cos": elsewhere})

@@ -165,6 +165,31 @@ def test_a_state_that_only_the_backward_pass_updates_may_overlap(update, way):
     assert_close(story(compiled(function, strict=False)), story(function))
 
 
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda a, b: a.add_(1) * b,
+        lambda a, b: a.add_(1) * b.as_strided((4,), (1,), 0),
+        lambda a, b: a.expand(2, 4)[0].add_(1) * b,
+    ],
+    ids=["overlap", "as_strided", "expand"],
+)
+def test_a_graph_that_runs_eagerly_repeats_the_draws_of_a_checkpoint(update):
+    def inner(x):
+        return checkpoint(torch.nn.functional.dropout, x, use_reentrant=False) * x
+
+    def function(x, a, b):
+        return checkpoint(inner, x, use_reentrant=False).sum() + update(a, b).sum()
+
+    def story(run):
+        torch.manual_seed(0)
+        x = torch.ones(64, requires_grad=True)
+        total = run(x, *PAIRS["shifted"](torch.arange(9.0)))
+        return total, torch.autograd.grad(total, x)
+
+    assert_close(story(compiled(function, strict=False)), story(function))
+
+
 @pytest.mark.parametrize("pair", ["side by side", "interleaved"])
 def test_inputs_that_lie_apart_are_compiled(pair):
     assert_close(outcome(compiled(update_both), pair), outcome(update_both, pair))

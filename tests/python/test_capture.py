@@ -147,6 +147,19 @@ def test_a_module_runs_again_with_its_statistics_updated_once():
     assert_close(twin.state_dict(), module.state_dict())
 
 
+@pytest.mark.parametrize("kept", [1, 2])
+def test_an_input_that_overlaps_another_is_updated_once(kept):
+    def function(a, b, mask):
+        a.add_(1)
+        return b[mask].squeeze() * 2
+
+    def story(run):
+        whole = torch.arange(5.0)
+        return run(whole[:4], whole[1:], torch.arange(4) < kept), whole
+
+    assert_close(story(serried.torch.compile(function)), story(function))
+
+
 def in_a_loop(x):
     for least in (0, 1):
         x = x + x[x > least].cumsum(0).sum()

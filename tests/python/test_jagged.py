@@ -118,6 +118,15 @@ def test_offsets_that_end_early():
     assert [y.flatten().tolist() for y in got] == wanted
 
 
+def test_a_gradient_of_nan_reaches_just_the_elements_that_count():
+    # The first row has a share that underflows, and each has an element that is cut off.
+    x = torch.tensor([0.0, -200, 5, 0, 0, 5], requires_grad=True)
+    y = jagged.jagged_softmax(x[:, None], torch.tensor([0, 3, 6]), 2)[0]
+    (gradient,) = torch.autograd.grad(y[:, 0], x, torch.tensor([1, torch.nan, 1, 1, 3, torch.nan]))
+    wanted = torch.tensor([torch.nan, torch.nan, 0, -0.5, 0.5, 0])
+    torch.testing.assert_close(gradient, wanted, equal_nan=True)
+
+
 def test_what_is_cut_off_has_no_effect():
     offsets, x = offsets_of(LENGTHS), torch.randn(15, 2)
     is_cut = jagged.lengths_range(LENGTHS) >= 2

@@ -58,7 +58,7 @@ class Compiler:
         dynamo.guard_on_dual_level()
         if reason := correct_graph(module):
             self._report_eager(module, reason)
-            return module.forward
+            return dynamo.eager_function(module)
         with corrected_for_aot():
             return without_returned_inputs(self._compile, module, inputs)
 

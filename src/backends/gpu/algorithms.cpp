@@ -54,15 +54,17 @@ std::string key_of(DType dtype) {
 // number of entries of the other runs that precede it. Ties precede it only from an earlier run,
 // which keeps the sort stable.
 
-// Sorts runs of up to a tile in shared memory. Each row is padded to whole runs of 2^run_bits, with
-// keys that stay last. A thread keeps its entries in registers, and tracks the `slot` of each.
-constexpr std::string_view kSortTile = R"(SHARED i64 sorted[{tile}];
+// Sorts runs in shared memory, which holds `batch` entries. Each row is padded to whole runs of
+// 2^run_bits, with keys that stay last. A thread keeps its entries in registers: their `key`, their
+// original `place` in the row, their current `slot` in the batch, and `home`, where slot 0 lies in
+// the result. The run to merge with starts at `(slot ^ run) & -run`.
+constexpr std::string_view kSortBatch = R"(SHARED i64 sorted[{batch}];
   const i64 runs = ((length - 1) >> run_bits) + 1;
   i64 key[{each}], place[{each}], home[{each}];
   int slot[{each}], rank[{each}];
   for (int k = 0; k < {each}; ++k) {{
     slot[k] = k * {threads} + (int)THREAD;
-    const i64 padded = (i64)GROUP * {tile} + slot[k];
+    const i64 padded = (i64)GROUP * {batch} + slot[k];
     const i64 row = (padded >> run_bits) / runs, at = padded - (row * runs << run_bits);
     key[k] = {greatest}, place[k] = -1, home[k] = row * length + at - slot[k];
     if (row >= rows || at >= length) continue;
@@ -73,7 +75,7 @@ constexpr std::string_view kSortTile = R"(SHARED i64 sorted[{tile}];
   for (int run = 1; run < 1 << run_bits; run *= 2) {{
     for (int k = 0; k < {each}; ++k) sorted[slot[k]] = key[k], rank[k] = 0;
     BARRIER();
-    // The last step of the search is taken twice, as there are run + 1 ranks.
+    // A run of 8 has 9 ranks, and so takes steps of 4, 2, 1 and 1.
     for (int left = run; left > 0; left /= 2) {{
       const int step = (left + 1) / 2;
       for (int k = 0; k < {each}; ++k) {{
@@ -92,6 +94,7 @@ constexpr std::string_view kSortTile = R"(SHARED i64 sorted[{tile}];
 
 // Merges sorted runs of `run` entries into runs of `merged`. Adjacent threads search for adjacent
 // keys, and so mostly read the same memory.
+static_assert(std::has_single_bit(unsigned{kMergedAtOnce}), "masks find the starts of runs");
 constexpr std::string_view kMerge = R"(const i64 at = job % length, row = job - at, key = keys[job];
   const i64 first = at & -merged, own = at & -run;
   i64 to = row + first + at - own;
@@ -130,7 +133,7 @@ class Sorter {
   };
 
   void sort_by(const Keys& given) {
-    for (int64_t sorted = sort_tiles(given); sorted < length_; sorted *= kMergedAtOnce) {
+    for (int64_t sorted = sort_batches(given); sorted < length_; sorted *= kMergedAtOnce) {
       run(launcher_, rows_ * length_, with_next_buffers({"keys", DType::I64, {keys_[0].get()}}),
           {{"length", length_}, {"run", sorted}, {"merged", sorted * kMergedAtOnce}}, kMerge);
       swap_buffers();
@@ -146,13 +149,13 @@ class Sorter {
 
  private:
   /// Returns the length of the sorted runs.
-  int64_t sort_tiles(const Keys& given) {
+  int64_t sort_batches(const Keys& given) {
     const int each = kSortedByAThread;
-    const int64_t tile = int64_t{launcher_.threads()} * each;
-    const int64_t run = std::min<int64_t>(tile, std::bit_ceil<uint64_t>(length_));
+    const int64_t batch = int64_t{launcher_.threads()} * each;
+    const int64_t run = std::min<int64_t>(batch, std::bit_ceil<uint64_t>(length_));
     const int64_t padded = rows_ * ((length_ + run - 1) / run) * run;
     const std::string body =
-        fmt::format(kSortTile, fmt::arg("tile", tile), fmt::arg("each", each),
+        fmt::format(kSortBatch, fmt::arg("batch", batch), fmt::arg("each", each),
                     fmt::arg("threads", launcher_.threads()), fmt::arg("greatest", kGreatestKey),
                     fmt::arg("type", name_of(given.dtype)), fmt::arg("key", key_of(given.dtype)));
     launch(launcher_, (padded + each - 1) / each,

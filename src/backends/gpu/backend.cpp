@@ -112,7 +112,7 @@ class Call final : public RemoteCall {
         buffers.push_back(residence_.views()[used[slot]].remote);
       Device::Allocation partials;
       if (compiled->layout.has_iterations || compiled->layout.seeks_row) {
-        const int64_t words = plan.pieces * compiled->totals + plan.found_rows;
+        const int64_t words = plan.words_of_partials(compiled->totals);
         if (words > 0) partials = launcher_.device.allocate(8 * words);
         buffers.push_back({words > 0 ? partials.get() : unused_buffer()});
       }

@@ -10,9 +10,21 @@
 namespace serried::gpu {
 namespace {
 
-constexpr std::array kNumbers{"phase",     "jobs",       "each",    "team_bits",
-                              "tiers",     "piece_bits", "slots",   "found_rows",
-                              "first_row", "end_row",    "elements"};
+/// The numbers that every stage's kernel takes before its symbols, by their names there.
+std::vector<std::pair<const char*, int64_t>> named_numbers(const Plan& plan, const Launch& launch,
+                                                           Rows rows) {
+  return {{"phase", static_cast<int>(launch.phase)},
+          {"jobs", launch.jobs},
+          {"each", launch.each},
+          {"team_bits", std::countr_zero<uint64_t>(launch.team)},
+          {"tiers", launch.tiers},
+          {"piece_bits", plan.piece_bits},
+          {"slots", plan.slots},
+          {"table_length", plan.table_length},
+          {"first_row", rows.begin},
+          {"end_row", rows.end},
+          {"elements", rows.elements}};
+}
 
 std::string is_phase(Phase phase) { return fmt::format("phase == {}", static_cast<int>(phase)); }
 
@@ -60,7 +72,7 @@ class Printer {
       out_.buffer(fmt::format("b{}", id), use.first, use.second);
     if (layout_.has_iterations || layout_.seeks_row) out_.buffer("partials", DType::I64, true);
     if (!stage_.checks.empty()) out_.buffer("failed", DType::I64, true);
-    for (const char* name : kNumbers) out_.number(name);
+    for (const auto& [name, value] : named_numbers({}, {}, {})) out_.number(name);
     for (int id = 0; id < symbols; ++id) out_.number(fmt::format("s{}", id));
   }
 
@@ -118,7 +130,7 @@ class Printer {
     if (!layout_.seeks_row) return;
     const std::string position = fmt::format("v{}", kPosition);
     out_.line("i64 row = first_row;");
-    out_.line("if (found_rows > 0) row = {};", found_row(position));
+    out_.line("if (table_length > 0) row = {};", found_row(position));
     values_.block("else", [&] { search_row(position); });
     out_.line("const i64 v{} = row;", kRow);
   }
@@ -191,8 +203,9 @@ class Printer {
          layout_.walks_rows ? std::optional(kPosition) : std::nullopt);
   }
 
-  /// Adds up the items from `first` to `last` that lie in no whole piece, and then makes that the
-  /// range of those pieces. The loop has no branch, so the loads of several items can overlap.
+  /// Adds up the items from `first` to `last` that lie in no whole piece. It leaves in `first` and
+  /// `last` the numbers of those pieces, which are the items of the next tier. The loop has no
+  /// branch, so the loads of several items can overlap.
   void sum_around_pieces(std::string_view has_pieces, const std::function<void()>& add_item_at) {
     cut_into_pieces(has_pieces);
     out_.line("const i64 skipped = pieces << piece_bits;");
@@ -207,7 +220,8 @@ class Printer {
   }
 
   /// A reduction may take its terms in any fixed order, so the lanes take items in turn: first the
-  /// iterations, and then the pieces of each tier.
+  /// iterations, and then the pieces of each tier. That leaves `tier_start` at the place in
+  /// `partials` of the next tier, which a launch of SumPieces writes.
   void sum_interleaved(const Totals::Tuple& own) {
     const Totals::Tuple lost = totals_.start("lost");
     values_.block("", [&] {
@@ -345,10 +359,9 @@ Source print_stage(const Stage& stage, int threads) {
 
 std::vector<int64_t> numbers_for(const Plan& plan, const Launch& launch, Rows rows,
                                  const std::vector<int64_t>& symbols) {
-  return concatenated({static_cast<int>(launch.phase), launch.jobs, launch.each,
-                       std::countr_zero<uint64_t>(launch.team), launch.tiers, plan.piece_bits,
-                       plan.pieces, plan.found_rows, rows.begin, rows.end, rows.elements},
-                      symbols);
+  return concatenated(
+      map_each(named_numbers(plan, launch, rows), &std::pair<const char*, int64_t>::second),
+      symbols);
 }
 
 }  // namespace serried::gpu

@@ -104,15 +104,15 @@ Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> sym
         const int64_t pieces = left * width;
         plan.launches.push_back(
             {Phase::SumPieces, pieces, teams.team_for(pieces, length), whole.tiers});
-        plan.pieces += pieces;
+        plan.slots += pieces;
       }
     }
   }
   plan.launches.push_back(whole);
   if (layout.is_ordered && whole.tiers > 0)
-    plan.launches.push_back({Phase::ScanPieces, plan.pieces, plan.launches[0].team});
+    plan.launches.push_back({Phase::ScanPieces, plan.slots, plan.launches[0].team});
   if (layout.seeks_row && is_worth_finding_rows_first(rows.elements, results * whole.team)) {
-    plan.found_rows = rows.elements;
+    plan.table_length = rows.elements;
     plan.launches.insert(plan.launches.begin(), {Phase::FindRows, rows.elements, 1});
   }
   return plan;

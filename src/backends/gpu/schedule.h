@@ -72,9 +72,12 @@ struct Plan {
   std::vector<Launch> launches;
   /// A piece has 2^piece_bits iterations, or pieces of the tier below.
   int piece_bits = 0;
-  // `partials` holds the totals of the pieces of all tiers, and then the rows of the elements.
-  int64_t pieces = 0;
-  int64_t found_rows = 0;
+  /// The pieces of all tiers. Each total has an array of this length in `partials`.
+  int64_t slots = 0;
+  /// The length of the table of each element's row, which follows those arrays. It may be 0.
+  int64_t table_length = 0;
+
+  int64_t words_of_partials(int totals) const { return totals * slots + table_length; }
 };
 
 Plan plan_launches(const Layout& layout, Rows rows, std::span<const int64_t> symbols, int threads);

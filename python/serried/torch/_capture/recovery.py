@@ -15,6 +15,7 @@ from torch.fx import GraphModule
 from serried._errors import NotCompiledError
 from serried.torch._capture.rerun import Rerun, can_rerun, undoing_draws
 from serried.torch._capture.sites import Breaks, Sites, summary_of
+from serried.torch._corrections.aliased_inputs import IS_RERUN_ON_ERROR
 from serried.torch._internals import Tracer, bytecode, graph_breaks
 from serried.torch._internals.fake import intercepting
 from serried.torch._internals.operators import OpOverload, has_effects
@@ -50,6 +51,7 @@ class Trace:
         if self.sites and graph == module.forward:
             raise RuntimeError("the graph would run uncompiled")
         self.is_repeatable = bool(self.sites) and not self._has_effects and can_rerun(self._tracer)
+        module.meta[IS_RERUN_ON_ERROR] = self.is_repeatable
         return undoing_draws(graph, self._drawing_devices) if self.is_repeatable else graph
 
 

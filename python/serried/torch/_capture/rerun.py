@@ -59,7 +59,7 @@ class Rerun:
     def __call__(self, error: BaseException, function: Any, arguments: Sequence[Any]) -> Any:
         if not isinstance(error, RuntimeError | ArithmeticError) or isinstance(error, DataError):
             raise error
-        reason = f"what PyTorch assumed of this size did not hold ({summary_of(error)})"
+        reason = f"the graph could not run whole with this size ({summary_of(error)})"
         self._breaks.add(self._sites.blamed_for(error), reason)
         try:
             return self._call(function, arguments)

@@ -18,6 +18,10 @@ from serried.torch._internals import aot_autograd, dynamo, runtime
 from serried.torch._internals.pytree import tree_leaves
 from serried.torch._internals.symbolic import guard_or_false
 
+# Set in the `meta` of a graph whose frame runs again, in smaller graphs, if it raises. Such a graph
+# must raise before it would run eagerly, or a later error would repeat its updates.
+IS_RERUN_ON_ERROR = "serried_is_rerun_on_error"
+
 
 def _is_expanded(x: torch.Tensor) -> bool:
     axes = zip(x.shape, x.stride(), strict=True) if x.layout is torch.strided else ()
@@ -49,7 +53,8 @@ def _reads_around_an_input(module: GraphModule) -> bool:
 def _share_a_version(values: Sequence[Any], places: Sequence[int]) -> bool:
     """Whether a value at one of the `places` has the storage, and so the version, of another.
 
-    An update by the wrappers follows the pass, and would outdate all that it saved of that storage.
+    AOTAutograd's wrappers make some updates after the forward pass. Autograd would then refuse
+    whatever that pass has saved of the same storage.
     """
     users = Counter(runtime.memory_of(x) for x in values if isinstance(x, torch.Tensor))
     return any(users[runtime.memory_of(values[place])] > 1 for place in places)
@@ -66,9 +71,10 @@ def unless_inputs_overlap(
         compiled = compile_(module, inputs)
     if not updates:
         return compiled
+    eager = dynamo.eager_function(module)
     if _reads_around_an_input(module):
         report("PyTorch mistraces as_strided of an input in a graph that updates one")
-        return module.forward
+        return eager
 
     held: dict[str, torch.Tensor] = dict(module.named_parameters(remove_duplicate=False))
     held |= module.named_buffers(remove_duplicate=False)
@@ -83,8 +89,11 @@ def unless_inputs_overlap(
     def run(*arguments: Any) -> Any:
         values = [*tensors, *(tree_leaves(arguments) if has_lists else arguments)]
         if any_overlap(values, updated) or (late and _share_a_version(values, late)):
-            report("an updated input shares memory with itself or another")
-            return module.forward(*arguments)
+            reason = "an updated input shares memory with itself or another"
+            if module.meta.get(IS_RERUN_ON_ERROR):
+                raise RuntimeError(reason)
+            report(reason)
+            return eager(*arguments)
         return compiled(*arguments)
 
     return run

@@ -58,7 +58,7 @@ FBGEMM: dict[str, Callable[..., Any]] = {
     },
     "batched_dense_vec_jagged_2d_mul_backward": _vector_mul_backward,
     "jagged_dense_elementwise_mul_backward": _mul_backward,
-    "jagged_softmax_backward": lambda g, y, offsets, _: rows.row_softmax_backward(g, y, offsets),
+    "jagged_softmax_backward": rows.row_softmax_backward,
     "jagged_to_padded_dense_backward": rows.to_jagged,
     "pack_segments_backward": _pack_segments_backward,
 }

@@ -23,7 +23,8 @@ class Accelerator:
     stream_of: Callable[[torch.device], int] | None = None
 
 
-# By the name of the back end. None is tested on its hardware, so none is chosen by default.
+# By the name of the back end. None is chosen by default: CUDA is often slower than ATen, and Metal
+# has not run on its hardware.
 ACCELERATORS = {
     "cuda": Accelerator("cuda", torch.Tensor.data_ptr, current_cuda_stream),
     "metal": Accelerator(metal.DEVICE, id),
@@ -86,5 +87,5 @@ class Placement:
         reason = f"a tensor is on the device {device.type}"
         for name, accelerator in ACCELERATORS.items():
             if accelerator.device_type == device.type:
-                return f"{reason}, and the untested codegen {name!r} was not chosen"
+                return f"{reason}, and the codegen {name!r} was not chosen"
         return reason

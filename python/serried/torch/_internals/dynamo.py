@@ -18,7 +18,9 @@ from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import GlobalStateSource
 from torch._guards import Guard
-from torch.fx import Graph, Node
+from torch._higher_order_ops.wrap import tag_activation_checkpoint
+from torch.fx import Graph, GraphModule, Node
+from torch.utils.checkpoint import checkpoint, noop_context_fn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from serried.torch._internals import Tracer
@@ -78,6 +80,25 @@ def is_fullgraph(tracer: Tracer) -> bool:
 
 def graph_of(tracer: Tracer) -> Graph:
     return cast(Graph, tracer.output.graph)
+
+
+def _checkpointed(body: GraphModule, *args: Any, **settings: Any) -> Any:
+    settings["context_fn"] = body.meta.get("_checkpoint_context_fn", noop_context_fn)
+    settings["use_reentrant"] = False
+    return checkpoint(body, *args, **settings)
+
+
+def eager_function(module: GraphModule) -> Callable[..., Any]:
+    """A function that runs a graph of Dynamo's as it is. The graph cannot be compiled afterwards.
+
+    Dynamo's own form of a checkpoint would draw new random numbers when it computes again.
+    """
+    for part in module.modules():
+        if isinstance(part, GraphModule):
+            for node in part.graph.find_nodes(op="call_function", target=tag_activation_checkpoint):
+                node.target = _checkpointed
+            part.recompile()
+    return module.forward
 
 
 def uses_python_random(tracer: Tracer) -> bool:

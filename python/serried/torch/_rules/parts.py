@@ -4,18 +4,12 @@ A decomposition is only ever traced, so these have a rule and a shape, but no ke
 """
 
 import torch
-from torch import Tensor
 
 from serried.torch._rules.rule import Rule, named
 
 torch.library.define("serried::normalised", "(Tensor x, Tensor mean, Tensor scale) -> Tensor")
 # (x - mean) * scale, even where the difference overflows.
 normalised = torch.ops.serried.normalised
-
-
-@torch.library.register_fake("serried::normalised")
-def _(x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    return (x - mean) * scale
-
+torch.library.register_fake(normalised.default, lambda x, mean, scale: (x - mean) * scale)
 
 RULES: dict[object, Rule] = {normalised: named("normalised")}

@@ -94,11 +94,20 @@ def by_head(v: Tensor, a_values: Tensor, a_offsets: Tensor) -> tuple[Tensor, Ten
     return weights[..., None], a_values.unflatten(1, (heads, a_values.shape[1] // heads))
 
 
-def _row_softmax_backward_pullback(_: Tensor, g: Tensor, y: Tensor, offsets: Tensor) -> Pullback:
+def _row_softmax_pullback(y: Tensor, _: Tensor, offsets: Tensor, limit: int) -> Pullback:
+    return [y, offsets], lambda g, y, offsets: [row_softmax_backward(g, y, offsets, limit)]
+
+
+def _row_softmax_backward_pullback(
+    _: Tensor, g: Tensor, y: Tensor, offsets: Tensor, limit: int
+) -> Pullback:
     def pull_back(h: Tensor, g: Tensor, y: Tensor, offsets: Tensor) -> list[Tensor]:
-        g, h = g.where(y != 0, 0), h.where(y != 0, 0)
-        g_mean, h_mean = (row_spread(row_sum(x * y, offsets), offsets, y.shape[0]) for x in (g, h))
-        return [row_softmax_backward(h, y, offsets), h * (g - g_mean) - g * h_mean]
+        total = y.shape[0]
+        # A softmax of zeros is positive just where elements count.
+        counts = row_softmax(y.new_zeros(total, dtype=torch.float32), offsets, limit) > 0
+        a, b = (x.where(counts.reshape(total, *[1] * (y.dim() - 1)), 0) for x in (g, h))
+        a_mean, b_mean = (row_spread(row_sum(x * y, offsets), offsets, total) for x in (a, b))
+        return [row_softmax_backward(h, y, offsets, limit), b * (a - a_mean) - a * b_mean]
 
     return [g, y, offsets], pull_back
 
@@ -145,12 +154,12 @@ row_softmax = _define(
     "row_softmax(Tensor x, Tensor offsets, SymInt limit)",
     named("row_softmax"),
     lambda x, *_: x.shape,
-    lambda y, _x, offsets, _: ([y, offsets], lambda *tensors: [row_softmax_backward(*tensors)]),
+    _row_softmax_pullback,
 )
 row_softmax_backward = _define(
-    "row_softmax_backward(Tensor gradient, Tensor y, Tensor offsets)",
+    "row_softmax_backward(Tensor gradient, Tensor y, Tensor offsets, SymInt limit)",
     named("row_softmax_backward"),
-    lambda _, y, __: y.shape,
+    lambda _, y, *__: y.shape,
     _row_softmax_backward_pullback,
 )
 row_matmul = _define(
