@@ -39,7 +39,10 @@ struct Counts {
 
 template <class Work>
 CUresult on(CUstream stream, Work work) {
-  if (entered.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  // Only the first device's context may stay on a thread, below that of another device.
+  const bool is_above_first =
+      entered.size() == 2 && entered[0] == reinterpret_cast<CUcontext>(contexts.data());
+  if (entered.size() != 1 && !is_above_first) return CUDA_ERROR_INVALID_CONTEXT;
   counts.last_device = reinterpret_cast<char*>(entered.back()) - contexts.data();
   counts.changes_of_stream += std::exchange(counts.last_stream, stream) != stream ? 1 : 0;
   work();
