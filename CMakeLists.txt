@@ -31,9 +31,6 @@ endif()
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
-set(BLA_VENDOR OpenBLAS)
-set(BLA_STATIC ON)
-find_package(BLAS REQUIRED)
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
 
 function(ask_llvm variable)
@@ -76,15 +73,13 @@ endif()
 add_library(serried_objects OBJECT ${sources})
 target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(serried_objects PUBLIC serried_base
-                      PRIVATE BLAS::BLAS Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
+                      PRIVATE Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
 # A sanitizer's interceptors must be.
 if(NOT SERRIED_SANITIZE)
   target_link_options(serried_objects INTERFACE LINKER:--exclude-libs,ALL)
 endif()
 target_link_options(serried_objects INTERFACE LINKER:--gc-sections)
-# See src/api/dispatch/blas.cpp.
-target_link_options(serried_objects INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free)
 
 # Cached machine code is valid for exactly the sources that made it, and that call it.
 file(GLOB generator src/core/* src/loops/* src/cost/* src/runtime/*.h src/backends/levels.*
@@ -192,6 +187,8 @@ if(SERRIED_BUILD_TESTS)
     set_target_properties(${shim} PROPERTIES PREFIX "")
     install(TARGETS ${shim} LIBRARY DESTINATION serried COMPONENT python)
   endforeach()
+  # Its benchmark builds it for the processor at hand. This build gives it warnings and lint.
+  add_library(serried_peak OBJECT bench/peak.cpp)
   add_executable(serried_small_call bench/small_call.cpp)
   add_executable(serried_recommender examples/recommender/main.cpp)
   target_link_libraries(serried_small_call PRIVATE serried)

@@ -2,7 +2,7 @@
 
 PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz \
             libclang-rt-19-dev libclang-rt-22-dev libfmt-dev libgmock-dev libgtest-dev \
-            libopenblas-serial-dev libzstd-dev lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev \
+            libzstd-dev lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev \
             pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
 # For the wheel of the stable ABI: a path, or a version for uv to find.
@@ -25,8 +25,8 @@ PYTHON_FOLDERS := $(shell find python -type d -not -name __pycache__)
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo check test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
-        bench-library bench-limits bench-models bench-sweep bench-threads surface sanitize \
-        test-install clean
+        bench-library bench-limits bench-models bench-products bench-sweep bench-threads surface \
+        sanitize test-install clean
 
 setup: build/installed
 
@@ -38,6 +38,10 @@ bench: setup
 
 bench-sweep: setup
 	$(BIN)/python bench/sweep.py $(ARGS)
+
+bench-products: setup
+	tools/install_packages.sh libdnnl2
+	$(BIN)/python bench/bare_products.py $(ARGS)
 
 bench-threads: setup
 	$(BIN)/python bench/threads.py $(ARGS)

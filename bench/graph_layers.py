@@ -80,6 +80,7 @@ LAYERS = {
     "EdgeConv": Layer(lambda: gnn.EdgeConv(mlp(2 * W))),
     "EGConv": Layer(lambda: gnn.EGConv(W, W, ["symnorm", "max"])),
     "FAConv": Layer(lambda: gnn.FAConv(W), "x x edge_index"),
+    "FastRGCNConv": Layer(lambda: gnn.FastRGCNConv(W, W, RELATIONS), TYPED),
     "FeaStConv": Layer(lambda: gnn.FeaStConv(W, 16, 4)),
     "FiLMConv": Layer(lambda: gnn.FiLMConv(W, W, RELATIONS, act=nn.SiLU()), TYPED),
     "GATConv": Layer(lambda: gnn.GATConv(W, 16, 4)),

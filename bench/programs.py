@@ -192,6 +192,92 @@ def feature_spread(scale: float) -> Program:
     return spread, (torch.randn(int(200_000 * scale), 20),)
 
 
+def _weight(*shape: int) -> Tensor:
+    return torch.randn(shape).div(shape[-1] ** 0.5).requires_grad_()
+
+
+def _random_edges(nodes: int, degree: int) -> tuple[Tensor, Tensor]:
+    """In no order."""
+    return torch.randint(nodes, (nodes * degree,)), _owners(nodes, nodes * degree)
+
+
+def _mean_at(target: Tensor, messages: Tensor, nodes: int) -> Tensor:
+    means = messages.new_zeros(nodes, messages.shape[1])
+    wide = target[:, None].expand_as(messages)
+    return means.scatter_reduce(0, wide, messages, "mean", include_self=False)
+
+
+def mesh_messages(scale: float) -> Program:
+    """Two layers on the ends and the length of each edge, averaged at its target."""
+
+    def update(x: Tensor, length: Tensor, source: Tensor, target: Tensor, *w: Tensor) -> Tensor:
+        joined = torch.cat([x[source], x[target], length], dim=-1)
+        messages = F.linear(F.linear(joined, w[0], w[1]).tanh(), w[2], w[3])
+        return x + _mean_at(target, messages, len(x))
+
+    nodes = max(2, int(6000 * scale))
+    weights = _weight(80, 97), _weight(80), _weight(48, 80), _weight(48)
+    return update, (
+        _weight(nodes, 48),
+        torch.rand(nodes * 12, 1),
+        *_random_edges(nodes, 12),
+        *weights,
+    )
+
+
+def relation_messages(scale: float) -> Program:
+    """A knowledge graph, with a matrix for each of 50 relations."""
+
+    def relate(x: Tensor, matrices: Tensor, kind: Tensor, source: Tensor, target: Tensor) -> Tensor:
+        messages = torch.einsum("eoi,ei->eo", matrices[kind], x[source])
+        return _mean_at(target, messages, len(x))
+
+    nodes = max(2, int(5000 * scale))
+    kind = _owners(50, nodes * 5)
+    return relate, (_weight(nodes, 40), _weight(50, 40, 40), kind, *_random_edges(nodes, 5))
+
+
+def filter_network(scale: float) -> Program:
+    """A continuous filter: each edge's weights are a learned function of its length."""
+
+    def convolve(x: Tensor, length: Tensor, source: Tensor, target: Tensor, w: Tensor) -> Tensor:
+        basis = (-((length - torch.arange(20, device=x.device) / 20) ** 2) * 50).exp()
+        return torch.zeros_like(x).index_add(0, target, x[source] * F.linear(basis, w))
+
+    nodes = max(2, int(4000 * scale))
+    lengths = torch.rand(nodes * 25, 1)
+    return convolve, (_weight(nodes, 96), lengths, *_random_edges(nodes, 25), _weight(96, 20))
+
+
+def low_rank_scores(scale: float) -> Program:
+    """A chain whose written order is the dearest."""
+
+    def score(x: Tensor, up: Tensor, down: Tensor, probes: Tensor) -> Tensor:
+        return (x @ up.T @ down.T @ probes.T).sigmoid()
+
+    rows = max(2, int(20_000 * scale))
+    return score, (_weight(rows, 64), _weight(256, 64), _weight(128, 256), _weight(5, 128))
+
+
+def best_matches(scale: float) -> Program:
+    """The ten most similar of 5,000 items, for each query."""
+
+    def match(queries: Tensor, items: Tensor) -> Tensor:
+        return (queries @ items.T).topk(10).values
+
+    return match, (torch.randn(max(2, int(3000 * scale)), 24), torch.randn(5000, 24))
+
+
+def coordinate_network(scale: float) -> Program:
+    """A narrow perceptron on many points."""
+
+    def shade(points: Tensor, *w: Tensor) -> Tensor:
+        return F.linear(F.linear(F.linear(points, w[0]).sin(), w[1]).sin(), w[2])
+
+    weights = _weight(32, 3), _weight(32, 32), _weight(4, 32)
+    return shade, (torch.randn(max(2, int(200_000 * scale)), 3), *weights)
+
+
 PROGRAMS: dict[str, Callable[[float], Program]] = {
     builder.__name__: builder
     for builder in (
@@ -207,5 +293,11 @@ PROGRAMS: dict[str, Callable[[float], Program]] = {
         masked_attention_weights,
         gated_rms_norm,
         feature_spread,
+        mesh_messages,
+        relation_messages,
+        filter_network,
+        low_rank_scores,
+        best_matches,
+        coordinate_network,
     )
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from serried.torch import jagged
 from serried.torch._decompositions.decompose import BY_PYTORCH, OWN
-from serried.torch._rules.aten import BY_DESIGN, RULES
+from serried.torch._rules.aten import BY_DESIGN, RULES, rule_for
 
 INTRODUCTION = """# Native operators
 
@@ -25,7 +25,9 @@ def page() -> str:
         "Compiled directly": names_of(RULES),
         "Compiled as compositions of those": names_of([*OWN, *BY_PYTORCH]),
         "Compiled from `torch.ops.fbgemm`": set(jagged.__all__),
-        "Left to ATen by design, as are random draws": names_of(BY_DESIGN),
+        "Left to ATen by design, as are random draws": names_of(
+            op for op in BY_DESIGN if not rule_for(op.default)
+        ),
     }
     paragraphs = [INTRODUCTION]
     for title, names in sections.items():

@@ -1,5 +1,6 @@
 #include "array/levels.h"
 #include "array/operators.h"
+#include "operators/products.h"
 #include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/joining.h"
@@ -146,6 +147,13 @@ Array stack(Graph& graph, const Arrays& pieces, int axis) {
                      axis);
 }
 
+Array matrix_product(const Array& a, Value b) {
+  if (a.depth() > 0 && (a.values.rank() < 2 || b.rank() > 2)) {
+    a.graph().reject("a ragged tensor needs a dense last axis, and goes with a matrix or a vector");
+  }
+  return a.with(matmul(a.values, b));
+}
+
 }  // namespace
 
 std::vector<Operator> array_shaping_operators() {
@@ -163,6 +171,7 @@ std::vector<Operator> array_shaping_operators() {
       define("unfold", unfold),
       define("concat", concatenate),
       define("stack", stack),
+      define("matmul", matrix_product),
   };
 }
 

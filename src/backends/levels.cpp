@@ -40,7 +40,20 @@ bool split_a_divided_level(Routine& routine) {
   return false;
 }
 
-// Removes the parallel levels that specialisation has left with a single iteration.
+}  // namespace
+
+void flatten_rows(Routine& routine) {
+  Stage& stage = routine.stage;
+  const auto ragged = std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
+  if (ragged == stage.levels.end() || stage.tells_rows_apart()) return;
+  const Level& outer = *(ragged - 1);
+  const auto start_of = [&](Expr row) {
+    return substitute(routine.exprs, ragged->begin, routine.exprs.variable(kRow), row);
+  };
+  *ragged = {LevelKind::Dense, ragged->role, kPosition, start_of(outer.begin), start_of(outer.end)};
+  stage.levels.erase(ragged - 1);
+}
+
 void drop_unit_levels(Routine& routine) {
   Stage& stage = routine.stage;
   ExprPool& exprs = routine.exprs;
@@ -52,8 +65,6 @@ void drop_unit_levels(Routine& routine) {
     std::erase(stage.levels, level);
   }
 }
-
-}  // namespace
 
 void simplify_levels(Routine& routine) {
   while (split_a_divided_level(routine)) {

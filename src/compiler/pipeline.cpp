@@ -2,7 +2,10 @@
 
 #include "compiler/graph_passes/compose_algorithms.h"
 #include "compiler/graph_passes/find_partitions.h"
+#include "compiler/graph_passes/leave_to_host.h"
 #include "compiler/graph_passes/lift_selections.h"
+#include "compiler/graph_passes/rewrite_products.h"
+#include "compiler/graph_passes/select_in_stages.h"
 #include "compiler/graph_passes/skip_padding.h"
 #include "compiler/loop_passes/fuse_kernels.h"
 #include "compiler/loop_passes/hoist_gathers.h"
@@ -38,6 +41,13 @@ std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities,
   review("skip_padding", *result);
   result = timed("find_partitions", [&] { return find_partitions(*result, capabilities, costs); });
   review("find_partitions", *result);
+  const auto run = [&](std::string_view name, auto pass) {
+    result = timed(name, [&] { return pass(*result); });
+    review(name, *result);
+  };
+  if (capabilities.multiplies_matrices) run("rewrite_products", rewrite_products);
+  if (graph.host_product) run("leave_to_host", leave_to_host);
+  if (capabilities.selects_in_stages) run("select_in_stages", select_in_stages);
   return result;
 }
 

@@ -14,6 +14,14 @@ constexpr int kDeepestSelection = 500;
 /// Selections may nest, as in x[a][b]. Those past this many levels are compacted as usual.
 constexpr int kMostNestedSelections = 16;
 
+/// Limits on one term of `rewrite_products`: its factors, its labels, and the pieces of a
+/// concatenation that it splits. Ordering a term takes time exponential in its factors.
+constexpr size_t kMostFactors = 6;
+constexpr int kMostLoops = 12;
+constexpr size_t kMostPieces = 16;
+/// The terms that are ordered for one value. After that, no further factor is expanded.
+constexpr int kMostTermsTried = 128;
+
 /// A value is stored rather than inlined at a greater depth, or in more places.
 constexpr int kDeepestInlining = 64;
 constexpr size_t kMostInlinedUses = 8;

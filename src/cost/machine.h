@@ -14,6 +14,7 @@ constexpr int64_t kCacheLine = 64;  // bytes
 struct Machine {
   int vector_bytes = 32;
   int vector_registers = 16;
+  bool fuses_multiply_adds = true;
   bool masks_small_lanes = false;  // has masked loads and stores of one and two bytes
 
   int64_t first_cache_bytes = 32 << 10;

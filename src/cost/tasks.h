@@ -28,6 +28,10 @@ constexpr int64_t kVectorRows = 64;
 constexpr int64_t kMostGrowth = 4;
 constexpr int64_t kEnoughBlocks = 128;
 
+/// A product's blocks grow to make up for the weights that each one reads, but only while this many
+/// remain.
+constexpr int64_t kFewestBlocks = 4;
+
 /// A row is shared among threads only if it is at least this many pieces long.
 constexpr int64_t kLeastPieces = 16;
 /// A piece of a row, or one of Halide's chunks, has at least this many elements, which limits the
@@ -57,11 +61,6 @@ constexpr int64_t kKeys = block_size::kWork / 2;
 /// The values that one task looks up. Each is a binary search.
 constexpr int64_t kSearches = kKeys / 8;
 
-/// The multiply-adds in one task of a matrix product, which has at least kLeastMatrixRows rows so
-/// that BLAS can reuse what it has packed.
-constexpr int64_t kMultiplyAdds = 1 << 22;
-constexpr int64_t kLeastMatrixRows = 128;
-
 }  // namespace serried::task_size
 
 /// Which method a sort takes.
@@ -71,6 +70,9 @@ namespace serried::sort_method {
 constexpr size_t kLeastForRadix = 512;
 /// A partial sort is faster if there are more than this many entries for each one that is wanted.
 constexpr size_t kEntriesForEachWanted = 16;
+/// If at most this many of each row are wanted, a stage selects them.
+constexpr int kMostSelected = 64;
+
 /// The counters for digits of this many bits fill half of the first cache.
 constexpr int kDigitBits = 11;
 /// Keys are ranked through a table if their range is less than this many times their count.

@@ -20,4 +20,9 @@ constexpr int64_t kLeastElements = 8 * kLeastRows;
 /// For an extent that is an argument of the generated code.
 constexpr int64_t kVariableExtent = 1024;
 
+/// For an extent of a matrix product that is such an argument, if its example was short, and if
+/// not.
+constexpr double kFewRows = 6;
+constexpr double kProductExtent = 192;
+
 }  // namespace serried::typical

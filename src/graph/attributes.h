@@ -37,6 +37,7 @@ namespace attr {
 constexpr AttributeKey<ScalarOp> kOp{"op"};
 constexpr AttributeKey<Scalar> kValue{"value"};
 constexpr AttributeKey<Type> kType{"type"};
+constexpr AttributeKey<bool> kOptional{"optional"};  // see `optional_cast`
 
 // Shapes, and places on an axis.
 constexpr AttributeKey<Shape> kShape{"shape"};
@@ -76,6 +77,7 @@ constexpr AttributeKey<int> kFunction{"function"};
 constexpr AttributeKey<Shape> kSizes{"sizes"};
 constexpr AttributeKey<Axes> kOrder{"order"};
 constexpr AttributeKey<bool> kChangeable{"changeable"};
+constexpr AttributeKey<int> kNonzeros{"nonzeros"};
 
 // Differentiation: an index into `Graph::pullbacks`.
 constexpr AttributeKey<int> kPullback{"pullback"};

@@ -7,6 +7,8 @@ Copier::Copier(const Graph& source, Rule rule) : rule_(std::move(rule)), copies_
   target_->widest_float = source.widest_float;
   target_->hints = source.hints;
   target_->symbols = source.symbols;
+  target_->host_product = source.host_product;
+  target_->rewrites = source.rewrites;
 }
 
 Value Copier::operator()(Value old) {

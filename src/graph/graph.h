@@ -13,6 +13,7 @@
 #include "core/algorithm.h"
 #include "core/error.h"
 #include "core/requirement.h"
+#include "core/rewrite.h"
 #include "graph/attributes.h"
 
 namespace serried {
@@ -153,6 +154,11 @@ class Graph {
   Values effects;
   Values outputs;
   Shape output_sizes;
+  /// The number of a host's function that multiplies two tensors, if there is one. Its sizes label
+  /// the axes of the operands and then those of the result, as for `einsum`. An axis of extent 1
+  /// may have the label -1.
+  std::optional<int> host_product;
+  std::vector<Rewrite> rewrites;
 
   // State that only the tracing of Serried's own API uses. It is not needed after `simplify`, and
   // copies of the graph do not keep it.

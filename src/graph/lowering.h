@@ -17,6 +17,7 @@ struct Nest {
   std::optional<Value> partition{};  // if set, axis 0 runs over its elements, row by row
   bool descending = false;           // whether the ordered axes run backwards
   bool splits = false;               // whether a sequential axis may be cut into blocks
+  std::optional<int> outer{};        // the axis that threads share, if the primitive knows best
 };
 
 /// The interface through which a primitive turns itself into loops. The primitive says only what it

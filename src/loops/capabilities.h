@@ -26,6 +26,11 @@ struct Capabilities {
   bool takes_serial_updates = true;
   /// Whether a stage may store into an argument. If not, such a kernel goes to the fallback.
   bool updates_arguments = true;
+  /// Whether matrix products are fast. If not, they are not rewritten, and a host that has its own
+  /// should use those.
+  bool multiplies_matrices = true;
+  /// Whether a stage may store a Place. If not, the first few of each row take a sort.
+  bool selects_in_stages = true;
   /// Whether the device implements every Algorithm. If not, it only sorts and searches, and
   /// `compose_algorithms` builds the others from those.
   bool has_every_algorithm = true;

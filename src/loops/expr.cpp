@@ -9,6 +9,22 @@ std::optional<Scalar> as_scalar(Expr expr) {
   return expr->kind == ExprKind::Constant ? std::optional(expr->value) : std::nullopt;
 }
 
+// Gives x for the integers (x / n) * n and x % n. One reshape undoes another so, and fusion must
+// see that the index is the row again.
+Expr rejoined(Expr multiple, Expr rest) {
+  if (!is_integer(rest->dtype) || !rest->is(ScalarOp::Rem) || !multiple->is(ScalarOp::Mul))
+    return nullptr;
+  const Expr quotient = multiple->operands[0];
+  const Expr divisor = rest->operands[1];
+  // A divisor of 0 gives 0 for both. A size of 0 means that there is no index to compute.
+  const bool is_size = divisor->as_integer().value_or(1) != 0 && !divisor->loads &&
+                       divisor->variables == 0 && !rest->operands[0]->loads;
+  return is_size && quotient->is(ScalarOp::Div) && quotient->operands == rest->operands &&
+                 multiple->operands[1] == divisor
+             ? rest->operands[0]
+             : nullptr;
+}
+
 void visit(Expr expr, std::unordered_set<Expr>& seen, std::vector<Expr>& order) {
   if (!seen.insert(expr).second) return;
   for (const Expr operand : expr->operands) visit(operand, seen, order);
@@ -39,7 +55,8 @@ Expr ExprPool::intern(ExprNode node) {
   node.serial = count_of(nodes_);
   node.variables = node.kind == ExprKind::Variable ? bit_of(node.id) : 0;
   node.loads = node.kind == ExprKind::Load;
-  node.aggregates = node.kind == ExprKind::Reduce || node.kind == ExprKind::Scan;
+  node.aggregates =
+      node.kind == ExprKind::Reduce || node.kind == ExprKind::Scan || node.kind == ExprKind::Place;
   for (const Expr operand : node.operands) {
     node.variables |= operand->variables;
     node.loads |= operand->loads;
@@ -108,6 +125,8 @@ Expr ExprPool::apply(ScalarOp op, std::vector<Expr> operands) {
   }
   if (op == ScalarOp::Select && operands[1] == operands[2]) return operands[1];
   if (op == ScalarOp::And && operands[0] == operands[1]) return operands[0];
+  if (const Expr whole = op == ScalarOp::Add ? rejoined(operands[0], operands[1]) : nullptr)
+    return whole;
   return intern(
       {.kind = ExprKind::Operation, .dtype = dtype, .op = op, .operands = std::move(operands)});
 }
@@ -126,12 +145,25 @@ Expr ExprPool::reduce(ScalarOp op, Expr operand) {
                  .operands = {operand}});
 }
 
+Expr ExprPool::sum_of_products(Expr a, Expr b, bool in_order) {
+  const Summation how = in_order ? Summation::OfProductsInOrder : Summation::OfProducts;
+  return intern({.kind = ExprKind::Reduce,
+                 .dtype = a->dtype,
+                 .op = ScalarOp::Add,
+                 .id = static_cast<int>(how),
+                 .operands = {mul(a, b)}});
+}
+
 Expr ExprPool::inner_reduce(ScalarOp op, Expr term, VariableId variable, Expr begin, Expr end) {
   return intern({.kind = ExprKind::InnerReduce,
                  .dtype = term->dtype,
                  .op = on_dtype(op, term->dtype),
                  .id = variable,
                  .operands = {term, begin, end}});
+}
+
+Expr ExprPool::place(ScalarOp op, Expr term, Expr rank) {
+  return intern({.kind = ExprKind::Place, .dtype = DType::I64, .op = op, .operands = {term, rank}});
 }
 
 Expr ExprPool::scan(ScalarOp op, Expr operand, bool exclusive, Expr decay) {

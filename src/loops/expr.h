@@ -31,7 +31,7 @@ enum class ExprKind : uint8_t {
   // The operands are an index for each axis, and then a guard. Where the guard is false, memory is
   // not read and the value is zero.
   Load,
-  // Combines its operand over all the reduced levels of the stage.
+  // Combines its operand over all the reduced levels of the stage. `id` is a Summation.
   Reduce,
   // The running total of its operand along the stage's ordered level. With `id` 1 the scan is
   // exclusive. An optional second operand, the decay, multiplies the total before each term is
@@ -40,6 +40,17 @@ enum class ExprKind : uint8_t {
   // A reduction with a loop of its own over the variable `id`, which it binds. The operands are the
   // term, and the begin and the end of that loop.
   InnerReduce,
+  // The iteration of the stage's one reduced level whose term, the first operand, has the rank that
+  // the second gives. The order is stable, and ascends if `op` is Min. NaN is the greatest value.
+  Place,
+};
+
+/// How a Reduce treats its terms. A back end that has fused multiply-adds uses them for a sum of
+/// products, and nowhere else.
+enum class Summation : uint8_t {
+  Plain,
+  OfProducts,
+  OfProductsInOrder,  // one term after another, so that the bits do not depend on the schedule
 };
 
 enum class BlockField : uint8_t { Begin, End, Number };
@@ -61,7 +72,7 @@ struct ExprNode {
   int serial = 0;             // the order of creation, which hashing uses in place of the address
   VariableSet variables = 0;  // the free variables
   bool loads = false;         // whether the expression contains a Load
-  /// Whether the expression contains a Reduce or a Scan, and so depends on the stage's
+  /// Whether the expression contains a Reduce, a Scan or a Place, and so depends on the stage's
   /// accumulators.
   bool aggregates = false;
 
@@ -97,10 +108,12 @@ class ExprPool {
   Expr mul(Expr a, Expr b) { return apply(ScalarOp::Mul, {a, b}); }
   Expr load(BufferId buffer, DType dtype, Index index, Expr guard);
   Expr reduce(ScalarOp op, Expr operand);
+  Expr sum_of_products(Expr a, Expr b, bool in_order);
   /// A reduction with a loop of its own, such as one element of a matrix product. Unlike `reduce`,
   /// it is an ordinary value: it may be the term of another reduction, or appear in any index or
   /// guard.
   Expr inner_reduce(ScalarOp op, Expr term, VariableId variable, Expr begin, Expr end);
+  Expr place(ScalarOp op, Expr term, Expr rank);
   Expr scan(ScalarOp op, Expr operand, bool exclusive, Expr decay = nullptr);
 
   /// A node like `like`, but with other operands, and simplified again. `like` may belong to
@@ -123,6 +136,15 @@ class ExprPool {
 
 inline bool is_float_sum(Expr expr) {
   return expr->kind == ExprKind::Reduce && expr->op == ScalarOp::Add && is_float(expr->dtype);
+}
+
+/// Simplification may have removed the multiplication, and then this is a plain sum.
+inline bool is_sum_of_products(Expr expr) {
+  return is_float_sum(expr) && expr->id != 0 && expr->operands[0]->is(ScalarOp::Mul);
+}
+
+inline bool adds_in_order(Expr expr) {
+  return is_float_sum(expr) && expr->id == static_cast<int>(Summation::OfProductsInOrder);
 }
 
 /// Every distinct expression under `roots`, operands first.

@@ -143,6 +143,7 @@ class Interpreter {
       case ExprKind::Block:
         return Scalar::of_integer(std::array{block.begin, block.end, block.number}[expr->id]);
       case ExprKind::Reduce: return totals_.at(expr).as(expr->dtype);
+      case ExprKind::Place: return placed(expr);
       case ExprKind::Scan:
         return (expr->id != 0 ? totals_.at(expr) : advanced(expr)).as(expr->dtype);
       default: break;
@@ -156,6 +157,21 @@ class Interpreter {
       remembered.iteration = iteration_;
     }
     return remembered.value;
+  }
+
+  Scalar placed(Expr place) {
+    const Level& level = *sequential_[0];
+    std::vector<std::pair<Scalar, int64_t>> terms;
+    iterate(sequential_,
+            [&] { terms.emplace_back(value_of(place->operands[0]), variables_[level.variable]); });
+    const auto is_less = [](Scalar a, Scalar b) {
+      const bool is_nan = is_float(a.dtype()) && !std::isnan(a.real()) && std::isnan(b.real());
+      return is_nan || combine(ScalarOp::Lt, a, b).integer() != 0;
+    };
+    std::ranges::stable_sort(terms, [&](const auto& a, const auto& b) {
+      return place->op == ScalarOp::Min ? is_less(a.first, b.first) : is_less(b.first, a.first);
+    });
+    return Scalar::of_integer(terms.at(value_of(place->operands[1]).integer()).second);
   }
 
   Scalar reduced(Expr inner) {

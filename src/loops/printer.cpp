@@ -21,7 +21,8 @@ class StagePrinter {
     for (const Expr sink : stage.sinks()) ++uses_[sink];
 
     if (!stage.cold.empty()) line("cold " + join(stage.cold, buffer_name));
-    for (const Level& level : stage.levels) print(level);
+    if (stage.product) line(stage.product->is_sparse ? "sparse product" : "tiled product");
+    for (const Level& level : stage.levels) print(level, stage.is_short(level));
     naming_ = true;
     for (const Store& store : stage.stores) {
       const std::string target =
@@ -41,11 +42,12 @@ class StagePrinter {
  private:
   void line(const std::string& text) { text_ += indent_ + text + "\n"; }
 
-  void print(const Level& level) {
-    line(fmt::format(
-        "{} {} in {} .. {}{}{}{}:", name_of(level.role), variable_name(level.variable),
-        text_of(level.begin), text_of(level.end), level.kind == LevelKind::Ragged ? ", ragged" : "",
-        level.descending ? ", descending" : "", level.is_split_by_backend ? ", long" : ""));
+  void print(const Level& level, bool is_short) {
+    line(fmt::format("{} {} in {} .. {}{}{}{}{}:", name_of(level.role),
+                     variable_name(level.variable), text_of(level.begin), text_of(level.end),
+                     level.kind == LevelKind::Ragged ? ", ragged" : "",
+                     level.descending ? ", descending" : "",
+                     level.is_split_by_backend ? ", long" : "", is_short ? ", short" : ""));
     indent_ += " ";
   }
 
@@ -63,6 +65,7 @@ class StagePrinter {
   }
 
   std::string spelling_of(Expr expr) {
+    constexpr std::array kSummations{"reduce", "fused", "fused_in_order"};
     constexpr std::array kFields{"block.begin", "block.end", "block.number"};
     const std::string_view op = expr->is(ScalarOp::Cast) ? name_of(expr->dtype)  //
                                                          : info_of(expr->op).name;
@@ -74,7 +77,9 @@ class StagePrinter {
       case ExprKind::Block: return kFields[expr->id];
       case ExprKind::Variable: return variable_name(expr->id);
       case ExprKind::Operation: return fmt::format("{}({})", op, list(expr->operands));
-      case ExprKind::Reduce: return fmt::format("reduce_{}({})", op, list(expr->operands));
+      case ExprKind::Reduce:
+        return fmt::format("{}_{}({})", kSummations[expr->id], op, list(expr->operands));
+      case ExprKind::Place: return fmt::format("place_{}({})", op, list(expr->operands));
       case ExprKind::Scan:
         return fmt::format("{}scan_{}({})", expr->id != 0 ? "exclusive_" : "", op,
                            list(expr->operands));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/requirement.h"
+#include "core/rewrite.h"
 #include "loops/stage.h"
 
 namespace serried {
@@ -181,6 +182,7 @@ struct Program {
   std::vector<BufferId> outputs;
   Shape output_sizes;
   std::set<Refusal> refusals;
+  std::vector<Rewrite> rewrites;
 
   BufferId add_buffer(Buffer buffer);
   SymbolId add_symbol();

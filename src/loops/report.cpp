@@ -35,6 +35,19 @@ std::vector<std::string> kernel_lines(const StepSummary& kernel) {
   return lines;
 }
 
+std::string rewrite_line(const Origin& origin, std::string_view description, double before,
+                         double after) {
+  const auto count_text = [](double count) {
+    for (const auto& [unit, size] :
+         {std::pair("G", 1e9), std::pair("M", 1e6), std::pair("k", 1e3)}) {
+      if (count >= size) return fmt::format("{:.1f} {}", count / size, unit);
+    }
+    return fmt::format("{}", count);
+  };
+  return fmt::format("product: {} {}; {} multiply-adds{}", source_text(origin), description,
+                     count_text(before), before == after ? "" : " become " + count_text(after));
+}
+
 std::vector<std::string> refusal_lines(std::span<const Refusal> refusals) {
   std::map<std::string, std::map<std::string, std::set<std::string>>> consumers;
   for (const auto& [producer, consumer, reason] : refusals) {

@@ -89,6 +89,21 @@ struct Stage {
   /// loads, so they may be out of bounds.
   std::vector<Expr> upcoming{};
 
+  /// Marks a matrix product: a stage whose only reduction is a sum of products, in which a factor
+  /// has a parallel level that the other does not use. It has no checks.
+  struct Product {
+    Size own_values = 0;           // that each row or element of a block reads and writes
+    Size shared_values = 0;        // that the whole block shares: weights, or partial results
+    VariableSet short_levels = 0;  // those of unknown extent that are expected to be short
+    /// Whether the second factor is a small constant matrix, whose zeros may be skipped.
+    bool is_sparse = false;
+  };
+  std::optional<Product> product{};
+
+  bool is_short(const Level& level) const {
+    return product && (product->short_levels & bit_of(level.variable)) != 0;
+  }
+
   /// Adds `origin` to `origins`, unless it is there already.
   void add_origin(const Origin& origin);
   const Level* find(LevelKind kind) const;
@@ -96,6 +111,11 @@ struct Stage {
   bool has_backend_split() const;
   /// Whether it has an inner reduction or a second ragged level.
   bool is_nested() const;
+  /// Whether all that it does is store a Place. Its last two levels are then the ranks and the
+  /// terms.
+  bool selects() const {
+    return stores.size() == 1 && checks.empty() && stores[0].value->kind == ExprKind::Place;
+  }
   /// Whether it has a reduction or a scan by that operation.
   bool aggregates_by(ScalarOp op) const;
   /// Whether it writes for each element of the partition, rather than for each row.

@@ -25,7 +25,7 @@ void verify_operation(Expr expr) {
 
 // The variables that `expr` uses outside any Reduce.
 VariableSet free_variables(Expr expr, std::unordered_map<Expr, VariableSet>& known) {
-  if (expr->kind == ExprKind::Reduce) return 0;
+  if (expr->kind == ExprKind::Reduce || expr->kind == ExprKind::Place) return 0;
   if (!expr->aggregates) return expr->variables;
   if (const auto found = known.find(expr); found != known.end()) return found->second;
   VariableSet variables = 0;
@@ -106,6 +106,8 @@ void verify_stage(const Program& program, const Stage& stage) {
   for (const Expr expr : stage.expressions_with_hints()) {
     if (expr->kind == ExprKind::InnerReduce) verify_inner_reduction(expr, bound);
     if (expr->kind == ExprKind::Operation) verify_operation(expr);
+    invariant(expr->kind != ExprKind::Place || (stage.selects() && std::has_single_bit(reduced)),
+              "a place is not the only result of a stage with one reduced level");
     if (expr->kind == ExprKind::Load) {
       verify_access(program.buffers.at(expr->id), expr->indices(), expr->dtype);
       invariant(expr->guard()->dtype == DType::Bool, "a guard is not bool");

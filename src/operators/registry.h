@@ -131,6 +131,7 @@ std::vector<Operator> joining_operators();
 std::vector<Operator> loss_operators();
 std::vector<Operator> normalisation_operators();
 std::vector<Operator> padding_operators();
+std::vector<Operator> product_operators();
 std::vector<Operator> reduction_operators();
 std::vector<Operator> row_algebra_operators();
 std::vector<Operator> scan_operators();

@@ -145,17 +145,27 @@ Value widened_to(Graph& graph, const Operand& operand, DType dtype) {
   return cast(operand.as(graph, is_number ? widened(dtype) : dtype), widened(dtype));
 }
 
+bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get(attr::kOp) == op; }
+
 bool is_inexact(Value x) { return x.is(kMap) && info_of(x->get(attr::kOp)).library != nullptr; }
 
 Value cast(Value x, DType dtype) {
   return x.dtype() == dtype ? x : add_map(ScalarOp::Cast, {x}, {attr::kType(Type{dtype})});
 }
 
+Value optional_cast(Value x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return add_map(ScalarOp::Cast, {x}, {attr::kType(Type{dtype}), attr::kOptional(true)});
+}
+
+bool is_optional_cast(Value x) { return x->attributes.contains(attr::kOptional.name); }
+
 Value map(ScalarOp op, const Values& operands) {
   return add_map(on_dtype(op, operands.back().dtype()), operands, {});
 }
 
 Value remapped(Value like, const Values& operands) {
+  if (is_optional_cast(like)) return optional_cast(operands[0], like.dtype());
   const auto op = like->get(attr::kOp);
   return op == ScalarOp::Cast ? cast(operands[0], like.dtype()) : map(op, operands);
 }

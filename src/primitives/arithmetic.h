@@ -65,11 +65,17 @@ Value computed_in(DType dtype, Formula formula, const Ts&... operands) {
   return cast(formula(widened_to(graph, operands, dtype)...), dtype);
 }
 
+bool is_map(Value x, ScalarOp op);
+inline bool is_cast(Value x) { return is_map(x, ScalarOp::Cast); }
 /// Whether `x` is the result of a math function such as `exp`, whose last bit may depend on the
 /// back end.
 bool is_inexact(Value x);
 
 Value cast(Value x, DType dtype);
+/// A cast that only gives an operator's result its dtype. A rewrite may keep the wider value, which
+/// it must not do where the user wrote the cast, as in simulated quantisation.
+Value optional_cast(Value x, DType dtype);
+bool is_optional_cast(Value x);
 inline Value widen(Value x) { return cast(x, widened(x.dtype())); }
 /// Applies `op` elementwise. The operands are broadcast, but their dtypes are not promoted.
 Value map(ScalarOp op, const Values& operands);

@@ -30,6 +30,12 @@ void lower_export(Lowering& lowering, Value value) {
   lowering.store(value, index, lowering.read(source, index));
 }
 
+Attributes describing(const Type& type, bool changeable, std::optional<int> nonzeros) {
+  Attributes attributes{attr::kType(type), attr::kChangeable(changeable)};
+  if (nonzeros) attributes.insert(attr::kNonzeros(*nonzeros));
+  return attributes;
+}
+
 }  // namespace
 
 const Primitive kInput{.name = "input", .meta = given_meta, .interned = false};
@@ -41,16 +47,20 @@ const Primitive kExport{.name = "export",
                         .interned = false,
                         .recomputable = true};
 
-Value input(Graph& graph, const Type& type, bool changeable) {
-  return graph.inputs.emplace_back(
-      graph.add(kInput, {}, {attr::kType(type), attr::kChangeable(changeable)}));
+Value input(Graph& graph, const Type& type, bool changeable, std::optional<int> nonzeros) {
+  return graph.inputs.emplace_back(graph.add(kInput, {}, describing(type, changeable, nonzeros)));
+}
+
+std::optional<int> nonzeros_of(Value value) {
+  if (!value->attributes.contains(attr::kNonzeros.name)) return std::nullopt;
+  return value->get(attr::kNonzeros);
 }
 
 Value host_call(Graph& graph, int function, Values operands, Shape sizes, const Type& type,
-                bool changeable) {
-  return graph.add_effect(kHostCall, std::move(operands),
-                          {attr::kFunction(function), attr::kSizes(std::move(sizes)),
-                           attr::kType(type), attr::kChangeable(changeable)});
+                bool changeable, std::optional<int> nonzeros) {
+  Attributes attributes = describing(type, changeable, nonzeros);
+  attributes.insert({attr::kFunction(function), attr::kSizes(std::move(sizes))});
+  return graph.add_effect(kHostCall, std::move(operands), std::move(attributes));
 }
 
 Value exported(Value x, const Axes& order, bool changeable) {

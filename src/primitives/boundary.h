@@ -12,12 +12,18 @@ extern const Primitive kInput;
 extern const Primitive kHostCall;
 extern const Primitive kExport;
 
-Value input(Graph& graph, const Type& type, bool changeable = false);
+/// `nonzeros` is given for a constant, such as a table of coefficients, and counts its entries that
+/// are not zero in the call being traced. A product may then skip those that are, in each call.
+Value input(Graph& graph, const Type& type, bool changeable = false,
+            std::optional<int> nonzeros = std::nullopt);
+
+/// That count for an input or a host call, if it was given.
+std::optional<int> nonzeros_of(Value value);
 
 /// Calls the host's function number `function` with `operands` and `sizes`. Each operand must be a
 /// tensor that the host owns.
 Value host_call(Graph& graph, int function, Values operands, Shape sizes, const Type& type,
-                bool changeable = false);
+                bool changeable = false, std::optional<int> nonzeros = std::nullopt);
 
 /// Writes `x` to a new tensor of the host's. `order` lists its axes from the slowest-varying in
 /// memory to the fastest. The node's operand has the same elements in memory order, but may have

@@ -88,7 +88,7 @@ Value checked_position(Value index, const Size& extent, Negative negative) {
   // time, and then even an index that is out of range is no error.
   if (axes.empty() && !product(index.shape()).as_constant()) axes = axes_from(0, index.rank());
   Value core = restricted(index, axes);
-  if (core.is(kMap) && core->get(attr::kOp) == ScalarOp::Cast && core.operand(0).is(kRowIds)) {
+  if (is_cast(core) && core.operand(0).is(kRowIds)) {
     core = core.operand(0);
   }
   if (is_in_range(core, extent)) return arrange(core, axes, index.shape());

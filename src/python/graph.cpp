@@ -77,6 +77,7 @@ void bind_graph(nb::module_& module) {
       .def(nb::init<>())
       .def_rw("default_float", &Graph::default_float)
       .def_rw("widest_float", &Graph::widest_float)
+      .def_rw("host_product", &Graph::host_product)
       .def_rw("outputs", &Graph::outputs)
       .def("set_origin",
            [](Graph& graph, const std::string& op, const std::string& location, bool backward) {
@@ -86,8 +87,9 @@ void bind_graph(nb::module_& module) {
       .def("coinciding_sizes", coinciding_sizes)
       .def("mark", &Graph::mark)
       .def("rewind", &Graph::rewind)
-      .def("input", input)
-      .def("host_call", host_call)
+      .def("input", input, nb::arg(), nb::arg(), nb::arg("nonzeros") = nb::none())
+      .def("host_call", host_call, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg("nonzeros") = nb::none())
       .def("export", [](Graph&, Value x, const Axes& order,
                         bool changeable) { return exported(x, order, changeable); })
       .def("apply",

@@ -65,6 +65,13 @@ Training compile_training(const Graph& joint, int forward_outputs, std::string_v
   return training;
 }
 
+/// The value of every symbol. Those past the known ones take their example values.
+std::vector<int64_t> with_examples(const Program& program, const std::vector<int64_t>& known) {
+  std::vector<int64_t> symbols = program.hints;
+  std::copy_n(known.begin(), std::min(known.size(), symbols.size()), symbols.begin());
+  return symbols;
+}
+
 void bind_summaries(nb::module_& module) {
   nb::class_<Origin>(module, "Origin")
       .def(nb::init<std::string, std::string>())
@@ -94,6 +101,7 @@ void bind_summaries(nb::module_& module) {
                          std::move(codegen), std::move(reason), std::move(split_by),
                          std::move(schedules)});
   });
+  module.def("rewrite_line", rewrite_line);
   module.def("refusal_lines",
              [](const std::vector<Refusal>& refusals) { return refusal_lines(refusals); });
 }
@@ -111,11 +119,22 @@ void bind_program(nb::module_& module) {
       .def("run", run)
       .def("summarise",
            [](const Executable& self, const std::vector<int64_t>& known) {
-             // Symbols past the known ones take their example values.
-             std::vector<int64_t> symbols = self.program().hints;
-             std::copy_n(known.begin(), std::min(known.size(), symbols.size()), symbols.begin());
-             return self.summarise(symbols);
+             return self.summarise(with_examples(self.program(), known));
            })
+      .def("rewrites",
+           [](const Executable& self, const std::vector<int64_t>& known) {
+             const std::vector<int64_t> symbols = with_examples(self.program(), known);
+             return map_each(self.program().rewrites, [&](const Rewrite& one) {
+               return std::tuple(one.origin, one.description, one.before.evaluate(symbols),
+                                 one.after.evaluate(symbols));
+             });
+           })
+      .def_prop_ro("calls_host",
+                   [](const Executable& self) {
+                     return std::ranges::any_of(self.program().steps, [](const Step& step) {
+                       return std::holds_alternative<HostCall>(step);
+                     });
+                   })
       .def(
           "refusals",
           [](const Executable& self) { return map_each(self.program().refusals, std::identity()); })
@@ -134,6 +153,9 @@ void bind_program(nb::module_& module) {
   module.def("codegen_named", [](std::string_view name) { return backend_named(name).name; });
   module.def("has_float64",
              [](std::string_view name) { return backend_named(name).capabilities.has_float64; });
+  module.def("multiplies_matrices", [](std::string_view name) {
+    return backend_named(name).capabilities.multiplies_matrices;
+  });
   module.def("compile_training", compile_training);
   module.def("compiled_routines", cpu::compiled_routines);
 }

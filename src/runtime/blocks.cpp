@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cost/model.h"
+#include "cost/products.h"
 #include "cost/tasks.h"
 
 namespace serried {
@@ -16,14 +17,29 @@ constexpr int64_t kOvershoot = 8;  // in rows; that is one cache line of bounds
 int64_t dense_work(const Stage& stage, std::span<const int64_t> symbols) {
   int64_t work = 1;
   for (const Level& level : stage.levels) {
-    if (level.kind != LevelKind::Dense) continue;
+    // A selection takes all ranks of a row in one pass.
+    if (level.kind != LevelKind::Dense || (stage.selects() && &level == &stage.levels.end()[-2]))
+      continue;
     work = std::min(block_size::kWork,
                     work * std::min(block_size::kWork, evaluate_size(level.end, symbols)));
   }
   return work;
 }
 
+bool sums_across_block(const Stage& stage) {
+  return stage.find(LevelKind::Outer)->role == Role::Reduced;
+}
+
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The number of blocks of about `wanted` entries. A few large ones are shared evenly by more
+/// numbers of threads if they are a power of two.
+int64_t blocks_of(int64_t entries, int64_t wanted) {
+  const int64_t count = std::max(divide_up(entries, wanted), block_size::kFewestBlocks);
+  return count > block_size::kEnoughBlocks / 4
+             ? count
+             : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count + count / 2)));
+}
 
 }  // namespace
 
@@ -33,6 +49,9 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
       element_work_(block_size::kLeastWork) {
   bool rows_are_innermost = false;
   int wide_stages = 0;
+  // What the products want in a block.
+  int64_t wanted_rows = 0;
+  int64_t wanted_elements = 0;
   for (const Stage& stage : kernel.stages) {
     if (stage.find(LevelKind::Outer) == nullptr) {
       block_work_ = std::max(block_work_, dense_work(stage, symbols));
@@ -40,7 +59,15 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     }
     const bool has_elements = stage.find(LevelKind::Ragged) != nullptr;
     int64_t& work = has_elements ? element_work_ : row_work_;
-    const int64_t own = dense_work(stage, symbols);
+    int64_t own = 0;
+    if (const auto& product = stage.product) {
+      own = std::min(block_size::kWork, product->own_values.evaluate(symbols));
+      int64_t& wanted = has_elements ? wanted_elements : wanted_rows;
+      wanted = std::max(wanted, least_rows_of_product(own, product->shared_values.evaluate(symbols),
+                                                      sums_across_block(stage)));
+    } else {
+      own = dense_work(stage, symbols);
+    }
     work = std::max(work, own);
     if (has_elements && is_wide(static_cast<double>(own))) ++wide_stages;
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
@@ -55,10 +82,14 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     count_ = std::max<int64_t>(divide_up(work_before(rows_), block_size::kWork), 1);
     if (wide_stages == 1)
       count_ /= std::clamp<int64_t>(count_ / block_size::kEnoughBlocks, 1, block_size::kMostGrowth);
+    if (wanted_rows > 0) count_ = std::min(count_, blocks_of(rows_, wanted_rows));
+    if (wanted_elements > 0) count_ = std::min(count_, blocks_of(start_of(rows_), wanted_elements));
     if (least > 0) count_ = std::clamp<int64_t>(start_of(rows_) / least, 1, count_);
     return;
   }
   rows_per_block_ = block_size::kWork / row_work_;
+  if (wanted_rows > rows_per_block_)
+    rows_per_block_ = std::max(rows_per_block_, divide_up(rows_, blocks_of(rows_, wanted_rows)));
   if (least > rows_per_block_) rows_per_block_ = rows_ / std::max<int64_t>(rows_ / least, 1) + 1;
   if (rows_are_innermost || rows_per_block_ > block_size::kVectorRows) {
     rows_per_block_ = divide_up(rows_per_block_, block_size::kVectorRows) * block_size::kVectorRows;

@@ -105,8 +105,8 @@ def test_a_kernel_serves_its_own_device():
 def test_the_generic_definitions_serve_every_device():
     table = {line.split()[0]: line.split()[1:] for line in sr.dispatch_table().splitlines()}
     assert table["operator"] == ["cpu", "opencl", "meta"]
-    assert table["matmul"] == ["kernel", "generic", "generic"]
-    names = "unfold nonzero segment_reduce segment_reduce_backward complete_cumsum cumulative_sum"
+    names = "matmul unfold nonzero segment_reduce segment_reduce_backward"
+    names += " complete_cumsum cumulative_sum"
     assert all(table[name] == ["generic"] * 3 for name in names.split())
     windows = sr.grad(lambda x: sr.unfold(x, 0, 3, 2).sum())(sr.ones(5, device="opencl"))
     assert back(windows).tolist() == [1, 1, 2, 1, 1]

@@ -27,7 +27,7 @@ def test_a_kernel_overrides_the_definition_for_its_device():
 
 
 def test_the_table_shows_built_in_operators():
-    assert (on_the_cpu("matmul"), on_the_cpu("unfold")) == ("kernel", "generic")
+    assert (on_the_cpu("matmul"), on_the_cpu("unfold")) == ("generic", "generic")
 
 
 def test_a_composition_fuses_and_may_declare_its_derivative():

@@ -15,17 +15,23 @@ def model(items, weights):
 
 
 @pytest.mark.parametrize("device", ["cpu", "meta"])
-def test_the_text_has_kernels_lines_calls_and_refusals(device):
+def test_the_text_has_kernels_lines_and_refusals(device):
     explanation = sr.explain(model, sr.asarray(ITEMS, device=device), WEIGHTS)
     first = model.__code__.co_firstlineno + 1
     for part in (
         "kernel: 100 rows of 600 elements",
         f"test_explanation.py:{first}  softmax, sum",
-        f"call: matmul (test_explanation.py:{first + 1})",
+        f"test_explanation.py:{first + 1}  matmul",
         "not fused, as the rows must be known before a loop over them starts",
     ):
         assert part in str(explanation)
     assert explanation.bytes_written < 4 * 600 * 32 / 2
+
+
+def test_the_text_has_rewritten_products():
+    index = np.zeros(5000, np.int64)
+    explanation = sr.explain(lambda x, w, i: x[i] @ w, ITEMS.values, WEIGHTS, index)
+    assert "multiplies before a gather; 640.0 k multiply-adds become 76.8 k" in str(explanation)
 
 
 def test_the_picture_keeps_a_name_as_text(tmp_path):

@@ -38,16 +38,12 @@ def memory_capped(room):
 
 def run_out_of_memory():
     small, large = sr.ones(100), sr.ones(50 * MB)
-    square = sr.ones((256, 256))
     for function in (sr.exp, sr.argsort):
         function(small)
         with memory_capped(100 * MB), pytest.raises(MemoryError, match=r"\w+: out of memory.*\d"):
             function(large)
-    with memory_capped(100 * MB), pytest.raises(MemoryError, match="matmul needs"):
-        square @ square
     with memory_capped(10 * MB), pytest.raises(MemoryError, match="machine code needs"):
         check_new_code(1)
-    assert (square @ square).sum().item() == 256**3
     check_new_code(1)
 
 

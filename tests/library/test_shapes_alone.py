@@ -195,9 +195,9 @@ def test_infer_through_a_gradient_with_its_peak_memory():
     assert results <= inference.peak_memory.substitute(users=1000, n=100_000) <= 1.1 * results
 
 
-def test_peak_memory_counts_what_a_matrix_product_needs_at_once():
-    inference = sr.infer(lambda x, w: (sr.exp(x) @ w).sum(), "f32[n, 8]", "f32[8, 32]")
-    assert inference.peak_memory.substitute(n=1000) == 4 * 1000 * (8 + 32)
+def test_peak_memory_leaves_out_a_factor_that_stays_in_cache():
+    inference = sr.infer(lambda x, w: sr.exp(x) @ w, "f32[n, 8]", "f32[8, 32]")
+    assert inference.peak_memory.substitute(n=1000) == 4 * 1000 * 32
 
 
 @pytest.mark.parametrize("spec", ["f32", "f33[n]", "f32[n,]", "f32[-1]", "f32[ragged]", "f32[2n]"])

@@ -154,9 +154,9 @@ class Case:
         )
 
 
-def verdict_on(seed, **settings):
+def verdict_on(seed, *, products=False, **settings):
     """Whether it passed, was skipped or failed, and what there is to say about that."""
-    case = Case(random_program(seed), **settings)
+    case = Case(random_program(seed, products=products), **settings)
     if (error := case.error()) is None:
         return "passed", ""
     if is_pytorchs(error, case.outcomes):
@@ -201,9 +201,12 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     parser.add_argument("--device", default="cpu", help="of the tensors; see SERRIED_CODEGEN too")
     parser.add_argument("--no-interpreter", action="store_true", help="trace each program once")
+    parser.add_argument("--products", action="store_true", help="programs made mostly of those")
     options = parser.parse_args()
     interprets = options.device == "cpu" and not options.no_interpreter
-    function = partial(verdict_on, device=options.device, interprets=interprets)
+    function = partial(
+        verdict_on, products=options.products, device=options.device, interprets=interprets
+    )
     seeds = iter(range(options.first, options.first + options.count))
     threads = max(1, torch.get_num_threads() // options.jobs)
 

@@ -7,7 +7,9 @@ import random
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+import fuzz_products
 from fuzz_steps import EXTREMES, STEPS, UPDATES, selection
 from harness import outcome
 
@@ -124,7 +126,7 @@ def random_data(chance, sizes, dtype):
     return chance.choice(layouts) + (".requires_grad_()" if trains else "")
 
 
-def empty_program(seed, chance):
+def empty_program(seed, chance, *, products):
     pick, rank = chance.choice, chance.choice([0, 0, 1, 1, 1, 1, 2, 2, 3])
     dynamic = chance.random() < 0.25
     sizes = [random_sizes(chance, rank, small=0.12)]
@@ -139,6 +141,14 @@ def empty_program(seed, chance):
         "target": skewed + pick(["", ".sort().values"]),
     }
     dtype = pick(["float32", "float32", "float32", "float64", "int64", "int32"])
+    if products:
+        dtype = pick(["float32", "float32", "float64"])
+        widths = pick(fuzz_products.WIDTHS), pick(fuzz_products.WIDTHS)
+        sizes = [(rows, min(elements, 3000), *widths) for rows, elements, *_ in sizes]
+        inputs |= fuzz_products.inputs_with_products(
+            partial(random_data, chance, dtype=dtype), dtype
+        )
+        return Program(seed, dynamic, sizes, inputs, [])
     tail = [f"widths[{axis}]" for axis in range(rank)]
     shapes = [["elements", *tail], ["rows", *tail], ["elements", *tail[:-1]], ["rows"], tail]
     inputs |= {f"x{n}": random_data(chance, shape, dtype) for n, shape in enumerate(shapes)}
@@ -258,12 +268,14 @@ def run_eagerly(program):
         outcome(scope["call"], [scope["f"], *arguments])
 
 
-def random_program(seed):
+def random_program(seed, *, products=False):
     chance = random.Random(seed)
+    steps, most_lines = (fuzz_products.STEPS, 5) if products else (STEPS, 11)
     while True:
-        pool, wanted = Pool(chance, empty_program(seed, chance)), chance.randint(2, 11)
+        pool = Pool(chance, empty_program(seed, chance, products=products))
+        wanted = chance.randint(2, most_lines)
         while len(pool.program.lines) < wanted:
-            pool.attempt(chance.choice(STEPS))
+            pool.attempt(chance.choice(steps))
         lines, unused = pool.program.lines, pool.program.unused()
         outputs = [name for name in lines if name in unused or chance.random() < 0.15]
         with suppress(*REFUSALS):  # eager's backward pass may refuse what its forward pass ran

@@ -307,6 +307,10 @@ STRUCTURAL = {
     "jagged_to_padded": (to_padded, ragged),
     "padded_to_jagged": (to_jagged, padded),
     "row_matmul row_outer row_softmax row_softmax_backward": (row_algebra, ragged),
+    "matmul add_matmul": (
+        lambda x, _: (x.T @ x, torch.addmm(x, x, x.T @ x, beta=2, alpha=-1), x @ x.sum(0)),
+        ragged,
+    ),
     "row_spread": (
         lambda x, lengths: jagged.offsets_range(lengths.cumsum(0) - lengths, len(x)),
         ragged,

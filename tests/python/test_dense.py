@@ -132,7 +132,7 @@ def test_cross_entropy_never_writes_its_log_probabilities():
         return F.cross_entropy(x @ weight, labels)
 
     explanation = explain(loss, floats(200, 8), floats(8, 1000), torch.randint(1000, (200,)))
-    assert explanation.bytes_written < 1.1 * 200 * 1000 * 4
+    assert explanation.bytes_written < 2.1 * 200 * 1000 * 4  # the logits, and their gradient
 
 
 def test_a_label_out_of_range():

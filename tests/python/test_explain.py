@@ -60,14 +60,14 @@ def test_the_backward_pass_is_shown_but_not_run():
     assert Source("tanh_backward", line_of(pool, "tanh")) in backward.kernels[0].sources
 
 
-def test_a_fallback_has_a_reason_and_a_matrix_product_is_none():
+def test_a_fallback_has_a_reason_and_a_convolution_is_none():
     def network(x):
-        return (x @ x).lgamma()
+        return torch.conv1d(x, x).lgamma()
 
-    explanation = explain(network, torch.randn(3, 3))
+    explanation = explain(network, torch.randn(3, 3, 3))
     line = line_of(network, "lgamma")
     fallback = AtenCall(Source("lgamma", line), "Serried has no such operator")
-    assert explanation.programs[0].steps == (AtenCall(Source("mm", line), None), fallback)
+    assert explanation.programs[0].steps == (AtenCall(Source("convolution", line), None), fallback)
     assert explanation.fallbacks == [fallback]
     assert f"fallback: lgamma ({line}): Serried has no such operator" in str(explanation)
 

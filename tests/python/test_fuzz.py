@@ -14,8 +14,8 @@ import serried
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-def assert_passes(seed):
-    verdict, text = fuzz.verdict_on(seed)
+def assert_passes(seed, **settings):
+    verdict, text = fuzz.verdict_on(seed, **settings)
     if verdict == "skipped":
         pytest.skip(text)
     assert verdict == "passed", text
@@ -24,6 +24,11 @@ def assert_passes(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_program(seed):
     assert_passes(seed)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_products(seed):
+    assert_passes(seed, products=True, interprets=False)
 
 
 @pytest.mark.parametrize(("isa", "first"), [("sse2", 1000), ("avx2", 2000)])

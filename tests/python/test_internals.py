@@ -302,6 +302,10 @@ class TestAotAutograd:
             through_aot(lambda a: a.mul_(2).sin(), leaf(3) * 1)
         assert recorded == {0: True}
 
+    def test_placeholders_know_their_input(self):
+        inputs = through_aot(torch.mul, leaf(3), leaf(3)).graph.find_nodes(op="placeholder")
+        assert [*map(aot_autograd.place_of_input, inputs)] == [0, 1, -1]
+
     def test_a_marked_axis_is_dynamic_in_the_next_graph(self):
         aot_autograd.mark_dynamic(x := torch.ones(3), {0})
         size = Probe(lambda module, _: first_output(module).shape[0]).run(torch.sin, x)
@@ -376,6 +380,17 @@ class TestDynamo:
         dynamo.optimize(probe, isolate_recompiles=True)(lambda x: x.sin())(leaf())
         assert entered
         assert not dynamo.is_fullgraph(probe.tracer)
+
+    def test_arguments_are_told_from_what_a_function_holds(self):
+        def look(module, inputs):
+            held = map(dynamo.is_held_by_function, module.graph.find_nodes(op="placeholder"))
+            with dynamo.on_real_tensors():
+                return {int(x.sum()): each for x, each in zip(inputs, held, strict=True)}
+
+        closed, layer = torch.ones(1), torch.nn.Module()
+        layer.register_buffer("table", torch.ones(2))
+        found = Probe(look).run(lambda x, m: torch.cat([x, closed, m.table]), torch.ones(3), layer)
+        assert found == {1: True, 2: True, 3: False}
 
     def test_compiled_modules_are_unwrapped(self):
         module = torch.nn.ReLU()

@@ -65,9 +65,9 @@ def test_a_potential_trains_on_forces():
         torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-5)
 
 
-def test_what_a_matrix_product_needs_again_is_not_written_again():
-    x, weight = floats(64, 32), floats(32, 8)
-    products = explain(lambda x, weight: x.sin() @ weight, x, weight)
+def test_what_a_convolution_needs_again_is_not_written_again():
+    x, weight = floats(1, 32, 64), floats(8, 32, 1)
+    products = explain(lambda x, weight: torch.conv1d(x.sin(), weight), x, weight)
     assert products.bytes_written == 2 * x.nbytes  # the sines, and the gradient of x
 
 

@@ -13,6 +13,7 @@ try:
         Kernel,
         Program,
         Refusal,
+        Rewrite,
         Source,
     )
 except (ImportError, AttributeError) as error:
@@ -26,6 +27,7 @@ __all__ = [
     "Kernel",
     "Program",
     "Refusal",
+    "Rewrite",
     "Source",
     "compile",
     "explain",

@@ -24,6 +24,7 @@ from serried.torch._report import (
     Kernel,
     Program,
     Refusal,
+    Rewrite,
     Source,
 )
 from serried.torch._translation.host_calls import Role
@@ -70,7 +71,11 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
             Refusal(_source(refusal.producer), _source(refusal.consumer), refusal.reason)
             for refusal in result.executable.refusals()
         )
-        yield Program(result.name, tuple(_steps(result, symbols)), tuple(refusals))
+        rewrites = (
+            Rewrite(_source(origin), description, before, after)
+            for origin, description, before, after in result.executable.rewrites(symbols)
+        )
+        yield Program(result.name, tuple(_steps(result, symbols)), tuple(refusals), tuple(rewrites))
 
 
 def _graph_break(message: str, stack: list[FrameSummary]) -> GraphBreak:

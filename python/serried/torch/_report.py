@@ -69,12 +69,26 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Rewrite:
+    """A product that is not computed as it was written, with its multiply-adds before and after."""
+
+    source: Source
+    description: str
+    before: int
+    after: int
+
+    def __str__(self) -> str:
+        return _core.rewrite_line(_origin(self.source), self.description, self.before, self.after)
+
+
+@dataclass(frozen=True)
 class Program:
     """One pass of one graph: "forward", "backward", or "uncompiled" if ATen runs all of it."""
 
     name: str
     steps: tuple[Kernel | AtenCall, ...]
     refusals: tuple[Refusal, ...]
+    rewrites: tuple[Rewrite, ...] = ()
 
     @property
     def kernels(self) -> list[Kernel]:
@@ -95,6 +109,7 @@ class Program:
         yield f"{self.name}: {kernels}, {fallbacks}, {written} written"
         for step in self.steps:
             yield from (f"  {line}" for line in str(step).splitlines())
+        yield from (f"  {rewrite}" for rewrite in self.rewrites)
         refusals = [
             _core.Refusal(_origin(refusal.producer), _origin(refusal.consumer), refusal.reason)
             for refusal in self.refusals
@@ -132,6 +147,10 @@ class Explanation:
     @property
     def fallbacks(self) -> list[AtenCall]:
         return [fallback for program in self.programs for fallback in program.fallbacks]
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        return [rewrite for program in self.programs for rewrite in program.rewrites]
 
     @property
     def bytes_written(self) -> int:

@@ -231,7 +231,6 @@ std::string dispatch_table() {
   };
   for (const Operator& op : api_operators())
     rows[std::string(op.name)] = row_of(op.name, [](Device) { return "generic"; });
-  add(matmul_definition());
   for (const auto& definition : registry().alive()) add(*definition);
   return row_of("operator", [](Device device) { return name_of(device); }) +
          join(rows, [](const auto& row) { return row.second; }, "");

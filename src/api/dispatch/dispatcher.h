@@ -24,6 +24,4 @@ struct Definition {
 /// one, and otherwise the composition.
 Arrays dispatch(Trace& trace, const Definition& definition, const Arrays& arguments);
 
-const Definition& matmul_definition();
-
 }  // namespace serried

@@ -130,7 +130,7 @@ std::unique_ptr<TracedFunction> traced_alone(const Operator& op, const Given::Li
 
 const std::vector<Operator>& api_operators() {
   static const std::vector<Operator> operators = [] {
-    std::vector<Operator> all{matmul_operator()};
+    std::vector<Operator> all;
     for (const auto family :
          {array_combination_operators, array_counting_operators, array_elementwise_operators,
           array_indexing_operators, array_ragged_operators, array_reduction_operators,

@@ -21,7 +21,6 @@ Tensors apply_eagerly(const Operator& op, const Given::List& arguments, Location
                       Device device = Device::Cpu);
 
 const std::vector<Operator>& api_operators();
-Operator matmul_operator();
 
 inline Given given(int number) { return {Scalar::of_integer(number)}; }
 inline Given given(bool flag) { return {Scalar::of_bool(flag)}; }

@@ -114,6 +114,11 @@ Explanation explain(const Function& f, const Tensors& arguments) {
     explanation.kernels += summary->function ? 0 : 1;
     explanation.bytes_written += summary++->bytes_written;
   }
+  for (const auto& [origin, description, before, after] : program.rewrites) {
+    steps +=
+        "\n  " + rewrite_line(origin, description, static_cast<double>(before.evaluate(symbols)),
+                              static_cast<double>(after.evaluate(symbols)));
+  }
   const std::vector<Refusal> refusals(program.refusals.begin(), program.refusals.end());
   for (const std::string& line : refusal_lines(refusals)) steps += "\n  " + line;
   explanation.text = fmt::format("{} kernel{}, {} written{}", explanation.kernels,

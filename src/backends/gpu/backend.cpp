@@ -181,6 +181,8 @@ Backend backend_on(Device& device, std::string_view name) {
                            .takes_hints = false,
                            .takes_serial_updates = false,
                            .updates_arguments = false,
+                           .multiplies_matrices = false,
+                           .selects_in_stages = false,
                            .has_every_algorithm = false,
                            .has_float64 = device.description.has_float64,
                            // Three are reserved, for partial results, the failure flag and spilled

@@ -113,6 +113,7 @@ std::optional<std::string_view> declines(const Stage& stage) {
                           [](const Store& store) { return store.combine.has_value(); }))
     return "scatters";
   if (stage.has(Role::Ordered)) return "scans";
+  if (stage.product) return "multiplies matrices";
   // `rfactor` takes only the operations that Halide knows to be associative.
   if (stage.aggregates_by(ScalarOp::MulSignificands)) return "takes a product of floats";
   if (stage.is_per_element()) return "writes for each element of its rows";
@@ -129,7 +130,9 @@ extern "C" SERRIED_API const serried::Backend kSerriedBackend{
                      .repeats_math_to_the_bit = false,
                      .stores_while_reducing = false,
                      .takes_hints = false,
-                     .updates_arguments = false},
+                     .updates_arguments = false,
+                     .multiplies_matrices = false,
+                     .selects_in_stages = false},
     .compile = serried::halide::compile,
     .describe = serried::halide::describe_schedule,
     .declines = serried::halide::declines,

@@ -202,6 +202,11 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
   return is_unsigned(from) ? builder.CreateUIToFP(value, type) : builder.CreateSIToFP(value, type);
 }
 
+Value* emit_multiply_add(Builder& builder, const Machine& machine, Value* a, Value* b, Value* sum) {
+  if (!machine.fuses_multiply_adds) return builder.CreateFAdd(sum, builder.CreateFMul(a, b));
+  return builder.CreateIntrinsic(Intrinsic::fma, {sum->getType()}, {a, b, sum});
+}
+
 Value* emit_operation(Builder& builder, ScalarOp op, DType dtype, llvm::ArrayRef<Value*> operands) {
   if (op == Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
   if (op == Bitcast) {

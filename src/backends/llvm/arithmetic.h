@@ -4,6 +4,7 @@
 
 #include "backends/llvm/tile.h"
 #include "core/scalar_op.h"
+#include "cost/machine.h"
 
 namespace serried::cpu {
 
@@ -19,5 +20,9 @@ llvm::Value* emit_cast(Builder& builder, llvm::Value* value, DType from, DType t
 /// `dtype` is the type of the operands, which may differ from that of the result.
 llvm::Value* emit_operation(Builder& builder, ScalarOp op, DType dtype,
                             llvm::ArrayRef<llvm::Value*> operands);
+
+/// Computes `a * b + sum` on floats, with one rounding if the machine can.
+llvm::Value* emit_multiply_add(Builder& builder, const Machine& machine, llvm::Value* a,
+                               llvm::Value* b, llvm::Value* sum);
 
 }  // namespace serried::cpu

@@ -113,18 +113,25 @@ llvm::Value* Expressions::branching_select(Expr select) {
   return result;
 }
 
+llvm::Value* Expressions::address(BufferId buffer, DType dtype, llvm::Value* offset) {
+  return builder_.CreateGEP(memory_type(builder_, dtype), buffers_.at(buffer), offset);
+}
+
 Access Expressions::access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes) {
-  const Address address = analyse_address(exprs_, offset, along(offset));
-  llvm::Value* first = value(address.uniform);
-  for (const auto& [variable, step] : address.steps) {
+  const Address parts = analyse_address(exprs_, offset, along(offset));
+  llvm::Value* first = value(parts.uniform);
+  for (const auto& [variable, step] : parts.steps) {
     first = builder_.CreateAdd(
         first, builder_.CreateMul(tile_.axis(variable).start, builder_.getInt64(step)));
   }
   llvm::Type* element = memory_type(builder_, dtype);
-  const VariableSet irregular_along = along(address.irregular);
-  return {
-      element,       builder_.CreateGEP(element, buffers_.at(buffer), first),   lanes,
-      address.steps, irregular_along != 0 ? value(address.irregular) : nullptr, irregular_along};
+  const VariableSet irregular_along = along(parts.irregular);
+  return {element,
+          address(buffer, dtype, first),
+          lanes,
+          parts.steps,
+          irregular_along != 0 ? value(parts.irregular) : nullptr,
+          irregular_along};
 }
 
 Access Expressions::access(Expr load) {

@@ -33,6 +33,7 @@ class Expressions {
   /// `bound` variables. Those that contain loads are emitted only if `may_load` is set.
   void hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load);
 
+  llvm::Value* address(BufferId buffer, DType dtype, llvm::Value* offset);
   void store(const Store& store);
   void prefetch(const Prefetch& wanted);
   /// Prefetches the next block's data (`Stage::upcoming`). All loop variables must have a value.

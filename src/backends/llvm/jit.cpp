@@ -11,12 +11,15 @@
 #include "backends/llvm/code_cache.h"
 #include "backends/llvm/expect.h"
 #include "backends/llvm/object_code.h"
+#include "backends/llvm/product_schedule.h"
 #include "backends/llvm/schedule.h"
+#include "backends/llvm/selection_nest.h"
 #include "backends/llvm/vector_math.h"
 #include "backends/shared_code.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
 #include "loops/printer.h"
+#include "runtime/algorithms/top.h"
 #include "runtime/memory.h"
 #include "runtime/mutex.h"
 
@@ -73,6 +76,7 @@ class Jit {
     if (auto* linker = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&jit_->getObjLinkingLayer()))
       linker->addPlugin(std::make_unique<ConstantsWithCode>());
     provide(kLibraryFunction, apply_library);
+    provide(kSelectionFunction, write_top_positions);
     // Generated code calls these float16 conversions on a CPU without F16C. They are in libgcc, but
     // Python loads that library where ORC's symbol lookup does not find it.
     provide("__truncsfhf2", +[](float x) { return static_cast<_Float16>(x); });
@@ -158,6 +162,9 @@ StageFunction compile_routine(Routine& routine) {
 }
 
 std::string describe_schedule(Routine& routine) {
+  if (routine.stage.selects()) return "selects the first of each row";
+  if (const auto product = schedule_product(routine, the_jit().machine()))
+    return to_string(*product);
   return to_string(schedule(routine, the_jit().machine()));
 }
 

@@ -8,20 +8,6 @@
 namespace serried::cpu {
 namespace {
 
-// If it does not matter which row an element is in, replaces the loops over rows and over their
-// elements with a single loop over all of the block's elements.
-void flatten_rows(Routine& routine) {
-  Stage& stage = routine.stage;
-  const auto ragged = std::ranges::find(stage.levels, LevelKind::Ragged, &Level::kind);
-  if (ragged == stage.levels.end() || stage.tells_rows_apart()) return;
-  const Level& outer = *(ragged - 1);
-  const auto start_of = [&](Expr row) {
-    return substitute(routine.exprs, ragged->begin, routine.exprs.variable(kRow), row);
-  };
-  *ragged = {LevelKind::Dense, ragged->role, kPosition, start_of(outer.begin), start_of(outer.end)};
-  stage.levels.erase(ragged - 1);
-}
-
 /// Recognises a reduction over sliding windows, as in pooling. The innermost level `k` must be
 /// reduced, the level `w` around it parallel, and every load that depends on both must have the
 /// form `x[base + hop * w + k]`. Returns the hop if `reduce_windows_side_by_side` should apply.
@@ -80,7 +66,9 @@ void reduce_windows_side_by_side(Routine& routine) {
 // Ordered iterations depend on each other. Rows differ in length, so they cannot share one inner
 // loop over their elements.
 bool may_have_lanes(const Stage& stage, const Level& level) {
-  return level.role != Role::Ordered &&
+  const bool is_in_order =
+      level.role == Role::Reduced && std::ranges::any_of(post_order(stage.sinks()), adds_in_order);
+  return level.role != Role::Ordered && !is_in_order &&
          (level.kind != LevelKind::Outer || stage.find(LevelKind::Ragged) == nullptr);
 }
 

@@ -5,14 +5,15 @@
 #include <numeric>
 
 #include "backends/llvm/arithmetic.h"
+#include "backends/llvm/control_flow.h"
 #include "backends/llvm/expressions.h"
 #include "backends/llvm/prefetch.h"
+#include "backends/llvm/product_nest.h"
+#include "backends/llvm/selection_nest.h"
 #include "core/algorithm.h"
 
 namespace serried::cpu {
 namespace {
-
-using Body = llvm::function_ref<void()>;
 
 /// Emits the loops of a schedule as LLVM IR with explicit vectors. A reduction has this shape:
 ///
@@ -25,8 +26,9 @@ using Body = llvm::function_ref<void()>;
 /// loop is not emitted at all, because the tile covers it.
 class LoopNest {
  public:
-  LoopNest(Builder& builder, Routine& routine, const Schedule& schedule)
+  LoopNest(Builder& builder, Routine& routine, const Schedule& schedule, const Machine& machine)
       : b_(builder),
+        machine_(machine),
         routine_(routine),
         stage_(routine.stage),
         schedule_(schedule),
@@ -55,9 +57,6 @@ class LoopNest {
     b_.CreateStore(b_.getFalse(), failed_);
     nest(parallel_, stage_.sinks(),
          [&] { stage_.has(Role::Ordered) ? run_in_order() : reduce_apart_from_edges(); });
-    // Non-temporal stores are only guaranteed to be visible to other threads after a fence.
-    if (std::ranges::any_of(stage_.stores, &Store::streams))
-      b_.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
     return b_.CreateLoad(b_.getInt1Ty(), failed_);
   }
 
@@ -72,42 +71,6 @@ class LoopNest {
     values_.define(routine_.exprs.variable(variable),
                    loop.lanes > 1 ? tile_.iota(variable) : start);
     bound_ |= bit_of(variable);
-  }
-
-  llvm::BasicBlock* block(const char* name) {
-    return llvm::BasicBlock::Create(b_.getContext(), name, b_.GetInsertBlock()->getParent());
-  }
-
-  void when(llvm::Value* condition, Body body) {
-    llvm::BasicBlock* then = block("then");
-    llvm::BasicBlock* after = block("after");
-    b_.CreateCondBr(condition, then, after);
-    b_.SetInsertPoint(then);
-    body();
-    b_.CreateBr(after);
-    b_.SetInsertPoint(after);
-  }
-
-  /// Emits `for (at = begin; at < end; at += step) body(at)`.
-  void count(llvm::Value* begin, llvm::Value* end, int step,
-             llvm::function_ref<void(llvm::Value*)> body) {
-    when(b_.CreateICmpSLT(begin, end), [&] { count_at_least_once(begin, end, step, body); });
-  }
-
-  void count_at_least_once(llvm::Value* begin, llvm::Value* end, int step,
-                           llvm::function_ref<void(llvm::Value*)> body) {
-    llvm::BasicBlock* before = b_.GetInsertBlock();
-    llvm::BasicBlock* head = block("loop");
-    b_.CreateBr(head);
-    b_.SetInsertPoint(head);
-    llvm::PHINode* at = b_.CreatePHI(b_.getInt64Ty(), 2);
-    at->addIncoming(begin, before);
-    body(at);
-    llvm::Value* next = b_.CreateNSWAdd(at, b_.getInt64(step));
-    at->addIncoming(next, b_.GetInsertBlock());
-    llvm::BasicBlock* done = block("done");
-    b_.CreateCondBr(b_.CreateICmpSLT(next, end), head, done);
-    b_.SetInsertPoint(done);
   }
 
   /// Emits `body` for the tile that begins at `start`. `end` is null if all lanes are in range.
@@ -147,7 +110,7 @@ class LoopNest {
           b_.CreateICmpSLT(values_.value(loop.level.begin), values_.value(loop.level.end)),
           all_run);
     }
-    when(all_run, [&] {
+    when(b_, all_run, [&] {
       const auto scope = values_.scope();
       for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
     });
@@ -158,7 +121,8 @@ class LoopNest {
   void prefetch_flat(const Loop& loop, llvm::Value* at, llvm::Value* end) {
     const std::vector<Prefetch>& prefetches = loop.prefetches;
     if (loop.level.kind == LevelKind::Ragged || prefetches.empty()) return;
-    when(b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(loop.prefetch_distance + loop.lanes)), end),
+    when(b_,
+         b_.CreateICmpSLE(b_.CreateAdd(at, b_.getInt64(loop.prefetch_distance + loop.lanes)), end),
          [&] {
            const auto scope = values_.scope();
            for (const Prefetch& prefetch : prefetches) values_.prefetch(prefetch);
@@ -171,25 +135,26 @@ class LoopNest {
     llvm::Value* end = values_.value(loop.level.end);
     if (loop.level.descending) {
       llvm::Value* last = b_.CreateSub(b_.CreateAdd(begin, end), b_.getInt64(1));
-      return count(begin, end, 1, [&](llvm::Value* at) {
+      return count(b_, begin, end, 1, [&](llvm::Value* at) {
         iteration(loop, b_.CreateSub(last, at), nullptr, body);
       });
     }
     // A ragged loop masks every iteration instead of having a tail. Most rows are short, and a tail
     // would be a second branch to mispredict. `nest` has already dealt with empty rows.
     if (loop.lanes > 1 && loop.level.kind == LevelKind::Ragged) {
-      return count_at_least_once(begin, end, loop.lanes,
+      return count_at_least_once(b_, begin, end, loop.lanes,
                                  [&](llvm::Value* at) { iteration(loop, at, end, body); });
     }
     llvm::Value* left_over = b_.CreateURem(b_.CreateSub(end, begin), b_.getInt64(loop.lanes));
     llvm::Value* tail = loop.lanes > 1 ? b_.CreateSub(end, left_over) : end;
-    count(begin, tail, loop.lanes, [&](llvm::Value* at) {
+    count(b_, begin, tail, loop.lanes, [&](llvm::Value* at) {
       iteration(loop, at, nullptr, [&] {
         prefetch_flat(loop, at, end);
         body();
       });
     });
-    if (tail != end) when(b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
+    if (tail != end)
+      when(b_, b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
   }
 
   /// Whether the loop may run one fully masked iteration on an empty row. That requires a
@@ -212,7 +177,7 @@ class LoopNest {
     const Level& level = loops.front()->level;
     // Where possible, omit the test for an empty row, which is one more branch to mispredict.
     if (is_harmless_on_an_empty_row(*loops.front())) return run(*loops.front(), body);
-    when(b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
+    when(b_, b_.CreateICmpSLT(values_.value(level.begin), values_.value(level.end)), [&] {
       const auto scope = values_.scope();
       values_.hoist(needed, bound_, schedule_.always_run(bound_ | bit_of(level.variable)));
       run(*loops.front(), [&] { nest(loops.subspan(1), needed, body); });
@@ -279,7 +244,20 @@ class LoopNest {
     return sequential_.empty() && is_float_sum(aggregate);
   }
 
+  void add_product(Expr sum) {
+    const VariableSet lanes = lanes_of(sum);
+    const std::vector<Expr>& factors = sum->operands[0]->operands;
+    llvm::Value* first = values_.value(factors[0], lanes);
+    llvm::Value* before = total(sum);
+    llvm::Value* after =
+        emit_multiply_add(b_, machine_, first, values_.value(factors[1], lanes), before);
+    if ((tile_.masked() & reduced_lanes_) != 0)
+      after = b_.CreateSelect(tile_.mask(lanes), after, before);
+    b_.CreateStore(after, totals_[sum]);
+  }
+
   void advance(Expr aggregate) {
+    if (is_sum_of_products(aggregate)) return add_product(aggregate);
     const VariableSet lanes = lanes_of(aggregate);
     llvm::Value* next = next_term(aggregate);
     llvm::Value* before = total(aggregate);
@@ -332,7 +310,7 @@ class LoopNest {
       if (banks.empty()) return;
       llvm::Value* counted = b_.CreateAdd(b_.CreateLoad(b_.getInt8Ty(), terms), b_.getInt8(1));
       b_.CreateStore(counted, terms);
-      when(b_.CreateIsNull(counted), [&] {
+      when(b_, b_.CreateIsNull(counted), [&] {
         for (const auto& [sum, bank] : banks) {
           b_.CreateStore(with_bank(sum, bank), bank);
           b_.CreateStore(llvm::Constant::getNullValue(totals_[sum]->getAllocatedType()),
@@ -360,14 +338,14 @@ class LoopNest {
                                             ? b_.CreateExtractElement(holds, uint64_t{0})
                                             : holds);
     }
-    when(is_clear, [&] {
+    when(b_, is_clear, [&] {
       const auto scope = values_.scope();
       for (const EdgeTest& test : tests)
         values_.define(test.comparison,
                        tile_.broadcast(b_.getTrue(), 0, values_.along(test.comparison)));
       reduce_and_write();
     });
-    when(b_.CreateNot(is_clear), [&] {
+    when(b_, b_.CreateNot(is_clear), [&] {
       const auto scope = values_.scope();
       reduce_and_write();
     });
@@ -419,13 +397,14 @@ class LoopNest {
     // The last stores of a block stay masked, because the memory after them is another block's.
     // Neither version uses non-temporal stores, as the next row may write the same cache line
     // again.
-    when(b_.CreateNot(stays_in_block), [&] { store_all(false); });
+    when(b_, b_.CreateNot(stays_in_block), [&] { store_all(false); });
     llvm::Value* remaining = std::exchange(axis.remaining, nullptr);
-    when(stays_in_block, [&] { store_all(false); });
+    when(b_, stays_in_block, [&] { store_all(false); });
     axis.remaining = remaining;
   }
 
   Builder& b_;
+  const Machine& machine_;
   Routine& routine_;
   const Stage& stage_;
   const Schedule& schedule_;
@@ -458,8 +437,19 @@ void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
   function->addFnAttr(llvm::Attribute::NoUnwind);
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target.machine.vector_bytes));
   builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "entry", function));
-  const Schedule plan = schedule(routine, target.machine);
-  builder.CreateRet(LoopNest(builder, routine, plan).emit());
+  llvm::Value* failed = builder.getFalse();
+  if (routine.stage.selects()) {
+    emit_selection(builder, routine);
+  } else if (const auto product = schedule_product(routine, target.machine)) {
+    emit_product(builder, routine, *product, target.machine);
+  } else {
+    const Schedule plan = schedule(routine, target.machine);
+    failed = LoopNest(builder, routine, plan, target.machine).emit();
+  }
+  // Non-temporal stores are only guaranteed to be visible to other threads after a fence.
+  if (std::ranges::any_of(routine.stage.stores, &Store::streams))
+    builder.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
+  builder.CreateRet(failed);
 }
 
 }  // namespace serried::cpu

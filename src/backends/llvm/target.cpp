@@ -17,7 +17,8 @@ Target host_target() {
     throw Error(fmt::format("SERRIED_ISA must be avx512, avx2 or sse2, not '{}'", cap));
   }
   const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
-  if (cap == "sse2" && present.lookup("sse2")) return {"x86-64", {}, {.vector_bytes = 16}};
+  if (cap == "sse2" && present.lookup("sse2"))
+    return {"x86-64", {}, {.vector_bytes = 16, .fuses_multiply_adds = false}};
 
   std::vector<std::string> features;
   for (const auto& feature : present) {
@@ -29,8 +30,10 @@ Target host_target() {
   const std::string cpu = llvm::sys::getHostCPUName().str();
   if (contains(features, "+avx512bw"))
     return {cpu, features, {.vector_bytes = 64, .vector_registers = 32, .masks_small_lanes = true}};
-  if (contains(features, "+avx2")) return {cpu, features, {.vector_bytes = 32}};
-  return {cpu, features, {.vector_bytes = 16}};
+  return {cpu,
+          features,
+          {.vector_bytes = contains(features, "+avx2") ? 32 : 16,
+           .fuses_multiply_adds = contains(features, "+fma")}};
 }
 
 }  // namespace serried::cpu

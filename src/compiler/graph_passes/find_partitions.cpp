@@ -12,8 +12,6 @@
 namespace serried {
 namespace {
 
-bool is_map(Value x, ScalarOp op) { return x.is(kMap) && x->get(attr::kOp) == op; }
-
 // Looks through casts between i32 and i64. That is safe even for a narrowing cast, which changes
 // only values that the checks on the i64 lengths or offsets reject.
 Value without_casts(Value x) {

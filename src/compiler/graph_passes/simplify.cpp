@@ -65,8 +65,8 @@ class Substitution {
 bool compares_a_value_with_itself(Value effect) {
   if (!effect.is(kCheck)) return false;
   const Value condition = effect.operand(0);
-  return condition.is(kMap) && condition->get(attr::kOp) == ScalarOp::Eq &&
-         condition.operand(0) == condition.operand(1) && !is_float(condition.operand(0).dtype());
+  return is_map(condition, ScalarOp::Eq) && condition.operand(0) == condition.operand(1) &&
+         !is_float(condition.operand(0).dtype());
 }
 
 class Simplifier {

@@ -8,6 +8,7 @@
 #include "primitives/arithmetic.h"
 #include "primitives/boundary.h"
 #include "primitives/checks.h"
+#include "primitives/contractions.h"
 #include "primitives/gathers.h"
 #include "primitives/partition.h"
 #include "primitives/scatters.h"
@@ -118,7 +119,7 @@ class Splitter {
     }
     // Recomputing an export would write to memory a second time what the host already holds.
     if (value.is(kExport) && can_be_saved_as_it_is(value)) return false;
-    return value->primitive->recomputable &&
+    return (value->primitive->recomputable || is_shallow_product(value)) &&
            (capabilities_.repeats_math_to_the_bit || !is_inexact(value));
   }
 
@@ -189,6 +190,7 @@ class Splitter {
 
   void copy_phase(Copier& copy, Phase phase, const std::vector<bool>& included) const {
     Graph& target = copy.target();
+    std::erase_if(target.rewrites, [&](const Rewrite& one) { return one.origin.phase != phase; });
     for (const Requirement& requirement : joint_.requirements.in_order()) {
       if (requirement.origin.phase == phase) target.requirements.add(requirement);
     }
@@ -227,8 +229,9 @@ class Splitter {
     for (const SymbolId symbol : graphs.saved_symbols) {
       input(backward, {.shape = {Size::symbol(symbol)}, .kind = Kind::Foreign});
     }
-    const Values saved =
-        map_each(carriers_, [&](Value carrier) { return input(backward, carrier->type); });
+    const Values saved = map_each(carriers_, [&](Value carrier) {
+      return input(backward, carrier->type, false, nonzeros_of(carrier));
+    });
     for (const Value value : crossing_) {
       const Value carrier = carrier_of(value);
       const Value given = saved[place_of(carrier, carriers_)];

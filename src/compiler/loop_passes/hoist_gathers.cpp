@@ -22,7 +22,7 @@ class Hoister {
       const auto is_empty = [](const Level& level) {
         return level.kind == LevelKind::Dense && level.extent == 0;
       };
-      if (stage.tells_rows_apart() && !stage.is_nested() &&
+      if (stage.tells_rows_apart() && !stage.is_nested() && !stage.selects() &&
           std::ranges::none_of(stage.levels, is_empty))
         hoist_from(stage);
       kernel_.stages.push_back(std::move(stage));

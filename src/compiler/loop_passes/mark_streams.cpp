@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "core/algorithm.h"
+#include "cost/products.h"
 #include "loops/alignment.h"
 
 namespace serried {
@@ -43,7 +44,8 @@ std::set<BufferId> revised_buffers(const Program& program) {
     if (kernel == nullptr) continue;
     for (const Stage& stage : kernel->stages) {
       for (const Store& store : stage.stores) {
-        if (store.combine || stage.has(Role::Ordered)) revised.insert(store.buffer);
+        if (store.combine || stage.has(Role::Ordered) || stage.selects())
+          revised.insert(store.buffer);
       }
     }
   }
@@ -69,7 +71,7 @@ void mark_results(const Program& program, Kernel& kernel, const Threshold& least
   const std::set<BufferId> read = footprint_of(program, kernel).reads;
   for (Stage& stage : kernel.stages) {
     for (Store& store : stage.stores) {
-      if (program.buffers[store.buffer].storage == Storage::Exported &&
+      if (program.buffers[store.buffer].storage == Storage::Exported && !stage.selects() &&
           !read.contains(store.buffer))
         store.streams_from = least_streamed(store.buffer);
     }
@@ -150,14 +152,67 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel, size_t most_stream
   for (Stage& waiting : kernel.stages) {
     Stage* busiest = &waiting;
     for (Stage& other : kernel.stages) {
-      if (!other.has(Role::Ordered) && have_same_iterations(waiting, other) &&
-          cost(&other) > cost(busiest))
+      if (!other.has(Role::Ordered) && !other.product && !other.selects() &&
+          have_same_iterations(waiting, other) && cost(&other) > cost(busiest))
         busiest = &other;
     }
     if (busiest == &waiting || !is_heavy(cost(busiest))) continue;
     for (const Expr load : streams_of(exprs, waiting)) {
       if (busiest->upcoming.size() < most_streams)
         busiest->upcoming.push_back(in_next_block(exprs, load, waiting));
+    }
+  }
+}
+
+/// The variable that says which of a block's rows or elements a stage is at.
+Expr leading_variable(ExprPool& exprs, const Stage& stage) {
+  return exprs.variable(stage.find(LevelKind::Ragged) != nullptr ? kPosition : kRow);
+}
+
+/// The cold buffers of which a stage reads or writes just the block's own rows or elements.
+std::set<BufferId> buffers_in_order(Program& program, const Stage& stage) {
+  std::set<BufferId> buffers;
+  const auto add = [&](BufferId id, const Index& index) {
+    const Buffer& buffer = program.buffers[id];
+    if (stage.cold.contains(id) && index.size() > 1 &&
+        index[0] == leading_variable(program.exprs, stage) &&
+        estimate(from_nth(buffer.shape, 1), program.hints) * bytes_of(buffer.dtype) <=
+            kWidestStreamBehindProduct)
+      buffers.insert(id);
+  };
+  for (const Expr load : post_order(stage.sinks())) {
+    if (load->kind == ExprKind::Load) add(load->id, load->indices());
+  }
+  for (const Store& store : stage.stores) add(store.buffer, store.index);
+  return buffers;
+}
+
+// A product leaves the memory idle, so it fetches what the stages after it will read or write, up
+// to its own operands in the next block. A result that is fetched so need not bypass the caches.
+void overlap_with_products(Program& program, Kernel& kernel) {
+  ExprPool& exprs = program.exprs;
+  const int count = count_of(kernel.stages);
+  for (int waiting = 0; waiting < count; ++waiting) {
+    Stage& stage = kernel.stages[waiting];
+    const Expr variable = leading_variable(exprs, stage);
+    for (const BufferId id : buffers_in_order(program, stage)) {
+      for (int earlier = waiting - 1; earlier >= waiting - count; --earlier) {
+        Stage& product = kernel.stages[(earlier + count) % count];
+        if (!product.product || product.tells_rows_apart() ||
+            leading_variable(exprs, product) != variable ||
+            product.upcoming.size() == kMostStreamsBehindProduct)
+          continue;
+        const Buffer& buffer = program.buffers[id];
+        Index index(buffer.shape.size(), exprs.integer(0));
+        index[0] = variable;
+        const Expr load = exprs.load(id, buffer.dtype, index, exprs.always());
+        product.upcoming.push_back(earlier < 0 ? in_next_block(exprs, load, product) : load);
+        stage.cold.erase(id);
+        for (Store& store : stage.stores) {
+          if (store.buffer == id) store.streams_from.reset();
+        }
+        break;
+      }
     }
   }
 }
@@ -172,9 +227,12 @@ void mark_streams(Program& program, const CostModel& costs) {
   };
   for (Step& step : std::views::reverse(program.steps)) {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
-      copy_what_is_read_back(program, *kernel, revised, least_streamed);
+      if (std::ranges::none_of(kernel->stages,
+                               [](const Stage& one) { return one.product.has_value(); }))
+        copy_what_is_read_back(program, *kernel, revised, least_streamed);
       mark_results(program, *kernel, least_streamed);
       mark_cold(program, *kernel);
+      overlap_with_products(program, *kernel);
       overlap_with_arithmetic(program.exprs, *kernel, costs.most_upcoming_streams());
     }
     read_later.merge(footprint_of(program, step).reads);

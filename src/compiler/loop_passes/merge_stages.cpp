@@ -35,6 +35,13 @@ bool has_narrow_results(const Stage& stage) {
 // `first`.
 bool loops_fit(const Stage& first, const Stage& second) {
   if (first.has(Role::Ordered) || second.has(Role::Ordered)) return false;
+  // A product's tile has no registers to spare, but work on its results can follow it. That work
+  // must not cut a loop over all of a block's elements into short rows.
+  if (second.product) return false;
+  if (first.product) {
+    return kept_levels(first) == second.levels && writes_any(first, second.reads()) &&
+           second.checks.empty() && (first.tells_rows_apart() || !second.tells_rows_apart());
+  }
   if (first.levels == second.levels) return true;
   return kept_levels(first) == second.levels && writes_any(first, second.reads()) &&
          (!has_narrow_results(first) || is_light(cost_of(second.sinks())));
@@ -46,8 +53,9 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
   // Two kinds of reduction make poor hosts. Ragged rows are short, and a separate stage can
   // vectorise across them. A reduced level outside a parallel one is run in strips, rather than in
   // memory order.
-  if (reducing.find(LevelKind::Ragged) != nullptr || !reducing.has(Role::Reduced) ||
-      !std::ranges::is_sorted(reducing.levels, {}, &Level::role) || !rider.checks.empty())
+  if (reducing.product || reducing.find(LevelKind::Ragged) != nullptr ||
+      !reducing.has(Role::Reduced) || !std::ranges::is_sorted(reducing.levels, {}, &Level::role) ||
+      !rider.checks.empty())
     return false;
   std::vector<Level> levels = reducing.levels;
   for (Level& level : levels) level.role = Role::Parallel;
@@ -58,6 +66,7 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
 
 /// The two stages as one, or nullopt if they cannot be merged.
 std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
+  if (first.selects() || second.selects()) return std::nullopt;
   if (!loops_fit(first, second)) {
     const auto [rider, reducing] =
         first.has(Role::Reduced) ? std::tie(second, first) : std::tie(first, second);

@@ -23,6 +23,7 @@ Level over_pieces(ExprPool& exprs, const Size& pieces) {
 Halves split(Program& program, const Stage& stage, Expr piece, const Size& pieces) {
   ExprPool& exprs = program.exprs;
   Halves halves{{.levels = stage.levels, .after = stage.after, .origins = stage.origins}, stage};
+  halves.partial.product = std::exchange(halves.merge.product, std::nullopt);
   halves.merge.levels = {over_pieces(exprs, pieces)};
   halves.merge.origins = {stage.origins[0]};
   Shape shape{pieces};

@@ -4,11 +4,15 @@
 #include <unordered_set>
 
 #include "cost/effort.h"
+#include "cost/products.h"
 #include "primitives/boundary.h"
+#include "primitives/contractions.h"
+#include "primitives/creation.h"
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
 #include "primitives/scatters.h"
 #include "primitives/segments.h"
+#include "primitives/top.h"
 #include "primitives/views.h"
 #include "primitives/windows.h"
 
@@ -43,7 +47,8 @@ class Chooser {
     std::vector<int> depths(graph.size());
     for (const Value value : live_) {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
-      if (value.is(kExport)) stored_[value.operand(0)->id] = true;
+      if (value.is(kExport) || value.is(kTop)) stored_[value.operand(0)->id] = true;
+      if (is_tiled_product(value) && capabilities.runs_blocks) store_factors(Contraction(value));
       of_positions_[value->id] = is_light_on_positions(value);
       of_windows_[value->id] = is_light_on_windows(value);
       int& depth = depths[value->id];
@@ -73,6 +78,34 @@ class Chooser {
   // there. A place is a hash of the stage and of the way the value is indexed. Uses in the same
   // place count once, because they give the same interned expression.
   using Uses = std::map<size_t, double>;
+
+  /// Whether each element of `value` is a plain load, with no division in its index.
+  bool is_in_memory(Value value) const {
+    while (value.is(kSlice) || keeps_element_order(value)) value = value.operand(0);
+    return stored_[value->id];
+  }
+
+  // A tile reads each value of a factor many times, so the factor has to be loaded rather than
+  // computed. It may be gathered on the way, or converted if few results use each value.
+  void store_factors(const Contraction& product) {
+    for (const int side : {0, 1}) {
+      Value factor = product.factors[side];
+      const double uses =
+          estimate(picked(product.domain(), product.free_axes(1 - side)), graph_.hints);
+      const auto is_read_through = [&] {
+        if (factor.is(kArrange) || factor.is(kSlice)) return true;
+        if (factor.is(kGather)) {
+          return as_constant(factor.operand(1)) &&
+                 (is_in_memory(factor.operand(0)) ||
+                  elements_of(factor.operand(0)) <= elements_of(factor));
+        }
+        return (factor.is(kReshape) || (is_cast(factor) && is_short_level(uses))) &&
+               is_in_memory(factor.operand(0));
+      };
+      while (is_read_through()) factor = factor.operand(0);
+      if (factor.rank() > 0) stored_[factor->id] = true;
+    }
+  }
 
   /// Whether `value` is only cheap integer arithmetic on loop variables and constants. That counts
   /// as free, and a back end can analyse it only while it is inlined.

@@ -70,6 +70,7 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
   program.hints = graph.hints;
   program.requirements = graph.requirements.in_order();
   program.output_sizes = graph.output_sizes;
+  program.rewrites = graph.rewrites;
 
   StageBuilder builder(graph, choose_stored(graph, capabilities, costs), capabilities, costs,
                        program);

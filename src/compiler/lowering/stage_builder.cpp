@@ -1,6 +1,8 @@
 #include "compiler/lowering/stage_builder.h"
 
+#include "core/scoped_assignment.h"
 #include "graph/primitive.h"
+#include "primitives/contractions.h"
 #include "primitives/partition.h"
 #include "primitives/scatters.h"
 
@@ -19,6 +21,7 @@ StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabil
       capabilities_(capabilities),
       costs_(costs),
       stored_(std::move(stored)),
+      loops_(choose_row_loops(graph)),
       needed_(graph.size()),
       lowered_(graph.size()),
       buffers_(graph.size()),
@@ -51,15 +54,23 @@ bool StageBuilder::is_stored(Value value) const {
 
 std::vector<Step> StageBuilder::lower(Value value) {
   lowered_[value->id] = true;
-  if (!needed_[value->id]) return {};
   current_ = value;
+  if (needed_[value->id]) emit(value);
+  for (const auto& [partition, buffer] : copies_[value->id]) {
+    const ScopedAssignment loop(loop_of_copy_, std::optional(partition));
+    const ScopedAssignment target(buffers_[value->id], std::optional(buffer));
+    emit(value);
+  }
+  return std::exchange(steps_, {});
+}
+
+void StageBuilder::emit(Value value) {
   if (value->primitive->formula != nullptr) {
     const Index index = open({value.shape()});
     store(value, index, value->primitive->formula(*this, value, index, exprs().always()));
   } else if (value->primitive->lower != nullptr) {
     value->primitive->lower(*this, value);
   }
-  return std::exchange(steps_, {});
 }
 
 BufferId StageBuilder::buffer(Value value) {
@@ -83,6 +94,7 @@ CheckId StageBuilder::check_id(Value check) {
 
 std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
   if (nest.partition) return 0;
+  if (nest.outer) return nest.outer;
   const auto total = product(nest.extents).as_constant();
   const bool small = total && costs_.fits_one_block(*total);
 
@@ -124,9 +136,13 @@ std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role ro
   const auto lateness = [&](Value partition) {
     return partition == last_row_loop_[id] ? -1 : partition->id;
   };
-  const std::optional<Value> best =
+  std::optional<Value> best =
       readers.empty() ? row_ids_used_[id] : std::ranges::min(readers, {}, lateness);
+  const std::optional<Value> home = loops_.home[id];
+  if (home && !lowered_[(*home)->id] && (readers.empty() || contains(readers, *home))) best = home;
+  if (loop_of_copy_) best = loop_of_copy_;
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
+  if (is_tiled_product(*current_) && has_long_rows(Rows(*best))) return std::nullopt;
   // A reduction would skip the elements in the margins, so a sequential axis joins only a partition
   // that covers all elements.
   return role == Role::Parallel || Rows(*best).covers() ? best : std::nullopt;
@@ -203,8 +219,9 @@ Index StageBuilder::open(const Nest& nest) {
 }
 
 Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
-  // Inside a partition's row loop, the row id of the current element is just the row variable.
-  if (partition_ && Rows(*partition_).is_row_of_each_element(value) &&
+  // Inside a partition's row loop, the row id of the current element is just the row variable. A
+  // product looks it up all the same, so that its tiles can run across the ends of rows.
+  if (partition_ && !stage().product && Rows(*partition_).is_row_of_each_element(value) &&
       index[0] == program_.element(kernel().partition.value())) {
     return exprs().variable(kRow);
   }
@@ -220,8 +237,19 @@ Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
   return computed_[key] = computed;
 }
 
+BufferId StageBuilder::copy_for_loop(Value value, Value partition) {
+  auto& copies = copies_[value->id];
+  const auto found = std::ranges::find(copies, partition, &std::pair<Value, BufferId>::first);
+  if (found != copies.end()) return found->second;
+  const Buffer buffer{Storage::Temporary, value.dtype(), value.shape(), value->origin};
+  return copies.emplace_back(partition, program_.add_buffer(buffer)).second;
+}
+
 Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
   if (partition_ && contains(index, program_.element(kernel().partition.value()))) {
+    if (loops_.is_repeated[value->id] && partition_ != loops_.home[value->id] &&
+        !lowered_[(*partition_)->id])
+      return exprs().load(copy_for_loop(value, *partition_), value.dtype(), index, guard);
     read_in_[value->id].push_back(*partition_);
   }
   return exprs().load(buffer(value), value.dtype(), index, guard);

@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "compiler/lowering/row_loops.h"
 #include "graph/lowering.h"
 
 namespace serried {
@@ -47,12 +48,18 @@ class StageBuilder final : public Lowering {
   std::optional<int> outer_axis(const Nest& nest) const;
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
   void open_rows(Value partition, Role outer, Role ragged, bool descending);
+  void emit(Value value);
+  BufferId copy_for_loop(Value value, Value partition);
   Expr load(Value value, const Index& index, Expr guard);
 
   Program& program_;
   Capabilities capabilities_;
   const CostModel& costs_;
   std::vector<bool> stored_;
+  RowLoops loops_;
+  /// For each repeated value, the partitions of its copies, with their buffers.
+  std::map<int, std::vector<std::pair<Value, BufferId>>> copies_;
+  std::optional<Value> loop_of_copy_;  // set while a copy is lowered
   std::vector<bool> needed_;
   std::vector<bool> lowered_;
   std::vector<std::optional<BufferId>> buffers_;

@@ -14,6 +14,7 @@
 #include "core/polynomial.h"
 #include "cost/tasks.h"
 #include "loops/program.h"
+#include "runtime/algorithms/keys.h"
 #include "runtime/algorithms/parts.h"
 #include "runtime/memory.h"
 
@@ -49,18 +50,6 @@ auto with_matrix(const View& view, DType dtype, Work work) {
     case DType::F64: return work(Matrix<double>(view));
     default: throw InternalError("a sort of a narrow dtype");
   }
-}
-
-/// Maps a value to an unsigned integer with the same order. Adding 0 turns -0 into 0, and every NaN
-/// gets the greatest key.
-template <class T>
-uint64_t key_of(T value) {
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
-  const auto bits = std::bit_cast<Bits>(value + T{0});
-  if (std::is_integral_v<T>) return bits ^ kSign;
-  if (std::isnan(value)) return std::numeric_limits<Bits>::max();
-  return (bits & kSign) != 0 ? ~bits : bits | kSign;
 }
 
 struct Entry {

@@ -8,7 +8,7 @@ from torch.fx import GraphModule, Node
 
 from serried import _core
 from serried._errors import Error, NotCompiledError
-from serried.torch._analysis import fx
+from serried.torch._analysis import constants, fx
 from serried.torch._analysis.sources import location_of, name_of
 from serried.torch._aot.direct import Passes, direct_inference, direct_training
 from serried.torch._aot.program import Compiled, ModuleBuilder, outputs_like, with_example
@@ -53,12 +53,14 @@ class AotCompiler:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._passes: Passes | None = None  # of the joint graph that was partitioned last
+        self._nonzeros: dict[int, int] = {}  # of the graph that is being compiled
         self.results: list[Compiled | list[AtenCall]] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         direct: Callable[..., Any] | None = None
         # A graph may turn gradients on for itself. A direct call would then not be recorded.
         records = torch.is_grad_enabled()
+        self._nonzeros = constants.sparse_inputs(module.graph, inputs)
 
         def compile_inference(traced: GraphModule, examples: list[Any]) -> Callable[..., Any]:
             nonlocal direct
@@ -121,6 +123,7 @@ class AotCompiler:
         if reason := _why_uncompilable(module, placement):
             self._leave_to_aten(module, reason)
             return None
+        constants.note_nonzeros(module.graph, self._nonzeros)
         pure = PureGraph(module, len(fx.outputs_of(module.graph)))
         translation = translate(pure, placement)
         self._refuse_if_strict(translation.fallbacks)
@@ -153,6 +156,7 @@ class AotCompiler:
         self, joint: GraphModule, placement: Placement, forward_count: int
     ) -> tuple[GraphModule, GraphModule] | str:
         """The modules of the two passes, or why the graph cannot be split."""
+        constants.note_nonzeros(joint.graph, self._nonzeros)
         pure = PureGraph(joint, forward_count)
         translation = translate_joint(pure, placement)
         self._refuse_if_strict(translation.fallbacks)
@@ -185,8 +189,8 @@ class AotCompiler:
         saved = []
         # A saved value is an input, the result of a call into the host, or one of Serried's own.
         for (position, function), node in zip(training.saved, results, strict=False):
-            call = None if function is None else translation.calls[function]
-            example = call.example if call else aot_autograd.placeholder_example()
+            example = None if function is None else translation.calls[function].example
+            example = aot_autograd.placeholder_example() if example is None else example
             saved.append(with_example(node, example) if position is None else primals[position])
         sizes = [
             with_example(next(results), translation.sizes.example_of(s))

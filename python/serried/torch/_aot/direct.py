@@ -85,7 +85,8 @@ def _signature_if_plain(
     signature = aot_autograd.plain_signature()
     is_plain = (
         signature is not None
-        and not program.calls  # ATen's operators need the modes that the wrappers set
+        # ATen's operators need the modes that the wrappers set.
+        and not program.executable.calls_host
         and not program.updates
         and all(type(x) in _PLAIN for x in given)
         and len(given) == len(signature.needs_gradient) == inputs
@@ -121,6 +122,8 @@ def direct_inference(
 def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] | None:
     signature = _signature_if_plain(given, passes.forward, len(passes.has_gradient), passes.outputs)
     if not signature or signature.needs_gradient != passes.has_gradient:
+        return None
+    if passes.backward.executable.calls_host:
         return None
     if passes.backward.updates or passes.tangents != passes.outputs:
         return None

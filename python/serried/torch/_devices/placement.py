@@ -60,6 +60,11 @@ class Placement:
         name = f"{kind}:{device.index}" if device.index else kind
         return Placement(device, name, framework, widest)
 
+    @property
+    def multiplies_matrices(self) -> bool:
+        """Whether the kernels take matrix products. If not, ATen does."""
+        return self.device == CPU and _core.multiplies_matrices(self.codegen)
+
     def why_unsupported(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
         """Why the kernels cannot read this tensor, or write it, if they cannot."""
         # PyTorch lets a CPU tensor of rank 0 be an operand on any device.

@@ -23,7 +23,7 @@ from torch._functorch._aot_autograd.utils import (
 )
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._subclasses.functional_tensor import FunctionalTensorMode
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.experimental import proxy_tensor
 from torch.fx.graph import _BoxedCodeGen
 
@@ -123,6 +123,12 @@ def _key_of(description: Any) -> int | str:
         description.idx if isinstance(description, PlainAOTInput) else description.target
     )
     return key
+
+
+def place_of_input(placeholder: Node) -> int:
+    """Which of Dynamo's inputs it is, or -1 if it is none of them as a whole."""
+    description = placeholder.meta.get("desc")
+    return description.idx if isinstance(description, PlainAOTInput) else -1
 
 
 @contextlib.contextmanager

@@ -16,10 +16,15 @@ from torch._dynamo.eval_frame import skip_code as skip_code
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
-from torch._dynamo.source import GlobalStateSource
+from torch._dynamo.source import (
+    GlobalStateSource,
+    is_from_local_source,
+    is_from_unspecialized_nn_module_source,
+)
 from torch._guards import Guard
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.fx import Graph, GraphModule, Node
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils.checkpoint import checkpoint, noop_context_fn
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -47,6 +52,20 @@ class CaptureFlags:
 
     def __exit__(self, *_: object) -> None:
         self._restore()
+
+
+def is_held_by_function(placeholder: Node) -> bool:
+    """Whether an input is a global, in a closure or of a module, and not part of an argument."""
+    source = getattr(placeholder, "_dynamo_source", None)
+    return source is not None and (
+        is_from_unspecialized_nn_module_source(source)
+        or not is_from_local_source(source, only_allow_input=True)
+    )
+
+
+def on_real_tensors() -> AbstractContextManager[Any]:
+    """Inside this, operators run although a graph is being traced."""
+    return _disable_current_modes()
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,8 @@ from serried.torch._rules.rule import Call, Rule, named
 
 aten = torch.ops.aten
 
-# ATen's libraries run these by design, so `strict` and `explain` do not count them as fallbacks.
+# ATen's libraries may run these by design, so `strict` and `explain` do not count them as
+# fallbacks. The matrix products have rules too, for a back end that is fast at them.
 BY_DESIGN = frozenset(
     {
         aten.mm,
@@ -213,6 +214,9 @@ RULES: dict[object, Rule] = {
     **dict.fromkeys([aten.nll_loss_forward, aten.nll_loss2d_forward], _nll_loss),
     **dict.fromkeys([aten.nll_loss_backward, aten.nll_loss2d_backward], _nll_loss_backward),
     aten._assert_async.msg: named("assert_true"),
+    # Products
+    **dict.fromkeys([aten.mm.default, aten.bmm.default, aten.mv, aten.dot], named("matmul")),
+    **dict.fromkeys([aten.addmm.default, aten.baddbmm.default], named("add_matmul")),
     # Sorting
     aten.sort.default: lambda c, x, axis, descending: c.sort(x, axis, descending, None),
     aten.sort.stable: lambda c, x, _, axis, descending: c.sort(x, axis, descending, None),

@@ -12,6 +12,7 @@ from serried.torch._internals import nodes
 from serried.torch._internals.nodes import example_of
 from serried.torch._internals.operators import OpOverload
 from serried.torch._internals.pytree import tree_leaves
+from serried.torch._translation.extremes import compared_in
 
 aten = torch.ops.aten
 
@@ -53,6 +54,12 @@ class _Rematerialiser:
         self._backward = backward
         self._copies: dict[Node, Node] = {}
         self._order = {node: place for place, node in enumerate(joint.nodes)}
+        # The products of a copy may be ordered otherwise than those of its original. The gradient
+        # of a maximum needs equal bits, so it compares copies only, or none.
+        self._kept: set[Node] = set()
+        for compared in (compared_in(node, backward) for node in backward):
+            if not all(map(_is_recomputable, compared)):
+                self._kept |= compared
 
     def recompute_for(self, user: Node) -> None:
         """Inserts the copies that `user` needs right before it, unless they exist already."""
@@ -71,7 +78,8 @@ class _Rematerialiser:
 
     def _is_recomputed(self, node: Node) -> bool:
         # Masks and indices are small, and are worth sharing with the forward pass.
-        return node not in self._backward and _has_floats(node) and _is_recomputable(node)
+        is_original = node not in self._backward and node not in self._kept
+        return is_original and _has_floats(node) and _is_recomputable(node)
 
     def _inputs_of(self, node: Node) -> list[Node]:
         return (node.all_input_nodes[0] if _is_dropped_out(node) else node).all_input_nodes

@@ -30,10 +30,10 @@ def _holds_floats(node: Any) -> bool:
     return isinstance(example, torch.Tensor) and example.is_floating_point()
 
 
-def _compared_values(backward: set[Node]) -> set[Node]:
-    """What the forward pass computes, and the backward pass compares, as it is or rearranged."""
+def compared_in(comparison: Node, backward: set[Node]) -> set[Node]:
+    """What the forward pass computes, and a node of `backward` compares, as it is or rearranged."""
     reached: set[Node] = set()
-    pending = [operand for node in backward for operand in _compared_by(node)]
+    pending = _compared_by(comparison)
     while pending:
         node = pending.pop()
         if _holds_floats(node) and node not in reached:
@@ -47,7 +47,7 @@ def keep_compared(joint: Graph, backward: set[Node]) -> dict[Node, Node]:
 
     That costs memory and time, so a call without hooks gets a compilation of its own.
     """
-    compared = _compared_values(backward)
+    compared = {value for node in backward for value in compared_in(node, backward)}
     if compared and not has_saved_tensor_hooks():
         dynamo.guard_that(
             lambda: not has_saved_tensor_hooks(), "no hooks for saved tensors are set"

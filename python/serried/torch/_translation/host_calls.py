@@ -27,6 +27,16 @@ _METHODS: dict[object, Callable[..., Any]] = {
 }
 
 
+def labelled_product(operands: list[Any], labels: list[int]) -> torch.Tensor:
+    """A product that the compiler leaves to ATen. `Graph::host_product` describes the labels."""
+    arguments: list[Any] = []
+    for x in operands:
+        own, labels = labels[: x.dim()], labels[x.dim() :]
+        unlabelled = [axis for axis, label in enumerate(own) if label < 0]
+        arguments += [x.squeeze(unlabelled), [label for label in own if label >= 0]]
+    return torch.einsum(*arguments, labels).contiguous()
+
+
 class Role(enum.Enum):
     BOOKKEEPING = enum.auto()  # views, tuples, arithmetic on sizes, assertions
     BY_DESIGN = enum.auto()

@@ -11,6 +11,7 @@ from torch.fx import GraphModule, Node
 from serried._core import DType, Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch._analysis import fx
+from serried.torch._analysis.constants import count_nonzeros, nonzeros_of
 from serried.torch._analysis.sources import location_of, name_of
 from serried.torch._analysis.strides import extents_of, is_dense, memory_order
 from serried.torch._decompositions.decompose import decomposition_for, parts_of
@@ -26,7 +27,7 @@ from serried.torch._rules.sizes import Sizes, UnknownSizeError
 from serried.torch._translation.assertions import ASSERTIONS, require_divisor, try_requirement
 from serried.torch._translation.checkpoints import recompute_checkpointed
 from serried.torch._translation.extremes import keep_compared
-from serried.torch._translation.host_calls import Binder, Function, HostCall, Role
+from serried.torch._translation.host_calls import Binder, Function, HostCall, Role, labelled_product
 from serried.torch._translation.updates import PureGraph
 
 aten = torch.ops.aten
@@ -63,6 +64,9 @@ class Translation:
         self.placement = placement
         self.sizes = Sizes(self.graph)
         self.calls: list[HostCall] = []
+        if placement.multiplies_matrices:
+            self.graph.host_product = 0
+            self.calls.append(HostCall(labelled_product, Role.BY_DESIGN, "", None))
         self.fallbacks: list[tuple[Node, str]] = []
         self._module = module
         self._changeable = changeable
@@ -88,9 +92,8 @@ class Translation:
         example = example_of(node)
         packet = getattr(node.target, "overloadpacket", None)
         if node.op == "placeholder":
-            self._record_host_value(
-                node, self.graph.input(self._type_of(example), self._is_changeable(node))
-            )
+            description = self._type_of(example), self._is_changeable(node), nonzeros_of(node)
+            self._record_host_value(node, self.graph.input(*description))
         elif node.op == "get_attr":
             self._translate_constant(node)
         elif node.target is operator.getitem:
@@ -107,7 +110,9 @@ class Translation:
         elif packet is aten._sparse_coo_tensor_with_dims_and_tensors:  # only wraps its operands
             self._record_host_value(node, self._call(node))
         elif stays_with_aten(node.target):
-            self._record_host_value(node, self._call(node, Role.BY_DESIGN))
+            # Of these, only the matrix products have a rule.
+            if not self.placement.multiplies_matrices or self._try_rule(node):
+                self._record_host_value(node, self._call(node, Role.BY_DESIGN))
         elif reason := self._try_rule(node):
             self.fallbacks.append((node, reason))
             self._record_host_value(node, self._call(node, Role.FALLBACK, reason))
@@ -141,9 +146,10 @@ class Translation:
         if isinstance(constant, torch.Tensor):
             if example_of(node) is None:
                 set_example(node, constant)
-            self._record_host_value(
-                node, self._host_call(node, lambda *_: constant, Binder(self._hosted_form))
-            )
+            call = HostCall(lambda *_: constant, Role.BOOKKEEPING, "", example_of(node))
+            binder, result = Binder(self._hosted_form), self._type_of(call.example)
+            value = self._add_call(node, call, binder, result, count_nonzeros(constant))
+            self._record_host_value(node, value)
         else:
             self._native[node] = self._hosted[node] = constant
 
@@ -344,10 +350,17 @@ class Translation:
         self._set_origin(node)
         return self._add_call(node, call, binder, self._type_of(example))
 
-    def _add_call(self, node: Node, call: HostCall, binder: Binder, result: Type) -> Value:
+    def _add_call(
+        self, node: Node, call: HostCall, binder: Binder, result: Type, nonzeros: int | None = None
+    ) -> Value:
         self.calls.append(call)
         return self.graph.host_call(
-            len(self.calls) - 1, binder.operands, binder.sizes, result, self._is_changeable(node)
+            len(self.calls) - 1,
+            binder.operands,
+            binder.sizes,
+            result,
+            self._is_changeable(node),
+            nonzeros,
         )
 
     def _is_changeable(self, node: Node) -> bool:

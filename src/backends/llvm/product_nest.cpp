@@ -1,0 +1,317 @@
+#include "backends/llvm/product_nest.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include "backends/llvm/arithmetic.h"
+#include "backends/llvm/product_emitter.h"
+#include "backends/llvm/shuffles.h"
+#include "backends/llvm/sparse_product.h"
+#include "core/algorithm.h"
+
+namespace serried::cpu {
+namespace {
+
+/// Emits a matrix product in the loops of Goto and van de Geijn's method:
+///
+///   for each group of rows, for each group of panels:
+///     for each chunk of the terms:
+///       pack the panels, if that pays
+///       for each tile: add the chunk's terms in registers, and move the sums to the totals
+///     evaluate the stage's stores on the totals
+///
+/// The factors and the stores are arbitrary expressions, so they may gather, convert or apply an
+/// activation. With a single chunk, each tile is stored at once, while it is in the first cache.
+///
+/// A tile at the end of the rows repeats the last row, and one at the end of the columns has masked
+/// lanes. So the innermost loop has one version, and every result adds its terms in the same order.
+class ProductNest : ProductEmitter {
+ public:
+  ProductNest(Builder& builder, Routine& routine, const ProductSchedule& plan,
+              const Machine& machine)
+      : ProductEmitter(builder, routine, plan, machine),
+        vector_(llvm::FixedVectorType::get(element_, plan.tile.lanes)),
+        width_(plan.panel_width()),
+        group_rows_(plan.has_one_chunk ? plan.tile.rows
+                                       : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
+        // Transposing writes whole squares, and so may pass the end of a panel.
+        panel_rows_(plan.chunk_terms + plan.tile.lanes),
+        totals_(stack_matrix(group_rows_, width_)) {
+    if (plan.tile.packs) panels_ = stack_matrix(plan.panels_at_once * panel_rows_, width_);
+  }
+
+  void emit() {
+    start_streams();
+    each_iteration(plan_.batch, [&] {
+      const Range rows = range_of(plan_.rows);
+      // A load in a panel need only be in range if there is a row to use it.
+      when(b_, b_.CreateICmpSLT(rows.begin, rows.end), [&] {
+        if (plan_.has_one_chunk) return multiply_at_once(rows);
+        each_part(rows, group_rows_, [&](Range group) { multiply_in_chunks(group); });
+      });
+    });
+  }
+
+ private:
+  using Sums = std::vector<Vectors>;  // for each row of a tile, its vectors of columns
+  using Panel = std::optional<Matrix>;
+
+  /// Runs over the terms of a chunk, `step` at a time along the innermost level, whose variable is
+  /// left to `body`. That also gets the number of the first term within the chunk.
+  void each_term(Range chunk, int step, llvm::function_ref<void(Value*, Value*)> body) {
+    const std::function<void(int, Range, Value*)> nest = [&](int depth, Range range, Value* outer) {
+      const bool is_last = depth + 1 == count_of(plan_.terms);
+      count_at_least_once(b_, range.begin, range.end, is_last ? step : 1, [&](Value* index) {
+        const auto scope = values_.scope();
+        Value* number = b_.CreateNSWAdd(outer, b_.CreateNSWSub(index, range.begin));
+        if (is_last) return body(index, number);
+        at(plan_.terms[depth], index, [&] {
+          const Range inner = range_of(plan_.terms[depth + 1]);
+          nest(depth + 1, inner, b_.CreateNSWMul(number, inner.end));
+        });
+      });
+    };
+    nest(plan_.chunked, chunk, integer(0));
+  }
+
+  /// The column factor for the current term, in the vectors of the panel that starts at `column`.
+  Vectors panel_row(Value* column) {
+    Vectors row;
+    for (int offset = 0; offset < width_; offset += plan_.tile.lanes) {
+      Value* first = clamped(plan_.columns, column, offset, width_);
+      in_lanes(plan_.columns, first, plan_.tile.lanes, limit_of(plan_.columns, width_),
+               [&] { row.push_back(values_.value(plan_.column_factor, lanes_.tiled)); });
+    }
+    return row;
+  }
+
+  void pack(Matrix panel, Value* column, Range chunk) {
+    const int lanes = plan_.tile.lanes;
+    if (plan_.form.source != PanelSource::Transposed) {
+      return each_term(chunk, 1, [&](Value* term, Value* number) {
+        at(plan_.terms.back(), term, [&] {
+          int offset = -lanes;
+          for (Value* vector : panel_row(column))
+            store(vector, address(panel, number, integer(offset += lanes)));
+        });
+      });
+    }
+    count(b_, integer(0), integer(width_), lanes, [&](Value* offset) {
+      each_term(chunk, lanes, [&](Value* term, Value* number) {
+        transpose_square(plan_.column_factor, term, plan_.columns, b_.CreateNSWAdd(column, offset),
+                         width_, lanes, panel, number, offset);
+      });
+    });
+  }
+
+  /// Plans the prefetches of `Stage::upcoming`. Each is the start of a row, and stands for all the
+  /// block's rows. Every step of a tile fetches a little, so that the last step reaches the end.
+  void start_streams() {
+    if (stage_.upcoming.empty()) return;
+    Value* steps = integer(1);
+    for (const Level& level : stage_.levels) {
+      const int64_t each = plan_.step_along(level);
+      const Range range = range_of(level);
+      Value* extent = b_.CreateSub(range.end, range.begin);
+      steps = b_.CreateMul(steps, b_.CreateUDiv(plus(extent, each - 1), integer(each)));
+    }
+    steps = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, steps, integer(1));
+    const Level shared = std::ranges::min(stage_.levels, {}, &Level::variable);
+    for (const Expr row : stage_.upcoming) {
+      const auto address_at = [&](Expr index) {
+        Value* offset = value_at(row->operands[0], shared, values_.value(index));
+        return values_.address(row->id, row->dtype, offset);
+      };
+      Value* first = address_at(shared.begin);
+      Value* bytes = b_.CreatePtrDiff(b_.getInt8Ty(), address_at(shared.end), first);
+      Value* stride = b_.CreateBinaryIntrinsic(
+          llvm::Intrinsic::umin, b_.CreateUDiv(b_.CreateAdd(bytes, plus(steps, -1)), steps),
+          integer(kCacheLine));
+      b_.CreateStore(first, streams_.emplace_back(local(b_, b_.getPtrTy()), stride).first);
+    }
+  }
+
+  void advance_streams() {
+    for (const auto& [cursor, stride] : streams_) {
+      Value* next = b_.CreateLoad(b_.getPtrTy(), cursor);
+      emit_prefetch(b_, next, 0, 1, Cache::Second);
+      b_.CreateStore(b_.CreateGEP(b_.getInt8Ty(), next, stride), cursor);
+    }
+  }
+
+  // The next tile's rows may be gathered, and even in order they are too many streams for the
+  // hardware to follow.
+  void prefetch_rows(Value* first) {
+    if (plan_.prefetched_bytes == 0) return;
+    const Expr factor = plan_.row_factor;
+    Value* end = least(plus(first, plan_.tile.rows), values_.value(plan_.rows.end));
+    count(b_, first, end, 1, [&](Value* row) {
+      at(plan_.rows, row, [&] {
+        at(plan_.terms[0], integer(0), [&] {
+          values_.prefetch(
+              {factor->id, factor->dtype, factor->operands[0], plan_.prefetched_bytes});
+        });
+      });
+    });
+  }
+
+  /// One step of a tile. `fit` makes a vector of the row factor's value.
+  void accumulate(const Sums& sums, const Vectors& rows, const Vectors& columns,
+                  llvm::function_ref<Value*(Value*)> fit) {
+    advance_streams();
+    for (size_t i = 0; i < rows.size(); ++i) {
+      Value* factor = fit(value_at(plan_.row_factor, plan_.rows, rows[i]));
+      for (size_t j = 0; j < columns.size(); ++j) {
+        Value* before = b_.CreateLoad(vector_, sums[i][j]);
+        b_.CreateStore(emit_multiply_add(b_, machine_, factor, columns[j], before), sums[i][j]);
+      }
+    }
+  }
+
+  void add_with_columns_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Panel panel,
+                                 Range chunk) {
+    const int lanes = plan_.tile.lanes;
+    each_term(chunk, 1, [&](Value* term, Value* number) {
+      at(plan_.terms.back(), term, [&] {
+        Vectors columns = panel ? Vectors() : panel_row(column);
+        for (int offset = 0; panel && offset < width_; offset += lanes)
+          columns.push_back(load(vector_, address(*panel, number, integer(offset))));
+        accumulate(sums, rows, columns, [&](Value* x) { return b_.CreateVectorSplat(lanes, x); });
+      });
+    });
+  }
+
+  void add_with_terms_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Range chunk) {
+    const Level& terms = plan_.terms.back();
+    const int lanes = plan_.tile.lanes;
+    // A masked lane has loaded zero, but a computed factor may have made anything of that.
+    const auto masked = [&](Value* factor) {
+      Value* mask = tile_.mask(lanes_.tiled);
+      return mask == nullptr ? factor
+                             : b_.CreateSelect(mask, factor, llvm::Constant::getNullValue(vector_));
+    };
+    each_term(chunk, lanes, [&](Value* term, Value* /*number*/) {
+      in_lanes(terms, term, lanes, limit_of(terms, lanes), [&] {
+        Vectors columns;
+        for (int offset = 0; offset < width_; ++offset) {
+          Value* index = clamped(plan_.columns, column, offset, width_);
+          columns.push_back(masked(value_at(plan_.column_factor, plan_.columns, index)));
+        }
+        accumulate(sums, rows, columns, masked);
+      });
+    });
+  }
+
+  /// Adds the terms of a chunk for one tile.
+  Sums tile_sums(Value* row, Value* column, Panel panel, Range chunk) {
+    Sums sums(plan_.tile.rows);
+    Vectors rows;
+    for (Vectors& of_row : sums) {
+      rows.push_back(clamped(plan_.rows, row, count_of(rows), plan_.tile.rows));
+      for (int vector = 0; vector < plan_.tile.vectors; ++vector)
+        b_.CreateStore(llvm::Constant::getNullValue(vector_),
+                       of_row.emplace_back(local(b_, vector_)));
+    }
+    plan_.form.has_terms_in_lanes ? add_with_terms_in_lanes(sums, rows, column, chunk)
+                                  : add_with_columns_in_lanes(sums, rows, column, panel, chunk);
+    for (Vectors& of_row : sums) {
+      for (Value*& sum : of_row) sum = b_.CreateLoad(vector_, sum);
+      if (plan_.form.has_terms_in_lanes) of_row = {sums_of_lanes(b_, of_row)};
+    }
+    return sums;
+  }
+
+  /// Moves a tile's sums to the totals, from their row `first` on.
+  void keep(const Sums& sums, Value* first, bool adds) {
+    for (int i = 0; i < count_of(sums); ++i) {
+      for (int j = 0; j < count_of(sums[i]); ++j) {
+        Value* total = address(totals_, plus(first, i), integer(j * plan_.tile.lanes));
+        Value* sum = sums[i][j];
+        store(adds ? b_.CreateFAdd(load(sum->getType(), total), sum) : sum, total);
+      }
+    }
+  }
+
+  void write_totals(Range rows, Range columns) {
+    const int vectors = plan_.tile.vectors % 2 == 0 ? 2 : 1;
+    write(totals_, rows, columns,
+          plan_.form.has_terms_in_lanes ? width_ : vectors * plan_.tile.lanes);
+  }
+
+  // A row that the tile repeats is stored again, with the same values.
+  void write_registers(const Sums& sums, Value* row, Value* column) {
+    for (int i = 0; i < count_of(sums); ++i) {
+      at(plan_.rows, clamped(plan_.rows, row, i, count_of(sums)), [&] {
+        in_lanes(plan_.columns, column, width_, nullptr, [&] {
+          write(sums[i].size() == 1 ? sums[i][0] : llvm::concatenateVectors(b_, sums[i]));
+        });
+      });
+    }
+  }
+
+  void each_panel(Range group, llvm::function_ref<void(Range, Panel)> body) {
+    if (plan_.panels_at_once == 1) return body(group, panels_);
+    each_part(group, width_, [&](Range columns) {
+      if (!panels_) return body(columns, std::nullopt);
+      Value* number = b_.CreateUDiv(b_.CreateSub(columns.begin, group.begin), integer(width_));
+      body(columns,
+           Matrix{address(*panels_, b_.CreateMul(number, integer(panel_rows_)), integer(0)),
+                  width_});
+    });
+  }
+
+  void multiply_at_once(Range rows) {
+    const Range chunk = range_of(plan_.terms[0]);
+    each_part(range_of(plan_.columns), plan_.panels_at_once * width_, [&](Range group) {
+      if (panels_)
+        each_panel(group, [&](Range columns, Panel panel) { pack(*panel, columns.begin, chunk); });
+      each_part(rows, plan_.tile.rows, [&](Range own) {
+        prefetch_rows(plus(own.begin, 2 * plan_.tile.rows));
+        each_panel(group, [&](Range columns, Panel panel) {
+          const Sums sums = tile_sums(own.begin, columns.begin, panel, chunk);
+          if (plan_.stores_from_registers) return write_registers(sums, own.begin, columns.begin);
+          keep(sums, integer(0), false);
+          write_totals(own, columns);
+        });
+      });
+    });
+  }
+
+  void multiply_in_chunks(Range rows) {
+    each_part(range_of(plan_.columns), width_, [&](Range columns) {
+      Value* touched = plus(b_.CreateSub(rows.end, rows.begin), plan_.tile.rows - 1);
+      b_.CreateMemSet(totals_.memory, b_.getInt8(0),
+                      b_.CreateMul(least(touched, integer(group_rows_)),
+                                   integer(int64_t{width_} * plan_.form.element_bytes)),
+                      llvm::Align(kCacheLine));
+      each_iteration(std::span(plan_.terms).first(plan_.chunked), [&] {
+        each_part(range_of(plan_.terms[plan_.chunked]), plan_.chunk_length, [&](Range chunk) {
+          if (panels_) pack(*panels_, columns.begin, chunk);
+          each_part(rows, plan_.tile.rows, [&](Range own) {
+            const Sums sums = tile_sums(own.begin, columns.begin, panels_, chunk);
+            keep(sums, b_.CreateNSWSub(own.begin, rows.begin), true);
+          });
+        });
+      });
+      write_totals(rows, columns);
+    });
+  }
+
+  llvm::Type* vector_;
+  int width_;           // the columns of a panel
+  int64_t group_rows_;  // the rows of the totals
+  int64_t panel_rows_;
+  Matrix totals_;
+  Panel panels_;                                    // one below another, if they are packed
+  std::vector<std::pair<Value*, Value*>> streams_;  // the cursor of each, and its stride in bytes
+};
+
+}  // namespace
+
+void emit_product(Builder& builder, Routine& routine, const ProductSchedule& schedule,
+                  const Machine& machine) {
+  const auto dense = [&] { ProductNest(builder, routine, schedule, machine).emit(); };
+  schedule.most_nonzeros > 0 ? emit_sparse_product(builder, routine, schedule, machine, dense)
+                             : dense();
+}
+
+}  // namespace serried::cpu

@@ -1,0 +1,190 @@
+#include "backends/llvm/product_schedule.h"
+
+#include <fmt/format.h>
+
+#include "backends/levels.h"
+#include "backends/llvm/address.h"
+#include "core/algorithm.h"
+#include "cost/model.h"
+#include "cost/tiles.h"
+#include "cost/typical.h"
+#include "loops/printer.h"
+
+namespace serried::cpu {
+namespace {
+
+bool uses(Expr expr, const Level& level) { return (expr->variables & bit_of(level.variable)) != 0; }
+
+class Scheduler {
+ public:
+  Scheduler(Routine& routine, const Machine& machine)
+      : exprs_(routine.exprs), stage_(routine.stage), machine_(machine) {}
+
+  std::optional<ProductSchedule> best() {
+    const std::vector<Expr> all = post_order(stage_.sinks());
+    const auto sum = std::ranges::find_if(all, is_sum_of_products);
+    if (sum == all.end()) return std::nullopt;
+    const std::vector<Expr>& factors = (*sum)->operands[0]->operands;
+    // A vector is a matrix of one row, on a level that nothing uses.
+    const Level one_row{LevelKind::Dense, Role::Parallel, kMostVariables - 1, exprs_.integer(0),
+                        exprs_.integer(1)};
+    for (const int side : {0, 1}) {
+      if (side == 1 && stage_.product->is_sparse) break;
+      for (const Level& rows : concatenated(stage_.levels, {one_row})) {
+        for (const Level& columns : stage_.levels) {
+          if ((rows == one_row || is_free(rows, factors[side], factors[1 - side])) &&
+              is_free(columns, factors[1 - side], factors[side]))
+            consider({*sum, factors[side], factors[1 - side], rows, columns});
+        }
+      }
+    }
+    if (!best_) return std::nullopt;
+    plan_chunks(*best_);
+    const auto terms = known_extent(best_->terms[0]);
+    const auto columns = known_extent(best_->columns);
+    if (stage_.product->is_sparse && terms && columns && best_->rows != one_row)
+      best_->most_nonzeros = most_nonzeros(*terms, *columns);
+    return best_;
+  }
+
+ private:
+  // The rows of a partition differ in length, so several cannot share a tile.
+  bool is_free(const Level& level, Expr own, Expr other) const {
+    return level.role == Role::Parallel && uses(own, level) && !uses(other, level) &&
+           (level.kind != LevelKind::Outer || stage_.find(LevelKind::Ragged) == nullptr);
+  }
+
+  double expected_extent(const Level& level) const {
+    if (const auto extent = known_extent(level)) return std::max<double>(*extent, 1);
+    return stage_.is_short(level) ? typical::kFewRows : typical::kProductExtent;
+  }
+
+  /// The distance between the elements of successive iterations, if it is a constant.
+  std::optional<int64_t> step_of(Expr offset, const Level& level) const {
+    const Address address = analyse_address(exprs_, offset, bit_of(level.variable));
+    if (address.irregular->variables != 0) return std::nullopt;
+    return address.step(level.variable);
+  }
+
+  bool is_contiguous(Expr factor, const Level& level) const {
+    return uses(factor, level) && std::ranges::all_of(post_order({&factor, 1}), [&](Expr load) {
+             return load->kind != ExprKind::Load || !uses(load, level) ||
+                    step_of(load->operands[0], level) == 1;
+           });
+  }
+
+  PanelSource source_of(const ProductSchedule& plan) const {
+    const Expr factor = plan.column_factor;
+    if (!is_contiguous(factor, plan.columns)) {
+      return is_contiguous(factor, plan.terms.back()) ? PanelSource::Transposed
+                                                      : PanelSource::Scattered;
+    }
+    if (factor->kind != ExprKind::Load || factor->is_guarded()) return PanelSource::Spread;
+    const int64_t gap = std::abs(step_of(factor->operands[0], plan.terms.back()).value_or(0)) *
+                        bytes_of(factor->dtype);
+    const bool is_aligned = gap % machine_.vector_bytes == 0 || gap < machine_.vector_bytes;
+    return gap > 0 && gap <= kMostPrefetchedBytes && is_aligned ? PanelSource::Compact
+                                                                : PanelSource::Spread;
+  }
+
+  void consider(ProductSchedule plan) {
+    double terms = 1;
+    for (const Level& level : stage_.levels) {
+      if (level.role == Role::Reduced) {
+        plan.terms.push_back(level);
+        terms *= expected_extent(level);
+      } else if (level != plan.rows && level != plan.columns) {
+        plan.batch.push_back(level);
+      }
+    }
+    const auto stores_vectors = [&](const Store& store) {
+      return step_of(store.index[0], plan.columns) == 1;
+    };
+    plan.form = {bytes_of(plan.sum->dtype),
+                 expected_extent(plan.rows),
+                 expected_extent(plan.columns),
+                 terms,
+                 false,
+                 source_of(plan),
+                 std::ranges::all_of(stage_.stores, stores_vectors)};
+    keep_if_better(plan);
+    const Level& last = plan.terms.back();
+    if (stage_.product->is_sparse || adds_in_order(plan.sum) || plan.terms.size() > 1 ||
+        !is_contiguous(plan.row_factor, last) || !is_contiguous(plan.column_factor, last))
+      return;
+    plan.form.has_terms_in_lanes = true;
+    plan.form.source = PanelSource::Spread;
+    keep_if_better(plan);
+  }
+
+  void keep_if_better(ProductSchedule plan) {
+    plan.tile = best_tile(plan.form, machine_);
+    if (!best_ || plan.tile.cycles < best_->tile.cycles) best_ = std::move(plan);
+  }
+
+  void plan_chunks(ProductSchedule& plan) const {
+    const int64_t most = kTermsInRegisters * (plan.form.has_terms_in_lanes ? plan.tile.lanes : 1);
+    int64_t inside = 1;
+    for (plan.chunked = count_of(plan.terms) - 1;; --plan.chunked) {
+      const auto extent = known_extent(plan.terms[plan.chunked]);
+      const bool fits = extent && *extent > 0 && *extent <= most / inside;
+      plan.chunk_length = fits ? *extent : most / inside;
+      plan.chunk_terms = inside *= plan.chunk_length;
+      plan.has_one_chunk = fits;
+      if (!fits || plan.chunked == 0) break;
+    }
+    const int64_t panel_bytes = plan.chunk_terms * plan.panel_width() * plan.form.element_bytes;
+    if (plan.has_one_chunk && !plan.form.has_terms_in_lanes) {
+      const auto panels = static_cast<int64_t>(std::ceil(plan.form.columns / plan.panel_width()));
+      plan.panels_at_once = std::clamp<int64_t>(kPackedBytes / panel_bytes, 1, panels);
+    }
+    const auto width = static_cast<uint64_t>(plan.panel_width());
+    const int epilogue = cost_of(stage_.sinks()) - cost_of({&plan.sum, 1});
+    plan.stores_from_registers =
+        plan.has_one_chunk && !plan.form.has_terms_in_lanes && plan.form.stores_vectors &&
+        std::has_single_bit(width) && known_extent(plan.columns).value_or(1) % width == 0 &&
+        is_light(2 * epilogue) && std::ranges::none_of(stage_.stores, &Store::streams);
+    const Expr factor = plan.row_factor;
+    if (factor->kind == ExprKind::Load && stage_.cold.contains(factor->id) && plan.has_one_chunk &&
+        plan.terms.size() == 1 && is_contiguous(factor, plan.terms[0]))
+      plan.prefetched_bytes = plan.chunk_terms * plan.form.element_bytes;
+  }
+
+  ExprPool& exprs_;
+  const Stage& stage_;
+  const Machine& machine_;
+  std::optional<ProductSchedule> best_;
+};
+
+}  // namespace
+
+int ProductSchedule::step_along(const Level& level) const {
+  if (level == rows) return tile.rows;
+  if (level == columns) return panel_width();
+  return form.has_terms_in_lanes && level.role == Role::Reduced ? tile.lanes : 1;
+}
+
+std::optional<ProductSchedule> schedule_product(Routine& routine, const Machine& machine) {
+  if (!routine.stage.product) return std::nullopt;
+  flatten_rows(routine);
+  drop_unit_levels(routine);
+  return Scheduler(routine, machine).best();
+}
+
+std::string to_string(const ProductSchedule& schedule) {
+  std::string text = "product; tile ";
+  if (schedule.tile.rows > 1)
+    text += fmt::format("{} {} by ", schedule.tile.rows, variable_name(schedule.rows.variable));
+  text += fmt::format("{} {}", schedule.panel_width(), variable_name(schedule.columns.variable));
+  if (schedule.form.has_terms_in_lanes) {
+    text += fmt::format(" by {} {}", schedule.tile.lanes,
+                        variable_name(schedule.terms.back().variable));
+  }
+  if (schedule.tile.packs)
+    text += schedule.form.source == PanelSource::Transposed ? "; packs transposed" : "; packs";
+  if (schedule.most_nonzeros > 0) text += "; skips zeros";
+  if (schedule.prefetched_bytes > 0) text += "; prefetches rows";
+  return text;
+}
+
+}  // namespace serried::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cost/products.h"
+#include "loops/routine.h"
+
+namespace serried::cpu {
+
+inline std::optional<int64_t> known_extent(const Level& level) {
+  return level.begin->as_integer() == 0 ? level.end->as_integer() : std::nullopt;
+}
+
+/// How a matrix product runs in register tiles. Two of the parallel levels are its rows and its
+/// columns, and the others are loops around it.
+struct ProductSchedule {
+  Expr sum;            // the Reduce of the products
+  Expr row_factor;     // does not vary along the columns
+  Expr column_factor;  // does not vary along the rows; its values for some columns are a panel
+  Level rows;
+  Level columns;
+  std::vector<Level> batch{};
+  std::vector<Level> terms{};  // the reduced levels, outermost first
+  ProductForm form{};
+  RegisterTile tile{};
+
+  /// The terms are added in chunks. A chunk is `chunk_length` iterations of the level
+  /// `terms[chunked]`, with all iterations of the levels inside it, and has up to `chunk_terms`
+  /// terms. If there is only one chunk, a tile is final when it leaves the registers.
+  int chunked = 0;
+  int64_t chunk_length = 1;
+  int64_t chunk_terms = 1;
+  bool has_one_chunk = false;
+
+  /// Whether the stores are so cheap that each row of a tile gets its own copy of their code.
+  bool stores_from_registers = false;
+
+  /// If the column factor has no more nonzeros than this in a call, only those are multiplied.
+  int64_t most_nonzeros = 0;
+
+  int64_t panels_at_once = 1;  // which a row of tiles visits before the next row does
+  /// The bytes of the row factor that are prefetched for each row of the next tile.
+  int64_t prefetched_bytes = 0;
+
+  int panel_width() const { return tile.vectors * (form.has_terms_in_lanes ? 1 : tile.lanes); }
+  /// The iterations of a level that one step of a tile covers.
+  int step_along(const Level& level) const;
+};
+
+/// Gives nullopt unless the routine is a product that still has rows and columns at its sizes.
+std::optional<ProductSchedule> schedule_product(Routine& routine, const Machine& machine);
+
+/// The schedule as `explain` prints it: "product; tile 6 row by 64 i0; packs".
+std::string to_string(const ProductSchedule& schedule);
+
+}  // namespace serried::cpu

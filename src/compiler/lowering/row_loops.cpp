@@ -1,0 +1,109 @@
+#include "compiler/lowering/row_loops.h"
+
+#include <numeric>
+
+#include "cost/model.h"
+#include "cost/products.h"
+#include "primitives/boundary.h"
+#include "primitives/contractions.h"
+#include "primitives/gathers.h"
+#include "primitives/segments.h"
+#include "primitives/views.h"
+
+namespace serried {
+namespace {
+
+std::optional<Rows> loop_of(Value value) {
+  if (value.is(kSegmentReduce)) return Rows(value.operand(1));
+  return value.is(kContract) ? Contraction(value).rows : std::nullopt;
+}
+
+bool is_grouped(Value value) { return value.is(kContract) && Contraction(value).is_grouped(); }
+
+// A region is a connected set of computed floats with an axis of elements. Its home is the
+// partition whose loop reads the most of it.
+class Regions {
+ public:
+  explicit Regions(const Graph& graph)
+      : graph_(graph), live_(graph.live_values()), parents_(graph.size()) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+    for (const Value value : live_) {
+      if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
+    }
+    for (const Value value : live_) {
+      for (const Value operand : value->operands) {
+        // The entries of a table or of a segment sum are rows, even if there are as many as
+        // elements.
+        const bool is_of_rows = (value.is(kGather) && operand == value.operand(0)) ||
+                                (loop_of(operand) && !is_grouped(operand));
+        if (is_on_elements(operand) && !is_owned_by_host(operand) && !is_of_rows)
+          parents_[region_of(operand)] = region_of(value);
+      }
+    }
+  }
+
+  RowLoops choose() {
+    std::set<int> with_products;
+    std::map<int, std::map<int, double>> read_by_partition;
+    std::set<int> exported;
+    for (const Value value : live_) {
+      if (is_tiled_product(value)) with_products.insert(region_of(value));
+      if (value.is(kExport)) exported.insert(value.operand(0)->id);
+      if (const auto rows = loop_of(value); rows && rows->covers() && !has_long_rows(*rows))
+        read_by_partition[region_of(value)][rows->value()->id] += size_of(value.operand(0));
+    }
+    RowLoops loops{std::vector<std::optional<Value>>(graph_.size()),
+                   std::vector<bool>(graph_.size())};
+    std::vector<bool> is_costly(graph_.size());
+    for (const Value value : live_) {
+      const int id = value->id;
+      const auto& reads = read_by_partition[region_of(value)];
+      if (!with_products.contains(region_of(value)) || reads.empty()) continue;
+      loops.home[id] = graph_.value(
+          std::ranges::max_element(reads, {}, [](const auto& read) { return read.second; })->first);
+      // A narrow value is cheap to pass through memory, and an exported one is there anyway.
+      if (!is_on_elements(value) || exported.contains(id) ||
+          !is_wide(estimate(from_nth(value.shape(), 1), graph_.hints)))
+        continue;
+      is_costly[id] = (value->primitive->formula == nullptr && !is_shallow_product(value)) ||
+                      std::ranges::any_of(value->operands,
+                                          [&](Value operand) { return is_costly[operand->id]; });
+      if (is_owned_by_host(value)) is_costly[id] = false;
+      loops.is_repeated[id] = !is_costly[id] && !is_owned_by_host(value);
+    }
+    return loops;
+  }
+
+ private:
+  double size_of(Value value) const { return estimate(value.shape(), graph_.hints); }
+
+  // A weight that is broadcast along the elements belongs to no region.
+  bool is_on_elements(Value value) const {
+    if (value->type.kind != Kind::Tensor || !is_float(value.dtype())) return false;
+    return std::ranges::any_of(as_arranged(value).core.shape(), [&](const Size& extent) {
+      return element_counts_.contains(extent);
+    });
+  }
+
+  int region_of(Value value) {
+    int id = value->id;
+    while (parents_[id] != id) id = parents_[id] = parents_[parents_[id]];
+    return id;
+  }
+
+  const Graph& graph_;
+  Values live_;
+  std::set<Size> element_counts_;
+  std::vector<int> parents_;  // a union-find forest over node ids
+};
+
+}  // namespace
+
+bool has_long_rows(const Rows& rows) {
+  const auto& hints = rows.value().graph().hints;
+  return are_long_rows(estimate(rows.elements(), hints) / estimate(rows.count(), hints));
+}
+
+RowLoops choose_row_loops(const Graph& graph) { return Regions(graph).choose(); }
+
+}  // namespace serried

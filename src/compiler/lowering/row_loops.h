@@ -1,0 +1,24 @@
+#pragma once
+
+#include "primitives/partition.h"
+
+namespace serried {
+
+/// Where the values around a matrix product are computed, if they have a row for each element of a
+/// partition. Such a value stays in cache only if its readers run in the same row loop as it does.
+/// Both members are indexed by node id.
+struct RowLoops {
+  /// The partition in whose loop the value is computed, unless all its readers run in another. A
+  /// weight's gradient has no reader to follow, and so runs here too.
+  std::vector<std::optional<Value>> home;
+  /// Whether the value is so cheap that any other row loop computes a copy of its own.
+  std::vector<bool> is_repeated;
+};
+
+RowLoops choose_row_loops(const Graph& graph);
+
+/// Whether some rows are likely to be shared among threads, one stage at a time. A product gains
+/// nothing in their loop, as its values pass through memory anyway.
+bool has_long_rows(const Rows& rows);
+
+}  // namespace serried

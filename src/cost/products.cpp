@@ -1,0 +1,143 @@
+#include "cost/products.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace serried {
+namespace {
+
+// Each row of a tile needs a general register for its address.
+constexpr int kMostTileRows = 8;
+// A panel of four vectors is 256 bytes wide, and so divides the usual widths.
+constexpr int kMostTileVectors = 4;
+
+// A core starts two multiply-adds and two loads in a cycle, and a multiply-add takes four.
+constexpr double kIssueWidth = 2;
+constexpr double kLatency = 4;
+
+/// The cycles to bring one vector of the factor into a register, beyond those of a plain load.
+double cycles_to_fetch(PanelSource source, int lanes) {
+  switch (source) {
+    case PanelSource::Compact: return 0;
+    case PanelSource::Spread: return 0.5;
+    case PanelSource::Transposed:
+    case PanelSource::Scattered: break;
+  }
+  return lanes;
+}
+
+double cycles_to_pack(PanelSource source, int lanes) {
+  return source == PanelSource::Transposed ? 2 + std::log2(lanes)
+                                           : 2 + cycles_to_fetch(source, lanes);
+}
+
+double cycles_of(const ProductForm& form, const RegisterTile& tile, const Machine& machine) {
+  const double columns_in_tile = tile.vectors * (form.has_terms_in_lanes ? 1 : tile.lanes);
+  const double row_tiles = std::ceil(form.rows / tile.rows);
+  const double panels = std::ceil(form.columns / columns_in_tile);
+  const double steps = std::ceil(form.terms / (form.has_terms_in_lanes ? tile.lanes : 1));
+  const double accumulators = tile.rows * tile.vectors;
+  const double fetching = tile.packs ? 0 : tile.vectors * cycles_to_fetch(form.source, tile.lanes);
+  // Loads and the loop's own instructions take issue slots from the multiply-adds.
+  const double loads = tile.rows + tile.vectors;
+  const double step =
+      std::max({accumulators / kIssueWidth, loads / kIssueWidth, kLatency}) + (loads + 2) / 16;
+  const double storing = form.stores_vectors ? 1 : machine.lane_cost * tile.lanes / kIssueWidth;
+  const double finishing = accumulators * (form.has_terms_in_lanes ? 4 : 1 + storing);
+  const double packing =
+      tile.packs ? steps * tile.vectors * cycles_to_pack(form.source, tile.lanes) : 0;
+  return panels * (packing + row_tiles * (steps * (step + fetching) + finishing)) /
+         (form.rows * form.columns * form.terms);
+}
+
+}  // namespace
+
+// The longer side fills the lanes, and the shorter one spreads the cost of loading them.
+double cost_of_multiply_add(double rows, double columns) {
+  const auto [shorter, longer] = std::minmax(rows, columns);
+  return std::min(step_cost::kPlain, std::max(1.0, 16 / longer) * (1 + 2 / shorter));
+}
+
+double cost_in_float64(double cost, double values) { return 2 * cost + values; }
+
+// The estimates are rough, so a small gain may well be a loss.
+bool pays_to_rewrite(double as_written, double own, double planned) {
+  return as_written - planned > std::max(0.1 * as_written, 0.2 * own);
+}
+
+// The first bound is some microseconds in all. The second is a few times the cost of a row's memory
+// traffic.
+bool pays_to_decide_in_each_call(double multiply_adds, std::optional<int64_t> rows,
+                                 bool are_looped) {
+  if (rows && multiply_adds * static_cast<double>(*rows) <= 1 << 20) return false;
+  return multiply_adds > (are_looped ? 128 * 128 : 0);
+}
+
+// The lanes run along the rows instead, so each term and each column is transposed, and each
+// nonzero takes a load of its own. The lists and the transposed rows lie on the stack.
+int64_t most_nonzeros(int64_t terms, int64_t columns) {
+  if (terms > 512 || columns > 4096) return 0;
+  const int64_t dense = terms * ((columns + 7) / 8 * 8);
+  return std::clamp<int64_t>((dense - 5 * (terms + columns)) / 3, 0, 8192);
+}
+
+bool pays_to_rearrange(double values, double multiply_adds) {
+  return multiply_adds >= 256 * values;
+}
+
+std::optional<std::string_view> why_host_multiplies(double rows, double columns, double terms,
+                                                    DType dtype) {
+  const double least = std::min({rows, columns, terms});
+  // PyTorch has no fast product of float16 on most processors.
+  if (dtype == DType::BF16 && least >= 128) return "the processor may multiply bfloat16";
+  if (!is_narrow_float(dtype) && least >= 1024) return "its BLAS is faster on large matrices";
+  return std::nullopt;
+}
+
+// A vector takes about as long to go to memory and back as this many multiply-adds.
+bool pays_to_repeat_product(double terms) { return terms <= 32; }
+
+// Larger partial results would leave the second cache.
+bool pays_to_split_product(double results, double longest_kept, double longest_summed) {
+  return results * sizeof(float) <= static_cast<double>(kBaseline.second_cache_bytes) &&
+         longest_summed >= 4 * longest_kept && longest_summed >= 2 * kTermsInRegisters;
+}
+
+// Every block of rows reads all the weights, which matters once they leave the first cache.
+bool is_too_short_to_share(double extent, double multiply_adds) {
+  return extent < 128 && multiply_adds * sizeof(float) > 2.0 * kBaseline.first_cache_bytes;
+}
+
+bool is_short_level(double extent) { return extent <= 2 * kMostTileRows; }
+
+bool are_long_rows(double length) { return length > 128; }
+
+// Packing a weight costs as much as a few rows' use of it. Partial results should be a small part
+// of the block's memory traffic.
+int64_t least_rows_of_product(int64_t own_values, int64_t shared_values, bool sums) {
+  return sums ? 8 * shared_values / std::max<int64_t>(own_values, 1)
+              : std::min(kRowsInProgress, shared_values / 32);
+}
+
+RegisterTile best_tile(const ProductForm& form, const Machine& machine) {
+  const double along_lanes = form.has_terms_in_lanes ? form.terms : form.columns;
+  const int lanes = std::clamp(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(along_lanes))),
+                               16 / form.element_bytes, machine.vector_bytes / form.element_bytes);
+  RegisterTile best{.cycles = HUGE_VAL};
+  for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
+    // Folding the accumulators of a row into one vector takes them in pairs.
+    if (form.has_terms_in_lanes && (vectors == 3 || vectors > lanes)) continue;
+    for (int rows = 1; rows <= kMostTileRows; ++rows) {
+      if ((rows + 1) * vectors + 1 > machine.vector_registers) break;
+      for (const bool packs : {false, true}) {
+        RegisterTile tile{rows, vectors, lanes, packs && !form.has_terms_in_lanes};
+        tile.cycles = cycles_of(form, tile, machine);
+        if (tile.cycles < best.cycles) best = tile;
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace serried
