@@ -325,6 +325,14 @@ def test_a_users_rounding_of_a_product_stays(narrow):
     assert torch.equal(compiled(lost)(a, b, c), lost(a, b, c))
 
 
+def test_a_product_that_the_user_widened_is_not_rounded_by_the_host():
+    def residual(a, b, c):
+        return (a.float() @ b.float() + c).bfloat16()
+
+    a, b = torch.randint(9, (2, 128, 128)).bfloat16()
+    assert (compiled(residual)(a, b, 1 - a.float() @ b.float()) == 1).all()
+
+
 def test_a_users_own_rounding_stays():
     def quantised(x, weight, index):
         return x[index].bfloat16().float() @ weight

@@ -30,7 +30,7 @@ class Outsourcer {
   explicit Outsourcer(const Graph& graph) : graph_(graph), is_rounded_(graph.size(), true) {
     const Values live = graph.live_values();
     for (const Value user : std::views::reverse(live)) {
-      const bool rounds = is_cast(user) && is_narrow_float(user.dtype());
+      const bool rounds = is_optional_cast(user);
       const bool passes = is_view(user) || is_map(user, ScalarOp::Add);
       for (const Value operand : user->operands)
         is_rounded_[operand->id] =
@@ -95,7 +95,7 @@ class Outsourcer {
   }
 
   const Graph& graph_;
-  // By id, whether every user rounds the value to a narrow float, perhaps after adding a bias.
+  // By id, whether every user is the product's own rounding, perhaps after its bias.
   std::vector<bool> is_rounded_;
   std::map<int, Value> exports_;  // by the id of a value, its first export in row-major order
 };
