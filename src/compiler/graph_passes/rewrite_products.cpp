@@ -74,13 +74,13 @@ class Description {
     for (const Plan& piece : plan.pieces) describe(piece);
     if (!plan.order) return;
     if (plan.term.factors.size() > 2) add("reorders a chain of products");
-    describe(*plan.order, plan.term, true);
+    describe(*plan.order, plan.term);
   }
 
-  /// Gives whether a multiplication by this part follows a sum. None follows the last part.
-  bool describe(const Part& part, const algebra::Term& term, bool is_last) {
+  /// Gives whether a multiplication by this part follows a sum.
+  bool describe(const Part& part, const algebra::Term& term) {
     bool follows_sum = false;
-    for (const Part& operand : part.operands) follows_sum |= describe(operand, term, false);
+    for (const Part& operand : part.operands) follows_sum |= describe(operand, term);
     const bool multiplies = !part.operands.empty() && !part.operands[0].is_links();
     if (part.group) add("multiplies by group");
     if (multiplies && follows_sum) add("multiplies after a sum");
@@ -89,7 +89,7 @@ class Description {
     if (multiplies && part.is_on_edges && root_.is(kGather)) add("multiplies after a gather");
     const bool is_summed_factor =
         part.factor && part.labels != algebra::set_of(term.factors[*part.factor].labels());
-    return !is_last && (follows_sum || part.segments != 0 || is_summed_factor);
+    return follows_sum || part.segments != 0 || is_summed_factor;
   }
 
   Value root_;

@@ -146,9 +146,8 @@ class Translation:
         if isinstance(constant, torch.Tensor):
             if example_of(node) is None:
                 set_example(node, constant)
-            call = HostCall(lambda *_: constant, Role.BOOKKEEPING, "", example_of(node))
-            binder, result = Binder(self._hosted_form), self._type_of(call.example)
-            value = self._add_call(node, call, binder, result, count_nonzeros(constant))
+            binder, nonzeros = Binder(self._hosted_form), count_nonzeros(constant)
+            value = self._host_call(node, lambda *_: constant, binder, nonzeros=nonzeros)
             self._record_host_value(node, value)
         else:
             self._native[node] = self._hosted[node] = constant
@@ -344,11 +343,12 @@ class Translation:
         binder: Binder,
         role: Role = Role.BOOKKEEPING,
         reason: str = "",
+        nonzeros: int | None = None,
     ) -> Value:
         example = example_of(node)
         call = HostCall(function, role, reason, example)
         self._set_origin(node)
-        return self._add_call(node, call, binder, self._type_of(example))
+        return self._add_call(node, call, binder, self._type_of(example), nonzeros)
 
     def _add_call(
         self, node: Node, call: HostCall, binder: Binder, result: Type, nonzeros: int | None = None

@@ -105,8 +105,7 @@ class Evaluator {
     if (!core.is(kSegmentReduce) && !(core.is(kContract) && Contraction(core).sums_rows()))
       sums = {masked(sums, mask)};
     if ((other.set() & mask.set()) != 0) other = {masked(other, mask)};
-    Labels labels = mask.labels;
-    std::erase_if(labels, [&](Label label) { return (kept & bit_of(label)) == 0; });
+    const Labels labels = within(mask.labels, kept);
     if (labels.empty()) return std::nullopt;
     return Labelled{reduce(mask.value, Or, places_outside(mask.labels, kept)), labels};
   }
@@ -144,10 +143,7 @@ class Evaluator {
 
   /// `x` in `dtype_`, gathered if the domain is on the edges, and broadcast to the domain.
   Value over(const Labelled& x, const Domain& domain) const {
-    Labels targets = x.labels;
-    std::erase_if(targets, [&](Label label) {
-      return domain.edge_axes == 0 || (term_.targets() & bit_of(label)) == 0;
-    });
+    const Labels targets = within(x.labels, domain.edge_axes == 0 ? 0 : term_.targets());
     const int edge_axes = targets.empty() ? 0 : domain.edge_axes;
     Axes axes = axes_from(edge_axes, count_of(domain.axes) - edge_axes);
     std::erase_if(axes, [&](int axis) { return (set_of(domain.axes[axis]) & x.set()) == 0; });

@@ -6,11 +6,6 @@
 namespace serried::algebra {
 namespace {
 
-Labels within(Labels labels, LabelSet set) {
-  std::erase_if(labels, [&](Label label) { return (set & bit_of(label)) == 0; });
-  return labels;
-}
-
 class Planner {
  public:
   Planner(const Term& term, const Part& part, std::vector<Labels> operands,
@@ -125,12 +120,6 @@ Labels Domain::kept_labels() const {
 Domain domain_of(const Term& term, const Part& part, const std::vector<Labels>& operands,
                  const Labels& order, std::span<const int64_t> hints) {
   return Planner(term, part, operands, hints).plan(order);
-}
-
-Labels joined(const std::vector<Labels>& groups) {
-  Labels labels;
-  for (const Labels& group : groups) labels = concatenated(labels, group);
-  return labels;
 }
 
 std::vector<Labels> singletons(const Labels& labels) {

@@ -21,7 +21,6 @@ struct Domain {
 Domain domain_of(const Term& term, const Part& part, const std::vector<Labels>& operands,
                  const Labels& order, std::span<const int64_t> hints);
 
-Labels joined(const std::vector<Labels>& groups);
 std::vector<Labels> singletons(const Labels& labels);
 Shape shape_of(const Term& term, const std::vector<Labels>& groups);
 

@@ -3,15 +3,6 @@
 #include "primitives/partition.h"
 
 namespace serried::algebra {
-namespace {
-
-Labels joined(const std::vector<Subscript>& subscripts) {
-  Labels labels;
-  for (const Subscript& subscript : subscripts) labels = concatenated(labels, subscript.labels);
-  return labels;
-}
-
-}  // namespace
 
 LabelSet set_of(const Labels& labels) {
   LabelSet set = 0;
@@ -25,7 +16,18 @@ Labels members_of(LabelSet set) {
   return labels;
 }
 
-Labels Factor::labels() const { return joined(subscripts); }
+Labels within(Labels labels, LabelSet set) {
+  std::erase_if(labels, [&](Label label) { return (set & bit_of(label)) == 0; });
+  return labels;
+}
+
+Labels joined(const std::vector<Labels>& groups) {
+  Labels labels;
+  for (const Labels& group : groups) labels = concatenated(labels, group);
+  return labels;
+}
+
+Labels Factor::labels() const { return joined(map_each(subscripts, &Subscript::labels)); }
 
 bool Link::is_partial() const {
   return is_unchecked || (index.is(kPartition) && !Rows(index).covers());
@@ -47,7 +49,7 @@ Shape Term::shape_of(const Labels& some) const {
 
 Size Term::extent_of(const Labels& some) const { return product(shape_of(some)); }
 
-Labels Term::result_labels() const { return joined(result); }
+Labels Term::result_labels() const { return joined(map_each(result, &Subscript::labels)); }
 
 Shape Term::result_shape() const {
   return map_each(result, [&](const Subscript& subscript) { return extent_of(subscript.labels); });

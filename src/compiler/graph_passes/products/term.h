@@ -23,6 +23,9 @@ constexpr int kMostLabels = 64;
 constexpr LabelSet bit_of(Label label) { return LabelSet{1} << label; }
 LabelSet set_of(const Labels& labels);
 Labels members_of(LabelSet set);
+/// Those of `labels` that are in `set`, in their order.
+Labels within(Labels labels, LabelSet set);
+Labels joined(const std::vector<Labels>& groups);
 
 /// The position along one axis: `start`, plus the labels as digits of one row-major number. So a
 /// reshape or a slice changes subscripts, and adds nothing to the expression.
