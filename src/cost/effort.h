@@ -21,6 +21,8 @@ constexpr int kMostLoops = 12;
 constexpr size_t kMostPieces = 16;
 /// The terms that are ordered for one value. After that, no further factor is expanded.
 constexpr int kMostTermsTried = 128;
+/// How often all products are planned, each time without the plans that turned out to save nothing.
+constexpr int kMostPlannings = 3;
 
 /// A value is stored rather than inlined at a greater depth, or in more places.
 constexpr int kDeepestInlining = 64;

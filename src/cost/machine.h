@@ -5,6 +5,7 @@
 namespace serried {
 
 constexpr int64_t kCacheLine = 64;  // bytes
+constexpr int64_t kPage = 4096;     // bytes; no hardware prefetcher crosses its end
 
 /// Everything that the compiler and the runtime assume about a processor.
 ///

@@ -20,7 +20,8 @@ constexpr double kLatency = 4;
 double cycles_to_fetch(PanelSource source, int lanes) {
   switch (source) {
     case PanelSource::Compact: return 0;
-    case PanelSource::Spread: return 0.5;
+    case PanelSource::Spread:
+    case PanelSource::Paged: return 0.5;
     case PanelSource::Transposed:
     case PanelSource::Scattered: break;
   }
@@ -114,16 +115,31 @@ bool is_short_level(double extent) { return extent <= 2 * kMostTileRows; }
 bool are_long_rows(double length) { return length > 128; }
 
 // Packing a weight costs as much as a few rows' use of it. Partial results should be a small part
-// of the block's memory traffic.
-int64_t least_rows_of_product(int64_t own_values, int64_t shared_values, bool sums) {
-  return sums ? 8 * shared_values / std::max<int64_t>(own_values, 1)
-              : std::min(kRowsInProgress, shared_values / 32);
+// of the block's memory traffic, but a few blocks more let the threads finish together.
+int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums) {
+  // The "weight" of a matrix by a vector is the vector, and its rows may be columns in memory.
+  if (!sums)
+    return std::min(kRowsInProgress, shared_values / (own_values > shared_values ? 8 : 32));
+  const int64_t break_even = shared_values / std::max<int64_t>(own_values, 1);
+  return std::clamp(rows / 8, 2 * break_even, 8 * break_even);
+}
+
+// Waking a thread takes as long as some hundred thousand multiply-adds.
+int64_t least_blocks_of_product(double multiply_adds) {
+  constexpr double kWorthABlock = 1 << 19;
+  return multiply_adds >= 8 * kWorthABlock ? 4 : multiply_adds >= 2 * kWorthABlock ? 2 : 1;
 }
 
 RegisterTile best_tile(const ProductForm& form, const Machine& machine) {
   const double along_lanes = form.has_terms_in_lanes ? form.terms : form.columns;
   const int lanes = std::clamp(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(along_lanes))),
                                16 / form.element_bytes, machine.vector_bytes / form.element_bytes);
+  // A single row waits for memory alone, which is faster in longer runs.
+  if (form.rows == 1 && form.source == PanelSource::Paged) {
+    RegisterTile wide{1, machine.vector_registers / 2, lanes};
+    wide.cycles = cycles_of(form, wide, machine);
+    if (form.columns >= 0.75 * wide.vectors * lanes) return wide;
+  }
   RegisterTile best{.cycles = HUGE_VAL};
   for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
     // Folding the accumulators of a row into one vector takes them in pairs.

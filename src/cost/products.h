@@ -66,9 +66,13 @@ bool is_short_level(double extent);
 /// Whether rows of this mean length are likely to include some that outgrow a block.
 bool are_long_rows(double length);
 
-/// The rows or elements that a block needs so that its work outweighs the values that every block
-/// touches: weights that it packs, or the partial results that it writes if it `sums` its rows.
-int64_t least_rows_of_product(int64_t own_values, int64_t shared_values, bool sums);
+/// How many of all `rows`, or elements, a block needs so that its work outweighs the values that
+/// every block touches: weights that it packs, or the partial results that it writes if it `sums`
+/// its rows.
+int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums);
+
+/// The blocks that products of so many multiply-adds should have, even if they would fit in one.
+int64_t least_blocks_of_product(double multiply_adds);
 
 // Questions from a back end's schedule.
 
@@ -85,10 +89,14 @@ constexpr int64_t kPackedBytes = 64 << 10;
 constexpr size_t kMostStreamsBehindProduct = 3;
 constexpr double kWidestStreamBehindProduct = 1024;
 
+/// A panel that is not packed, and has a page for each term, is prefetched this many terms ahead.
+constexpr int64_t kTermsAhead = 8;
+
 /// How the factor that is loaded in vectors lies in memory.
 enum class PanelSource : uint8_t {
   Compact,     // in vectors, with few gaps between those of successive terms
   Spread,      // in vectors, but far apart, unaligned or computed
+  Paged,       // in vectors, on a page of memory for each term
   Transposed,  // contiguous along the terms
   Scattered,
 };

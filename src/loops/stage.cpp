@@ -48,9 +48,11 @@ bool Stage::tells_rows_apart() const {
 std::vector<Stage::Access> Stage::accesses() const {
   std::vector<Access> all;
   for (const Expr expr : post_order(sinks())) {
-    if (expr->kind == ExprKind::Load) all.push_back({expr->operands[0], expr->dtype});
+    if (expr->kind == ExprKind::Load)
+      all.push_back({expr->operands[0], expr->dtype, expr->id, false, expr->is_guarded()});
   }
-  for (const Store& store : stores) all.push_back({store.index[0], store.value->dtype});
+  for (const Store& store : stores)
+    all.push_back({store.index[0], store.value->dtype, store.buffer, true});
   return all;
 }
 

@@ -133,6 +133,9 @@ struct Stage {
   struct Access {
     Expr offset;
     DType dtype;
+    BufferId buffer;
+    bool is_store = false;
+    bool is_guarded = false;
   };
   /// The loads and stores of a stage whose indices have been flattened into offsets.
   std::vector<Access> accesses() const;

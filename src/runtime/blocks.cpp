@@ -52,6 +52,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
   // What the products want in a block.
   int64_t wanted_rows = 0;
   int64_t wanted_elements = 0;
+  double multiply_adds = 0;  // for each row
   for (const Stage& stage : kernel.stages) {
     if (stage.find(LevelKind::Outer) == nullptr) {
       block_work_ = std::max(block_work_, dense_work(stage, symbols));
@@ -63,8 +64,11 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     if (const auto& product = stage.product) {
       own = std::min(block_size::kWork, product->own_values.evaluate(symbols));
       int64_t& wanted = has_elements ? wanted_elements : wanted_rows;
-      wanted = std::max(wanted, least_rows_of_product(own, product->shared_values.evaluate(symbols),
-                                                      sums_across_block(stage)));
+      const int64_t entries = has_elements ? kernel.partition->elements.evaluate(symbols) : rows_;
+      const int64_t shared = product->shared_values.evaluate(symbols);
+      wanted =
+          std::max(wanted, least_rows_of_product(entries, own, shared, sums_across_block(stage)));
+      multiply_adds += static_cast<double>(shared);
     } else {
       own = dense_work(stage, symbols);
     }
@@ -94,6 +98,9 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
   if (rows_are_innermost || rows_per_block_ > block_size::kVectorRows) {
     rows_per_block_ = divide_up(rows_per_block_, block_size::kVectorRows) * block_size::kVectorRows;
   }
+  const int64_t shares = least_blocks_of_product(multiply_adds * static_cast<double>(rows_));
+  if (least == 0 && shares > 1 && divide_up(rows_, rows_per_block_) < shares)
+    rows_per_block_ = divide_up(rows_, shares);
   count_ = divide_up(rows_, rows_per_block_);
 }
 

@@ -1,5 +1,7 @@
 #include "backends/llvm/control_flow.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 namespace serried::cpu {
 namespace {
 
@@ -29,12 +31,14 @@ void count(Builder& builder, llvm::Value* begin, llvm::Value* end, int64_t step,
 }
 
 void count_at_least_once(Builder& builder, llvm::Value* begin, llvm::Value* end, int64_t step,
-                         LoopBody body) {
+                         LoopBody body, std::optional<int64_t> trips) {
   // With a single iteration, the body sees a constant, and masks that depend on it fold away.
   const auto* first = llvm::dyn_cast<llvm::ConstantInt>(begin);
   const auto* last = llvm::dyn_cast<llvm::ConstantInt>(end);
-  if (first != nullptr && last != nullptr && last->getSExtValue() - first->getSExtValue() <= step)
-    return body(begin);
+  if (first != nullptr && last != nullptr) {
+    trips = (last->getSExtValue() - first->getSExtValue() + step - 1) / step;
+    if (trips <= 1) return body(begin);
+  }
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* head = block(builder, "loop");
   builder.CreateBr(head);
@@ -45,7 +49,12 @@ void count_at_least_once(Builder& builder, llvm::Value* begin, llvm::Value* end,
   llvm::Value* next = builder.CreateNSWAdd(at, builder.getInt64(step));
   at->addIncoming(next, builder.GetInsertBlock());
   llvm::BasicBlock* done = block(builder, "done");
-  builder.CreateCondBr(builder.CreateICmpSLT(next, end), head, done);
+  llvm::MDNode* weights = nullptr;
+  if (trips) {
+    const auto repeats = static_cast<uint32_t>(std::clamp<int64_t>(*trips - 1, 1, 1 << 16));
+    weights = llvm::MDBuilder(builder.getContext()).createBranchWeights(repeats, 1);
+  }
+  builder.CreateCondBr(builder.CreateICmpSLT(next, end), head, done, weights);
   builder.SetInsertPoint(done);
 }
 

@@ -35,6 +35,27 @@ int64_t bytes_to_prefetch(ExprPool& exprs, const Schedule& plan, Expr offset, DT
   return pays ? span * bytes_of(dtype) : 0;
 }
 
+/// The range that an access covers in one iteration of the loop over `variable`. A dense loop
+/// inside that one covers its whole extent, starting at 0; one that is `bound` covers only its
+/// lanes.
+Prefetch range_of(ExprPool& exprs, const Stage::Access& access, VariableId variable,
+                  const std::vector<Loop>& loops, VariableSet bound) {
+  Expr offset = access.offset;
+  const Address address = analyse_address(exprs, offset, ~bit_of(variable));
+  int64_t elements = 1;
+  for (const Loop& loop : loops) {
+    const VariableId inner = loop.level.variable;
+    if (loop.level.kind != LevelKind::Dense || inner == variable) continue;
+    const bool is_ahead = (bound & bit_of(inner)) == 0;
+    const int64_t count =
+        is_ahead ? loop.level.end->as_integer().value_or(kMostPrefetchedBytes) : loop.lanes;
+    elements += address.step(inner) * (count - 1);
+    if (is_ahead) offset = substitute(exprs, offset, exprs.variable(inner), exprs.integer(0));
+  }
+  return {access.buffer, access.dtype, offset,
+          std::min(kMostPrefetchedBytes, elements * bytes_of(access.dtype))};
+}
+
 }  // namespace
 
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
@@ -43,61 +64,51 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
   const Expr position = exprs.variable(kPosition);
   const Expr last = exprs.sub(end_position_of_block(routine), exprs.integer(1));
   std::vector<Prefetch> prefetches;
-  for (const Expr load : post_order(routine.stage.sinks())) {
-    if (load->kind != ExprKind::Load || !is_gathered_by(kPosition, load->operands[0])) continue;
-    Expr offset = load->operands[0];
-    const Address address = analyse_address(exprs, offset, ~bit_of(kPosition));
-    // Measure the range that one element gathers. A dense loop inside the ragged one covers its
-    // whole extent, starting at 0; one that already has a value covers only its lanes.
-    int64_t elements = 1;
-    for (const Loop& loop : loops) {
-      const Level& level = loop.level;
-      const VariableId variable = level.variable;
-      if (level.kind != LevelKind::Dense) continue;
-      const bool is_ahead = (bound & bit_of(variable)) == 0;
-      const int64_t count =
-          is_ahead ? level.end->as_integer().value_or(kMostPrefetchedBytes) : loop.lanes;
-      elements += address.step(variable) * (count - 1);
-      if (is_ahead) offset = substitute(exprs, offset, exprs.variable(variable), exprs.integer(0));
-    }
-    const int64_t bytes = std::min(kMostPrefetchedBytes, elements * bytes_of(load->dtype));
-    if (bytes < kCacheLine) continue;
-    const int64_t ahead = rows_ahead(machine, bytes);
+  for (const Stage::Access& access : routine.stage.accesses()) {
+    if (!is_gathered_by(kPosition, access.offset)) continue;
+    Prefetch range = range_of(exprs, access, kPosition, loops, bound);
+    // Narrower gathers have been hoisted into a flat loop, which scatters cannot be.
+    if (range.bytes < (access.is_store ? 1 : kCacheLine)) continue;
+    const int64_t ahead = rows_ahead(machine, std::max(range.bytes, kCacheLine));
     // Clamp to the block's last element, so that the load of the index stays in range.
     const Expr later =
         exprs.apply(ScalarOp::Min, {exprs.add(position, exprs.integer(ahead)), last});
-    prefetches.push_back(
-        {load->id, load->dtype, substitute(exprs, offset, position, later), bytes});
+    range.offset = substitute(exprs, range.offset, position, later);
+    prefetches.push_back(range);
   }
   return prefetches;
 }
 
-std::vector<Prefetch> plan_flat_prefetches(Routine& routine, VariableId variable,
-                                           int64_t distance) {
+void plan_flat_prefetches(Routine& routine, const std::vector<Loop>& loops, const Machine& machine,
+                          Loop& loop) {
   ExprPool& exprs = routine.exprs;
-  std::vector<Prefetch> prefetches;
-
-  for (const Expr load : post_order(routine.stage.sinks())) {
-    if (load->kind != ExprKind::Load || load->is_guarded() ||
-        !is_gathered_by(variable, load->operands[0]))
-      continue;
+  const VariableId variable = loop.level.variable;
+  int64_t widest = 1;
+  for (const Stage::Access& access : routine.stage.accesses()) {
+    if (access.is_guarded || !is_gathered_by(variable, access.offset)) continue;
     // Prefetch only one gather from each buffer, as the others are most likely neighbours in the
     // same cache line. Skip a gather whose index is itself gathered: that index is not in the cache
     // yet, so computing the address would stall.
     const auto is_gather = [](Expr expr) {
       return expr->kind == ExprKind::Load && expr->operands[0]->loads;
     };
-    if (std::ranges::count(prefetches, load->id, &Prefetch::buffer) > 0 ||
-        !is_cheap_address(cost_of(load->indices())) ||
-        std::ranges::any_of(post_order(load->indices()), is_gather))
+    const std::array offset{access.offset};
+    const Prefetch range = range_of(exprs, access, variable, loops, bit_of(variable));
+    const bool is_row = loop.lanes == 1 && range.bytes >= kCacheLine;
+    if ((!is_row && std::ranges::count(loop.prefetches, access.buffer, &Prefetch::buffer) > 0) ||
+        (!is_row && access.is_store) || !is_cheap_address(cost_of(offset)) ||
+        std::ranges::any_of(post_order(offset), is_gather))
       continue;
-    const Expr offset = ExprRewriter(exprs, [&](Expr old, const std::vector<Expr>&) -> Expr {
-      if (old->kind != ExprKind::Variable) return nullptr;
-      return old->id == variable ? exprs.add(old, exprs.integer(distance)) : exprs.integer(0);
-    })(load->operands[0]);
-    prefetches.push_back({load->id, load->dtype, offset, 1});
+    loop.prefetches.push_back(range);
+    widest = std::max(widest, loop.prefetches.back().bytes = is_row ? range.bytes : 1);
   }
-  return prefetches;
+  loop.prefetch_distance = std::min(values_ahead(machine), rows_ahead(machine, 2 * widest));
+  ExprRewriter later(exprs, [&](Expr old, const std::vector<Expr>&) -> Expr {
+    if (old->kind != ExprKind::Variable) return nullptr;
+    return old->id == variable ? exprs.add(old, exprs.integer(loop.prefetch_distance))
+                               : exprs.integer(0);
+  });
+  for (Prefetch& prefetch : loop.prefetches) prefetch.offset = later(prefetch.offset);
 }
 
 void plan_streams(Routine& routine, const Machine& machine, Schedule& plan) {

@@ -149,8 +149,9 @@ void ProductEmitter::write(Matrix totals, Range rows, Range columns, int lanes) 
                   extent ? nullptr : columns.end);
     });
   };
-  count_at_least_once(b_, rows.begin, rows.end, 1,
-                      [&](Value* row) { at(plan_.rows, row, [&] { write_row(row); }); });
+  count_at_least_once(
+      b_, rows.begin, rows.end, 1,
+      [&](Value* row) { at(plan_.rows, row, [&] { write_row(row); }); }, plan_.tile.rows);
 }
 
 }  // namespace serried::cpu

@@ -154,6 +154,27 @@ class ProductNest : ProductEmitter {
     });
   }
 
+  void prefetch_panel_row(Value* term, Value* column) {
+    const Expr factor = plan_.column_factor;
+    at(plan_.terms.back(), term, [&] {
+      at(plan_.columns, column, [&] {
+        values_.prefetch({factor->id, factor->dtype, factor->operands[0],
+                          int64_t{width_} * plan_.form.element_bytes});
+      });
+    });
+  }
+
+  void prefetch_awaited(Value* row, Value* column) {
+    at(plan_.rows, least(row, plus(values_.value(plan_.rows.end), -1)), [&] {
+      at(plan_.columns, column, [&] {
+        for (const Stage::Access& access : plan_.awaited) {
+          values_.prefetch({access.buffer, access.dtype, access.offset,
+                            int64_t{width_} * bytes_of(access.dtype)});
+        }
+      });
+    });
+  }
+
   /// One step of a tile. `fit` makes a vector of the row factor's value.
   void accumulate(const Sums& sums, const Vectors& rows, const Vectors& columns,
                   llvm::function_ref<Value*(Value*)> fit) {
@@ -170,13 +191,23 @@ class ProductNest : ProductEmitter {
   void add_with_columns_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Panel panel,
                                  Range chunk) {
     const int lanes = plan_.tile.lanes;
-    each_term(chunk, 1, [&](Value* term, Value* number) {
+    const auto add_term = [&](Value* term, Value* number) {
+      if (!panel && plan_.form.source == PanelSource::Paged)
+        prefetch_panel_row(plus(term, kTermsAhead), column);
       at(plan_.terms.back(), term, [&] {
         Vectors columns = panel ? Vectors() : panel_row(column);
         for (int offset = 0; panel && offset < width_; offset += lanes)
           columns.push_back(load(vector_, address(*panel, number, integer(offset))));
         accumulate(sums, rows, columns, [&](Value* x) { return b_.CreateVectorSplat(lanes, x); });
       });
+    };
+    if (plan_.awaited.empty()) return each_term(chunk, 1, add_term);
+    // So many prefetches at once would fill the queue of misses, and stall the tile's own loads.
+    const int64_t each = (plan_.chunk_terms + plan_.tile.rows - 1) / plan_.tile.rows;
+    each_part(chunk, each, [&](Range part) {
+      prefetch_awaited(b_.CreateAdd(rows[0], b_.CreateUDiv(part.begin, integer(each))), column);
+      count_at_least_once(
+          b_, part.begin, part.end, 1, [&](Value* term) { add_term(term, term); }, each);
     });
   }
 

@@ -40,6 +40,7 @@ class Scheduler {
     }
     if (!best_) return std::nullopt;
     plan_chunks(*best_);
+    plan_awaited(*best_);
     const auto terms = known_extent(best_->terms[0]);
     const auto columns = known_extent(best_->columns);
     if (stage_.product->is_sparse && terms && columns && best_->rows != one_row)
@@ -82,6 +83,7 @@ class Scheduler {
     if (factor->kind != ExprKind::Load || factor->is_guarded()) return PanelSource::Spread;
     const int64_t gap = std::abs(step_of(factor->operands[0], plan.terms.back()).value_or(0)) *
                         bytes_of(factor->dtype);
+    if (gap >= kPage && !factor->operands[0]->loads) return PanelSource::Paged;
     const bool is_aligned = gap % machine_.vector_bytes == 0 || gap < machine_.vector_bytes;
     return gap > 0 && gap <= kMostPrefetchedBytes && is_aligned ? PanelSource::Compact
                                                                 : PanelSource::Spread;
@@ -150,6 +152,19 @@ class Scheduler {
       plan.prefetched_bytes = plan.chunk_terms * plan.form.element_bytes;
   }
 
+  void plan_awaited(ProductSchedule& plan) const {
+    if (!plan.has_one_chunk || plan.form.has_terms_in_lanes || plan.terms.size() > 1) return;
+    for (const Stage::Access& access : stage_.accesses()) {
+      const auto is_streamed = [&](const Store& store) {
+        return store.buffer == access.buffer && store.streams();
+      };
+      if (stage_.cold.contains(access.buffer) && !access.is_guarded &&
+          uses(access.offset, plan.rows) && step_of(access.offset, plan.columns) == 1 &&
+          std::ranges::none_of(stage_.stores, is_streamed))
+        plan.awaited.push_back(access);
+    }
+  }
+
   ExprPool& exprs_;
   const Stage& stage_;
   const Machine& machine_;
@@ -183,7 +198,7 @@ std::string to_string(const ProductSchedule& schedule) {
   if (schedule.tile.packs)
     text += schedule.form.source == PanelSource::Transposed ? "; packs transposed" : "; packs";
   if (schedule.most_nonzeros > 0) text += "; skips zeros";
-  if (schedule.prefetched_bytes > 0) text += "; prefetches rows";
+  if (schedule.prefetched_bytes > 0 || !schedule.awaited.empty()) text += "; prefetches rows";
   return text;
 }
 

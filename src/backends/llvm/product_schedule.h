@@ -42,6 +42,9 @@ struct ProductSchedule {
   int64_t panels_at_once = 1;  // which a row of tiles visits before the next row does
   /// The bytes of the row factor that are prefetched for each row of the next tile.
   int64_t prefetched_bytes = 0;
+  /// What the stores of a tile will read and write outside the caches. It is prefetched row by row,
+  /// while the tile adds its terms.
+  std::vector<Stage::Access> awaited{};
 
   int panel_width() const { return tile.vectors * (form.has_terms_in_lanes ? 1 : tile.lanes); }
   /// The iterations of a level that one step of a tile covers.

@@ -43,10 +43,8 @@ void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
     bound |= bit_of(variable);
     if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1)
       loop.prefetches = plan_prefetches(routine, plan.loops, bound, machine);
-    if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound)) {
-      loop.prefetch_distance = values_ahead(machine);
-      loop.prefetches = plan_flat_prefetches(routine, variable, loop.prefetch_distance);
-    }
+    if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound))
+      plan_flat_prefetches(routine, plan.loops, machine, loop);
   }
 }
 

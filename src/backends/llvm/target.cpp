@@ -33,7 +33,7 @@ Target host_target() {
   return {cpu,
           features,
           {.vector_bytes = contains(features, "+avx2") ? 32 : 16,
-           .fuses_multiply_adds = contains(features, "+fma")}};
+           .fuses_multiply_adds = contains(features, "+fma") || contains(features, "+neon")}};
 }
 
 }  // namespace serried::cpu

@@ -22,8 +22,8 @@ class Hoister {
       const auto is_empty = [](const Level& level) {
         return level.kind == LevelKind::Dense && level.extent == 0;
       };
-      if (stage.tells_rows_apart() && !stage.is_nested() && !stage.selects() &&
-          std::ranges::none_of(stage.levels, is_empty))
+      if ((stage.tells_rows_apart() || has_wide_elements(stage)) && !stage.is_nested() &&
+          !stage.selects() && std::ranges::none_of(stage.levels, is_empty))
         hoist_from(stage);
       kernel_.stages.push_back(std::move(stage));
     }
@@ -37,6 +37,15 @@ class Hoister {
     std::vector<Level> levels;
     BufferId buffer;
   };
+
+  bool has_wide_elements(const Stage& stage) const {
+    Shape extents;
+    for (const Level& level : stage.levels) {
+      if (level.kind == LevelKind::Dense) extents.push_back(level.extent);
+    }
+    return stage.find(LevelKind::Ragged) != nullptr && !stage.product &&
+           is_wide(estimate(extents, program_.hints));
+  }
 
   // Whether `expr` contains a gather that is likely to miss the cache: a load whose index is itself
   // loaded for each position. Buffers that this kernel writes do not count, as they are still in

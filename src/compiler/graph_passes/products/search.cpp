@@ -15,8 +15,6 @@ namespace {
 
 using enum Operation;
 
-constexpr int kRounds = 3;
-
 /// Whether a search starts at this kind of node. The other kinds have nothing to reorder.
 bool is_root(Operation operation) {
   return operation == Contract || operation == Sum || operation == SegmentSum ||
@@ -260,7 +258,7 @@ std::map<int, Plan> find_plans(const Graph& graph) {
     std::map<int, Plan> plans = Searcher(graph, kept).plans();
     const size_t before = kept.size();
     kept.merge(absorbed_in_vain(graph, plans));
-    if (kept.size() == before || round == kRounds) return plans;
+    if (kept.size() == before || round == effort::kMostPlannings) return plans;
   }
 }
 
