@@ -1,6 +1,7 @@
 #include "compiler/lowering/row_loops.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "cost/model.h"
 #include "cost/products.h"
@@ -20,8 +21,10 @@ std::optional<Rows> loop_of(Value value) {
 
 bool is_grouped(Value value) { return value.is(kContract) && Contraction(value).is_grouped(); }
 
-// A region is a connected set of computed floats with an axis of elements. Its home is the
-// partition whose loop reads the most of it.
+bool is_table(Value user, Value operand) { return user.is(kGather) && operand == user.operand(0); }
+
+// A region is a connected set of computed floats with an axis of elements, which one kernel could
+// compute. Its home is the partition whose loop reads the most of it.
 class Regions {
  public:
   explicit Regions(const Graph& graph)
@@ -30,19 +33,17 @@ class Regions {
     for (const Value value : live_) {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
     }
+    count_rounds();
     for (const Value value : live_) {
       for (const Value operand : value->operands) {
-        // The entries of a table or of a segment sum are rows, even if there are as many as
-        // elements.
-        const bool is_of_rows = (value.is(kGather) && operand == value.operand(0)) ||
-                                (loop_of(operand) && !is_grouped(operand));
-        if (is_on_elements(operand) && !is_owned_by_host(operand) && !is_of_rows)
+        if (passes_elements(operand) && !is_table(value, operand) &&
+            (needs_all(value, operand) || loops_.may_share_kernel(operand, value)))
           parents_[region_of(operand)] = region_of(value);
       }
     }
   }
 
-  RowLoops choose() {
+  RowLoops choose() && {
     std::set<int> with_products;
     std::map<int, std::map<int, double>> read_by_partition;
     std::set<int> exported;
@@ -52,14 +53,14 @@ class Regions {
       if (const auto rows = loop_of(value); rows && rows->covers() && !has_long_rows(*rows))
         read_by_partition[region_of(value)][rows->value()->id] += size_of(value.operand(0));
     }
-    RowLoops loops{std::vector<std::optional<Value>>(graph_.size()),
-                   std::vector<bool>(graph_.size())};
+    loops_.home.resize(graph_.size());
+    loops_.is_repeated.resize(graph_.size());
     std::vector<bool> is_costly(graph_.size());
     for (const Value value : live_) {
       const int id = value->id;
       const auto& reads = read_by_partition[region_of(value)];
       if (!with_products.contains(region_of(value)) || reads.empty()) continue;
-      loops.home[id] = graph_.value(
+      loops_.home[id] = graph_.value(
           std::ranges::max_element(reads, {}, [](const auto& read) { return read.second; })->first);
       // A narrow value is cheap to pass through memory, and an exported one is there anyway.
       if (!is_on_elements(value) || exported.contains(id) ||
@@ -69,20 +70,53 @@ class Regions {
                       std::ranges::any_of(value->operands,
                                           [&](Value operand) { return is_costly[operand->id]; });
       if (is_owned_by_host(value)) is_costly[id] = false;
-      loops.is_repeated[id] = !is_costly[id] && !is_owned_by_host(value);
+      loops_.is_repeated[id] = !is_costly[id] && !is_owned_by_host(value);
     }
-    return loops;
+    return std::move(loops_);
   }
 
  private:
+  void count_rounds() {
+    auto& earliest = loops_.earliest = std::vector<int>(graph_.size());
+    auto& deadline = loops_.deadline = std::vector(graph_.size(), std::numeric_limits<int>::max());
+    for (const Value value : live_) {
+      for (const Value operand : value->operands) {
+        earliest[value->id] = std::max(earliest[value->id],
+                                       earliest[operand->id] + (needs_all(value, operand) ? 1 : 0));
+      }
+    }
+    for (const Value value : std::views::reverse(live_)) {
+      for (const Value operand : value->operands) {
+        if (!passes_elements(operand)) continue;
+        deadline[operand->id] = std::min(
+            deadline[operand->id], (needs_all(value, operand) ? earliest : deadline)[value->id]);
+      }
+    }
+  }
+
   double size_of(Value value) const { return estimate(value.shape(), graph_.hints); }
+
+  bool has_elements(const Shape& shape) const {
+    return std::ranges::any_of(
+        shape, [&](const Size& extent) { return element_counts_.contains(extent); });
+  }
 
   // A weight that is broadcast along the elements belongs to no region.
   bool is_on_elements(Value value) const {
-    if (value->type.kind != Kind::Tensor || !is_float(value.dtype())) return false;
-    return std::ranges::any_of(as_arranged(value).core.shape(), [&](const Size& extent) {
-      return element_counts_.contains(extent);
-    });
+    return value->type.kind == Kind::Tensor && is_float(value.dtype()) &&
+           has_elements(as_arranged(value).core.shape());
+  }
+
+  // The entries of a segment sum are rows, even if there are as many as elements.
+  bool passes_elements(Value operand) const {
+    return is_on_elements(operand) && !is_owned_by_host(operand) &&
+           (!loop_of(operand) || is_grouped(operand));
+  }
+
+  /// Whether `user` gathers from the elements of `operand`, or sums across all of them.
+  bool needs_all(Value user, Value operand) const {
+    return passes_elements(operand) &&
+           (is_table(user, operand) || (!loop_of(user) && !has_elements(user.shape())));
   }
 
   int region_of(Value value) {
@@ -93,6 +127,7 @@ class Regions {
 
   const Graph& graph_;
   Values live_;
+  RowLoops loops_;
   std::set<Size> element_counts_;
   std::vector<int> parents_;  // a union-find forest over node ids
 };

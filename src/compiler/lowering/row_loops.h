@@ -6,13 +6,22 @@ namespace serried {
 
 /// Where the values around a matrix product are computed, if they have a row for each element of a
 /// partition. Such a value stays in cache only if its readers run in the same row loop as it does.
-/// Both members are indexed by node id.
+/// All members are indexed by node id.
 struct RowLoops {
   /// The partition in whose loop the value is computed, unless all its readers run in another. A
   /// weight's gradient has no reader to follow, and so runs here too.
   std::vector<std::optional<Value>> home;
   /// Whether the value is so cheap that any other row loop computes a copy of its own.
   std::vector<bool> is_repeated;
+  /// A round ends where all elements of a value have to be there, as for a gather or a sum across
+  /// them. These are the first round in which the value can be computed, and the first that needs
+  /// all of it.
+  std::vector<int> earliest;
+  std::vector<int> deadline;
+
+  bool may_share_kernel(Value producer, Value reader) const {
+    return earliest[reader->id] < deadline[producer->id];
+  }
 };
 
 RowLoops choose_row_loops(const Graph& graph);

@@ -250,7 +250,8 @@ Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
     if (loops_.is_repeated[value->id] && partition_ != loops_.home[value->id] &&
         !lowered_[(*partition_)->id])
       return exprs().load(copy_for_loop(value, *partition_), value.dtype(), index, guard);
-    read_in_[value->id].push_back(*partition_);
+    if (loops_.may_share_kernel(value, current_.value()))
+      read_in_[value->id].push_back(*partition_);
   }
   return exprs().load(buffer(value), value.dtype(), index, guard);
 }
