@@ -156,7 +156,8 @@ class Graph {
   Shape output_sizes;
   /// The number of a host's function that multiplies two tensors, if there is one. Its sizes label
   /// the axes of the operands and then those of the result, as for `einsum`. An axis of extent 1
-  /// may have the label -1.
+  /// may have the label -1. A product of matrices, or of stacks of them, may have a third operand,
+  /// which is added before the result is rounded.
   std::optional<int> host_product;
   std::vector<Rewrite> rewrites;
 

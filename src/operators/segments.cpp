@@ -183,10 +183,15 @@ Value segment_reduce_backward(Value gradient, Value result, Value data, const st
   return reshape(cast(each, dtype), data.shape());
 }
 
-Value repeat_interleave(Value lengths, const std::optional<Size>& given_total) {
+// The caller may know from later operators what the total has to be. Rows over that very size can
+// share their loops with the data, and so need no sort.
+Value repeat_interleave(Value lengths, const std::optional<Size>& given_total,
+                        const std::optional<Size>& expected_total) {
   const double guess = typical::kRowLength * estimate(lengths.shape(), lengths.graph().hints);
   const Size total = given_total ? *given_total : total_length(lengths, guess);
-  return cast(Rows::from_lengths(lengths, total, true).row_ids(), lengths.dtype());
+  const Size elements = expected_total.value_or(total);
+  lengths.graph().require_equal(total, elements, "lengths add up to {}, but there are {} elements");
+  return cast(Rows::from_lengths(lengths, elements, true).row_ids(), lengths.dtype());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <nanobind/stl/variant.h>
 
 #include "compiler/graph_passes/coinciding_sizes.h"
+#include "compiler/graph_passes/leave_to_host.h"
 #include "core/limits.h"
 #include "graph/printer.h"
 #include "operators/registry.h"
@@ -85,6 +86,7 @@ void bind_graph(nb::module_& module) {
            })
       .def("add_symbol", &Graph::add_symbol)
       .def("coinciding_sizes", coinciding_sizes)
+      .def("note_host_product", note_host_product)
       .def("mark", &Graph::mark)
       .def("rewind", &Graph::rewind)
       .def("input", input, nb::arg(), nb::arg(), nb::arg("nonzeros") = nb::none())

@@ -6,35 +6,64 @@
 #include "primitives/boundary.h"
 #include "python/interpreter_lock.h"
 #include "python/python_host.h"
-#include "runtime/executable.h"
+#include "runtime/repeated_call.h"
 
 namespace serried::python {
 namespace {
 
 using SharedExecutable = std::shared_ptr<Executable>;
 
-// Returns the outputs followed by the output sizes, and the value of every symbol. The list
-// `inputs` is emptied, so that its references do not keep an input alive past its last use.
-std::pair<nb::list, std::vector<int64_t>> run(Executable& executable, const Framework& framework,
-                                              const nb::list& functions, nb::list inputs) {
-  const Program& program = executable.program();
-  if (inputs.size() != program.inputs.size()) {
-    throw Error(
-        fmt::format("the program takes {} inputs, not {}", program.inputs.size(), inputs.size()));
+/// Calls one program with one framework's tensors. The GIL guards its members.
+class Caller {
+ public:
+  Caller(SharedExecutable executable, Framework framework)
+      : executable_(std::move(executable)), framework_(std::move(framework)) {}
+
+  // Returns the outputs followed by the output sizes. The list `inputs` is emptied, so that its
+  // references do not keep an input alive past its last use.
+  nb::list run(const nb::list& functions, nb::list inputs) {
+    const Program& program = executable_->program();
+    if (inputs.size() != program.inputs.size()) {
+      throw Error(
+          fmt::format("the program takes {} inputs, not {}", program.inputs.size(), inputs.size()));
+    }
+    PythonHost host(framework_, functions, program);
+    for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
+    inputs.clear();
+    std::optional<RemoteMemory::Borrowing> borrowing;
+    if (auto loan = framework_.loan())
+      borrowing.emplace(*executable_->backend().memory, std::move(*loan));
+    std::vector<int64_t> symbols = unless_python_ends([&] { return run_on(host); });
+    nb::list outputs;
+    for (const BufferId output : program.outputs) outputs.append(host[output]);
+    for (const Size& size : program.output_sizes) outputs.append(size.evaluate(symbols));
+    last_symbols_ = std::move(symbols);
+    return outputs;
   }
-  PythonHost host(framework, functions, program);
-  for (size_t i = 0; i < program.inputs.size(); ++i) host[program.inputs[i]] = inputs[i];
-  inputs.clear();
-  std::optional<RemoteMemory::Borrowing> borrowing;
-  if (auto loan = framework.loan())
-    borrowing.emplace(*executable.backend().memory, std::move(*loan));
-  std::vector<int64_t> symbols =
-      unless_python_ends([&] { return executable.run(host, framework.workers()); });
-  nb::list outputs;
-  for (const BufferId output : program.outputs) outputs.append(host[output]);
-  for (const Size& size : program.output_sizes) outputs.append(size.evaluate(symbols));
-  return {std::move(outputs), std::move(symbols)};
-}
+
+  const std::vector<int64_t>& last_symbols() const { return last_symbols_; }
+
+ private:
+  // Recording takes time too, so it waits until two calls in a row have had the same sizes.
+  std::vector<int64_t> run_on(Host& host) {
+    // Another thread may replace the recording while this one has released the GIL.
+    const std::shared_ptr<const RepeatedCall> known = repeated_;
+    if (known && known->is_possible() && known->run(host)) return known->symbols();
+    if (std::exchange(should_record_, false)) {
+      repeated_ = std::make_shared<RepeatedCall>(*executable_, host, framework_.workers());
+      return repeated_->symbols();
+    }
+    std::vector<int64_t> symbols = executable_->run(host, framework_.workers());
+    should_record_ = symbols == last_symbols_ && (!known || known->symbols() != symbols);
+    return symbols;
+  }
+
+  SharedExecutable executable_;
+  Framework framework_;
+  std::vector<int64_t> last_symbols_;
+  std::shared_ptr<const RepeatedCall> repeated_;
+  bool should_record_ = false;
+};
 
 /// The two compiled passes of a joint graph. See SplitGraphs for `saved_symbols` and
 /// `private_count`.
@@ -111,12 +140,27 @@ void bind_summaries(nb::module_& module) {
 void bind_program(nb::module_& module) {
   bind_summaries(module);
   nb::class_<Framework>(module, "Framework")
-      .def(nb::init<nb::callable, nb::callable, nb::callable, nb::list, uintptr_t, uintptr_t,
-                    nb::object, nb::object>(),
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-           nb::arg().none());
+      .def(
+          "__init__",
+          [](Framework* self, const nb::capsule& exchange, nb::callable empty,
+             nb::callable sizes_of, nb::list dtypes, uintptr_t parallel_for, uintptr_t thread_count,
+             nb::object memory_of, nb::object stream) {
+            new (self) Framework{Framework::exchange_in(exchange),
+                                 std::move(empty),
+                                 std::move(sizes_of),
+                                 std::move(dtypes),
+                                 parallel_for,
+                                 thread_count,
+                                 std::move(memory_of),
+                                 std::move(stream)};
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+          nb::arg().none());
+  nb::class_<Caller>(module, "Caller")
+      .def(nb::init<SharedExecutable, Framework>())
+      .def("run", &Caller::run)
+      .def_prop_ro("last_symbols", &Caller::last_symbols);
   nb::class_<Executable>(module, "Executable")
-      .def("run", run)
       .def("summarise",
            [](const Executable& self, const std::vector<int64_t>& known) {
              return self.summarise(with_examples(self.program(), known));

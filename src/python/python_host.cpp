@@ -5,8 +5,8 @@
 
 #include <bit>
 
+#include "core/algorithm.h"
 #include "python/conversions.h"
-#include "python/dlpack.h"
 #include "runtime/memory.h"
 
 namespace serried::python {
@@ -21,9 +21,25 @@ nb::list to_list(std::span<const int64_t> numbers) {
   return list;
 }
 
+nb::tuple to_tuple(std::span<const int64_t> numbers) {
+  const auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(numbers)));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int i = 0; i < count_of(numbers); ++i)
+    PyTuple_SetItem(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
+  return tuple;
+}
+
 void* to_pointer(nb::handle address) { return std::bit_cast<void*>(nb::cast<uintptr_t>(address)); }
 
 }  // namespace
+
+const DLPackExchange* Framework::exchange_in(const nb::capsule& capsule) {
+  const auto* table = static_cast<const DLPackExchange*>(capsule.data("dlpack_exchange_api"));
+  while (table != nullptr && table->major_version != 1) table = table->previous;
+  if (table == nullptr || table->describe == nullptr)
+    throw Error("the framework does not describe its tensors by version 1 of DLPack");
+  return table;
+}
 
 Workers Framework::workers() const {
   uint32_t count = 1;
@@ -49,10 +65,12 @@ std::optional<RemoteMemory::Loan> Framework::loan() const {
 }
 
 View PythonHost::describe(BufferId buffer, DType dtype) {
-  // Read the capsule without consuming it. Taking ownership, as nb::ndarray does, would cost a
-  // microsecond.
-  const auto capsule = nb::cast<nb::capsule>(framework_.to_dlpack(objects_[buffer]));
-  const auto& array = *static_cast<const nb::dlpack::dltensor*>(capsule.data("dltensor"));
+  nb::dlpack::dltensor array;
+  if (framework_.exchange->describe(objects_[buffer].ptr(), &array) != 0) {
+    // PyTorch follows its message with a trace of the C++ stack.
+    const std::string problem = nb::str(nb::python_error().value()).c_str();
+    throw Error(program_.buffers[buffer].origin.blame(problem.substr(0, problem.find('\n'))));
+  }
   View view{static_cast<std::byte*>(array.data) + array.byte_offset,
             {array.shape, array.shape + array.ndim},
             {array.strides, array.strides + array.ndim}};
@@ -76,7 +94,7 @@ std::vector<int64_t> PythonHost::sizes_of(BufferId buffer) {
 
 View PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t> shape,
                           std::span<const int64_t> strides) {
-  objects_[buffer] = framework_.empty(nb::tuple(to_list(shape)), nb::tuple(to_list(strides)),
+  objects_[buffer] = framework_.empty(to_tuple(shape), to_tuple(strides),
                                       framework_.dtypes[static_cast<int>(dtype)]);
   View view = describe(buffer, dtype);
   if (!view.is_remote()) prefer_large_pages(view.data, element_count(shape) * bytes_of(dtype));

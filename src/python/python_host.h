@@ -1,6 +1,7 @@
 #pragma once
 
 #include "python/bindings.h"
+#include "python/dlpack.h"
 #include "runtime/host.h"
 #include "runtime/remote.h"
 #include "runtime/workers.h"
@@ -9,7 +10,7 @@ namespace serried::python {
 
 /// The callbacks through which Serried uses a tensor library such as PyTorch without linking to it.
 struct Framework {
-  nb::callable to_dlpack;
+  const DLPackExchange* exchange;
   nb::callable empty;     // allocates a tensor from a shape, strides and an entry of `dtypes`
   nb::callable sizes_of;  // returns the sizes that a foreign (opaque) value reveals
   nb::list dtypes;        // in the order of DType
@@ -19,6 +20,9 @@ struct Framework {
   // These two are None unless the program runs on a device.
   nb::object memory_of;  // returns the driver's handle for a tensor, or 0 for main memory
   nb::object stream;     // returns the current stream
+
+  /// The table in a capsule `__dlpack_c_exchange_api__`, which lives as long as the process.
+  static const DLPackExchange* exchange_in(const nb::capsule& capsule);
 
   Workers workers() const;
   /// Lends the framework's current stream and its allocator to the device, if there are streams.

@@ -44,6 +44,38 @@ def test_a_plain_training_step_is_direct(dynamic):
     agrees(scatter_sum, x, row, dynamic=dynamic)
 
 
+def test_the_gradients_of_a_linear_layer_need_no_call_into_aten():
+    def layer(x, weight, bias):
+        return torch.nn.functional.linear(x, weight, bias).tanh()
+
+    arguments = floats(6, 3), floats(5, 3), floats(5)
+    result = compiled(layer)(*arguments)
+    assert is_direct(result)
+    assert all(g.is_contiguous() for g in torch.autograd.grad(result.sum(), arguments))
+    agrees(layer, *arguments)
+
+
+def test_a_call_that_repeats_still_notices_every_change():
+    def lookup(x, index, shift):
+        return x[index] * 2 + shift
+
+    fast = compiled(lookup, dynamic=True)
+    wide, index = torch.randn(5, 12), torch.tensor([4, 0, 2])
+    calls = [
+        (wide[:, :4], index, 2),
+        (wide[:, 4:8], index.flip(0), 2),
+        (wide[:, 4:8], index, 3),
+        (wide[:, ::3], index, 3),
+        (wide[:, 1:9:2], index, 3),
+        (wide[:, 1:9:2], index[:2], 3),
+    ]
+    for x, at, shift in calls * 2:
+        for _ in range(5):
+            assert torch.equal(fast(x, at, shift), lookup(x, at, shift))
+        with pytest.raises(IndexError, match="5 is out of range"):
+            fast(x, at.clamp(min=5), shift)
+
+
 def test_what_needs_no_gradient_gets_none():
     x, unused = floats(3), floats(3)
     upstream = unused * 2

@@ -194,6 +194,33 @@ def test_every_spelling_of_a_partition_shares_one_row_loop(spelling):
     assert (kernel.bytes_written, sorts(forward)) == (300 * 16 * 4, [])
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_row_ids_need_no_output_size_to_share_the_loop_of_their_data(dynamic):
+    def weighted(x, query, lengths):
+        row = torch.repeat_interleave(lengths)
+        return torch.zeros_like(query).index_add(0, row, x * query[row])
+
+    lengths = skewed_lengths(300, 9)
+    arguments = torch.randn(int(lengths.sum()), 16), torch.randn(300, 16), lengths
+    fast = serried.torch.compile(weighted, dynamic=dynamic)
+    (forward,) = explain(fast, *arguments).programs
+    assert (len(row_loops(forward)), sorts(forward)) == (1, [])
+    torch.testing.assert_close(fast(*arguments), weighted(*arguments))
+    with pytest.raises(RuntimeError, match=f"add up to {int(lengths.sum()) + 300}"):
+        fast(*arguments[:2], lengths + 1)
+
+
+def test_only_the_last_layer_runs_in_the_loop_of_a_pooling():
+    def network(x, first, second, source, target, batch):
+        x = (x + torch.zeros_like(x).index_add(0, target, x[source])) @ first
+        x = (x - x.mean(0)).relu() @ second
+        return x.new_zeros(100, 64).index_add(0, batch, x)
+
+    tensors = torch.randn(2000, 64), *torch.randn(2, 64, 64), *torch.randint(2000, (2, 5000))
+    (forward,) = explain(network, *tensors, torch.arange(2000) // 20).programs
+    assert forward.bytes_written < 1.5 * tensors[0].nbytes
+
+
 @pytest.mark.parametrize("sizes", ["fixed", "changing"])
 @pytest.mark.parametrize("name", ["neighbour_mean", "graph_transformer", "decayed_history"])
 def test_no_tensor_of_features_is_written_for_each_edge(name, sizes):

@@ -182,7 +182,6 @@ class TestRuntime:
     def test_memory_and_threads(self):
         x = runtime.fast_cpu_allocator()((2, 3), (1, 2), torch.int32)
         assert (x.shape, x.stride(), x.dtype) == ((2, 3), (1, 2), torch.int32)
-        assert torch.from_dlpack(runtime.to_dlpack(x)).data_ptr() == x.data_ptr()
         count = ctypes.c_uint32()
         ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(runtime.THREADS[1])(ctypes.byref(count))
         assert count.value == torch.get_num_threads()
@@ -530,11 +529,11 @@ class TestMissing:
         assert f'"torch=={missing.TESTED_VERSION}"' in project
 
     def test_a_name_that_is_missing_when_the_adapter_is_loaded(self):
-        script = "import torch, torch._dynamo; del torch._C._to_dlpack"
+        script = "import torch, torch._dynamo; del torch._C._has_storage"
         command = [sys.executable, "-c", script + "; torch.compile(abs, backend='serried')"]
         *_, last = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
         assert last.startswith("serried.Error: Serried is tested with PyTorch")
-        assert "_to_dlpack" in last
+        assert "_has_storage" in last
 
     def test_an_attribute_that_is_missing_during_a_trace(self, monkeypatch):
         monkeypatch.delattr(GuardBuilder, "DUAL_LEVEL")

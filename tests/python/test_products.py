@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from harness import agrees, agrees_on_each, compiled, floats, outcome, skewed_lengths
 from torch.utils.checkpoint import checkpoint
 
+import serried.torch
 from serried import Error
 from serried.torch import explain
 
@@ -387,6 +388,11 @@ def test_the_zeros_of_a_parameter_or_an_argument_are_multiplied():
     assert compiled(lambda x, w: x @ w)(x, torch.zeros(81, 40)).isnan().all()
 
 
+@pytest.mark.parametrize("columns", [1024, 1100])
+def test_one_row_by_a_matrix_with_a_page_for_each_term(columns):
+    agrees(torch.mm, floats(1, 300), floats(300, columns))
+
+
 # The host, and selections
 
 
@@ -399,6 +405,47 @@ def test_a_large_product_stays_with_the_host_and_says_why():
     ]
     assert descriptions(layer, *arguments).count("stays with the host, as the processor") == 3
     agrees_on_each(lambda x, w: x @ w.T, [arguments[:2]], codegens=[None])
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("bias_shape", [(130, 140), (140,), (130, 1), ()])
+def test_the_host_adds_the_bias_before_it_rounds(batch, bias_shape):
+    # Each product is 257, which bfloat16 would round to 256.
+    a, b = torch.ones(*batch, 130, 257).bfloat16(), torch.ones(*batch, 140, 257).bfloat16().mT
+    bias = torch.randint(-256, -250, bias_shape).bfloat16()
+
+    def layer(bias, a, b):
+        return (torch.baddbmm if batch else torch.addmm)(bias, a, b)
+
+    assert descriptions(layer, bias, a, b).count("stays with the host") == 1
+    assert torch.equal(compiled(layer)(bias, a, b), (bias + 256 + 1).expand(*batch, 130, 140))
+
+
+def test_the_host_rounds_no_part_of_a_sum_of_products():
+    def layer(x, weight, source):
+        return torch.cat([x[source], -x[source.flip(0)]], 1) @ weight
+
+    x, weight = torch.ones(200, 257).bfloat16(), torch.ones(514, 128).bfloat16()
+    weight[-1] = 0
+    source = torch.randint(200, (3000,))
+    assert "splits a concatenation" in descriptions(layer, x, weight, source)
+    assert (compiled(layer)(x, weight, source) == 1).all()
+
+
+def test_a_product_that_no_kernel_takes_says_why():
+    a, b = torch.randn(3, 4, dtype=torch.complex64), torch.randn(4, 5, dtype=torch.complex64)
+    (rewrite,) = explain(lambda a, b: (a @ b).abs(), a, b).rewrites
+    assert rewrite.description.startswith("stays with the host, as")
+    assert "complex64" in rewrite.description
+    assert rewrite.before == 60
+    on_halide = serried.torch.compile(lambda a, b: a @ b, options={"codegen": "halide"})
+    assert "this back end has no fast product" in descriptions(on_halide, a.real, b.real)
+
+
+def test_a_product_of_bools_is_refused_as_in_eager():
+    flags = torch.ones(3, 3, dtype=torch.bool)
+    with pytest.raises(NotImplementedError, match="Bool"):
+        compiled(torch.mm)(flags, flags)
 
 
 def test_distances_are_not_written_for_a_top_k():

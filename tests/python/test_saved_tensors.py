@@ -129,7 +129,7 @@ def test_a_mask_that_changes_behind_autograds_back(path):
 )
 def test_a_hook_that_gives_back_another_kind_of_tensor(change, problem, path):
     run = hooked(compiled(path(lambda x: x.sin())), torch.Tensor.detach, change)
-    with pytest.raises((serried.Error, BufferError), match=problem):
+    with pytest.raises(serried.Error, match=problem):
         gradient(run, floats(5, 2))
 
 

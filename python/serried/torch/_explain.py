@@ -64,9 +64,8 @@ def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
             yield Program("uncompiled", tuple(result), ())
             continue
         # The backward pass has not run, and takes its sizes from the forward one before it.
-        symbols = (
-            result.last_symbols if result.name == "forward" else symbols[: result.graph_symbols]
-        )
+        is_forward = result.name == "forward"
+        symbols = result.caller.last_symbols if is_forward else symbols[: result.graph_symbols]
         refusals = dict.fromkeys(
             Refusal(_source(refusal.producer), _source(refusal.consumer), refusal.reason)
             for refusal in result.executable.refusals()

@@ -12,29 +12,74 @@
 namespace serried {
 namespace {
 
-/// The factors without their broadcasts, and as narrow floats if both were widened from one dtype.
-std::array<Arranged, 2> factors_for_host(Value product, bool is_rounded) {
-  std::array factors{as_arranged(product.operand(0)), as_arranged(product.operand(1))};
-  const auto is_widened = [&](const Arranged& factor) {
-    return is_cast(factor.core) && is_narrow_float(factor.core.operand(0).dtype()) &&
-           factor.core.operand(0).dtype() == factors[0].core.operand(0).dtype();
+/// A product that the host would multiply faster.
+struct Offer {
+  Value product;
+  std::vector<Arranged> operands;  // two factors and perhaps a bias, on the axes of the terms
+  std::string_view reason;
+};
+
+/// Replaces the operands by narrow floats, if all were widened from one such dtype.
+bool try_narrowing(std::vector<Arranged>& operands) {
+  const auto is_widened = [&](const Arranged& x) {
+    return is_cast(x.core) && is_narrow_float(x.core.operand(0).dtype()) &&
+           x.core.operand(0).dtype() == operands[0].core.operand(0).dtype();
   };
-  if (is_rounded && std::ranges::all_of(factors, is_widened)) {
-    for (Arranged& factor : factors) factor.core = factor.core.operand(0);
+  if (!std::ranges::all_of(operands, is_widened)) return false;
+  for (Arranged& x : operands) x.core = x.core.operand(0);
+  return true;
+}
+
+/// Whether it is a product of two matrices, or of two stacks of them, with its axes in that order.
+bool takes_bias(const Contraction& product) {
+  const Axes kept = other_axes(product.summed, count_of(product.domain()));
+  return product.summed.size() == 1 && kept.size() <= 3 &&
+         product.free_axes(0) == Axes{kept.end()[-2]} && product.free_axes(1) == Axes{kept.back()};
+}
+
+// The host rounds its result to the dtype of the operands. So it gets narrow floats only where that
+// rounding is the next thing to happen, and a bias that comes before it goes along.
+std::optional<Offer> offer_for(Value value, bool is_rounded) {
+  const bool has_bias = is_rounded && is_map(value, ScalarOp::Add);
+  const Value node = has_bias ? value.operand(0) : value;
+  if (!is_tiled_product(node) || !is_float(node.dtype())) return std::nullopt;
+  const Contraction product(node);
+  std::vector operands{as_arranged(product.factors[0]), as_arranged(product.factors[1])};
+  const Axes all = axes_from(0, count_of(product.domain()));
+  const auto is_used = [&](int axis) {
+    return operands[0].varies_along(axis) || operands[1].varies_along(axis);
+  };
+  if (product.rows || !std::ranges::all_of(all, is_used)) return std::nullopt;
+  if (has_bias) {
+    if (!takes_bias(product)) return std::nullopt;
+    operands.push_back(as_arranged(
+        arrange(value.operand(1), other_axes(product.summed, count_of(all)), product.domain())));
   }
-  return factors;
+  if (is_rounded && !try_narrowing(operands) && has_bias) return std::nullopt;
+  const auto size_of = [&](const Axes& axes) {
+    return estimate(picked(product.domain(), axes), value.graph().hints);
+  };
+  const auto reason =
+      why_host_multiplies(size_of(product.free_axes(0)), size_of(product.free_axes(1)),
+                          size_of(product.summed), operands[0].core.dtype());
+  return reason ? std::optional(Offer{node, operands, *reason}) : std::nullopt;
 }
 
 class Outsourcer {
  public:
-  explicit Outsourcer(const Graph& graph) : graph_(graph), is_rounded_(graph.size(), true) {
+  explicit Outsourcer(const Graph& graph) : graph_(graph) {
+    // By id, whether every user is the product's own rounding, and whether any user stays here.
+    std::vector<bool> is_rounded(graph.size(), true);
+    std::vector<bool> is_read(graph.size());
     const Values live = graph.live_values();
     for (const Value user : std::views::reverse(live)) {
-      const bool rounds = is_optional_cast(user);
-      const bool passes = is_view(user) || is_map(user, ScalarOp::Add);
-      for (const Value operand : user->operands)
-        is_rounded_[operand->id] =
-            is_rounded_[operand->id] && (rounds || (passes && is_rounded_[user->id]));
+      const auto offer = is_read[user->id] ? offer_for(user, is_rounded[user->id]) : std::nullopt;
+      if (offer) offers_.emplace(user->id, *offer);
+      const bool rounds = is_optional_cast(user) || (is_view(user) && is_rounded[user->id]);
+      for (const Value operand : user->operands) {
+        is_rounded[operand->id] = is_rounded[operand->id] && rounds;
+        is_read[operand->id] = is_read[operand->id] || !offer || offer->product != operand;
+      }
       const bool is_plain_export = user.is(kExport) && user.shape() == user.operand(0).shape() &&
                                    std::ranges::is_sorted(user->get(attr::kOrder));
       if (is_plain_export) exports_.insert_or_assign(user.operand(0)->id, user);
@@ -50,39 +95,25 @@ class Outsourcer {
       return is_result && first != exports_.end() && first->second == old ? std::optional(source)
                                                                           : std::nullopt;
     }
-    if (!is_tiled_product(old) || !is_float(old.dtype())) return std::nullopt;
-    const Contraction product(old);
-    if (product.rows) return std::nullopt;
-    const auto factors = factors_for_host(old, is_rounded_[old->id]);
-    const auto size_of = [&](const Axes& axes) {
-      return estimate(picked(product.domain(), axes), graph_.hints);
-    };
-    const auto reason =
-        why_host_multiplies(size_of(product.free_axes(0)), size_of(product.free_axes(1)),
-                            size_of(product.summed), factors[0].core.dtype());
-    const auto is_used = [&](int axis) {
-      return factors[0].varies_along(axis) || factors[1].varies_along(axis);
-    };
-    if (!reason || !std::ranges::all_of(axes_from(0, count_of(product.domain())), is_used))
-      return std::nullopt;
-    const Size multiply_adds = serried::product(product.domain());
-    copy.target().rewrites.push_back({old->origin,
-                                      fmt::format("stays with the host, as {}", *reason),
-                                      multiply_adds, multiply_adds});
-    return cast(call(copy, old, factors), old.dtype());
+    const auto offer = offers_.find(old->id);
+    if (offer == offers_.end()) return std::nullopt;
+    const Value result = cast(call(copy, old, offer->second), old.dtype());
+    note_host_product(copy.target(), offer->second.reason,
+                      product(Contraction(offer->second.product).domain()));
+    return result;
   }
 
  private:
-  Value call(Copier& copy, Value old, const std::array<Arranged, 2>& factors) const {
+  Value call(Copier& copy, Value old, const Offer& offer) const {
     Values operands;
     Axes labels;
-    for (const auto& [core, axes] : factors) {
+    for (const auto& [core, axes] : offer.operands) {
       const Value x = copy(core);
       copy.target().origin = old->origin;
       operands.push_back(is_owned_by_host(x) ? x : exported(x, axes_from(0, x.rank())));
       labels = concatenated(labels, axes);
     }
-    const Contraction product(old);
+    const Contraction product(offer.product);
     labels = concatenated(labels, other_axes(product.summed, count_of(product.domain())));
     const auto returned = exports_.find(old->id);
     // Nothing else depends on the call, so it is no effect, and runs only if its result is used.
@@ -95,12 +126,16 @@ class Outsourcer {
   }
 
   const Graph& graph_;
-  // By id, whether every user is the product's own rounding, perhaps after its bias.
-  std::vector<bool> is_rounded_;
+  std::map<int, Offer> offers_;   // by the id of the value that the host's result replaces
   std::map<int, Value> exports_;  // by the id of a value, its first export in row-major order
 };
 
 }  // namespace
+
+void note_host_product(Graph& graph, std::string_view reason, const Size& multiply_adds) {
+  graph.rewrites.push_back({graph.origin, fmt::format("stays with the host, as {}", reason),
+                            multiply_adds, multiply_adds});
+}
 
 std::unique_ptr<Graph> leave_to_host(const Graph& graph) {
   Outsourcer outsourcer(graph);

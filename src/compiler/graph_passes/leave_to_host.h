@@ -15,4 +15,7 @@ namespace serried {
 /// Lists each such product in `Graph::rewrites`, with the reason.
 std::unique_ptr<Graph> leave_to_host(const Graph& graph);
 
+/// Records for `explain` why the product at the graph's current origin stays with the host.
+void note_host_product(Graph& graph, std::string_view reason, const Size& multiply_adds);
+
 }  // namespace serried

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch.autograd import Function
+from torch.fx import Node
 
 from serried._errors import Error
 from serried.torch._aot.program import Compiled
@@ -115,7 +116,7 @@ def direct_inference(
 ) -> Callable[..., Any] | None:
     if not (signature := _signature_if_plain(given, program, inputs, len(outputs))):
         return None
-    run = program.as_boxed(outputs)
+    run = program.run if all(isinstance(x, Node) for x in outputs) else program.as_boxed(outputs)
     return _marking_sizes(lambda *arguments: run([*arguments]), signature)
 
 
@@ -123,8 +124,7 @@ def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] 
     signature = _signature_if_plain(given, passes.forward, len(passes.has_gradient), passes.outputs)
     if not signature or signature.needs_gradient != passes.has_gradient:
         return None
-    if passes.backward.executable.calls_host:
-        return None
-    if passes.backward.updates or passes.tangents != passes.outputs:
+    backward = passes.backward
+    if backward.executable.calls_host or backward.updates or passes.tangents != passes.outputs:
         return None
     return _marking_sizes(lambda *inputs: _SerriedStep.apply(passes, *inputs), signature)

@@ -1,5 +1,6 @@
 """Compiled programs, as the FX modules that AOTAutograd runs."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from serried._core import Executable
+from serried._core import Caller, Executable
 from serried.torch._aot.saved import Private, plain_for_backward
 from serried.torch._internals import aot_autograd, runtime
 from serried.torch._internals.nodes import example_of, restore_version_check, set_example
@@ -27,13 +28,10 @@ class Compiled:
         self.calls = translation.calls
         self.updates = updates
         self.graph_symbols = translation.graph.symbol_count
-        self.last_symbols: list[int] = []
-        self._framework = translation.placement.framework
-        self._functions = [call.function for call in self.calls]
-
-    def run(self, inputs: list[Any]) -> list[Any]:
-        outputs, self.last_symbols = self.executable.run(self._framework, self._functions, inputs)
-        return apply_updates(self.updates, outputs) if self.updates else outputs
+        self.caller = Caller(executable, translation.placement.framework)
+        run = functools.partial(self.caller.run, [call.function for call in self.calls])
+        self.run: Callable[[list[Any]], list[Any]]
+        self.run = (lambda inputs: apply_updates(updates, run(inputs))) if updates else run
 
     def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
         """A function that gives all of `outputs`. The program leaves out the constant ones."""

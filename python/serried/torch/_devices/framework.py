@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from serried._core import DType, Framework
-from serried.torch._internals.runtime import THREADS, fast_cpu_allocator, is_lazy, to_dlpack
+from serried.torch._internals.runtime import THREADS, fast_cpu_allocator, is_lazy
 
 DTYPES = {
     torch.bool: DType.bool,
@@ -41,4 +41,5 @@ def framework_on(
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
     allocate = (fast_cpu_allocator() if device == CPU else None) or empty
-    return Framework(to_dlpack, allocate, _sizes_of, list(DTYPES), *THREADS, memory_of, stream)
+    exchange = torch.Tensor.__dlpack_c_exchange_api__
+    return Framework(exchange, allocate, _sizes_of, list(DTYPES), *THREADS, memory_of, stream)

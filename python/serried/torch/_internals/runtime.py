@@ -17,7 +17,6 @@ require(torch.Tensor, "_is_zerotensor")
 require(forward_ad, "_current_level")
 require(torch._C._FunctionBase, "maybe_clear_saved_tensors")
 
-to_dlpack = torch._C._to_dlpack
 has_storage = torch._C._has_storage
 # Unlike `data_ptr`, this does not copy a tensor that is shared until it is written.
 address_of: Callable[[torch.Tensor], int] = torch.Tensor.const_data_ptr  # type: ignore[attr-defined]

@@ -11,16 +11,13 @@ from serried.torch._rules.rule import Call, Rule, named
 
 aten = torch.ops.aten
 
+PRODUCTS = frozenset({aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.mv, aten.dot})
+
 # ATen's libraries may run these by design, so `strict` and `explain` do not count them as
 # fallbacks. The matrix products have rules too, for a back end that is fast at them.
 BY_DESIGN = frozenset(
     {
-        aten.mm,
-        aten.addmm,
-        aten.bmm,
-        aten.baddbmm,
-        aten.mv,
-        aten.dot,
+        *PRODUCTS,
         aten.convolution,
         aten.convolution_backward,
         aten._scaled_dot_product_attention_math_for_mps,
@@ -252,7 +249,9 @@ RULES: dict[object, Rule] = {
         x, how, lengths, *rest
     ),
     aten._segment_reduce_backward: named("segment_reduce_backward"),
-    aten.repeat_interleave.Tensor: named("repeat_interleave"),
+    aten.repeat_interleave.Tensor: lambda c, lengths, total: c.repeat_interleave(
+        lengths, total, c.known_extent(0)
+    ),
     aten._jagged_to_padded_dense_forward: named("jagged_to_padded"),
     aten._padded_dense_to_jagged_forward: lambda c, *arguments: c.padded_to_jagged(
         *arguments, True

@@ -68,7 +68,7 @@ class EagerOperator:
     def __init__(self, name: str, rule: Rule) -> None:
         self._graph_of = functools.partial(_graph_of, name, rule)
         self._name = name
-        self._programs: dict[Any, tuple[Placement, _core.Executable]] = {}
+        self._programs: dict[Any, _core.Caller] = {}
 
     def check(self, *arguments: Any) -> None:
         """Refuses the ranks and dtypes that a call would."""
@@ -86,6 +86,6 @@ class EagerOperator:
             if reason := next(filter(None, reasons), None):
                 raise Error(f"{self._name}: {reason}")
             graph = self._graph_of(kinds, inputs)
-            self._programs[key] = placement, _core.compile(graph, placement.codegen)
-        placement, program = self._programs[key]
-        return program.run(placement.framework, [], [*map(materialised, inputs)])[0][0]
+            program = _core.compile(graph, placement.codegen)
+            self._programs[key] = _core.Caller(program, placement.framework)
+        return self._programs[key].run([], [*map(materialised, inputs)])[0]

@@ -29,12 +29,26 @@ _METHODS: dict[object, Callable[..., Any]] = {
 
 def labelled_product(operands: list[Any], labels: list[int]) -> torch.Tensor:
     """A product that the compiler leaves to ATen. `Graph::host_product` describes the labels."""
-    arguments: list[Any] = []
+    labelled = []
     for x in operands:
         own, labels = labels[: x.dim()], labels[x.dim() :]
         unlabelled = [axis for axis, label in enumerate(own) if label < 0]
-        arguments += [x.squeeze(unlabelled), [label for label in own if label >= 0]]
-    return torch.einsum(*arguments, labels).contiguous()
+        labelled.append((x.squeeze(unlabelled), [label for label in own if label >= 0]))
+    first, second, *biases = labelled
+    if not biases:
+        return torch.einsum(*first, *second, labels).contiguous()
+
+    def arranged(x: torch.Tensor, own: list[int], wanted: list[int]) -> torch.Tensor:
+        ordered = x.permute([own.index(label) for label in wanted if label in own])
+        return ordered[tuple(slice(None) if label in own else None for label in wanted)]
+
+    *batch, rows, columns = labels
+    (terms,) = {*first[1], *second[1]} - {*labels}
+    return (torch.baddbmm if batch else torch.addmm)(
+        arranged(*biases[0], labels),
+        arranged(*first, [*batch, rows, terms]),
+        arranged(*second, [*batch, terms, columns]),
+    ).contiguous()
 
 
 class Role(enum.Enum):

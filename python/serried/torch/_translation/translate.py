@@ -21,7 +21,7 @@ from serried.torch._internals.nodes import example_of, set_example
 from serried.torch._internals.operators import OperatorBase, OpOverload
 from serried.torch._internals.pytree import tree_leaves
 from serried.torch._internals.symbolic import UNKNOWN_SIZE_GUESS, is_nested_int
-from serried.torch._rules.aten import is_unchecked_elsewhere, rule_for, stays_with_aten
+from serried.torch._rules.aten import PRODUCTS, is_unchecked_elsewhere, rule_for, stays_with_aten
 from serried.torch._rules.rule import Call
 from serried.torch._rules.sizes import Sizes, UnknownSizeError
 from serried.torch._translation.assertions import ASSERTIONS, require_divisor, try_requirement
@@ -109,13 +109,26 @@ class Translation:
             self._translate_bookkeeping(node)
         elif packet is aten._sparse_coo_tensor_with_dims_and_tensors:  # only wraps its operands
             self._record_host_value(node, self._call(node))
+        elif packet in PRODUCTS:
+            self._translate_product(node)
         elif stays_with_aten(node.target):
-            # Of these, only the matrix products have a rule.
-            if not self.placement.multiplies_matrices or self._try_rule(node):
-                self._record_host_value(node, self._call(node, Role.BY_DESIGN))
+            self._record_host_value(node, self._call(node, Role.BY_DESIGN))
         elif reason := self._try_rule(node):
             self.fallbacks.append((node, reason))
             self._record_host_value(node, self._call(node, Role.FALLBACK, reason))
+
+    def _translate_product(self, node: Node) -> None:
+        reason: str | None
+        if not self.placement.multiplies_matrices:
+            reason = "this back end has no fast product"
+        elif example_of(node).dtype is torch.bool:
+            reason = "only ATen's kernel refuses bools"
+        elif not (reason := self._try_rule(node)):
+            return
+        self._record_host_value(node, self._call(node, Role.BY_DESIGN))
+        first = example_of([x for x in node.args if isinstance(x, Node)][-2])
+        terms = example_of(node).numel() * first.shape[-1]
+        self.graph.note_host_product(reason, self.sizes.known(terms) or Size(0))
 
     def _translate_getitem(self, node: Node) -> None:
         results, position = map(self._argument, node.args)
@@ -307,7 +320,7 @@ class Translation:
         node = fx.resolved(node)
         if node in self._hosted:
             return self._hosted[node]
-        if base := fx.base_of(node):
+        if (base := fx.base_of(node)) and not self._needs_no_base(node):
             held = self._hosted_form(base)
             # No program can tell a gradient from a view of all of it, so no call is made.
             is_same = node in self.backward and fx.is_identity_view(node)
@@ -323,6 +336,21 @@ class Translation:
                 self._native[node], order, self._is_changeable(node)
             )
         return self._hosted[node]
+
+    def _needs_no_base(self, view: Node) -> bool:
+        """Whether it is a gradient whose bases nothing else sees, and so is written as it is.
+
+        A weight's gradient usually ends in a transpose, which would else be a call into ATen.
+        """
+        if view not in self._native or not self.placement.is_native(example_of(view)):
+            return False
+        if not is_dense(example_of(view)) or any(user.op != "output" for user in view.users):
+            return False
+        while base := fx.base_of(view):
+            if base not in self.backward or base in self._hosted or len(base.users) > 1:
+                return False
+            view = base
+        return True
 
     def _output(self, node: Node) -> Value:
         held = self._hosted_form(node)
