@@ -1,9 +1,11 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/graph_passes/choose_updates.h"
 #include "compiler/graph_passes/compose_algorithms.h"
 #include "compiler/graph_passes/find_partitions.h"
 #include "compiler/graph_passes/leave_to_host.h"
 #include "compiler/graph_passes/lift_selections.h"
+#include "compiler/graph_passes/place_updates.h"
 #include "compiler/graph_passes/rewrite_products.h"
 #include "compiler/graph_passes/select_in_stages.h"
 #include "compiler/graph_passes/skip_padding.h"
@@ -35,16 +37,15 @@ void review(std::string_view pass, const Ir& result) {
 std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities,
                                   const CostModel& costs) {
   review("tracing", graph);
-  auto result = timed("lift_selections", [&] { return lift_selections(graph, costs); });
-  review("lift_selections", *result);
-  result = timed("skip_padding", [&] { return skip_padding(*result); });
-  review("skip_padding", *result);
-  result = timed("find_partitions", [&] { return find_partitions(*result, capabilities, costs); });
-  review("find_partitions", *result);
-  const auto run = [&](std::string_view name, auto pass) {
-    result = timed(name, [&] { return pass(*result); });
+  std::unique_ptr<Graph> result;
+  const auto run = [&](std::string_view name, auto pass, const auto&... settings) {
+    result = timed(name, [&] { return pass(result ? *result : graph, settings...); });
     review(name, *result);
   };
+  run("choose_updates", choose_updates, capabilities, costs);
+  run("lift_selections", lift_selections, costs);
+  run("skip_padding", skip_padding);
+  run("find_partitions", find_partitions, capabilities, costs);
   if (capabilities.multiplies_matrices) run("rewrite_products", rewrite_products);
   if (graph.host_product) run("leave_to_host", leave_to_host);
   if (capabilities.selects_in_stages) run("select_in_stages", select_in_stages);
@@ -52,13 +53,15 @@ std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities,
 }
 
 Program to_loops(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
-  std::unique_ptr<Graph> composed;
-  if (!capabilities.has_every_algorithm) {
-    composed = timed("compose_algorithms", [&] { return compose_algorithms(graph); });
-    review("compose_algorithms", *composed);
-  }
+  std::unique_ptr<Graph> last;
+  const auto run = [&](std::string_view name, auto pass) {
+    last = timed(name, [&] { return pass(last ? *last : graph); });
+    review(name, *last);
+  };
+  if (!capabilities.has_every_algorithm) run("compose_algorithms", compose_algorithms);
+  if (capabilities.updates_in_place) run("place_updates", place_updates);
   Program program =
-      timed("lower", [&] { return lower(composed ? *composed : graph, capabilities, costs); });
+      timed("lower", [&] { return lower(last ? *last : graph, capabilities, costs); });
   review("lower", program);
   optimise_loops(program, capabilities, costs);
   return program;

@@ -14,6 +14,9 @@ constexpr int kDeepestSelection = 500;
 /// Selections may nest, as in x[a][b]. Those past this many levels are compacted as usual.
 constexpr int kMostNestedSelections = 16;
 
+/// The longest chain of formulas that is moved ahead of an update, so as to read its base.
+constexpr int kDeepestHoisting = 4;
+
 /// Limits on one term of `rewrite_products`: its factors, its labels, and the pieces of a
 /// concatenation that it splits. Ordering a term takes time exponential in its factors.
 constexpr size_t kMostFactors = 6;

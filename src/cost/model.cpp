@@ -48,6 +48,27 @@ double CostModel::cost_to_save(double bytes, double transfers) const {
   return bytes * transfers + kCacheLine;
 }
 
+// Indexed places are written by one thread. The formula for narrow values finds the last writer of
+// each place by just such a scatter, and so can never win.
+bool CostModel::pays_to_patch(const Change& change) const {
+  const bool is_small = 2 * change.changed <= change.whole;
+  if (change.is_indexed) return is_small || (!change.adds && is_narrow(change.width));
+  return is_small && is_wide(change.width) && !fits_one_block(static_cast<int64_t>(change.whole));
+}
+
+bool CostModel::pays_to_patch_argument(const Change& change) const {
+  return !change.is_indexed || pays_to_patch(change);
+}
+
+// The formula of a slice is one more select, but that of an indexed change needs a table.
+bool CostModel::pays_to_copy_for(std::span<const Change> changes) const {
+  const auto is_never_a_loss = [](const Change& change) {
+    return change.is_indexed && !change.adds && is_narrow(change.width);
+  };
+  return changes.size() >= 8 || std::ranges::count_if(changes, &Change::is_indexed) >= 2 ||
+         std::ranges::any_of(changes, is_never_a_loss);
+}
+
 // Compares recomputing at every use with computing and storing each element once, loading it at
 // every use, and starting an extra stage.
 bool CostModel::pays_to_store(double cost, double elements, double uses) const {

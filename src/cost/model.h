@@ -57,6 +57,21 @@ class CostModel {
   /// of times that saving makes the value move to or from memory.
   double cost_to_save(double bytes, double transfers) const;
 
+  /// A change to a part of a tensor.
+  struct Change {
+    double changed;  // the values that it writes
+    double whole;    // those of the tensor
+    double width;    // those that it writes side by side
+    bool is_indexed;
+    bool adds;
+  };
+  /// Whether to write only the change, rather than every value of the tensor.
+  bool pays_to_patch(const Change& change) const;
+  /// The same for an argument, which has no reader that a formula could fuse with.
+  bool pays_to_patch_argument(const Change& change) const;
+  /// Whether patches that follow each other are worth storing the tensor for.
+  bool pays_to_copy_for(std::span<const Change> changes) const;
+
   // Questions from lowering.
 
   /// Whether to store a value that has `elements` entries, rather than recompute an entry at each

@@ -47,6 +47,7 @@ constexpr AttributeKey<Size> kSize{"size"};
 constexpr AttributeKey<Size> kStart{"start"};
 constexpr AttributeKey<Size> kLength{"length"};
 constexpr AttributeKey<Size> kStep{"step"};
+constexpr AttributeKey<bool> kInside{"inside"};  // see `embed_inside`
 
 // Gathers and scatters. See `Placement::follows` for kFollows, and `gather_where` for kDistinct.
 constexpr AttributeKey<Axes> kFollows{"follows"};
@@ -77,6 +78,7 @@ constexpr AttributeKey<int> kFunction{"function"};
 constexpr AttributeKey<Shape> kSizes{"sizes"};
 constexpr AttributeKey<Axes> kOrder{"order"};
 constexpr AttributeKey<bool> kChangeable{"changeable"};
+constexpr AttributeKey<bool> kLent{"lent"};
 constexpr AttributeKey<int> kNonzeros{"nonzeros"};
 
 // Differentiation: an index into `Graph::pullbacks`.

@@ -39,7 +39,8 @@ class Lowering {
 
   /// Starts a stage in a new kernel, and returns the index expression for each axis of `nest`.
   virtual Index open(const Nest& nest) = 0;
-  /// The stage that was opened last.
+  /// The kernel and the stage that were opened last.
+  virtual Kernel& kernel() = 0;
   virtual Stage& stage() = 0;
   /// One element of `value`: a load if the value is stored, and otherwise its inlined formula. The
   /// index has to be in range only where `guard` holds.
@@ -63,6 +64,13 @@ class Lowering {
   /// The buffer that holds `value`. This also marks the value as needed.
   virtual BufferId buffer(Value value) = 0;
   virtual bool is_stored(Value value) const = 0;
+
+  /// Has `base` computed in the buffer of `value`. No step that comes later may have read `base`.
+  virtual void reuse_memory(Value base, Value value) = 0;
+  /// Whether a later step can end the call with an error, if only for want of memory.
+  virtual bool may_fail_later() const = 0;
+  /// Makes the open kernel one that runs only after such an error, to restore an argument.
+  virtual void defer_as_undo() = 0;
 
   /// The CheckId of a `kCheck` node, for a stage that runs the check or must wait for it.
   virtual CheckId check_id(Value check) = 0;

@@ -24,8 +24,8 @@ struct Capabilities {
   /// Whether a scatter is fast enough on one thread. If not, every scatter becomes a sort and a
   /// segment reduction.
   bool takes_serial_updates = true;
-  /// Whether a stage may store into an argument. If not, such a kernel goes to the fallback.
-  bool updates_arguments = true;
+  /// Whether a stage may overwrite a tensor, even an argument. If not, each update gives a new one.
+  bool updates_in_place = true;
   /// Whether matrix products are fast. If not, they are not rewritten, and a host that has its own
   /// should use those.
   bool multiplies_matrices = true;

@@ -112,6 +112,7 @@ std::string text_of(const Kernel& kernel) {
   }
   if (kernel.least_block_size != 0)
     text += ", in blocks of at least " + kernel.least_block_size.to_string();
+  if (kernel.overwrites) text += kernel.undoes ? ", after an error" : ", in place";
   text += "\n";
   for (const Stage& stage : kernel.stages) {
     text += stage.after.empty() ? "  stage\n"

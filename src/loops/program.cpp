@@ -111,6 +111,16 @@ bool updates_an_argument(const Program& program, const Step& step) {
   return kernel != nullptr && updates_an_argument(program, *kernel);
 }
 
+bool overwrites(const Program& program, const Step& step) {
+  const auto* kernel = std::get_if<Kernel>(&step);
+  return kernel != nullptr && (kernel->overwrites || updates_an_argument(program, *kernel));
+}
+
+bool undoes(const Step& step) {
+  const auto* kernel = std::get_if<Kernel>(&step);
+  return kernel != nullptr && kernel->undoes;
+}
+
 std::set<SymbolId> revealed_symbols(const Program& program, const std::vector<BufferId>& buffers) {
   std::set<SymbolId> symbols;
   for (const BufferId buffer : buffers) {

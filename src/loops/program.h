@@ -98,6 +98,11 @@ struct Kernel {
   /// The minimum size of a block, in rows or, with a partition, in elements. It is set where each
   /// block has a high fixed cost, such as clearing its own copy of a histogram.
   Size least_block_size = 0;
+  /// Whether the one stage changes a buffer that earlier steps have written, and may have read.
+  bool overwrites = false;
+  /// Whether the kernel runs only after an error. Such kernels end the program, and restore what
+  /// the first updates of arguments overwrote, in reverse order.
+  bool undoes = false;
 };
 
 /// Work that is not a loop nest, and that each kind of device implements in its own way. The
@@ -208,6 +213,9 @@ Footprint footprint_of(const Program& program, const Step& step);
 
 bool updates_an_argument(const Program& program, const Kernel& kernel);
 bool updates_an_argument(const Program& program, const Step& step);
+/// Whether the step overwrites an argument or any other buffer.
+bool overwrites(const Program& program, const Step& step);
+bool undoes(const Step& step);
 
 /// Whether the step, which has this footprint, can end the call with an error. A kernel can do so
 /// only by a check.

@@ -35,8 +35,19 @@ StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {
   }
   const bool only_checks =
       std::ranges::all_of(kernel.stages, [](const Stage& stage) { return stage.stores.empty(); });
+  if (kernel.undoes) return {"undoes an update if the call fails", all.origins};
+  if (kernel.overwrites) return {description + ", in place", all.origins};
   if (only_checks) return {"checks " + description, all.origins};
   return {fmt::format("{}, {} stage{}", description, stages, stages == 1 ? "" : "s"), all.origins};
+}
+
+int64_t bytes_overwritten(const Kernel& kernel, std::span<const int64_t> symbols) {
+  const Stage& stage = kernel.stages[0];
+  Size bytes = kernel.rows * bytes_of(stage.stores[0].value->dtype);
+  for (const Level& level : stage.levels) {
+    if (level.kind == LevelKind::Dense) bytes = bytes * level.extent;
+  }
+  return bytes.evaluate(symbols);
 }
 
 }  // namespace
@@ -63,6 +74,12 @@ std::vector<StepSummary> summarise(const Program& program, std::span<const int64
         },
         step);
     const Footprint footprint = footprint_of(program, step);
+    const auto* kernel = std::get_if<Kernel>(&step);
+    if (kernel != nullptr && kernel->overwrites) {
+      summary.bytes_written = kernel->undoes ? 0 : bytes_overwritten(*kernel, symbols);
+      summaries.push_back(std::move(summary));
+      continue;
+    }
     for (const BufferId id : footprint.writes) {
       // A tensor that several steps write in pieces counts once. A step that also reads the tensor
       // updates it, and counts it again.

@@ -65,14 +65,15 @@ void verify_inner_reduction(Expr inner, VariableSet of_levels) {
 
 // Verifies a store into an argument. Back ends may reorder the loads and stores of a stage, so the
 // result must not depend on their order: an iteration may read only the element that it writes.
-void verify_update(const Stage& stage, const Store& update) {
+void verify_update(const Stage& stage, const Store& update, bool has_distinct_places) {
   invariant(stage.stores.size() == 1, "an update shares its stage with another store");
   // Loaded indices may repeat, and then only a loop that runs in order says which store is last.
   for (const Level& level : stage.levels) {
     const auto may_repeat = [&](Expr index) {
       return index->loads && (index->variables & bit_of(level.variable)) != 0;
     };
-    invariant(level.role != Role::Parallel || std::ranges::none_of(update.index, may_repeat),
+    invariant(has_distinct_places || level.role != Role::Parallel ||
+                  std::ranges::none_of(update.index, may_repeat),
               "two iterations may update one place");
   }
   for (const Expr expr : stage.expressions()) {
@@ -131,7 +132,6 @@ void verify_stage(const Program& program, const Stage& stage) {
     invariant(!store.for_each_term || (reduced != 0 && !store.value->aggregates),
               "a store for each term has no terms, or needs their total");
     invariant(buffer.storage != Storage::Given, "a kernel writes to a given tensor");
-    if (buffer.storage == Storage::Updated) verify_update(stage, store);
   }
 }
 
@@ -153,7 +153,12 @@ void verify_kernel(const Program& program, const Kernel& kernel,
                 "a stage reads what nothing has written");
       read_here.insert(buffer);
     }
-    for (const Store& store : stage.stores) written_here.insert(store.buffer);
+    for (const Store& store : stage.stores) {
+      written_here.insert(store.buffer);
+      // A patch knows which of its axes have distinct places, though its index may not show it.
+      if (kernel.overwrites || program.buffers[store.buffer].storage == Storage::Updated)
+        verify_update(stage, store, kernel.overwrites);
+    }
   }
   if (kernel.long_rows) {
     for (const auto& phase : kernel.long_rows->phases) verify_stage(program, phase.stage);
@@ -165,7 +170,7 @@ void verify_kernel(const Program& program, const Kernel& kernel,
   const bool awaits_splitting = outer != nullptr && outer->role == Role::Ordered;
   invariant(!awaits_splitting || !updates_an_argument(program, kernel),
             "two blocks may update one place");
-  if (awaits_splitting || (kernel.rows == 1 && !kernel.partition)) return;
+  if (awaits_splitting || kernel.overwrites || (kernel.rows == 1 && !kernel.partition)) return;
   for (const auto& [buffer, accesses] : accesses_of(kernel)) {
     if (!written_here.contains(buffer) || accesses.alignment()) continue;
     invariant(!read_here.contains(buffer), "a block reads what another block writes");
@@ -180,7 +185,7 @@ void verify(const Program& program) {
   std::set<BufferId> written(program.inputs.begin(), program.inputs.end());
   std::set<SymbolId> known = revealed_symbols(program, program.inputs);
   std::set<CheckId> passed;
-  bool has_updated = false;
+  auto undone = std::ranges::count_if(program.steps, undoes);  // of the updates still to come
   for (const Step& step : program.steps) {
     const Footprint footprint = footprint_of(program, step);
     if (const auto* kernel = std::get_if<Kernel>(&step)) {
@@ -201,8 +206,8 @@ void verify(const Program& program) {
     invariant(contains_all(known, footprint.symbols), "a size is used before it is bound");
     invariant(contains_all(passed, footprint.after), "a step runs before its checks");
     // A call that fails must leave its arguments as they were.
-    has_updated |= updates_an_argument(program, step);
-    invariant(!has_updated || !may_fail(step, footprint), "a step may fail after an update");
+    if (updates_an_argument(program, step)) --undone;
+    invariant(undone >= 0 || !may_fail(step, footprint), "a step may fail after an update");
     passed.insert(footprint.checks.begin(), footprint.checks.end());
     for (const BufferId buffer : footprint.writes) {
       if (!program.buffers[buffer].is_scratch()) written.insert(buffer);

@@ -42,7 +42,8 @@ Value pad(Value x, const Shape& widths, const Operand& value) {
 Value slice_scatter(Value base, Value x, int axis, const Size& start, const Size& step) {
   if (base.rank() == 0) base.graph().reject("a tensor of rank 0 has no axis to write along");
   axis = checked_axis(base, axis);
-  return embed(base, cast(x, base.dtype()), axis, slice_start(start, base.extent(axis)), step);
+  return embed_inside(base, cast(x, base.dtype()), axis, slice_start(start, base.extent(axis)),
+                      step);
 }
 
 Value select_scatter(Value base, Value x, int axis, const Size& position) {

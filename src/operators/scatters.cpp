@@ -10,6 +10,7 @@
 #include "primitives/reductions.h"
 #include "primitives/selection.h"
 #include "primitives/span.h"
+#include "primitives/updates.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -28,28 +29,10 @@ Value product_of_others_at_target(Value source, Value factor, const Placement& p
                  source.shape());
 }
 
-// Scatters by assignment. If a position repeats, the last value wins. So this scatters the serial
-// number of each source element by Max, and then gathers the winner for each target.
+// Scatters by assignment. If a position repeats, the last value wins.
 Value assigned(Value base, Value source, const Placement& placement) {
   if (const auto written = written_through_mask(base, source, placement)) return *written;
-  Graph& graph = base.graph();
-  const Shape& domain = placement.domain;
-  const Axes free = other_axes(placement.follows, count_of(domain));
-  Value number = expand(size_value(graph, 0), domain);
-  for (const int axis : free) number = number * domain[axis] + iota(graph, domain, axis);
-  const Value last = scatter(number, placement, base.shape(), Max);
-
-  // Decode the winner's serial number into coordinates of the source. It is negative, the identity
-  // of Max, for a target that nothing was written to.
-  Placement back{base.shape(), Axes(domain.size(), kNoAxis), {}};
-  for (int axis = 0; axis < base.rank(); ++axis) {
-    if (placement.follows[axis] != kNoAxis) back.follows[placement.follows[axis]] = axis;
-  }
-  for (int i = 0; i < count_of(free); ++i) {
-    const Value quotient = binary(Div, last, product(picked(domain, from_nth(free, i + 1))));
-    back.positions.push_back(i == 0 ? quotient : binary(Rem, quotient, domain[free[i]]));
-  }
-  return where(last >= 0, gather_where(last >= 0, source, back, true), base);
+  return patched(base, Patch::indexed(source, placement));
 }
 
 Value added(Value base, Value sum) {

@@ -63,12 +63,13 @@ Value host_call(Graph& graph, int function, Values operands, Shape sizes, const 
   return graph.add_effect(kHostCall, std::move(operands), std::move(attributes));
 }
 
-Value exported(Value x, const Axes& order, bool changeable) {
+Value exported(Value x, const Axes& order, bool changeable, bool lent) {
   Value source = permute(x, order);
   while (keeps_element_order(source)) source = source.operand(0);
-  return x.graph().add(
-      kExport, {source},
-      {attr::kShape(x.shape()), attr::kOrder(order), attr::kChangeable(changeable)});
+  Attributes attributes{attr::kShape(x.shape()), attr::kOrder(order),
+                        attr::kChangeable(changeable)};
+  if (lent && source == x) attributes.insert(attr::kLent(true));
+  return x.graph().add(kExport, {source}, attributes);
 }
 
 Value operand_of_export(Value an_export, Value equal) {

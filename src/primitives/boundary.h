@@ -28,7 +28,9 @@ Value host_call(Graph& graph, int function, Values operands, Shape sizes, const 
 /// Writes `x` to a new tensor of the host's. `order` lists its axes from the slowest-varying in
 /// memory to the fastest. The node's operand has the same elements in memory order, but may have
 /// another shape, because reshapes are stripped from it.
-Value exported(Value x, const Axes& order, bool changeable = false);
+/// If the export is only `lent` to the host's calls, and `x` is the last value of an input that is
+/// updated in place, then they get that input.
+Value exported(Value x, const Axes& order, bool changeable = false, bool lent = false);
 
 /// Given a value `equal` that equals `an_export`, views it as the export's operand.
 Value operand_of_export(Value an_export, Value equal);

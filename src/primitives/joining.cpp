@@ -102,4 +102,14 @@ Value embed(Value base, Value x, int axis, const Size& start, const Size& step) 
                        {attr::kAxis(axis), attr::kStart(start), attr::kStep(step)});
 }
 
+Value embed_inside(Value base, Value x, int axis, const Size& start, const Size& step) {
+  if (start == 0 && step == 1 && x.shape() == base.shape()) return x;
+  require_alike_but_along(axis, base, x);
+  // The slice is dead, but its requirements stay.
+  slice(base, axis, start, x.extent(axis), step);
+  return x.graph().add(
+      kEmbed, {base, x},
+      {attr::kAxis(axis), attr::kStart(start), attr::kStep(step), attr::kInside(true)});
+}
+
 }  // namespace serried

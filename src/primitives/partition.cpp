@@ -125,7 +125,8 @@ void lower_group_by(Lowering& lowering, Value bounds) {
   Value keys = bounds.operand(0);
   std::set<CheckId> after;
   // The sort wraps negative keys itself, which saves a copy of the index.
-  if (keys.is(kCheckedPosition) && lowering.is_stored(keys.operand(0))) {
+  if (keys.is(kCheckedPosition) && !lowering.is_stored(keys) &&
+      lowering.is_stored(keys.operand(0))) {
     await_check(lowering, keys, after);
     keys = keys.operand(0);
   }

@@ -10,6 +10,7 @@
 #include "operators/registry.h"
 #include "primitives/algorithms.h"
 #include "primitives/boundary.h"
+#include "primitives/updates.h"
 #include "python/bindings.h"
 
 namespace serried::python {
@@ -92,8 +93,13 @@ void bind_graph(nb::module_& module) {
       .def("input", input, nb::arg(), nb::arg(), nb::arg("nonzeros") = nb::none())
       .def("host_call", host_call, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg("nonzeros") = nb::none())
-      .def("export", [](Graph&, Value x, const Axes& order,
-                        bool changeable) { return exported(x, order, changeable); })
+      .def(
+          "export",
+          [](Graph&, Value x, const Axes& order, bool changeable, bool lent) {
+            return exported(x, order, changeable, lent);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg("lent") = false)
+      .def("write_back", [](Graph&, Value input, Value value) { write_back(input, value); })
       .def("apply",
            [](Graph& graph, std::string_view name, const nb::args& arguments) {
              const Results results = apply_operator(

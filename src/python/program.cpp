@@ -200,6 +200,9 @@ void bind_program(nb::module_& module) {
   module.def("multiplies_matrices", [](std::string_view name) {
     return backend_named(name).capabilities.multiplies_matrices;
   });
+  module.def("updates_in_place", [](std::string_view name) {
+    return backend_named(name).capabilities.updates_in_place;
+  });
   module.def("compile_training", compile_training);
   module.def("compiled_routines", cpu::compiled_routines);
 }

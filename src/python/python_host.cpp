@@ -15,12 +15,6 @@ namespace {
 // The framework's thread pool does not exist in a forked child, so there the work runs serially.
 const pid_t kFirstProcess = getpid();
 
-nb::list to_list(std::span<const int64_t> numbers) {
-  nb::list list;
-  for (const int64_t number : numbers) list.append(number);
-  return list;
-}
-
 nb::tuple to_tuple(std::span<const int64_t> numbers) {
   const auto tuple = nb::steal<nb::tuple>(PyTuple_New(std::ssize(numbers)));
   if (!tuple.is_valid()) throw nb::python_error();
@@ -104,7 +98,7 @@ View PythonHost::allocate(BufferId buffer, DType dtype, std::span<const int64_t>
 void PythonHost::call(const HostCall& call, std::span<const int64_t> sizes) {
   nb::list operands;
   for (const BufferId operand : call.operands) operands.append(objects_[operand]);
-  objects_[call.result] = functions_[call.function](operands, to_list(sizes));
+  objects_[call.result] = functions_[call.function](operands, nb::list(to_tuple(sizes)));
 }
 
 void PythonHost::run_unlocked(const std::function<void()>& work) { unlocked(std::cref(work)); }

@@ -57,17 +57,11 @@ class Executable::Run {
     receive(executable_.plan_.inputs);
     // The plain test comes first so that later calls only read the shared flag.
     if (!executable_.has_run_.test() && !executable_.has_run_.test_and_set()) compile_ahead();
-    for (size_t i = 0; i < program_.steps.size(); ++i) {
-      const StepPlan& plan = executable_.plan_.steps[i];
-      const double start = kProfiling ? milliseconds_now() : 0;
-      std::visit([&](const auto& step) { perform(step, plan); }, program_.steps[i]);
-      if (kProfiling) print_time(milliseconds_now() - start, title_of(program_.steps[i]));
-      if (replay_ != nullptr && replay_->is_possible()) record(program_.steps[i], plan);
-      for (const BufferId buffer : plan.released) {
-        program_.buffers[buffer].is_owned_by_host() ? host_.release(buffer)
-                                                    : temporaries_[buffer].reset();
-        if (remote_) remote_->release(buffer);
-      }
+    try {
+      for (size_t i = 0; i < program_.steps.size(); ++i) take_step(i);
+    } catch (const std::exception&) {
+      undo_updates();
+      throw;
     }
     fetch(program_.outputs);
     return std::move(symbols_);
@@ -75,6 +69,29 @@ class Executable::Run {
 
  private:
   std::vector<int64_t> evaluated(const Shape& shape) const { return evaluate(shape, symbols_); }
+
+  void take_step(size_t number) {
+    const Step& step = program_.steps[number];
+    const StepPlan& plan = executable_.plan_.steps[number];
+    if (undoes(step)) return;
+    const double start = kProfiling ? milliseconds_now() : 0;
+    std::visit([&](const auto& kind) { perform(kind, plan); }, step);
+    if (plan.updates_an_argument) ++updates_;
+    if (kProfiling) print_time(milliseconds_now() - start, title_of(step));
+    if (replay_ != nullptr && replay_->is_possible()) record(step, plan);
+    for (const BufferId buffer : plan.released) {
+      program_.buffers[buffer].is_owned_by_host() ? host_.release(buffer)
+                                                  : temporaries_[buffer].reset();
+      if (remote_) remote_->release(buffer);
+    }
+  }
+
+  void undo_updates() {
+    const size_t end = program_.steps.size();
+    if (updates_ == 0 || !undoes(program_.steps[end - updates_])) return;
+    for (size_t i = end - updates_; i < end; ++i)
+      perform(std::get<Kernel>(program_.steps[i]), executable_.plan_.steps[i]);
+  }
 
   // Compiles the stages in parallel, before the first call needs them one by one. Sizes that are
   // not known yet take their example values. If a stage turns out to need another variant, that
@@ -159,7 +176,9 @@ class Executable::Run {
 
   void record(const Step& step, const StepPlan& plan) {
     const auto* kernel = std::get_if<Kernel>(&step);
-    if (kernel == nullptr) return replay_->give_up();
+    // A replay that fails is followed by an ordinary run, which must not repeat an update.
+    if (kernel == nullptr || (updates_ > 0 && !footprint_of(program_, step).checks.empty()))
+      return replay_->give_up();
     for (const BufferId id : plan.allocated) {
       const Buffer& buffer = program_.buffers[id];
       if (!buffer.is_owned_by_host())
@@ -214,6 +233,7 @@ class Executable::Run {
   std::vector<View> views_;
   std::vector<Memory> temporaries_;
   std::unique_ptr<RemoteCall> remote_;
+  size_t updates_ = 0;  // of arguments, so far
 };
 
 Executable::Executable(Program program, const Backend& backend)

@@ -95,7 +95,7 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
     : program_(program), kernel_(kernel), backend_(backend) {
   std::ranges::copy(footprint_of(program, kernel).buffers(), std::back_inserter(buffers_));
   if (kernel.long_rows) buffers_ = concatenated(buffers_, kernel.long_rows->partials);
-  if (!backend.capabilities.updates_arguments && updates_an_argument(program, kernel))
+  if (!backend.capabilities.updates_in_place && updates_an_argument(program, kernel))
     declined_ = "updates an argument";
   for (const Stage& stage : kernel.stages) {
     if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);

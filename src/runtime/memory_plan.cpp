@@ -69,6 +69,7 @@ MemoryPlan plan_memory(const Program& program) {
     const int number = count_of(plan.steps);
     StepPlan& planned = plan.steps.emplace_back();
     const Footprint footprint = footprint_of(program, step);
+    planned.updates_an_argument = updates_an_argument(program, step);
     if (const auto* call = std::get_if<HostCall>(&step)) {
       planned.sizes = planner.plan(std::vector{call->result});
     } else if (const auto* measurement = std::get_if<Measurement>(&step)) {

@@ -24,6 +24,7 @@ struct StepPlan {
   std::vector<BufferId> allocated;  // before the step
   SizeBindings sizes;
   std::vector<BufferId> released;  // after the step
+  bool updates_an_argument = false;
 };
 
 /// When each buffer is allocated and released, and when each size becomes known. A buffer lives

@@ -300,7 +300,7 @@ TEST(UpdatedArgument, IsAsItWasAfterAFailedCheck) {
 TEST(UpdatedArgument, IsLeftToTheFallbackOfABackEndThatCannotUpdate) {
   Backend backend = cpu::kBackend;
   backend.name = "other";
-  backend.capabilities.updates_arguments = false;
+  backend.capabilities.updates_in_place = false;
   backend.fallback = &cpu::kBackend;
   const Executable executable(parse(kTableUpdate), backend);
   EXPECT_EQ(executable.summarise(Integers{4, 3})[2].how(),

@@ -206,8 +206,16 @@ def test_row_ids_need_no_output_size_to_share_the_loop_of_their_data(dynamic):
     (forward,) = explain(fast, *arguments).programs
     assert (len(row_loops(forward)), sorts(forward)) == (1, [])
     torch.testing.assert_close(fast(*arguments), weighted(*arguments))
-    with pytest.raises(RuntimeError, match=f"add up to {int(lengths.sum()) + 300}"):
+    with pytest.raises(RuntimeError, match=str(int(lengths.sum()) + 300)):
         fast(*arguments[:2], lengths + 1)
+
+
+def test_a_single_row_id_is_still_broadcast():
+    def scaled(x, table, lengths):
+        return x * table[torch.repeat_interleave(lengths)]
+
+    arguments = torch.randn(6, 3), torch.randn(3, 3), torch.tensor([0, 1, 0])
+    assert torch.equal(serried.torch.compile(scaled)(*arguments), scaled(*arguments))
 
 
 def test_only_the_last_layer_runs_in_the_loop_of_a_pooling():

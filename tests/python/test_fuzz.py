@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import fuzz
+import fuzz_updates
 import pytest
 import torch
 from fuzz_programs import random_program
@@ -29,6 +30,11 @@ def test_random_program(seed):
 @pytest.mark.parametrize("seed", range(15))
 def test_random_products(seed):
     assert_passes(seed, products=True, interprets=False)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_updates(seed):
+    fuzz_updates.check(seed)
 
 
 @pytest.mark.parametrize(("isa", "first"), [("sse2", 1000), ("avx2", 2000)])

@@ -435,6 +435,7 @@ def test_the_host_rounds_no_part_of_a_sum_of_products():
 def test_a_product_that_no_kernel_takes_says_why():
     a, b = torch.randn(3, 4, dtype=torch.complex64), torch.randn(4, 5, dtype=torch.complex64)
     (rewrite,) = explain(lambda a, b: (a @ b).abs(), a, b).rewrites
+    assert descriptions(lambda a, b: a @ b, a, b) == rewrite.description
     assert rewrite.description.startswith("stays with the host, as")
     assert "complex64" in rewrite.description
     assert rewrite.before == 60

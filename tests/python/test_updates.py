@@ -1,12 +1,15 @@
 """Functions that update their inputs, and users who update what a function gave them."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, compiled
+from harness import agrees, compiled, floats
 from torch import nn, tensor
 from torch.testing import assert_close
 
+import serried.torch
 from serried.torch import explain
 
 
@@ -363,3 +366,94 @@ def test_a_list_whose_tensors_share_memory_is_updated_in_order(update, on_inputs
         return a + 1, b + 1
 
     agrees(function, torch.arange(4.0), torch.arange(4.0) + 7)
+
+
+# In place
+
+
+def adagrad(table, state, ids, gradient):
+    state[ids] += gradient * gradient
+    table[ids] -= 0.1 * gradient / (state[ids].sqrt() + 1e-8)
+
+
+def adagrad_by_index_add(table, state, ids, gradient):
+    state.index_add_(0, ids, gradient * gradient)
+    table.index_add_(0, ids, gradient / (state[ids].sqrt() + 1e-8), alpha=-0.1)
+
+
+def write_slices(table, state, ids, gradient):
+    table[5:13, 2:] *= gradient[:, 2:]
+    state.view(-1, 4, 16)[7, :2] = table[ids[:2], :16]
+
+
+def attend_to_cache(table, state, ids, gradient):
+    cache = table.index_copy_(0, ids, gradient)[None, None]
+    return F.scaled_dot_product_attention(state[None, None, :2], cache, cache)
+
+
+def table_and_rows():
+    return torch.randn(2000, 64), torch.rand(2000, 64), torch.randperm(2000)[:8], torch.randn(8, 64)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("function", [adagrad, adagrad_by_index_add, write_slices, attend_to_cache])
+def test_an_update_writes_only_what_it_changes(function, dynamic):
+    explanation = explain(serried.torch.compile(function, dynamic=dynamic), *table_and_rows())
+    assert explanation.bytes_written < 10 * 8 * 64 * 4
+    assert (explanation.fallbacks, explanation.graph_breaks) == ([], ())
+    agrees(function, *table_and_rows(), dynamic=dynamic)
+
+
+def test_an_optimiser_stores_nothing_but_its_state():
+    def adam(weight, mean, square, gradient):
+        mean.lerp_(gradient, 0.1)
+        square.mul_(0.99).addcmul_(gradient, gradient, value=0.01)
+        weight.addcdiv_(mean, square.sqrt() + 1e-8, value=-0.1)
+
+    arguments = [torch.rand(500, 64) for _ in range(4)]
+    assert explain(adam, *arguments).bytes_written == 3 * arguments[0].nbytes
+    agrees(adam, *arguments)
+
+
+def test_an_intermediate_is_copied_once_for_all_its_updates():
+    def write(x, ids):
+        x = x.clone()
+        for earlier, later in itertools.pairwise(ids):
+            x[later] = x[earlier].sin()
+        return x
+
+    x, ids = floats(2000, 64), torch.randperm(2000)[:40].view(10, 4)
+    forward = explain(write, x, ids).programs[0]
+    assert forward.bytes_written < 1.2 * x.nbytes
+    agrees(write, x, ids)
+
+
+def test_an_error_in_aten_undoes_the_updates_before_it():
+    def step(table, state, ids, gradient):
+        adagrad(table, state, ids, gradient)
+        table[ids] = 0
+        return torch.linalg.cholesky(table[ids, :8])
+
+    arguments = table_and_rows()
+    before = [x.clone() for x in arguments]
+    with pytest.raises(torch.linalg.LinAlgError):
+        compiled(step, strict=False)(*arguments)
+    assert_close(arguments, before, rtol=0, atol=0)
+
+
+def test_a_call_that_runs_again_updates_once():
+    def step(counts, ids, x):
+        counts[ids] += 1
+        return x * x[counts[:4] > 0]
+
+    counts, x = torch.zeros(100), torch.arange(1.0, 5)
+    assert serried.torch.compile(step)(counts, tensor([2]), x).tolist() == [3, 6, 9, 12]
+    assert counts.sum() == 1
+
+
+def test_an_update_leaves_a_lazy_clone_alone():
+    original = torch.zeros(100)
+    compiled(lambda x, ids: x.index_fill_(0, ids, 1))(
+        clone := torch._lazy_clone(original), tensor([3])
+    )
+    assert (original.sum(), clone.sum()) == (0, 1)

@@ -22,7 +22,7 @@ from serried.torch._corrections.apply import correct_graph, corrected_for_aot, c
 from serried.torch._internals import Tracer, dynamo, graph_breaks, hooks
 from serried.torch._internals.missing import explaining_absence
 from serried.torch._options import Options
-from serried.torch._report import AtenCall, Source
+from serried.torch._report import AtenCall, Program, Source
 
 
 @contextlib.contextmanager
@@ -63,7 +63,7 @@ class Compiler:
             return without_returned_inputs(self._compile, module, inputs)
 
     def _compile(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        passes: list[Compiled | list[AtenCall]] = []
+        passes: list[Compiled | Program] = []
 
         def compile_(*graph: Any) -> Callable[..., Any]:
             earlier = len(self.results)
@@ -86,7 +86,8 @@ class Compiler:
             for node in module.graph.nodes
             if node.op.startswith("call") and torch.is_tensor(dynamo.example_of(node))
         ]
-        self.results.append([AtenCall(source, reason) for source in sources])
+        steps = tuple(AtenCall(source, reason) for source in sources)
+        self.results.append(Program("uncompiled", steps, ()))
 
 
 @dataclasses.dataclass(frozen=True)

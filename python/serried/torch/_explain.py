@@ -57,11 +57,11 @@ def _steps(compiled: Compiled, symbols: list[int]) -> Iterator[Kernel | AtenCall
             yield AtenCall(sources[0], call.reason or None)
 
 
-def _programs(results: list[Compiled | list[AtenCall]]) -> Iterator[Program]:
+def _programs(results: list[Compiled | Program]) -> Iterator[Program]:
     symbols: list[int] = []
     for result in results:
-        if isinstance(result, list):
-            yield Program("uncompiled", tuple(result), ())
+        if isinstance(result, Program):
+            yield result
             continue
         # The backward pass has not run, and takes its sizes from the forward one before it.
         is_forward = result.name == "forward"

@@ -180,7 +180,7 @@ Backend backend_on(Device& device, std::string_view name) {
                            .stores_while_reducing = false,
                            .takes_hints = false,
                            .takes_serial_updates = false,
-                           .updates_arguments = false,
+                           .updates_in_place = false,
                            .multiplies_matrices = false,
                            .selects_in_stages = false,
                            .has_every_algorithm = false,

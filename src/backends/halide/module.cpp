@@ -130,7 +130,7 @@ extern "C" SERRIED_API const serried::Backend kSerriedBackend{
                      .repeats_math_to_the_bit = false,
                      .stores_while_reducing = false,
                      .takes_hints = false,
-                     .updates_arguments = false,
+                     .updates_in_place = false,
                      .multiplies_matrices = false,
                      .selects_in_stages = false},
     .compile = serried::halide::compile,

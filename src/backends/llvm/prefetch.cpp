@@ -84,6 +84,9 @@ void plan_flat_prefetches(Routine& routine, const std::vector<Loop>& loops, cons
   ExprPool& exprs = routine.exprs;
   const VariableId variable = loop.level.variable;
   int64_t widest = 1;
+  // Narrow values are mostly added to the bins of a histogram, which are in cache.
+  const bool assigns = std::ranges::none_of(
+      routine.stage.stores, [](const Store& store) { return store.combine.has_value(); });
   for (const Stage::Access& access : routine.stage.accesses()) {
     if (access.is_guarded || !is_gathered_by(variable, access.offset)) continue;
     // Prefetch only one gather from each buffer, as the others are most likely neighbours in the
@@ -96,7 +99,7 @@ void plan_flat_prefetches(Routine& routine, const std::vector<Loop>& loops, cons
     const Prefetch range = range_of(exprs, access, variable, loops, bit_of(variable));
     const bool is_row = loop.lanes == 1 && range.bytes >= kCacheLine;
     if ((!is_row && std::ranges::count(loop.prefetches, access.buffer, &Prefetch::buffer) > 0) ||
-        (!is_row && access.is_store) || !is_cheap_address(cost_of(offset)) ||
+        (!is_row && access.is_store && !assigns) || !is_cheap_address(cost_of(offset)) ||
         std::ranges::any_of(post_order(offset), is_gather))
       continue;
     loop.prefetches.push_back(range);

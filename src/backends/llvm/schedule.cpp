@@ -43,7 +43,8 @@ void add_prefetches(Routine& routine, const Machine& machine, Schedule& plan) {
     bound |= bit_of(variable);
     if (loop.level.kind == LevelKind::Ragged && loop.lanes == 1)
       loop.prefetches = plan_prefetches(routine, plan.loops, bound, machine);
-    if (!has_rows && variable < kFirstDense && !loop.level.descending && plan.always_run(bound))
+    const bool is_flat = variable < kFirstDense || loop.level.role == Role::Ordered;
+    if (!has_rows && is_flat && !loop.level.descending && plan.always_run(bound))
       plan_flat_prefetches(routine, plan.loops, machine, loop);
   }
 }

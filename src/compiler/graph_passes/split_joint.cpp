@@ -12,6 +12,7 @@
 #include "primitives/gathers.h"
 #include "primitives/partition.h"
 #include "primitives/scatters.h"
+#include "primitives/updates.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -100,6 +101,7 @@ class Splitter {
       if (is_never_repeated || is_owned_by_host(value) || checks_itself(value)) continue;
       Values trusted;
       if (value.is(kGather) || value.is(kScatter)) trusted = from_nth(value->operands, 1);
+      if (value.is(kUpdate)) trusted = from_nth(value->operands, 2);
       if (is_trusted_[value->id] || value.is(kPartition)) trusted = value->operands;
       for (const Value operand : trusted) is_trusted_[operand->id] = !has_floats(operand);
     }

@@ -53,7 +53,7 @@ struct Group {
   bool has_axis;
   bool has_backend_split;
   bool has_large_blocks;
-  bool updates;  // it writes to an argument in place
+  bool updates;  // it overwrites a buffer
   // It reads a buffer that it also writes, and not block by block. A serial scatter does so.
   bool reads_other_blocks;
 };
@@ -87,7 +87,7 @@ Reason why_illegal(const Group& a, const Group& b) {
       return "all indices are checked before any is used";
     }
   }
-  if (a.updates || b.updates) return "an update of an argument runs by itself";
+  if (a.updates || b.updates) return "an update in place runs by itself";
   if (a.partition && b.partition && a.partition != b.partition) {
     return "they walk the rows of different partitions";
   }
@@ -114,7 +114,7 @@ class Fuser {
     for (int step = 0; step < count_of(program.steps); ++step) {
       if (!std::holds_alternative<Kernel>(program.steps[step])) continue;
       groups_.try_emplace(step, kernel(step), steps_.footprint(step),
-                          updates_an_argument(program, program.steps[step]));
+                          overwrites(program, program.steps[step]));
       for (const BufferId buffer : steps_.footprint(step).reads) {
         for (const int writer : writers_[buffer]) handovers_.push_back({writer, step, buffer});
         users_[buffer].push_back(step);
@@ -189,7 +189,9 @@ class Fuser {
     if (!std::holds_alternative<Kernel>(program_.steps[group])) return program_.steps[group];
     Kernel fused{.rows = kernel(group).rows,
                  .partition = groups_.at(group).partition,
-                 .least_block_size = kernel(group).least_block_size};
+                 .least_block_size = kernel(group).least_block_size,
+                 .overwrites = kernel(group).overwrites,
+                 .undoes = kernel(group).undoes};
     for (const int member : steps_.members(group)) {
       fused.stages = concatenated(std::move(fused.stages), kernel(member).stages);
       fused.block_counts = concatenated(std::move(fused.block_counts), kernel(member).block_counts);

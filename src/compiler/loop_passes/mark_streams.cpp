@@ -72,7 +72,7 @@ void mark_results(const Program& program, Kernel& kernel, const Threshold& least
   for (Stage& stage : kernel.stages) {
     for (Store& store : stage.stores) {
       if (program.buffers[store.buffer].storage == Storage::Exported && !stage.selects() &&
-          !read.contains(store.buffer))
+          !kernel.overwrites && !read.contains(store.buffer))
         store.streams_from = least_streamed(store.buffer);
     }
   }

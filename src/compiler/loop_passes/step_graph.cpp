@@ -31,13 +31,17 @@ StepGraph::StepGraph(const Program& program)
     };
     for (const BufferId buffer : footprint.reads) std::ranges::for_each(writers[buffer], follow);
     for (const CheckId check : footprint.after) follow(checkers.at(check));
-    // An in-place update of an argument must follow every earlier use of that argument. It must
-    // also follow every step that can fail, so that a failed call leaves its arguments unchanged.
-    if (updates_an_argument(program, program.steps[step])) {
-      std::ranges::for_each(fallible, follow);
-      for (const BufferId buffer : footprint.writes)
-        std::ranges::for_each(concatenated(readers[buffer], writers[buffer]), follow);
+    if (overwrites(program, program.steps[step])) {
+      for (const BufferId buffer : footprint.writes) {
+        std::ranges::for_each(
+            concatenated(std::exchange(readers[buffer], {}), std::exchange(writers[buffer], {})),
+            follow);
+      }
     }
+    // An update of an argument stays behind every step that can fail, and behind the update before
+    // it. So a failed call has made only updates that it can undo.
+    if (updates_an_argument(program, program.steps[step]))
+      std::ranges::for_each(std::exchange(fallible, {step}), follow);
     for (const BufferId buffer : footprint.reads) readers[buffer].push_back(step);
     if (may_fail(program.steps[step], footprint)) fallible.push_back(step);
     for (const SymbolId symbol : footprint.symbols) {

@@ -13,6 +13,7 @@
 #include "primitives/scatters.h"
 #include "primitives/segments.h"
 #include "primitives/top.h"
+#include "primitives/updates.h"
 #include "primitives/views.h"
 #include "primitives/windows.h"
 
@@ -58,6 +59,7 @@ class Chooser {
         depth = 0;
       }
     }
+    store_what_outlives_its_operands();
   }
 
   std::vector<bool> choose() {
@@ -83,6 +85,33 @@ class Chooser {
   bool is_in_memory(Value value) const {
     while (value.is(kSlice) || keeps_element_order(value)) value = value.operand(0);
     return stored_[value->id];
+  }
+
+  // A formula that reads an overwritten tensor cannot be inlined into a node after the overwrite.
+  void store_what_outlives_its_operands() {
+    constexpr int kNever = std::numeric_limits<int>::max();
+    // By id, the first overwrite of a value's own memory, or of memory that its formula reads.
+    std::vector<int> expiry(graph_.size(), kNever);
+    for (const Value value : live_) {
+      if (value.is(kOverwrite)) expiry[value.operand(0)->id] = value->id;
+    }
+    const auto is_inlined = [&](Value x) { return x->primitive->formula != nullptr; };
+    const auto store = [&](Value x) {
+      while (x.is(kArrange) && is_inlined(x.operand(0))) x = x.operand(0);
+      stored_[x->id] = true;
+    };
+    for (const Value value : live_) {
+      for (int position = 0; position < count_of(value->operands); ++position) {
+        const Value operand = value.operand(position);
+        // The positions of an overwrite are read while it runs, and again to undo it.
+        const int last_read = value.is(kOverwrite) && position > 1 ? kNever : value->id;
+        if (expiry[operand->id] < last_read) {
+          store(operand);
+        } else if (is_inlined(value)) {
+          expiry[value->id] = std::min(expiry[value->id], expiry[operand->id]);
+        }
+      }
+    }
   }
 
   // A tile reads each value of a factor many times, so the factor has to be loaded rather than

@@ -4,7 +4,9 @@
 
 #include "compiler/lowering/choose_stored.h"
 #include "compiler/lowering/stage_builder.h"
+#include "primitives/algorithms.h"
 #include "primitives/boundary.h"
+#include "primitives/updates.h"
 
 namespace serried {
 namespace {
@@ -20,11 +22,20 @@ void place_hosts_value(StageBuilder& builder, Value value) {
     return;
   }
   const Value source = value.operand(0);
+  if (value->attributes.contains(attr::kLent.name) && source.is(kOverwrite) &&
+      builder.is_in_argument(source))
+    return builder.place(value, builder.placed(source));
   const BufferId buffer =
       program.add_buffer({Storage::Exported, value.dtype(), source.shape(), value->origin,
                           value.shape(), value->get(attr::kOrder)});
   builder.place(value, buffer);
   if (!builder.is_placed(source)) builder.place(source, buffer);
+}
+
+void place_overwrite(StageBuilder& builder, Value value) {
+  const Value base = value.operand(0);
+  if (base.is(kInput)) builder.program().buffers[builder.placed(base)].storage = Storage::Updated;
+  if (builder.is_in_argument(base)) builder.place(value, builder.placed(base));
 }
 
 // The live values in the graph's order, except that each partition and its operands move as early
@@ -37,8 +48,17 @@ Values with_partitions_first(const Graph& graph) {
   const std::vector<bool> hurries = graph.reachable_from(partitions);
   std::vector<int> positions(graph.size());
   std::map<SymbolId, int> revealed_at;
+  std::set<SymbolId> equated;
+  for (const Requirement& requirement : graph.requirements.in_order()) {
+    if (requirement.relation == Requirement::Relation::Equal) equated.merge(requirement.symbols());
+  }
+  int last_equated = 0;
   for (const Value value : values) {
     int& position = positions[value->id];
+    // Bounds may have taken the size that a measurement must equal. If it does not, that
+    // requirement has to fail first, since the caller can recover from it but not from a check.
+    if (value.is(kBounds)) position = last_equated;
+    if (value.is(kMeasure) && contains_all(equated, symbols_of(value))) last_equated = value->id;
     for (const Value operand : value->operands)
       position = std::max(position, positions[operand->id]);
     // A node cannot move ahead of the nodes that bind its symbols. The first node that mentions a
@@ -46,7 +66,8 @@ Values with_partitions_first(const Graph& graph) {
     for (const SymbolId symbol : symbols_of(value)) {
       position = std::max(position, revealed_at.try_emplace(symbol, value->id).first->second);
     }
-    if (!hurries[value->id] || is_owned_by_host(value)) position = value->id;
+    if (!hurries[value->id] || is_owned_by_host(value) || value.is(kOverwrite))
+      position = value->id;
   }
   std::ranges::stable_sort(values, {}, [&](Value value) { return positions[value->id]; });
   return values;
@@ -77,11 +98,14 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
   const Values live = with_partitions_first(graph);
   for (const Value value : live) {
     if (is_owned_by_host(value)) place_hosts_value(builder, value);
+    if (value.is(kOverwrite)) place_overwrite(builder, value);
     if (value->type.kind == Kind::Partition) collect_summands(value.shape(), program.data_sizes);
   }
-  const auto buffer_of = [&](Value value) { return builder.buffer(value); };
-  program.inputs = map_each(graph.inputs, buffer_of);
-  program.outputs = map_each(graph.outputs, buffer_of);
+  program.inputs = map_each(graph.inputs, [&](Value value) { return builder.placed(value); });
+  program.outputs = map_each(graph.outputs, [&](Value value) {
+    builder.need(value);
+    return builder.placed(value);
+  });
   for (const Value effect : graph.effects) builder.need(effect);
 
   // Values are lowered last to first, so a value's readers have marked it as needed, and recorded
@@ -91,6 +115,7 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
     std::move(steps.rbegin(), steps.rend(), std::back_inserter(program.steps));
   }
   std::ranges::reverse(program.steps);
+  std::ranges::move(builder.undo_steps(), std::back_inserter(program.steps));
   return program;
 }
 

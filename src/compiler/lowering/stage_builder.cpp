@@ -5,6 +5,7 @@
 #include "primitives/contractions.h"
 #include "primitives/partition.h"
 #include "primitives/scatters.h"
+#include "primitives/updates.h"
 
 namespace serried {
 namespace {
@@ -61,7 +62,23 @@ std::vector<Step> StageBuilder::lower(Value value) {
     const ScopedAssignment target(buffers_[value->id], std::optional(buffer));
     emit(value);
   }
+  // Any other step checks something or allocates something.
+  may_fail_later_ = may_fail_later_ || std::ranges::any_of(steps_, [&](const Step& step) {
+                      return !updates_an_argument(program_, step);
+                    });
   return std::exchange(steps_, {});
+}
+
+void StageBuilder::reuse_memory(Value base, Value value) {
+  invariant(!needed_[base->id], "a value is read after it is overwritten");
+  place(base, placed(value));
+  need(base);
+}
+
+void StageBuilder::defer_as_undo() {
+  kernel().undoes = true;
+  undo_steps_.push_back(std::move(steps_.back()));
+  steps_.pop_back();
 }
 
 void StageBuilder::emit(Value value) {
@@ -127,6 +144,7 @@ std::optional<int> StageBuilder::outer_axis(const Nest& nest) const {
 // entry for each element can fuse with its readers only if it runs in the same row loop as they do.
 std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role role) const {
   const int id = current_.value()->id;
+  if (current_->is(kOverwrite)) return std::nullopt;  // it runs in a kernel of its own
   Values readers = read_in_[id];
   // A partition that is already lowered comes later in the program than this value, and may depend
   // on it.

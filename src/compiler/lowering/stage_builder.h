@@ -22,11 +22,17 @@ class StageBuilder final : public Lowering {
   std::vector<Step> lower(Value value);
   void place(Value value, BufferId buffer) { buffers_[value->id] = buffer; }
   bool is_placed(Value value) const { return buffers_[value->id].has_value(); }
+  BufferId placed(Value value) const { return buffers_[value->id].value(); }
+  bool is_in_argument(Value value) const {
+    return is_placed(value) && program_.buffers[placed(value)].storage == Storage::Updated;
+  }
+  std::vector<Step>& undo_steps() { return undo_steps_; }
 
   Program& program() override { return program_; }
   Capabilities capabilities() const override { return capabilities_; }
   const CostModel& costs() const override { return costs_; }
   Index open(const Nest& nest) override;
+  Kernel& kernel() override { return std::get<Kernel>(steps_.back()); }
   Stage& stage() override { return kernel().stages.back(); }
   Expr read(Value value, const Index& index, Expr guard) override;
   void note_row(Value partition, Expr position, Expr row) override {
@@ -39,10 +45,12 @@ class StageBuilder final : public Lowering {
   void need(Value value) override { needed_[value->id] = true; }
   BufferId buffer(Value value) override;
   bool is_stored(Value value) const override;
+  void reuse_memory(Value base, Value value) override;
+  bool may_fail_later() const override { return may_fail_later_; }
+  void defer_as_undo() override;
   CheckId check_id(Value check) override;
 
  private:
-  Kernel& kernel() { return std::get<Kernel>(steps_.back()); }
   /// The axis of `nest` that becomes the kernel's outer axis and is divided among threads, or
   /// nullopt if the kernel should be a single block.
   std::optional<int> outer_axis(const Nest& nest) const;
@@ -77,6 +85,8 @@ class StageBuilder final : public Lowering {
 
   std::optional<Value> current_;
   std::vector<Step> steps_;
+  std::vector<Step> undo_steps_;
+  bool may_fail_later_ = false;
   std::optional<Value> partition_;  // of the open stage
   // Caches for the open stage: the inlined formulas by node id, index and guard, and the rows from
   // `note_row` by partition and position.

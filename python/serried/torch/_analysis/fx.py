@@ -62,6 +62,13 @@ def outputs_of(graph: Graph) -> list[Any]:
     return list(outputs)
 
 
+def multiply_adds(product: Node) -> symbolic.Integer:
+    """Those of `mm`, `addmm` or their like, whose factors are the last two tensors."""
+    first = example_of([x for x in product.args if isinstance(x, Node)][-2])
+    count: symbolic.Integer = example_of(product).numel() * first.shape[-1]
+    return count
+
+
 def base_of(node: Node) -> Node | None:
     """The node whose memory this one is a view of."""
     base = node.args[0] if node.op == "call_function" and node.args else None

@@ -17,9 +17,10 @@ from serried.torch._devices.placement import Placement
 from serried.torch._internals import aot_autograd, nodes
 from serried.torch._internals.nodes import example_of
 from serried.torch._internals.operators import OperatorBase, is_mutating
+from serried.torch._internals.symbolic import hint_of
 from serried.torch._options import Options
-from serried.torch._report import AtenCall, Source
-from serried.torch._rules.aten import stays_with_aten
+from serried.torch._report import AtenCall, Program, Rewrite, Source
+from serried.torch._rules.aten import PRODUCTS, stays_with_aten
 from serried.torch._translation.translate import NUMBERS, Translation, translate, translate_joint
 from serried.torch._translation.updates import PureGraph, Update, is_update, save_copies
 
@@ -54,7 +55,7 @@ class AotCompiler:
         self._options = options
         self._passes: Passes | None = None  # of the joint graph that was partitioned last
         self._nonzeros: dict[int, int] = {}  # of the graph that is being compiled
-        self.results: list[Compiled | list[AtenCall]] = []
+        self.results: list[Compiled | Program] = []
 
     def __call__(self, module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         direct: Callable[..., Any] | None = None
@@ -101,11 +102,13 @@ class AotCompiler:
         calls = [n for n in module.graph.nodes if isinstance(n.target, OperatorBase)]
         lacking = [n for n in calls if not stays_with_aten(n.target)]
         self._refuse_if_strict([(node, reason) for node in lacking])
-        steps = [
-            AtenCall(Source(name_of(n), location_of(n)), reason if n in lacking else None)
-            for n in calls
-        ]
-        self.results.append(steps)
+        sources = {node: Source(name_of(node), location_of(node)) for node in calls}
+        steps = (AtenCall(sources[node], reason if node in lacking else None) for node in calls)
+        products = [n for n in calls if getattr(n.target, "overloadpacket", None) in PRODUCTS]
+        counts = {node: hint_of(fx.multiply_adds(node)) for node in products}
+        why = f"stays with the host, as {reason}"
+        rewrites = (Rewrite(sources[node], why, count, count) for node, count in counts.items())
+        self.results.append(Program("uncompiled", tuple(steps), (), tuple(rewrites)))
 
     def _keep(
         self,
@@ -128,7 +131,7 @@ class AotCompiler:
         translation = translate(pure, placement)
         self._refuse_if_strict(translation.fallbacks)
         executable = _core.compile(translation.graph, placement.codegen)
-        return self._keep("forward", executable, translation, pure.forward_updates)
+        return self._keep("forward", executable, translation, translation.updates)
 
     def _compile_training(
         self, joint: GraphModule, inputs: Any, *, num_fwd_outputs: int, **settings: Any
@@ -162,7 +165,7 @@ class AotCompiler:
         self._refuse_if_strict(translation.fallbacks)
         try:
             training = _core.compile_training(
-                translation.graph, _count_computed(pure.outputs), placement.codegen
+                translation.graph, translation.forward_outputs, placement.codegen
             )
         except Error as error:
             return str(error)
@@ -172,7 +175,7 @@ class AotCompiler:
         placeholders = joint.graph.find_nodes(op="placeholder")
         tangents = [*filter(nodes.is_tangent, placeholders)]
         passes = self._passes = Passes(
-            forward=self._keep("forward", training.forward, translation, pure.forward_updates),
+            forward=self._keep("forward", training.forward, translation, translation.updates),
             backward=self._keep("backward", training.backward, translation, pure.backward_updates),
             outputs=_count_computed(outputs),
             saved=len(training.saved) - training.private_count,

@@ -1,7 +1,7 @@
 """Runs a frame again from its start, with a graph break, if its compiled graph raises an error.
 
 That is safe because Dynamo's code for a frame calls the graph before any other side effect, and a
-graph updates its inputs last. So a graph that raises has changed only the random generators.
+graph undoes its updates if it raises. So it has then changed only the random generators.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -65,6 +65,11 @@ class Placement:
         """Whether the kernels take matrix products. If not, ATen does."""
         return self.device == CPU and _core.multiplies_matrices(self.codegen)
 
+    @property
+    def updates_in_place(self) -> bool:
+        """Whether the kernels can write to an input. If not, ATen copies its new value there."""
+        return self.device == CPU and _core.updates_in_place(self.codegen)
+
     def why_unsupported(self, tensor: torch.Tensor, *, is_result: bool = False) -> str | None:
         """Why the kernels cannot read this tensor, or write it, if they cannot."""
         # PyTorch lets a CPU tensor of rank 0 be an operand on any device.

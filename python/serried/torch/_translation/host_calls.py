@@ -28,7 +28,7 @@ _METHODS: dict[object, Callable[..., Any]] = {
 
 
 def labelled_product(operands: list[Any], labels: list[int]) -> torch.Tensor:
-    """A product that the compiler leaves to ATen. `Graph::host_product` describes the labels."""
+    """A product for ATen, perhaps with a bias. `Graph::host_product` describes the arguments."""
     labelled = []
     for x in operands:
         own, labels = labels[: x.dim()], labels[x.dim() :]

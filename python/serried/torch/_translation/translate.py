@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Node
 
 from serried._core import DType, Graph, Number, Size, Type, Value
 from serried._errors import Error
@@ -28,7 +28,7 @@ from serried.torch._translation.assertions import ASSERTIONS, require_divisor, t
 from serried.torch._translation.checkpoints import recompute_checkpointed
 from serried.torch._translation.extremes import keep_compared
 from serried.torch._translation.host_calls import Binder, Function, HostCall, Role, labelled_product
-from serried.torch._translation.updates import PureGraph
+from serried.torch._translation.updates import PureGraph, Update, are_plain_copies
 
 aten = torch.ops.aten
 
@@ -51,10 +51,8 @@ class Translation:
 
     def __init__(
         self,
-        module: GraphModule,
+        pure: PureGraph,
         placement: Placement,
-        outputs: Sequence[Any],
-        gradients: Sequence[Any] = (),
         backward: Collection[Node] = (),
         changeable: Collection[Node] = (),
     ) -> None:
@@ -68,14 +66,27 @@ class Translation:
             self.graph.host_product = 0
             self.calls.append(HostCall(labelled_product, Role.BY_DESIGN, "", None))
         self.fallbacks: list[tuple[Node, str]] = []
-        self._module = module
+        self._module = pure.module
         self._changeable = changeable
         self._in_backward = False
         self._native: dict[Node, Any] = {}
         self._hosted: dict[Node, Any] = {}
         self.backward = backward
+        updates = pure.forward_updates
+        in_place = placement.updates_in_place and are_plain_copies(updates, placement.is_native)
+        # Those of the forward pass that are left to ATen.
+        self.updates: Sequence[Update] = () if in_place else updates
+        outputs = pure.outputs[2 * (len(updates) - len(self.updates)) :]
+        returned = {fx.root_of(output) for output in outputs if isinstance(output, Node)}
+        # The new values that ATen may read from the updated inputs, as nothing keeps them.
+        self._lent = {u.source for u in updates if in_place and not backward} - returned
         self._add_pass(outputs, backward=False)
-        self._add_pass(gradients, backward=True)
+        self.forward_outputs = len(self.graph.outputs)
+        for update in updates if in_place else ():
+            target, source = map(self._native_form, (update.target, update.source))
+            self._set_origin(update.source)
+            self.graph.write_back(target, source)
+        self._add_pass(pure.gradients, backward=True)
 
     def _add_pass(self, outputs: Sequence[Any], *, backward: bool) -> None:
         self._in_backward = backward
@@ -122,13 +133,11 @@ class Translation:
         if not self.placement.multiplies_matrices:
             reason = "this back end has no fast product"
         elif example_of(node).dtype is torch.bool:
-            reason = "only ATen's kernel refuses bools"
+            reason = "PyTorch has no product of bools, and raises the error for that"
         elif not (reason := self._try_rule(node)):
             return
         self._record_host_value(node, self._call(node, Role.BY_DESIGN))
-        first = example_of([x for x in node.args if isinstance(x, Node)][-2])
-        terms = example_of(node).numel() * first.shape[-1]
-        self.graph.note_host_product(reason, self.sizes.known(terms) or Size(0))
+        self.graph.note_host_product(reason, self.sizes.known(fx.multiply_adds(node)) or Size(0))
 
     def _translate_getitem(self, node: Node) -> None:
         results, position = map(self._argument, node.args)
@@ -333,7 +342,7 @@ class Translation:
             self._set_origin(node)
             order = memory_order(example_of(node))
             self._hosted[node] = self.graph.export(
-                self._native[node], order, self._is_changeable(node)
+                self._native[node], order, self._is_changeable(node), lent=node in self._lent
             )
         return self._hosted[node]
 
@@ -416,16 +425,14 @@ def _with_coinciding_sizes(attempt: Callable[[], Translation]) -> Translation:
 
 
 def translate(pure: PureGraph, placement: Placement) -> Translation:
-    return _with_coinciding_sizes(lambda: Translation(pure.module, placement, pure.outputs))
+    return _with_coinciding_sizes(lambda: Translation(pure, placement))
 
 
 def translate_joint(pure: PureGraph, placement: Placement) -> Translation:
-    joint, outputs, gradients = pure.module, pure.outputs, pure.gradients
+    joint, outputs = pure.module, pure.outputs
     backward = fx.backward_nodes(joint.graph, len(outputs))
     recompute_checkpointed(joint.graph, backward)
     changeable = pure.unversioned | fx.unsaved_nodes(joint.graph, len(outputs), backward)
     kept = keep_compared(joint.graph, backward)
     changeable |= {barrier for node, barrier in kept.items() if fx.root_of(node) in changeable}
-    return _with_coinciding_sizes(
-        lambda: Translation(joint, placement, outputs, gradients, backward, changeable)
-    )
+    return _with_coinciding_sizes(lambda: Translation(pure, placement, backward, changeable))

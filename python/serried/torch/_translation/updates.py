@@ -1,7 +1,7 @@
 """Updates of inputs, which AOTAutograd puts at the end of an otherwise pure graph.
 
-A program never writes to its inputs. It gives the operands of each update as its first results, and
-the updates follow when it has ended.
+A forward pass on the CPU makes them itself. Any other program gives the operands of each update as
+its first results, and the updates follow when it has ended.
 """
 
 import copy
@@ -40,6 +40,17 @@ def apply_updates(updates: Sequence[Update], results: list[Any]) -> list[Any]:
     for update in updates:
         update.function(next(rest), next(rest))
     return [*rest]
+
+
+def are_plain_copies(updates: Sequence[Update], is_native: Callable[[object], bool]) -> bool:
+    """Whether each update just replaces the elements of an input of its own."""
+
+    def is_plain(update: Update) -> bool:
+        old, new = example_of(update.target), example_of(update.source)
+        is_copy = update.function is _UPDATES[aten.copy_.default]
+        return is_copy and is_native(old) and is_native(new) and old.dtype == new.dtype
+
+    return all(map(is_plain, updates)) and len({u.target for u in updates}) == len(updates)
 
 
 def _target_of(node: Node) -> Node | None:
