@@ -180,9 +180,12 @@ void Expressions::prefetch(const Prefetch& wanted) {
 }
 
 void Expressions::fetch_ahead(BufferId buffer, Expr offset, const Access& at) {
-  if (const auto stream = schedule_.streams.find({buffer, offset});
-      stream != schedule_.streams.end())
-    emit_prefetch(builder_, at.base, schedule_.stream_bytes_ahead, stream->second, Cache::First);
+  const auto stream = schedule_.streams.find({buffer, offset});
+  if (stream == schedule_.streams.end()) return;
+  // The second cache can have more misses outstanding, but a reduction's chain of additions would
+  // wait for each load from there.
+  const Cache into = schedule_.reduced != 0 ? Cache::First : Cache::Second;
+  emit_prefetch(builder_, at.base, schedule_.stream_bytes_ahead, stream->second, into);
 }
 
 void Expressions::fetch_upcoming() {
