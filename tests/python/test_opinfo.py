@@ -17,7 +17,8 @@ SLICE = 200
 def is_specified(op, dtype):
     has_ties = op.name == "topk" and not dtype.is_floating_point
     is_uninitialised = op.has_nondeterministic_output or op.name in ("resize_", "resize_as_")
-    return not (has_ties or is_uninitialised)
+    needs_gpu = op.name.startswith("jiterator")
+    return not (has_ties or is_uninitialised or needs_gpu)
 
 
 CASES = [
@@ -47,7 +48,8 @@ def check(op, sample):
 
     try:
         judge = judge_of(function, arguments)
-    except RuntimeError as error:
+    # Once imported, PyTorch Geometric replaces `index_select` with one that refuses rank 0.
+    except (RuntimeError, IndexError) as error:
         pytest.skip(f"eager PyTorch fails: {error!r:.100}")
 
     def run(backend):
