@@ -96,6 +96,8 @@ Value remainder(const Operand& a, const Operand& b) {
   return computed_in(dtype, formula, a.as(graph, dtype), b.as(graph, dtype));
 }
 
+constexpr int kLargestMultipliedPower = 32;
+
 Value integer_power(Value base, int64_t exponent) {
   Value power = expand(constant(base.graph(), Scalar::of_integer(1, base.dtype())), base.shape());
   for (; exponent > 0; exponent /= 2, base = base * base) {
@@ -115,6 +117,11 @@ Value power(const Operand& base, const Operand& exponent) {
     }
     for (const int small : {0, 1, 2, 3}) {
       if (exponent.equals(small)) return integer_power(x, small);
+    }
+    // In float64 the products lose no digit of float32, and leave its range only if the power does.
+    for (int whole = 4; whole <= kLargestMultipliedPower; ++whole) {
+      if (exponent.equals(whole) && x.dtype() == DType::F32 && x.graph().widest_float == DType::F64)
+        return cast(integer_power(cast(x, DType::F64), whole), DType::F32);
     }
     if (exponent.equals(0.5)) return real<Sqrt>(x);
     if (exponent.equals(-0.5)) return 1 / real<Sqrt>(x);

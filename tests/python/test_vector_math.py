@@ -33,3 +33,12 @@ def test_a_result_does_not_depend_on_its_lane():
     whole = run(x)
     assert run(x[3:20]).equal(whole[:, 3:20])
     assert run(x[1::7]).equal(whole[:, 1::7])
+
+
+@pytest.mark.parametrize("exponent", [4, 5, 7.0, 32])
+def test_a_whole_power_is_rounded_once(exponent):
+    special = torch.tensor([0.0, -0.0, torch.inf, -torch.inf, torch.nan, 3e38, -1e-45])
+    x = torch.cat([torch.randn(1000) * torch.logspace(-12, 12, 1000), torch.randn(1000), special])
+    got, wanted = compiled(lambda x: x**exponent)(x), (x.double() ** exponent).float()
+    torch.testing.assert_close(got, wanted, rtol=0, atol=0, equal_nan=True)
+    assert torch.equal(got.signbit()[~x.isnan()], wanted.signbit()[~x.isnan()])
