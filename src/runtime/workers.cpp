@@ -4,40 +4,69 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <tuple>
+#include <vector>
 
 #include "cost/tasks.h"
 
 namespace serried {
 
+namespace {
+
+/// The tasks that a thread takes first. Others help once they have run out of their own.
+struct alignas(kCacheLine) Share {
+  // Relaxed order suffices: the counter only hands out numbers, and the end of `parallel_for`
+  // publishes what the tasks wrote.
+  std::atomic<int64_t> next;
+  int64_t end = 0;
+
+  /// The next few tasks, as a range that is empty if none is left.
+  std::pair<int64_t, int64_t> claim() {
+    const int64_t left = end - next.load(std::memory_order_relaxed);
+    if (left <= 0) return {end, end};
+    const int64_t taken =
+        std::clamp<int64_t>(left / task_size::kRoundsLeft, 1, task_size::kMostAtOnce);
+    const int64_t first = next.fetch_add(taken, std::memory_order_relaxed);
+    return {std::min(end, first), std::min(end, first + taken)};
+  }
+};
+
+}  // namespace
+
+// Each thread starts on the same part of a tensor in every kernel, as in an OpenMP loop, and so
+// finds there what it or the host's kernel has left in its caches.
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker) {
-  std::atomic<int64_t> next = 0;
+  const int threads = static_cast<int>(std::min<int64_t>(workers.count, count));
+  if (threads <= 1) {
+    int64_t next = 0;
+    return worker([&] { return next < count ? std::optional(next++) : std::nullopt; });
+  }
+  std::vector<Share> shares(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    shares[thread].next.store(count * thread / threads, std::memory_order_relaxed);
+    shares[thread].end = count * (thread + 1) / threads;
+  }
   std::mutex mutex;
-  int64_t first_failed = count + 1;
+  std::atomic<int64_t> first_failed = count + 1;
   std::exception_ptr failure;
 
-  const int threads = static_cast<int>(std::min<int64_t>(workers.count, count));
-
-  auto work = [&] {
+  // After a failure, only the tasks before it are handed out, so the lowest one does not depend on
+  // timing. Those of a share were claimed in order, and every share has a call of its own.
+  auto work = [&](int64_t thread) {
     int64_t current = 0;
     int64_t end = 0;
+    int64_t visited = 0;
     try {
       worker([&]() -> std::optional<int64_t> {
-        if (++current >= end) {
-          const int64_t taken =
-              std::clamp<int64_t>((count - end) / (task_size::kRoundsLeft * std::max(threads, 1)),
-                                  1, task_size::kMostAtOnce);
-          // Relaxed order suffices: the counter only hands out numbers, and the end of
-          // `parallel_for` publishes what the tasks wrote.
-          current = std::min(count, next.fetch_add(taken, std::memory_order_relaxed));
-          end = current + taken;
+        for (++current; visited < threads; ++visited) {
+          if (current >= end) std::tie(current, end) = shares[(thread + visited) % threads].claim();
+          if (current < std::min(end, first_failed.load(std::memory_order_relaxed))) return current;
+          end = current;
         }
-        return current < count ? std::optional(current) : std::nullopt;
+        return std::nullopt;
       });
     } catch (...) {
-      // Stop handing out tasks. All lower-numbered tasks are already claimed and still run, so the
-      // lowest failure does not depend on timing.
-      next = count;
       const std::scoped_lock lock(mutex);
       if (current < first_failed) {
         first_failed = current;
@@ -45,13 +74,13 @@ void share_tasks(const Workers& workers, int64_t count,
       }
     }
   };
-  if (threads <= 1) {
-    work();
-  } else {
-    workers.parallel_for(
-        threads,
-        [](int64_t, int64_t, void* context) { (*static_cast<decltype(work)*>(context))(); }, &work);
-  }
+  workers.parallel_for(
+      threads,
+      [](int64_t begin, int64_t end, void* context) {
+        for (int64_t thread = begin; thread < end; ++thread)
+          (*static_cast<decltype(work)*>(context))(thread);
+      },
+      &work);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -23,10 +23,10 @@ inline const Workers kSingleThread;
 /// Returns the number of the worker's next task, or nothing when none is left.
 using TaskSource = std::function<std::optional<int64_t>()>;
 
-/// Runs `worker` on several threads, and hands out the tasks [0, count) in order, a few at a time,
-/// to whichever is free. A worker can keep state, such as scratch memory, between its tasks. If
-/// tasks throw, this rethrows the exception of the lowest-numbered one, whatever the number of
-/// threads.
+/// Runs `worker` on several threads, and hands out the tasks [0, count): to each thread a run of
+/// its own, and then what is left of the others'. A worker can keep state, such as scratch memory,
+/// between its tasks. If tasks throw, this rethrows the exception of the lowest-numbered one,
+/// whatever the number of threads.
 void share_tasks(const Workers& workers, int64_t count,
                  const std::function<void(const TaskSource&)>& worker);
 
