@@ -31,6 +31,9 @@ endif()
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy-contrib libhwy)
+pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 find_program(LLVM_CONFIG NAMES llvm-config-19 llvm-config REQUIRED)
 
 function(ask_llvm variable)
@@ -73,7 +76,8 @@ endif()
 add_library(serried_objects OBJECT ${sources})
 target_include_directories(serried_objects SYSTEM PRIVATE ${llvm_headers})
 target_link_libraries(serried_objects PUBLIC serried_base
-                      PRIVATE Threads::Threads ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
+                      PRIVATE Threads::Threads PkgConfig::highway PkgConfig::sleef
+                              ${llvm_libraries} z zstd ${CMAKE_DL_LIBS})
 # Triton and others load their own LLVM into the same process, so none of ours may be visible.
 # A sanitizer's interceptors must be.
 if(NOT SERRIED_SANITIZE)

@@ -2,8 +2,8 @@
 
 PACKAGES := build-essential ccache clang-19 clang-format-19 clang-tidy-22 cmake graphviz \
             libclang-rt-19-dev libclang-rt-22-dev libfmt-dev libgmock-dev libgtest-dev \
-            libzstd-dev lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev \
-            pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
+            libhwy-dev libsleef-dev libzstd-dev lld-19 llvm-19-dev ninja-build ocl-icd-opencl-dev \
+            pkgconf pocl-opencl-icd python3-dev python3-venv wordnet-base zlib1g-dev
 PYTHON ?= python3
 # For the wheel of the stable ABI: a path, or a version for uv to find.
 NEWER_PYTHON ?= 3.12

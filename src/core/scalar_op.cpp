@@ -24,7 +24,7 @@ double log_add_exp(double a, double b) {
 
 // The rough costs of a math function that is expanded inline, and of one that is a library call.
 constexpr int kInline = 14;
-constexpr int kCalled = 100;
+constexpr int kCalled = 50;
 
 const auto kInfos = std::to_array<ScalarOpInfo>({
     {"cast", 1, 1},

@@ -115,11 +115,11 @@ Value power(const Operand& base, const Operand& exponent) {
       }
       return integer_power(x, known->integer());
     }
-    for (const int small : {0, 1, 2, 3}) {
+    for (const int small : {0, 1, 2, 3, 4}) {
       if (exponent.equals(small)) return integer_power(x, small);
     }
     // In float64 the products lose no digit of float32, and leave its range only if the power does.
-    for (int whole = 4; whole <= kLargestMultipliedPower; ++whole) {
+    for (int whole = 5; whole <= kLargestMultipliedPower; ++whole) {
       if (exponent.equals(whole) && x.dtype() == DType::F32 && x.graph().widest_float == DType::F64)
         return cast(integer_power(cast(x, DType::F64), whole), DType::F32);
     }

@@ -1,44 +1,88 @@
-"""The inline float32 functions, against float64."""
+"""Math functions in vectors, against the C library's in a wider dtype."""
 
+import math
+
+import numpy as np
 import pytest
 import torch
 from harness import compiled
 
-NAMES = ["exp", "expm1", "log", "log1p", "sin", "cos", "sinh", "cosh", "tanh", "erf"]
+# NumPy's name, where it differs.
+OF_ONE = {
+    **{name: name for name in ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p"]},
+    **{name: name for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    **{f"a{name}": f"arc{name}" for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
+    "erf": None,
+    "erfc": None,
+}
+OF_TWO = {"atan2": "arctan2", "pow": "power", "hypot": "hypot", "fmod": "fmod"}
+WIDER = {torch.float32: np.float64, torch.float64: np.longdouble}
+COUNT = 100_000
+
+each_dtype = pytest.mark.parametrize("dtype", WIDER, ids=str)
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def inputs():
+def special(dtype):
+    limits = torch.finfo(dtype)
+    sizes = [0, 0.5, 1, 2, 3, limits.tiny, limits.tiny / 8, limits.max, math.log(limits.max) + 0.5]
+    values = torch.tensor([*sizes, math.inf, math.nan], dtype=dtype)
+    return torch.cat([values, -values])
+
+
+def inputs(dtype):
     """Floats of every sign and exponent, more of ordinary size, and the zeros of sin and cos."""
-    every_size = torch.randint(-(2**31), 2**31, (1_000_000,), dtype=torch.int32).view(torch.float32)
-    quarter_turns = (torch.arange(30_000).double() * torch.pi / 2).float()
-    return torch.cat([every_size, torch.randn(500_000), torch.randn(500_000) * 50, quarter_turns])
+    every_size = torch.randint(256, (2 * COUNT * dtype.itemsize,), dtype=torch.uint8).view(dtype)
+    quarter_turns = (torch.arange(30_000).double() * torch.pi / 2).to(dtype)
+    ordinary = torch.randn(2, COUNT, dtype=dtype) * torch.tensor([[1], [50]])
+    return torch.cat([every_size, ordinary.flatten(), quarter_turns, special(dtype)])
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_error_is_within_three_units_in_the_last_place(name):
-    function, x = getattr(torch, name), inputs()
-    got, exact = compiled(lambda x: function(x))(x), function(x.double())
-    rounded = exact.float()
-    finite = rounded.isfinite()
-    torch.testing.assert_close(got[~finite], rounded[~finite], equal_nan=True)
-    unit = rounded.abs().nextafter(torch.tensor(torch.inf)) - rounded.abs()
-    assert ((got - exact).abs() / unit)[finite].max() <= 3
-    assert got.signbit()[finite].equal(rounded.signbit()[finite])
+def assert_within(units, got, exact):
+    got, rounded = got.numpy(), exact.astype(got.numpy().dtype)
+    finite = np.isfinite(rounded)
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    unit = np.spacing(np.nextafter(abs(rounded), 0))
+    assert (abs(got - exact) / unit)[finite].max() <= units
+    np.testing.assert_array_equal(np.signbit(got)[finite], np.signbit(rounded)[finite])
 
 
-def test_a_result_does_not_depend_on_its_lane():
-    run = compiled(lambda x: torch.stack([getattr(x, name)() for name in NAMES]), dynamic=True)
-    x = torch.rand(999) * 5
-    x[::50] = 1e9  # these take another path through exp, sin and cos
+@each_dtype
+@pytest.mark.parametrize("name", OF_ONE)
+def test_a_function_is_within_three_units_in_the_last_place(name, dtype):
+    x = inputs(dtype)
+    function = getattr(np, OF_ONE[name]) if OF_ONE[name] else np.vectorize(getattr(math, name))
+    exact = function(x.numpy().astype(WIDER[dtype] if OF_ONE[name] else np.float64))
+    assert_within(3, compiled(lambda x: getattr(x, name)())(x), exact)
+
+
+@each_dtype
+@pytest.mark.parametrize("name", OF_TWO)
+def test_a_function_of_two_is_too_and_a_remainder_is_exact(name, dtype):
+    x, pairs = inputs(dtype), torch.cartesian_prod(special(dtype), special(dtype))
+    x, y = torch.cat([x, pairs[:, 0]]), torch.cat([x.roll(7), pairs[:, 1]])
+    exact = getattr(np, OF_TWO[name])(*(z.numpy().astype(WIDER[dtype]) for z in (x, y)))
+    assert_within(0 if name == "fmod" else 3, compiled(getattr(torch, name))(x, y), exact)
+
+
+@each_dtype
+def test_a_result_does_not_depend_on_its_lane(dtype):
+    def every_function(x):
+        results = [getattr(x, name)() for name in OF_ONE]
+        return torch.stack(
+            results + [getattr(x, name)(x * 0 + 0.3) for name in OF_TWO]
+        ).nan_to_num()
+
+    run = compiled(every_function, dynamic=True)
+    x = torch.rand(999, dtype=dtype) * 2
+    x[::50] = 1e30  # these take another path through several functions
     whole = run(x)
     assert run(x[3:20]).equal(whole[:, 3:20])
     assert run(x[1::7]).equal(whole[:, 1::7])
 
 
-@pytest.mark.parametrize("exponent", [4, 5, 7.0, 32])
-def test_a_whole_power_is_rounded_once(exponent):
-    special = torch.tensor([0.0, -0.0, torch.inf, -torch.inf, torch.nan, 3e38, -1e-45])
-    x = torch.cat([torch.randn(1000) * torch.logspace(-12, 12, 1000), torch.randn(1000), special])
-    got, wanted = compiled(lambda x: x**exponent)(x), (x.double() ** exponent).float()
-    torch.testing.assert_close(got, wanted, rtol=0, atol=0, equal_nan=True)
-    assert torch.equal(got.signbit()[~x.isnan()], wanted.signbit()[~x.isnan()])
+@pytest.mark.parametrize(("exponent", "units"), [(4, 2), (5, 0.501), (7.0, 0.501), (32, 0.501)])
+def test_a_whole_power_is_multiplied_out(exponent, units):
+    x = inputs(torch.float32)
+    exact = x.numpy().astype(np.float64) ** exponent
+    assert_within(units, compiled(lambda x: x**exponent)(x), exact)

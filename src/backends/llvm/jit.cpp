@@ -10,11 +10,11 @@
 
 #include "backends/llvm/code_cache.h"
 #include "backends/llvm/expect.h"
+#include "backends/llvm/math_libraries.h"
 #include "backends/llvm/object_code.h"
 #include "backends/llvm/product_schedule.h"
 #include "backends/llvm/schedule.h"
 #include "backends/llvm/selection_nest.h"
-#include "backends/llvm/vector_math.h"
 #include "backends/shared_code.h"
 #include "core/algorithm.h"
 #include "core/debug.h"
@@ -75,7 +75,7 @@ class Jit {
     jit_ = expect(llvm::orc::LLJITBuilder().create());
     if (auto* linker = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&jit_->getObjLinkingLayer()))
       linker->addPlugin(std::make_unique<ConstantsWithCode>());
-    provide(kLibraryFunction, apply_library);
+    for (const auto& [name, function] : math_symbols()) provide(name, function);
     provide(kSelectionFunction, write_top_positions);
     // Generated code calls these float16 conversions on a CPU without F16C. They are in libgcc, but
     // Python loads that library where ORC's symbol lookup does not find it.

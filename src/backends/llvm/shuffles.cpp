@@ -1,13 +1,11 @@
 #include "backends/llvm/shuffles.h"
 
+#include <numeric>
+
 #include "core/algorithm.h"
 
 namespace serried::cpu {
 namespace {
-
-int lanes_of(llvm::Value* vector) {
-  return static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
-}
 
 template <class Pick>
 llvm::Value* shuffled(Builder& builder, llvm::Value* a, llvm::Value* b, int lanes, Pick pick) {
@@ -17,6 +15,17 @@ llvm::Value* shuffled(Builder& builder, llvm::Value* a, llvm::Value* b, int lane
 }
 
 }  // namespace
+
+int lanes_of(llvm::Value* x) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(x->getType());
+  return vector != nullptr ? static_cast<int>(vector->getNumElements()) : 1;
+}
+
+std::vector<int> run_of(int first, int count) {
+  std::vector<int> lanes(count);
+  std::iota(lanes.begin(), lanes.end(), first);
+  return lanes;
+}
 
 // Each round swaps the two off-diagonal blocks within every square of twice their size.
 void transpose(Builder& builder, std::vector<llvm::Value*>& square) {

@@ -6,6 +6,12 @@
 // two.
 namespace serried::cpu {
 
+/// The length of a vector, or 1 for a scalar.
+int lanes_of(llvm::Value* x);
+
+/// The picks of a shuffle that takes `count` adjacent lanes.
+std::vector<int> run_of(int first, int count);
+
 /// Transposes a square, which has as many vectors as each has lanes.
 void transpose(Builder& builder, std::vector<llvm::Value*>& square);
 

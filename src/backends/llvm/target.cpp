@@ -32,7 +32,7 @@ Target host_target() {
     return {cpu, features, {.vector_bytes = 64, .vector_registers = 32, .masks_small_lanes = true}};
   return {cpu,
           features,
-          {.vector_bytes = contains(features, "+avx2") ? 32 : 16,
+          {.vector_bytes = contains(features, "+avx2") && contains(features, "+fma") ? 32 : 16,
            .fuses_multiply_adds = contains(features, "+fma") || contains(features, "+neon")}};
 }
 

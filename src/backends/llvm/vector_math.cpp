@@ -1,11 +1,11 @@
 #include "backends/llvm/vector_math.h"
 
-#include <llvm/IR/Module.h>
-
 #include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
+
+#include "backends/llvm/math_libraries.h"
 
 namespace serried::cpu {
 namespace {
@@ -18,68 +18,78 @@ constexpr std::array kSin{-0.16666654, 0.00833209, -0.0001950524};
 constexpr std::array kCos{0.041666646, -0.0013887251, 2.4424924e-05};
 constexpr std::array kErf{-0.12837921,    -0.63661647,   -0.102814406, 0.019321704,
                           -0.00020570029, -0.0012517576, 0.0003810044, -4.0708426e-05};
+constexpr std::array kExpDouble{
+    0.5000000000000006,    0.1666666666666658,     0.04166666666657051,    0.008333333333395431,
+    0.0013888888933910747, 0.00019841269708428016, 2.4801502206029894e-05, 2.755741413231509e-06,
+    2.762733244298275e-07, 2.505279162774612e-08};
+constexpr std::array kErfDouble{
+    -0.12837916709551245,    -0.6366197723676292,     -0.10277260329899142,
+    0.01912844693777872,     0.00020919554343999363,  -0.0016962128803651524,
+    0.0005901584881705095,   -2.599586789654421e-05,  -6.418665145575868e-05,
+    2.912614706188064e-05,   -2.506620828710105e-06,  -3.894896790066929e-06,
+    2.726677790381033e-06,   -1.0653694531048466e-06, 2.941571358431766e-07,
+    -6.256077017603644e-08,  1.1604264675566752e-08,  -2.299661449331373e-09,
+    5.079177448045597e-10,   -1.0109301875044561e-10, 1.5058053598469705e-11,
+    -1.5069614407755037e-12, 8.988071179324093e-14,   -2.415677499473728e-15};
+
+/// What the exponential functions need to know of a dtype.
+struct Format {
+  int mantissa_bits;
+  int exponent_bias;
+  double normal_up_to;  // the argument up to which exp(x) and exp(-x) are normal
+  double zero_below;    // exp(x) rounds to zero below this
+  double lost_below;    // exp(x) is lost in a sum with 1 below this
+  double finite_up_to;  // a whole number; the exponential of the next one is infinite
+  double erf_limit;     // erf(x) rounds to 1 from here on
+  llvm::ArrayRef<double> exp;
+  llvm::ArrayRef<double> erf;
+
+  /// Adding this to a small value rounds it to an integer, which ends up in the sum's low bits.
+  double rounder() const { return std::ldexp(1.5, mantissa_bits); }
+};
+constexpr Format kSingle{23, 127, 86, -104, -20, 88, 4, kExp, kErf};
+constexpr Format kDouble{52, 1023, 706, -746, -40, 709, 6, kExpDouble, kErfDouble};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Adding this to a small float32 rounds it to an integer, which ends up in the sum's low bits.
-constexpr double kRounder = 0x1.8p23;
-constexpr int kMantissaBits = 23;
-constexpr int kExponentBias = 127;
 // The sine and cosine of larger angles are left to the C library.
 constexpr double kLargestReducedAngle = 32768;
-constexpr double kLargestExpArgument = 88;  // exp(x) is finite in float32 up to here
-
-constexpr double kLargestNormalExpArgument = 86;  // exp(x) and exp(-x) are normal up to here
 
 constexpr double single(double x) { return static_cast<float>(x); }
 /// The error of rounding `x` to float32, so that `single(x) + rest(x)` is `x`.
 constexpr double rest(double x) { return x - single(x); }
 constexpr double kPiBeyondDouble = 1.2246467991473532e-16;  // pi minus its nearest double
+constexpr double kLn2BeyondDouble = 2.3190468138462996e-17;
 
-// Passes the lanes to `apply_library` as doubles on the stack, and rounds the results back.
-llvm::Value* call_library(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) {
-  llvm::Type* type = operands[0]->getType();
-  llvm::Type* wide = type->getWithNewType(builder.getDoubleTy());
-  const auto spilled = [&](llvm::Value* operand) {
-    llvm::Value* slot = local(builder, wide);
-    builder.CreateStore(builder.CreateFPExt(builder.CreateFreeze(operand), wide), slot);
-    return slot;
-  };
-  llvm::Value* a = spilled(operands.front());
-  llvm::Value* b = operands.size() > 1 ? spilled(operands.back()) : a;
-  const auto function = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
-      kLibraryFunction, builder.getVoidTy(), builder.getInt32Ty(), builder.getPtrTy(),
-      builder.getPtrTy(), builder.getInt32Ty());
-  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
-  builder.CreateCall(function,
-                     {builder.getInt32(static_cast<int>(op)), a, b,
-                      builder.getInt32(vector != nullptr ? vector->getNumElements() : 1)});
-  return builder.CreateFPTrunc(builder.CreateLoad(wide, a), type);
-}
-
-/// Expands float32 math functions inline, for one scalar or vector type. Most reduce the argument
-/// to a small range and evaluate a polynomial there. Rare arguments are handled behind a branch.
+/// Expands math functions inline, for one scalar or vector type. Only those that are built on the
+/// exponential take float64. Most reduce the argument to a small range and evaluate a polynomial
+/// there. Rare arguments are handled behind a branch.
 class Expander {
  public:
   using V = llvm::Value*;
 
   Expander(Builder& builder, llvm::Type* type)
-      : b_(builder), floats_(type), integers_(type->getWithNewType(builder.getInt32Ty())) {}
+      : b_(builder),
+        floats_(type),
+        integers_(type->getWithNewType(builder.getIntNTy(type->getScalarSizeInBits()))),
+        is_single_(type->getScalarType()->isFloatTy()),
+        format_(is_single_ ? kSingle : kDouble) {}
 
   V exp(V x) {
-    const auto [exponent, fraction] = reduced_by_ln2(x, kExponentBias);
+    const auto [exponent, fraction] = reduced_by_ln2(x, format_.exponent_bias);
     V power = with_exponent(exponent);
-    return with_slow_path(b_, b_.CreateFreeze(less(of(kLargestNormalExpArgument), abs(x))),
+    return with_slow_path(b_, b_.CreateFreeze(less(of(format_.normal_up_to), abs(x))),
                           fma(fraction, power, power), [&] { return any_exp(x); });
   }
 
   // The slow path of `exp`, which also handles overflow and underflow. It gives the same bits as
   // the fast path where both apply, so that one lane cannot change the result of another.
   V any_exp(V x) {
-    // Below -104 the result is zero. A product that underflows takes some processors a hundred
-    // cycles, and masks produce many such arguments. They are replaced by -176, for which both
-    // powers of two below are exactly zero, so that nothing underflows.
-    x = select(less(x, of(-104)), of(-176), at_most(89, x));
-    const auto [exponents, fraction] = reduced_by_ln2(x, 2 * kExponentBias);
+    // A product that underflows takes some processors a hundred cycles, and masks produce many
+    // arguments whose result is zero. They are replaced by one for which both powers of two below
+    // are exactly zero, so that nothing underflows.
+    V least = of(-2 * format_.exponent_bias * std::numbers::ln2);
+    x = select(less(x, of(format_.zero_below)), least, at_most(format_.finite_up_to + 1, x));
+    const auto [exponents, fraction] = reduced_by_ln2(x, 2 * format_.exponent_bias);
     // Multiply by 2^n in two halves, so that the result can be subnormal or infinite.
     V half = b_.CreateLShr(exponents, 1);
     V power = with_exponent(half);
@@ -87,11 +97,12 @@ class Expander {
   }
 
   V expm1(V x) {
-    // Compute half of the result and double it, because 2^n may be 2^128, which float32 lacks.
-    const auto [exponent, fraction] = reduced_by_ln2(clamped(x, -20, 89), kExponentBias - 1);
+    // Compute half of the result and double it, because 2^n may be just out of range.
+    const auto [exponent, fraction] = reduced_by_ln2(
+        clamped(x, format_.lost_below, format_.finite_up_to + 1), format_.exponent_bias - 1);
     V power = with_exponent(exponent);
     V twice = mul(fma(fraction, power, sub(power, of(0.5))), of(2));
-    return select(less(abs(x), of(0x1p-25)), x, twice);
+    return select(is_tiny(x), x, twice);
   }
 
   V log(V x) {
@@ -99,9 +110,11 @@ class Expander {
     V bits = bits_of(select(is_subnormal, mul(x, of(0x1p23)), x));
     // Write x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). Then log(x) is e * ln(2) +
     // f + f^2 * polynomial(f).
-    V e = b_.CreateAShr(b_.CreateSub(bits, bits_of(of(std::numbers::sqrt2 / 2))), kMantissaBits);
-    V f = sub(float_of(b_.CreateSub(bits, b_.CreateShl(e, kMantissaBits))), of(1));
-    V exponent = sub(b_.CreateSIToFP(e, floats_), select(is_subnormal, of(kMantissaBits), of(0)));
+    V e = b_.CreateAShr(b_.CreateSub(bits, bits_of(of(std::numbers::sqrt2 / 2))),
+                        format_.mantissa_bits);
+    V f = sub(float_of(b_.CreateSub(bits, b_.CreateShl(e, format_.mantissa_bits))), of(1));
+    V exponent =
+        sub(b_.CreateSIToFP(e, floats_), select(is_subnormal, of(format_.mantissa_bits), of(0)));
     V small = fma(exponent, of(rest(std::numbers::ln2)), mul(mul(f, f), polynomial(f, kLog)));
     V result = fma(exponent, of(std::numbers::ln2), add(f, small));
     V at_edge = select(b_.CreateFCmpOEQ(x, of(0)), of(-kInfinity), of(std::nan("")));
@@ -113,12 +126,12 @@ class Expander {
     V sum = add(x, of(1));
     V lost = b_.CreateFDiv(sub(x, sub(sum, of(1))), sum);
     V is_ordinary = b_.CreateAnd(less(of(0), sum), less(sum, of(kInfinity)));
-    return select(less(abs(x), of(0x1p-25)), x, add(log(sum), select(is_ordinary, lost, of(0))));
+    return select(is_tiny(x), x, add(log(sum), select(is_ordinary, lost, of(0))));
   }
 
-  // With g = expm1(2|x|), tanh|x| = g / (g + 2). From 10 on, the result rounds to 1.
+  // With g = expm1(2|x|), tanh|x| = g / (g + 2).
   V tanh(V x) {
-    V grown = expm1(mul(clamped(abs(x), 0, 10), of(2)));
+    V grown = expm1(at_most(-format_.lost_below, mul(abs(x), of(2))));
     return with_sign_of(x, b_.CreateFDiv(grown, add(grown, of(2))));
   }
 
@@ -126,22 +139,22 @@ class Expander {
   V sinh(V x) {
     V grown = expm1(abs(x));
     V twice = add(grown, b_.CreateFDiv(grown, add(grown, of(1))));
-    return with_scalar_fallback(less(of(kLargestExpArgument), abs(x)), ScalarOp::Sinh, x,
+    return with_scalar_fallback(less(of(format_.finite_up_to), abs(x)), ScalarOp::Sinh, x,
                                 with_sign_of(x, mul(twice, of(0.5))));
   }
 
   V cosh(V x) {
     V grown = exp(abs(x));
-    return with_scalar_fallback(less(of(kLargestExpArgument), abs(x)), ScalarOp::Cosh, x,
+    return with_scalar_fallback(less(of(format_.finite_up_to), abs(x)), ScalarOp::Cosh, x,
                                 fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
   // Computes erf(x) as -expm1(log(erfc(x))), with a polynomial for the logarithm. In this form a
   // single formula is accurate both where the result is near 0 and where it is near 1.
   V erf(V x) {
-    V size = at_most(4, abs(x));
-    V log_erfc = fma(size, polynomial(size, kErf), b_.CreateFNeg(size));
-    const auto [exponent, fraction] = reduced_by_ln2(log_erfc, kExponentBias);
+    V size = at_most(format_.erf_limit, abs(x));
+    V log_erfc = fma(size, polynomial(size, format_.erf), b_.CreateFNeg(size));
+    const auto [exponent, fraction] = reduced_by_ln2(log_erfc, format_.exponent_bias);
     V power = with_exponent(exponent);
     return with_sign_of(x, fma(fraction, power, sub(power, of(1))));
   }
@@ -151,7 +164,7 @@ class Expander {
   V sin_or_cos(ScalarOp op, V x) {
     const bool is_sine = op == ScalarOp::Sin;
     // The cosine is the sine a quadrant later.
-    const double rounder = kRounder + (is_sine ? 0 : 1);
+    const double rounder = format_.rounder() + (is_sine ? 0 : 1);
     V size = abs(x);
     V rounded = fma(size, of(2 * std::numbers::inv_pi), of(rounder));
     V quadrants = sub(rounded, of(rounder));
@@ -186,7 +199,7 @@ class Expander {
   }
 
  private:
-  V of(double value) { return llvm::ConstantFP::get(floats_, single(value)); }
+  V of(double value) { return llvm::ConstantFP::get(floats_, is_single_ ? single(value) : value); }
 
   V bits_of(V x) { return b_.CreateBitCast(x, integers_); }
   V float_of(V bits) { return b_.CreateBitCast(bits, floats_); }
@@ -197,9 +210,10 @@ class Expander {
   V abs(V x) { return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
   V with_sign_of(V x, V size) { return b_.CreateCopySign(size, x); }
   V less(V x, V y) { return b_.CreateFCmpOLT(x, y); }
+  V is_tiny(V x) { return less(abs(x), of(std::ldexp(0.25, -format_.mantissa_bits))); }
   V select(V condition, V x, V y) { return b_.CreateSelect(condition, x, y); }
   // The power of two whose biased exponent is in the low bits of the argument.
-  V with_exponent(V low_bits) { return float_of(b_.CreateShl(low_bits, kMantissaBits)); }
+  V with_exponent(V low_bits) { return float_of(b_.CreateShl(low_bits, format_.mantissa_bits)); }
 
   // These clamps let a NaN pass through.
   V at_most(double high, V x) { return select(less(of(high), x), of(high), x); }
@@ -217,53 +231,83 @@ class Expander {
   // Finds the integer n and the fraction for which exp(x) = 2^n * (1 + fraction). Returns an
   // integer with n + bias in its low bits, and the fraction.
   std::pair<V, V> reduced_by_ln2(V x, int bias) {
-    V rounded = fma(x, of(std::numbers::log2e), of(kRounder + bias));
-    V n = sub(rounded, of(kRounder + bias));
-    V r = fma(n, of(-rest(std::numbers::ln2)), fma(n, of(-std::numbers::ln2), x));
+    V rounded = fma(x, of(std::numbers::log2e), of(format_.rounder() + bias));
+    V n = sub(rounded, of(format_.rounder() + bias));
+    const double beyond = is_single_ ? rest(std::numbers::ln2) : kLn2BeyondDouble;
+    V r = fma(n, of(-beyond), fma(n, of(-std::numbers::ln2), x));
     V square = mul(r, r);
-    V fraction = fma(square, polynomial(r, kExp), r);
+    V fraction = fma(square, polynomial(r, format_.exp), r);
     return {bits_of(rounded), fraction};
   }
 
-  // Takes the C library's result in the lanes that are `rare`, and `usual` in the others.
   V with_scalar_fallback(V rare, ScalarOp op, V x, V usual) {
-    rare = b_.CreateFreeze(rare);
-    return with_slow_path(b_, rare, usual,
-                          [&] { return select(rare, call_library(b_, op, {x}), usual); });
+    return scalar_where(b_, rare, op, {x}, usual);
   }
 
   Builder& b_;
   llvm::Type* floats_;
   llvm::Type* integers_;
+  bool is_single_;
+  const Format& format_;
 };
+
+llvm::Value* number_like(llvm::Value* x, double value) {
+  return llvm::ConstantFP::get(x->getType(), value);
+}
+
+// As long as the quotient has fewer digits than the dtype, its truncation is right or one too
+// large. A fused multiply-add then leaves the exact remainder, or that less the divisor.
+llvm::Value* remainder(Builder& b, llvm::Value* x, llvm::Value* y) {
+  llvm::Value* dividend = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  llvm::Value* divisor = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, y);
+  llvm::Value* quotient =
+      b.CreateUnaryIntrinsic(llvm::Intrinsic::trunc, b.CreateFDiv(dividend, divisor));
+  llvm::Value* rest = b.CreateIntrinsic(llvm::Intrinsic::fma, {x->getType()},
+                                        {b.CreateFNeg(quotient), divisor, dividend});
+  llvm::Value* exact =
+      b.CreateSelect(b.CreateFCmpOLT(rest, number_like(x, 0)), b.CreateFAdd(rest, divisor), rest);
+  const int digits = x->getType()->getScalarType()->getFPMantissaWidth();
+  // The test fails for NaN too, which an infinite or zero operand leaves in `rest`.
+  llvm::Value* is_usual =
+      b.CreateAnd(b.CreateFCmpOLT(quotient, number_like(x, std::ldexp(1, digits - 1))),
+                  b.CreateFCmpORD(rest, rest));
+  return scalar_where(b, b.CreateNot(is_usual), ScalarOp::Rem, {x, y}, b.CreateCopySign(exact, x));
+}
+
+// Equal operands are a special case, because the difference of two equal infinities is NaN.
+llvm::Value* log_add_exp(Builder& b, llvm::Value* x, llvm::Value* y) {
+  llvm::Value* distance = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, b.CreateFSub(x, y));
+  llvm::Value* gap =
+      b.CreateSelect(b.CreateFCmpOEQ(x, y), number_like(x, 0), b.CreateFNeg(distance));
+  llvm::Value* excess = emit_math(b, ScalarOp::Log1p, {emit_math(b, ScalarOp::Exp, {gap})});
+  return b.CreateFAdd(b.CreateSelect(b.CreateFCmpOLT(x, y), y, x), excess);
+}
 
 }  // namespace
 
 llvm::Value* emit_math(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) {
   llvm::Value* x = operands[0];
-  if (!x->getType()->getScalarType()->isFloatTy()) return call_library(builder, op, operands);
+  if (op == ScalarOp::Rem) return remainder(builder, x, operands[1]);
+  if (op == ScalarOp::LogAddExp) return log_add_exp(builder, x, operands[1]);
   Expander expander(builder, x->getType());
   switch (op) {
     case ScalarOp::Exp: return expander.exp(x);
     case ScalarOp::Expm1: return expander.expm1(x);
-    case ScalarOp::Log: return expander.log(x);
-    case ScalarOp::Log1p: return expander.log1p(x);
     case ScalarOp::Tanh: return expander.tanh(x);
     case ScalarOp::Sinh: return expander.sinh(x);
     case ScalarOp::Cosh: return expander.cosh(x);
     case ScalarOp::Erf: return expander.erf(x);
+    default: break;
+  }
+  if (!x->getType()->getScalarType()->isFloatTy()) return call_sleef(builder, op, operands);
+  switch (op) {
+    case ScalarOp::Log: return expander.log(x);
+    case ScalarOp::Log1p: return expander.log1p(x);
     case ScalarOp::Sin:
     case ScalarOp::Cos: return expander.sin_or_cos(op, x);
     case ScalarOp::Hypot: return expander.hypot(x, operands[1]);
-    default: return call_library(builder, op, operands);
+    default: return call_sleef(builder, op, operands);
   }
-}
-
-void apply_library(int op, double* a, const double* b, int count) {
-  const auto which = static_cast<ScalarOp>(op);
-  double (*const remainder)(double, double) = std::fmod;
-  const auto function = which == ScalarOp::Rem ? remainder : info_of(which).library;
-  for (int lane = 0; lane < count; ++lane) a[lane] = function(a[lane], b[lane]);
 }
 
 }  // namespace serried::cpu

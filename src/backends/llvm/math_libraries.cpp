@@ -1,0 +1,156 @@
+#include "backends/llvm/math_libraries.h"
+
+#include <fmt/format.h>
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <bit>
+#include <cmath>
+
+#include "backends/llvm/shuffles.h"
+#include "core/algorithm.h"
+
+// SLEEF's header declares a function only for code that is compiled for its instruction set, and
+// generated code needs just the address. The "deterministic" versions are those in which a lane's
+// result does not depend on the other lanes. Each function has the least error that SLEEF offers.
+// NOLINTBEGIN(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+#if defined(__x86_64__)
+#define SERRIED_EACH_VECTOR(X, name, error) \
+  X(name, error, finz, f16, avx512f)        \
+  X(name, error, finz, d8, avx512f)         \
+  X(name, error, finz, f8, avx2)            \
+  X(name, error, finz, d4, avx2) X(name, error, cinz, f4, sse2) X(name, error, cinz, d2, sse2)
+#else
+#define SERRIED_EACH_VECTOR(X, name, error) \
+  X(name, error, finz, f4, advsimd) X(name, error, finz, d2, advsimd)
+#endif
+
+// clang-format off
+#define SERRIED_EACH_FUNCTION(X, Y)                                                           \
+  X(Y, exp, u10) X(Y, expm1, u10) X(Y, log, u10) X(Y, log1p, u10) X(Y, sin, u10)              \
+  X(Y, cos, u10) X(Y, tanh, u10) X(Y, erf, u10) X(Y, exp2, u10) X(Y, log2, u10)               \
+  X(Y, log10, u10) X(Y, tan, u10) X(Y, asin, u10) X(Y, acos, u10) X(Y, atan, u10)             \
+  X(Y, sinh, u10) X(Y, cosh, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10)          \
+  X(Y, erfc, u15) X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05)
+// clang-format on
+
+#define SERRIED_DECLARE(name, error, kind, lanes, isa) \
+  void Sleef_##kind##_##name##lanes##_##error##isa();
+#define SERRIED_LIST(name, error, kind, lanes, isa) \
+  {"serried_" #name "_" #lanes, Sleef_##kind##_##name##lanes##_##error##isa},
+// NOLINTEND(cppcoreguidelines-macro-usage, bugprone-macro-parentheses)
+
+extern "C" {
+SERRIED_EACH_FUNCTION(SERRIED_EACH_VECTOR, SERRIED_DECLARE)
+}
+
+namespace serried::cpu {
+namespace {
+
+using enum ScalarOp;
+using llvm::Value;
+
+constexpr const char* kScalarFunction = "serried_scalars";
+
+/// Sets `a[i] = op(a[i], b[i])` for `count` lanes, where `op` is a ScalarOp.
+void apply_to_scalars(int op, double* a, const double* b, int count) {
+  const auto which = static_cast<ScalarOp>(op);
+  double (*const remainder)(double, double) = std::fmod;
+  const auto function = which == Rem ? remainder : info_of(which).library;
+  for (int lane = 0; lane < count; ++lane) a[lane] = function(a[lane], b[lane]);
+}
+
+// Passes the lanes as doubles on the stack, and rounds the results back.
+Value* call_on_scalars(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  llvm::Type* type = operands[0]->getType();
+  llvm::Type* wide = type->getWithNewType(builder.getDoubleTy());
+  const auto spilled = [&](Value* operand) {
+    Value* slot = local(builder, wide);
+    builder.CreateStore(builder.CreateFPExt(builder.CreateFreeze(operand), wide), slot);
+    return slot;
+  };
+  Value* a = spilled(operands.front());
+  Value* b = operands.size() > 1 ? spilled(operands.back()) : a;
+  const auto function = builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+      kScalarFunction, builder.getVoidTy(), builder.getInt32Ty(), builder.getPtrTy(),
+      builder.getPtrTy(), builder.getInt32Ty());
+  builder.CreateCall(function, {builder.getInt32(static_cast<int>(op)), a, b,
+                                builder.getInt32(lanes_of(operands[0]))});
+  return builder.CreateFPTrunc(builder.CreateLoad(wide, a), type);
+}
+
+/// The lanes from `first` on, repeated if there are too few to fill a vector of `count`.
+Value* lanes_from(Builder& builder, Value* x, int first, int count) {
+  if (!x->getType()->isVectorTy()) return builder.CreateVectorSplat(count, x);
+  std::vector<int> picks(count);
+  for (int lane = 0; lane < count; ++lane) picks[lane] = (first + lane) % lanes_of(x);
+  return builder.CreateShuffleVector(x, picks);
+}
+
+// Even a scalar goes to the function for the widest vectors, so that every tile gets the same bits.
+Value* call_on_vectors(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  llvm::Function& caller = *builder.GetInsertBlock()->getParent();
+  llvm::Type* element = operands[0]->getType()->getScalarType();
+  const auto width = static_cast<int>(caller.getFnAttributeAsParsedInteger("prefer-vector-width") /
+                                      element->getScalarSizeInBits());
+  llvm::Type* vector = llvm::FixedVectorType::get(element, width);
+  const auto function = caller.getParent()->getOrInsertFunction(
+      fmt::format("serried_{}_{}{}", info_of(op).name, element->isFloatTy() ? "f" : "d", width),
+      llvm::FunctionType::get(vector, std::vector(operands.size(), vector), false));
+  const int lanes = lanes_of(operands[0]);
+  std::vector<Value*> results;
+  for (int first = 0; first < lanes; first += width) {
+    llvm::CallInst* call =
+        builder.CreateCall(function, map_each(operands, [&](Value* x) {
+                             return builder.CreateFreeze(lanes_from(builder, x, first, width));
+                           }));
+    call->setDoesNotAccessMemory();
+    call->setDoesNotThrow();
+    results.push_back(call);
+  }
+  if (!operands[0]->getType()->isVectorTy())
+    return builder.CreateExtractElement(results[0], uint64_t{0});
+  return lanes_from(builder,
+                    results.size() > 1 ? llvm::concatenateVectors(builder, results) : results[0], 0,
+                    lanes);
+}
+
+/// The size of an argument beyond which SLEEF does not promise its error, if there is one. It gives
+/// an infinity where the result is still finite.
+std::optional<double> limit_of(ScalarOp op, bool is_float) {
+  switch (op) {
+    case Sinh:
+    case Cosh: return is_float ? 88 : 709;
+    case Asinh:
+    case Acosh: return is_float ? 1e19 : 1e154;
+    case Log1p: return is_float ? 1e38 : 1e307;
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Value* call_sleef(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands) {
+  Value* usual = call_on_vectors(builder, op, operands);
+  llvm::Type* type = usual->getType();
+  const std::optional<double> limit = limit_of(op, type->getScalarType()->isFloatTy());
+  if (!limit) return usual;
+  Value* size = builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, operands[0]);
+  Value* is_beyond = builder.CreateFCmpOGT(size, llvm::ConstantFP::get(type, *limit));
+  return scalar_where(builder, is_beyond, op, operands, usual);
+}
+
+Value* scalar_where(Builder& builder, Value* rare, ScalarOp op, llvm::ArrayRef<Value*> operands,
+                    Value* usual) {
+  rare = builder.CreateFreeze(rare);
+  return with_slow_path(builder, rare, usual, [&] {
+    return builder.CreateSelect(rare, call_on_scalars(builder, op, operands), usual);
+  });
+}
+
+std::vector<std::pair<std::string, void (*)()>> math_symbols() {
+  return {{kScalarFunction, std::bit_cast<void (*)()>(&apply_to_scalars)},
+          SERRIED_EACH_FUNCTION(SERRIED_EACH_VECTOR, SERRIED_LIST)};
+}
+
+}  // namespace serried::cpu
