@@ -27,6 +27,11 @@ constexpr int kMostTermsTried = 128;
 /// How often all products are planned, each time without the plans that turned out to save nothing.
 constexpr int kMostPlannings = 3;
 
+/// The most pieces that a concatenation writes in stages of their own. It takes fewer pieces of
+/// unknown length, since the start of each is a formula in the lengths of all before it.
+constexpr int kMostJoinedStages = 128;
+constexpr int kMostJoinedLengths = 16;
+
 /// A value is stored rather than inlined at a greater depth, or in more places.
 constexpr int kDeepestInlining = 64;
 constexpr size_t kMostInlinedUses = 8;

@@ -22,6 +22,9 @@ constexpr int64_t kLeastWork = 2;
 /// a multiple of this many rows, so that vectors across rows are full.
 constexpr int64_t kVectorRows = 64;
 
+/// Where the rows of a buffer are adjacent in memory, a block has a multiple of this many.
+constexpr int64_t kAdjacentRows = kCacheLine / sizeof(float);
+
 /// If only one stage handles wide elements, they need not stay in cache for a later stage, so
 /// blocks may be larger. That pays because every block starts with cache misses. Blocks grow by a
 /// factor of at most kMostGrowth, and only while kEnoughBlocks of them remain.
@@ -43,10 +46,9 @@ constexpr int64_t kShortestPiece = 64;
 /// The tasks of everything else that threads share.
 namespace serried::task_size {
 
-/// A thread claims up to this many consecutive tasks, because they read adjacent memory, which
-/// suits the hardware prefetcher.
+/// A thread claims up to this many consecutive tasks at a time.
 constexpr int64_t kMostAtOnce = 8;
-/// Claims shrink so that about this many remain for each thread, and the threads finish together.
+/// Claims shrink so that about this many remain in each share, and the threads finish together.
 constexpr int64_t kRoundsLeft = 4;
 
 /// A recorded call with no more work than this takes only a few microseconds.
@@ -66,15 +68,28 @@ constexpr int64_t kSearches = kKeys / 8;
 /// Which method a sort takes.
 namespace serried::sort_method {
 
-/// For fewer entries, a comparison sort is faster than a radix sort.
-constexpr size_t kLeastForRadix = 512;
-/// A partial sort is faster if there are more than this many entries for each one that is wanted.
-constexpr size_t kEntriesForEachWanted = 16;
+/// A heap is faster than a sort if there are more than this many entries for each one that is
+/// wanted.
+constexpr int64_t kEntriesForEachWanted = 256;
+/// In a list of at most this length, it is fastest to count the entries before each.
+constexpr int64_t kMostCounted = 32;
 /// If at most this many of each row are wanted, a stage selects them.
 constexpr int kMostSelected = 64;
 
-/// The counters for digits of this many bits fill half of the first cache.
-constexpr int kDigitBits = 11;
+/// Keys of a smaller range are sorted by counting, with counters that fit in the first cache.
+constexpr uint64_t kMostCounters = kBaseline.first_cache_bytes / sizeof(int64_t);
+/// From this many keys on, counting twice is faster than a quicksort too.
+constexpr int64_t kLeastForTwoDigits = 4 * kMostCounters;
+/// Threads share a sort by splitting it into buckets, at every so many entries of a sample. The
+/// buckets then differ by a few percent.
+constexpr int64_t kSamplesForEachBucket = 1024;
+/// A selection from a long list sorts a sample, and then only the entries that lie within the
+/// margin around the wanted rank there. That is four standard deviations, so it seldom has to sort
+/// all.
+constexpr int64_t kSelectionSample = 4096;
+constexpr int64_t kSelectionMargin = 128;
+/// This many binary searches run side by side, so that their cache misses overlap.
+constexpr int kSearchesAtOnce = 16;
 /// Keys are ranked through a table if their range is less than this many times their count.
 constexpr uint64_t kTableForEachKey = 4;
 

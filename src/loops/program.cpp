@@ -35,6 +35,9 @@ Footprint footprint_of(const AlgorithmCall& call) {
   }
   footprint.after = call.after;
   call.size.collect_symbols(footprint.symbols);
+  for (const Shape& shape : call.shapes) {
+    for (const Size& extent : shape) extent.collect_symbols(footprint.symbols);
+  }
   return footprint;
 }
 
@@ -53,9 +56,9 @@ Footprint footprint_of(const HostCall& call) {
 }  // namespace
 
 std::string_view name_of(Algorithm algorithm) {
-  constexpr std::array kNames{"group_by",       "compact",         "rank",
-                              "sort_ascending", "sort_descending", "search_left",
-                              "search_right",   "distinct",        "order_rows"};
+  constexpr std::array kNames{"group_by",        "compact",    "rank",        "sort_ascending",
+                              "sort_descending", "select",     "search_left", "search_right",
+                              "distinct",        "order_rows", "concatenate"};
   return kNames[static_cast<int>(algorithm)];
 }
 

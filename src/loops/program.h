@@ -98,6 +98,14 @@ struct Kernel {
   /// The minimum size of a block, in rows or, with a partition, in elements. It is set where each
   /// block has a high fixed cost, such as clearing its own copy of a histogram.
   Size least_block_size = 0;
+  /// An axis of a buffer that the rows of the kernel run along, while an inner loop runs along
+  /// another. If its stride is 1, a block needs enough rows to use whole cache lines.
+  struct RowAxis {
+    BufferId buffer;
+    int axis;
+  };
+  std::vector<RowAxis> strided_row_axes{};  // of the host's tensors, whose strides a call gives
+  bool has_adjacent_rows = false;           // whether any other buffer has such an axis last
   /// Whether the one stage changes a buffer that earlier steps have written, and may have read.
   bool overwrites = false;
   /// Whether the kernel runs only after an error. Such kernels end the program, and restore what
@@ -115,27 +123,32 @@ enum class Algorithm : uint8_t {
   // first operand holds bounds, which cut each row into parts that are sorted separately.
   SortAscending,
   SortDescending,  // likewise; NaN is the greatest value
-  SearchLeft,      // sorted rows, rows of values -> the first insertion point of each value
-  SearchRight,     // likewise, but the last insertion point
+  // ranks, rows -> for each row, the position of the element that has its rank in ascending order.
+  Select,
+  SearchLeft,   // sorted rows, rows of values -> the first insertion point of each value
+  SearchRight,  // likewise, but the last insertion point
   // rows -> the rank of each row among the distinct rows; for each rank, the index of a row that
   // has it; and the number of distinct rows.
   Distinct,
   // rows -> their indices in stable lexicographic order. Only `compose_algorithms` uses this, to
   // build Distinct.
   OrderRows,
+  Concatenate,  // tensors -> their concatenation along the axis `size`, in their own dtype
 };
 
 std::string_view name_of(Algorithm algorithm);
 
-/// A step that runs an Algorithm. All of its results have dtype i64.
+/// A step that runs an Algorithm. Its results have dtype i64, unless that says otherwise.
 struct AlgorithmCall {
   Algorithm algorithm;
   std::vector<BufferId> operands;
   /// A result other than the first is missing if nothing reads it.
   std::vector<std::optional<BufferId>> results;
   Origin origin;
-  Size size = 0;              // for Compact and Rank, the number of true elements
+  Size size = 0;
   std::set<CheckId> after{};  // the checks that must pass first
+  /// If there are any, the shape of each operand. Its buffer may differ in axes of extent 1.
+  std::vector<Shape> shapes{};
 };
 
 /// Gives a symbol the value of an i64 buffer of rank 0.

@@ -1,24 +1,36 @@
 #include "loops/summary.h"
 
-#include <array>
-
 #include "core/algorithm.h"
+#include "core/error.h"
 #include "core/polynomial.h"
 
 namespace serried {
 namespace {
 
+std::string_view work_of(Algorithm algorithm) {
+  using enum Algorithm;
+  switch (algorithm) {
+    case GroupBy: return "groups {} indices";
+    case Compact: return "compacts a mask of {}";
+    case Rank: return "ranks a mask of {}";
+    case SortAscending:
+    case SortDescending:
+    case OrderRows: return "sorts {} values";
+    case Select: return "selects by rank among {} values";
+    case SearchLeft:
+    case SearchRight: return "searches for {} values";
+    case Distinct: return "finds the distinct among {} values";
+    case Concatenate: return "joins {} values";
+  }
+  throw InternalError("an unknown algorithm");
+}
+
 StepSummary summary_of(const Program& program, const AlgorithmCall& call,
                        std::span<const int64_t> symbols) {
-  // The entries are in the order of the enum Algorithm.
-  constexpr std::array kWork{"groups {} indices",      "compacts a mask of {}",
-                             "ranks a mask of {}",     "sorts {} values",
-                             "sorts {} values",        "searches for {} values",
-                             "searches for {} values", "finds the distinct among {} values",
-                             "sorts {} values"};
-  const int64_t values = product(program.buffers[call.operands.back()].shape).evaluate(symbols);
-  return {fmt::format(fmt::runtime(kWork[static_cast<int>(call.algorithm)]), values),
-          {call.origin}};
+  const BufferId counted =
+      call.algorithm == Algorithm::Concatenate ? call.results[0].value() : call.operands.back();
+  const int64_t values = product(program.buffers[counted].shape).evaluate(symbols);
+  return {fmt::format(fmt::runtime(work_of(call.algorithm)), values), {call.origin}};
 }
 
 StepSummary summary_of(const Kernel& kernel, std::span<const int64_t> symbols) {

@@ -35,6 +35,17 @@ Values sort(Value given, int axis, bool descending, const std::optional<Size>& w
   return {values, positions};
 }
 
+/// The position along `axis` that a sort would put at `rank`, which has one entry along that axis.
+Value position_of_rank(Value x, Value rank, int axis) {
+  axis = checked_axis(x, axis);
+  x.graph().require_at_most(1, x.extent(axis), "needs at least {} element on an axis, not {}");
+  const Shape shape = with_replaced(x.shape(), axis, 1);
+  const Value rows =
+      as_rows(permute(sortable(x), concatenated(other_axes({axis}, x.rank()), {axis})));
+  const Value ranks = reshape(cast(expand(rank, shape), DType::I64), {rows.extent(0), 1});
+  return reshape(call_algorithm(Algorithm::Select, {ranks, rows}, {ranks.shape()})[0], shape);
+}
+
 Value searchsorted(Value sorted, const Operand& sought, bool right,
                    const std::optional<Value>& order) {
   Graph& graph = sorted.graph();
@@ -69,7 +80,8 @@ Value order_within(const Rows& rows, Value x, bool descending) {
 }
 
 std::vector<Operator> sorting_operators() {
-  return {define("sort", sort), define("searchsorted", searchsorted)};
+  return {define("sort", sort), define("position_of_rank", position_of_rank),
+          define("searchsorted", searchsorted)};
 }
 
 }  // namespace serried

@@ -3,6 +3,7 @@
 #include "graph/lowering.h"
 #include "primitives/arithmetic.h"
 #include "primitives/creation.h"
+#include "primitives/views.h"
 
 namespace serried {
 namespace {
@@ -10,11 +11,7 @@ namespace {
 Type integers_meta(const Node& node) { return {DType::I64, node.get(attr::kShape)}; }
 
 void lower_algorithm(Lowering& lowering, Value value) {
-  AlgorithmCall call{
-      value->get(attr::kAlgorithm),
-      map_each(value->operands, [&](Value operand) { return lowering.buffer(operand); }),
-      {lowering.buffer(value)},
-      value->origin};
+  AlgorithmCall call = step_for(lowering, value->get(attr::kAlgorithm), value);
   for (int position = 1; position < value->get(attr::kResults); ++position) {
     call.results.push_back(lowering.further_result(value, position));
   }
@@ -53,6 +50,19 @@ Values call_algorithm(Algorithm algorithm, const Values& operands,
     results.push_back(further_result(results[0], position, shapes[position]));
   }
   return results;
+}
+
+AlgorithmCall step_for(Lowering& lowering, Algorithm algorithm, Value value) {
+  AlgorithmCall call{algorithm, {}, {lowering.buffer(value)}, value->origin};
+  for (Value operand : value->operands) {
+    if (lowering.capabilities().has_every_algorithm) {
+      call.shapes.push_back(operand.shape());
+      if (!lowering.is_stored(operand) && operand.is(kArrange) && keeps_element_order(operand))
+        operand = operand.operand(0);
+    }
+    call.operands.push_back(lowering.buffer(operand));
+  }
+  return call;
 }
 
 Value further_result(Value first, int position, const Shape& shape) {

@@ -1,6 +1,8 @@
 #include "primitives/joining.h"
 
+#include "cost/effort.h"
 #include "graph/lowering.h"
+#include "primitives/algorithms.h"
 #include "primitives/creation.h"
 #include "primitives/views.h"
 
@@ -18,20 +20,36 @@ void require_alike_but_along(int axis, Value a, Value b) {
   }
 }
 
+// Adding a term copies the sum, so many terms are added by halves.
+Size length_of(std::span<const Value> pieces, int axis) {
+  if (pieces.size() <= 1) return pieces.empty() ? 0 : pieces[0].extent(axis);
+  const size_t half = pieces.size() / 2;
+  return length_of(pieces.first(half), axis) + length_of(pieces.subspan(half), axis);
+}
+
 Type concat_meta(const Node& node) {
   const int axis = node.get(attr::kAxis);
   const Value first = node.operands[0];
-  Size length = 0;
-  for (const Value piece : node.operands) {
-    require_alike_but_along(axis, first, piece);
-    length = length + piece.extent(axis);
-  }
-  return {first.dtype(), with_replaced(first.shape(), axis, length)};
+  for (const Value piece : node.operands) require_alike_but_along(axis, first, piece);
+  return {first.dtype(), with_replaced(first.shape(), axis, length_of(node.operands, axis))};
+}
+
+bool has_many_pieces(Value value) {
+  const auto is_unknown = [&](Value piece) {
+    return !piece.extent(value->get(attr::kAxis)).as_constant();
+  };
+  return count_of(value->operands) > effort::kMostJoinedStages ||
+         std::ranges::count_if(value->operands, is_unknown) > effort::kMostJoinedLengths;
 }
 
 void lower_concat(Lowering& lowering, Value value) {
   ExprPool& exprs = lowering.exprs();
   const int axis = value->get(attr::kAxis);
+  if (lowering.capabilities().has_every_algorithm && has_many_pieces(value)) {
+    AlgorithmCall call = step_for(lowering, Algorithm::Concatenate, value);
+    call.size = axis;
+    return lowering.add_step(std::move(call));
+  }
   Size start = 0;
   for (const Value piece : value->operands) {
     const Index index = lowering.open({piece.shape()});
@@ -43,8 +61,7 @@ void lower_concat(Lowering& lowering, Value value) {
 
 Value concat_derivative(Value result, int operand, Value cotangent) {
   const int axis = result->get(attr::kAxis);
-  Size start = 0;
-  for (const Value piece : first_n(result->operands, operand)) start = start + piece.extent(axis);
+  const Size start = length_of(std::span(result->operands).first(operand), axis);
   return slice(cotangent, axis, start, result.operand(operand).extent(axis));
 }
 
@@ -59,16 +76,21 @@ Expr embed_formula(Lowering& lowering, Value value, const Index& index, Expr gua
   ExprPool& exprs = lowering.exprs();
   const Value x = value.operand(1);
   const int axis = value->get(attr::kAxis);
-  const auto& step = value->get(attr::kStep);
-  const Expr offset = exprs.sub(index[axis], exprs.size(value->get(attr::kStart)));
-  const Expr at = exprs.apply(Div, {offset, exprs.size(step)});
-  Expr inside = exprs.apply(And, {exprs.apply(Le, {exprs.integer(0), offset}),
+  // Whole steps are counted from 0 rather than from the start. A back end can then split the loop
+  // into steps and the places within one, and load `x` in vectors.
+  const Size& step = value->get(attr::kStep);
+  const Size& start = value->get(attr::kStart);
+  const Size skipped = floor_div(start, step);
+  const Expr at = exprs.sub(exprs.apply(Div, {index[axis], exprs.size(step)}), exprs.size(skipped));
+  Expr inside = exprs.apply(And, {exprs.apply(Le, {exprs.integer(0), at}),
                                   exprs.apply(Lt, {at, exprs.size(x.extent(axis))})});
-  if (step != 1) {
-    inside = exprs.apply(And, {inside, exprs.apply(Eq, {exprs.mul(at, exprs.size(step)), offset})});
-  }
   const Expr laid =
       lowering.read(x, with_replaced(index, axis, at), exprs.apply(And, {guard, inside}));
+  if (step != 1) {
+    const Expr place = exprs.apply(Rem, {index[axis], exprs.size(step)});
+    inside =
+        exprs.apply(And, {inside, exprs.apply(Eq, {place, exprs.size(start - skipped * step)})});
+  }
   return exprs.apply(Select, {inside, laid, lowering.read(value.operand(0), index, guard)});
 }
 
@@ -84,6 +106,13 @@ Value embed_derivative(Value result, int operand, Value cotangent) {
                    : slice(cotangent, axis, start, none.extent(axis), step);
 }
 
+Value add_embed(Value base, Value x, int axis, const Size& start, const Size& step,
+                Attributes more) {
+  if (start == 0 && step == 1 && x.shape() == base.shape()) return x;
+  more.insert({attr::kAxis(axis), attr::kStart(start), attr::kStep(step)});
+  return x.graph().add(kEmbed, {base, x}, std::move(more));
+}
+
 }  // namespace
 
 const Primitive kConcat{
@@ -97,19 +126,14 @@ Value concat(const Values& pieces, int axis) {
 }
 
 Value embed(Value base, Value x, int axis, const Size& start, const Size& step) {
-  if (start == 0 && step == 1 && x.shape() == base.shape()) return x;
-  return x.graph().add(kEmbed, {base, x},
-                       {attr::kAxis(axis), attr::kStart(start), attr::kStep(step)});
+  return add_embed(base, x, axis, start, step, {});
 }
 
 Value embed_inside(Value base, Value x, int axis, const Size& start, const Size& step) {
-  if (start == 0 && step == 1 && x.shape() == base.shape()) return x;
   require_alike_but_along(axis, base, x);
   // The slice is dead, but its requirements stay.
   slice(base, axis, start, x.extent(axis), step);
-  return x.graph().add(
-      kEmbed, {base, x},
-      {attr::kAxis(axis), attr::kStart(start), attr::kStep(step), attr::kInside(true)});
+  return add_embed(base, x, axis, start, step, {attr::kInside(true)});
 }
 
 }  // namespace serried

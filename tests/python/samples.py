@@ -266,6 +266,7 @@ STRUCTURAL = {
     "normalised": (lambda x, gain, _: torch.group_norm(x, 1, gain), three),
     "nll_loss nll_loss_backward": (losses, labelled),
     "sort": (sorts, cube),
+    "position_of_rank": (lambda x: (x.median(2), x.nanmedian(1)), cube),
     "searchsorted": (searches, two),
     "unique": (uniques, integers),
     "unique_consecutive": (runs, integers),

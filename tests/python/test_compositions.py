@@ -12,6 +12,7 @@ import serried
 from serried.torch import explain
 from serried.torch._decompositions.compositions import COMPOSITIONS
 from serried.torch._decompositions.decompose import BY_PYTORCH
+from serried.torch._decompositions.shifts import SHIFTS
 from serried.torch._internals.operators import decomposition_table
 from serried.torch._translation import translate
 
@@ -21,6 +22,10 @@ aten = torch.ops.aten
 def padded(x, mode):
     """In one, two and three dimensions."""
     return [F.pad(y, (1, 0, 0, 1, 1, 1)[: 2 * y.dim() - 2], mode) for y in (x[0], x, x[None])]
+
+
+def in_each_rank(name):
+    return " ".join(f"{name}{rank}d{suffix}" for rank in "123" for suffix in ("", "_backward"))
 
 
 def spread_out(x):
@@ -53,8 +58,9 @@ OWN = {
     "_cdist_forward _cdist_backward": lambda x: [
         torch.cdist(x, x.cos(), p) for p in (0, 1, 1.5, 2, torch.inf)
     ],
-    " ".join(f"replication_pad{n}d_backward" for n in "123"): lambda x: padded(x, "replicate"),
-    " ".join(f"reflection_pad{n}d_backward" for n in "123"): lambda x: padded(x, "reflect"),
+    in_each_rank("replication_pad"): lambda x: padded(x, "replicate"),
+    in_each_rank("reflection_pad"): lambda x: padded(x, "reflect"),
+    "roll im2col col2im": lambda x: F.fold(F.unfold(x.roll(1, 2), 2), x.shape[1:], 2),
     "smooth_l1_loss_backward soft_margin_loss_backward": lambda x: [
         loss(x, x.detach().flip(0), reduction=reduction)
         for loss in (F.smooth_l1_loss, F.soft_margin_loss)
@@ -70,7 +76,8 @@ def name_of(op):
 
 
 def test_every_composition_has_a_sample():
-    assert {name for names in OWN for name in names.split()} == set(map(name_of, COMPOSITIONS))
+    sampled = {name for names in OWN for name in names.split()}
+    assert sampled == set(map(name_of, COMPOSITIONS | SHIFTS))
 
 
 @pytest.mark.parametrize("names", OWN)
@@ -84,6 +91,12 @@ def test_composition(names, monkeypatch):
     monkeypatch.setattr(translate, "parts_of", noting)
     agrees_on_each(OWN[names], [(floats(3, 4, 5),), (floats(5, 6, 2),)])
     assert used >= set(names.split())
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_weight_norm(axis):
+    gain = floats(*(size if own == axis else 1 for own, size in enumerate((3, 4, 5))))
+    agrees(lambda v, gain: torch._weight_norm(v, gain, axis), floats(3, 4, 5), gain)
 
 
 def test_operators_on_lists():

@@ -93,6 +93,10 @@ Values composed(Value old, const Values& operands) {
   if (!old.is(kAlgorithm)) return {};
   const auto algorithm = old->get(attr::kAlgorithm);
   if (algorithm == Algorithm::Distinct) return distinct(operands[0]);
+  if (algorithm == Algorithm::Select) {
+    const Value ranks = minimum(maximum(operands[0], 0), operands[1].extent(1) - 1);
+    return {gather(order_in_each_row(operands[1]), {old.shape(), {0, kNoAxis}, {ranks}})};
+  }
   const bool sorts =
       algorithm == Algorithm::SortAscending || algorithm == Algorithm::SortDescending;
   return sorts && operands.size() == 2 ? Values{sort_parts(operands[0], operands[1], algorithm)}

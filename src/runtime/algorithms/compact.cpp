@@ -38,6 +38,27 @@ uint64_t word_at(const uint8_t* bytes) {
 uint64_t pattern_of(uint64_t word) { return word * 0x0102040810204080 >> 56; }
 uint64_t ones_in(uint64_t word) { return word * 0x0101010101010101 >> 56; }
 
+void write_one_by_one(const uint8_t* mask, int64_t at, int64_t* next, const int64_t* last) {
+  for (; next < last; ++at) {
+    *next = at;
+    next += mask[at];
+  }
+}
+
+// With less than one element in this many selected, it is faster to visit only those.
+constexpr int64_t kSparse = 12;
+
+void write_few(const uint8_t* mask, int64_t at, int64_t end, int64_t* next, const int64_t* last) {
+  constexpr int kBits = 64;
+  for (; end - at >= kBits; at += kBits) {
+    uint64_t bits = 0;
+    for (int group = 0; group < kBits; group += kGroup)
+      bits |= pattern_of(word_at(mask + at + group)) << group;
+    for (; bits != 0; bits &= bits - 1) *next++ = at + std::countr_zero(bits);
+  }
+  write_one_by_one(mask, at, next, last);
+}
+
 }  // namespace
 
 CountedMask::CountedMask(std::span<const uint8_t> mask, const Workers& workers)
@@ -50,10 +71,11 @@ CountedMask::CountedMask(std::span<const uint8_t> mask, const Workers& workers)
 }
 
 void CountedMask::write_positions(int64_t* positions) const {
-  for_each_run(workers_, std::ssize(mask_), kRun, [&](int64_t at, int64_t /*end*/) {
+  for_each_run(workers_, std::ssize(mask_), kRun, [&](int64_t at, int64_t end) {
     const uint8_t* const mask = mask_.data();
     int64_t* next = positions + before_[at / kRun];
     int64_t* const last = positions + before_[at / kRun + 1];
+    if ((last - next) * kSparse < end - at) return write_few(mask, at, end, next, last);
     // To avoid a branch for each element, this writes eight positions at a time, and advances only
     // past the valid ones. It stops when fewer than eight remain, so that it never writes into the
     // next run's output, which belongs to another task.
@@ -64,10 +86,7 @@ void CountedMask::write_positions(int64_t* positions) const {
       std::memcpy(next, group.data(), sizeof group);
       next += ones_in(word);
     }
-    for (; next < last; ++at) {
-      *next = at;
-      next += mask[at];
-    }
+    write_one_by_one(mask, at, next, last);
   });
 }
 

@@ -1,16 +1,36 @@
 #include "runtime/algorithms/dispatch.h"
 
+#include "core/algorithm.h"
 #include "runtime/algorithms/compact.h"
+#include "runtime/algorithms/concatenate.h"
 #include "runtime/algorithms/group_by.h"
 #include "runtime/algorithms/sort.h"
 #include "runtime/memory.h"
 
 namespace serried {
+namespace {
+
+/// The same elements in a shape that differs only in axes of extent 1.
+View viewed_as(const View& view, std::vector<int64_t> shape) {
+  std::vector<int64_t> strides = dense_strides(shape);
+  size_t own = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (view.shape[own] == 1) ++own;
+    strides[axis] = view.strides[own++];
+  }
+  return {view.data, std::move(shape), std::move(strides)};
+}
+
+}  // namespace
 
 void run_algorithm(const Program& program, const AlgorithmCall& call,
                    std::span<const int64_t> symbols, std::span<const View> views,
                    const Workers& workers) {
-  const View& first = views[call.operands[0]];
+  std::vector<View> operands = map_each(call.operands, [&](BufferId id) { return views[id]; });
+  for (size_t i = 0; i < call.shapes.size(); ++i)
+    operands[i] = viewed_as(operands[i], evaluate(call.shapes[i], symbols));
+  const View& first = operands[0];
   const DType dtype = program.buffers[call.operands.back()].dtype;
   const auto result = [&](int position) -> std::span<int64_t> {
     const auto id = call.results[position];
@@ -42,13 +62,17 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
     case Algorithm::SortDescending: {
       const bool descending = call.algorithm == Algorithm::SortDescending;
       if (call.operands.size() == 1) return sort_rows(first, dtype, descending, result(0), workers);
-      return sort_parts(views[call.operands[1]], first, dtype, descending, result(0).data(),
-                        workers);
+      return sort_parts(operands[1], first, dtype, descending, result(0).data(), workers);
     }
+    case Algorithm::Select:
+      return select_in_rows(operands[1], first, dtype, result(0).data(), workers);
     case Algorithm::SearchLeft:
     case Algorithm::SearchRight:
-      return search_rows(first, views[call.operands[1]], dtype,
-                         call.algorithm == Algorithm::SearchRight, result(0).data(), workers);
+      return search_rows(first, operands[1], dtype, call.algorithm == Algorithm::SearchRight,
+                         result(0).data(), workers);
+    case Algorithm::Concatenate:
+      return concatenate(operands, static_cast<int>(call.size.evaluate(symbols)), bytes_of(dtype),
+                         views[call.results[0].value()], workers);
     case Algorithm::OrderRows:
       throw InternalError("the CPU finds distinct rows without ordering them");
     case Algorithm::Distinct: {

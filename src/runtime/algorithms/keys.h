@@ -3,7 +3,6 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <limits>
 
 namespace serried {
 
@@ -15,8 +14,9 @@ uint64_t key_of(T value) {
   constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
   const auto bits = std::bit_cast<Bits>(value + T{0});
   if (std::is_integral_v<T>) return bits ^ kSign;
-  if (std::isnan(value)) return std::numeric_limits<Bits>::max();
-  return (bits & kSign) != 0 ? ~bits : bits | kSign;
+  // Signs are as good as random, so this has no branch.
+  const Bits flipped = bits ^ (kSign | (Bits{0} - (bits >> (8 * sizeof(T) - 1))));
+  return flipped | (Bits{0} - static_cast<Bits>(std::isnan(value)));
 }
 
 }  // namespace serried

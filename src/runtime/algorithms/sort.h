@@ -19,6 +19,12 @@ void sort_rows(const View& rows, DType dtype, bool descending, std::span<int64_t
 /// covers the columns.
 void sort_parts(const View& rows, const View& bounds, DType dtype, bool descending,
                 int64_t* positions, const Workers& workers);
+
+/// Writes for each row the position that a sort would put at its entry of `ranks`, a column of i64.
+/// The rows must not be empty, and a rank outside them is clamped.
+void select_in_rows(const View& rows, const View& ranks, DType dtype, int64_t* positions,
+                    const Workers& workers);
+
 void search_rows(const View& sorted, const View& values, DType dtype, bool right, int64_t* places,
                  const Workers& workers);
 

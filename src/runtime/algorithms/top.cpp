@@ -26,10 +26,15 @@ class Selector {
 
   void select(std::span<int64_t> positions) const {
     const int64_t count = std::ssize(positions);
+    if (stride_ != 1 && length_ <= sort_method::kMostCounted) {
+      std::array<T, sort_method::kMostCounted> adjacent;
+      for (int64_t at = 0; at < length_; ++at) adjacent[at] = values_[at * stride_];
+      return Selector(adjacent.data(), 1, length_).select(positions);
+    }
     if (stride_ == 1 && count <= sort_method::kMostSelected) {
-      if (length_ <= 32 ? by_counting(positions)
-          : count <= 4  ? by_threshold<8>(positions)
-          : count <= 20 ? by_threshold<32>(positions)
+      if (length_ <= sort_method::kMostCounted ? by_counting(positions)
+          : count <= 4                         ? by_threshold<8>(positions)
+          : count <= 20                        ? by_threshold<32>(positions)
                         : by_threshold<2 * sort_method::kMostSelected>(positions))
         return;
     }

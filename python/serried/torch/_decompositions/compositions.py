@@ -1,7 +1,7 @@
 """ATen operators in terms of others, where PyTorch has no decomposition that Serried can use."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from serried.torch._analysis.strides import memory_order
 from serried.torch._internals.operators import OpOverload, assert_tensor, decomposition_table
+from serried.torch._rules.parts import position_of_rank
 
 aten = torch.ops.aten
 
@@ -59,7 +60,7 @@ def _diagonal_scatter(
 
 
 def _take(x: Tensor, index: Tensor) -> Tensor:
-    return x.flatten()[index.flatten()].reshape(index.shape)
+    return x.flatten()[index[None]][0]
 
 
 def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
@@ -68,11 +69,12 @@ def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> 
 
 def _median(*, skips_nan: bool) -> Callable[..., Any]:
     def along(x: Tensor, axis: int, keep: bool) -> Any:
-        values, positions = torch.atleast_1d(x).sort(dim=axis, stable=True)  # NaN comes last
-        numbers = (values == values).sum(axis, keepdim=True)
+        values = torch.atleast_1d(x)
+        numbers = (values == values).sum(axis, keepdim=True)  # NaN comes after them
         middle = (numbers - 1).clamp(min=0) // 2
         rank = middle if skips_nan else middle.where(numbers == values.shape[axis], numbers)
-        picked = values.gather(axis, rank), positions.gather(axis, rank)
+        position = position_of_rank(values, rank, axis)
+        picked = values.gather(axis, position), position
         return tuple(one if keep and x.dim() else one.squeeze(axis) for one in picked)
 
     def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
@@ -137,21 +139,6 @@ def _pdist_backward(gradient: Tensor, x: Tensor, p: float, distance: Tensor) -> 
     return torch.zeros_like(x).index_add(0, first, pulls).index_add(0, second, -pulls)
 
 
-def _pad_backward(source_of: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
-    """`source_of(positions, last)` maps positions, perhaps outside 0 to `last`, into that range."""
-
-    def backward(gradient: Tensor, x: Tensor, widths: Sequence[int]) -> Tensor:
-        for axis in range(-1, -1 - len(widths) // 2, -1):
-            places = torch.arange(gradient.shape[axis], device=x.device) - widths[-2 - 2 * axis]
-            shape = list(gradient.shape)
-            shape[axis] = x.shape[axis]
-            sources = source_of(places, x.shape[axis] - 1)
-            gradient = gradient.new_zeros(shape).index_add(axis, sources, gradient)
-        return gradient
-
-    return backward
-
-
 def _loss_backward(slope: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """`slope` takes the input, the target and the loss's own parameters."""
 
@@ -198,14 +185,6 @@ COMPOSITIONS: dict[object, Callable[..., Any]] = {
     aten.addbmm: _addbmm,
     aten._cdist_forward: _cdist,
     aten._cdist_backward: _cdist_backward,
-    **dict.fromkeys(
-        [getattr(aten, f"replication_pad{rank}d_backward") for rank in (1, 2, 3)],
-        _pad_backward(lambda places, last: places.clamp(0, last)),
-    ),
-    **dict.fromkeys(
-        [getattr(aten, f"reflection_pad{rank}d_backward") for rank in (1, 2, 3)],
-        _pad_backward(lambda places, last: last - (last - places.abs()).abs()),
-    ),
     # PyTorch's decompositions lose a NaN, and the digits of a small slope.
     aten.smooth_l1_loss_backward: _loss_backward(_smooth_l1_slope),
     aten.soft_margin_loss_backward: _loss_backward(lambda x, y: -y * (-x * y).sigmoid()),

@@ -12,6 +12,7 @@ from serried.torch._decompositions.compositions import COMPOSITIONS
 from serried.torch._decompositions.fbgemm import FBGEMM
 from serried.torch._decompositions.foreach import FOREACH
 from serried.torch._decompositions.norms import NORMS
+from serried.torch._decompositions.shifts import SHIFTS
 from serried.torch._internals import fake
 from serried.torch._internals.nodes import example_of
 from serried.torch._internals.operators import OpOverload, decomposition_table
@@ -26,19 +27,18 @@ _BY_PYTORCH = """
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     _weight_norm_interface addmv addr affine_grid_generator alias_copy aminmax
     binary_cross_entropy_backward binary_cross_entropy_with_logits block_diag celu channel_shuffle
-    col2im deg2rad diag_embed dist expand_copy eye fmax fmin glu glu_backward hardshrink hardsigmoid
+    deg2rad diag_embed dist expand_copy eye fmax fmin glu glu_backward hardshrink hardsigmoid
     hardsigmoid_backward hardswish hardswish_backward heaviside huber_loss huber_loss_backward
-    im2col isin isneginf isposinf linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2
+    isin isneginf isposinf linalg_cross log_sigmoid_backward log_sigmoid_forward logaddexp2
     logit logit_backward mish mish_backward mse_loss mse_loss_backward multi_margin_loss nansum
     narrow_copy native_dropout_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
-    reflection_pad1d reflection_pad2d reflection_pad3d renorm replication_pad1d replication_pad2d
-    replication_pad3d roll rot90 round sinc smooth_l1_loss soft_margin_loss softshrink special_entr
+    renorm rot90 round sinc smooth_l1_loss soft_margin_loss softshrink special_entr
     special_xlog1py split_with_sizes_copy squeeze_copy t_copy trace transpose_copy tril tril_indices
     triu triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
     vdot view_copy xlogy
 """
 BY_PYTORCH = frozenset(getattr(aten, name) for name in _BY_PYTORCH.split())
-OWN = COMPOSITIONS | FOREACH | NORMS
+OWN = COMPOSITIONS | FOREACH | NORMS | SHIFTS
 
 
 def decomposition_for(op: OpOverload) -> Callable[..., Any] | None:

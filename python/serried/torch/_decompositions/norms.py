@@ -1,4 +1,4 @@
-"""Batch and group norms, in terms of other operators.
+"""Batch, group and weight norms, in terms of other operators.
 
 PyTorch's decompositions raise a deviation, or its inverse, to a power, which leaves the range of
 the dtype long before a result does. These work with the normalised values.
@@ -103,6 +103,13 @@ def _group_norm_backward(
     return _gradients(x, gain, wanted, of_x, of_gain.sum(0), of_bias.sum(0))
 
 
+def _weight_norm_backward(gradient: Tensor, v: Tensor, gain: Tensor, norm: Tensor, _: int) -> Any:
+    g, direction = _wide(gradient), _wide(v) / norm
+    of_gain = (g * direction).sum_to_size(gain.shape)
+    of_v = (g - direction * of_gain) * (gain / norm)
+    return of_v.to(v.dtype), of_gain.to(gain.dtype)
+
+
 NORMS: dict[object, Callable[..., Any]] = {
     **{
         op: _batch_norm(op)
@@ -114,6 +121,7 @@ NORMS: dict[object, Callable[..., Any]] = {
     },
     aten.native_batch_norm_backward: _batch_norm_backward,
     aten.batch_norm_backward: _batch_norm_backward,
+    aten._weight_norm_interface_backward: _weight_norm_backward,
     aten.native_group_norm: _group_norm,
     aten.native_group_norm_backward: _group_norm_backward,
 }

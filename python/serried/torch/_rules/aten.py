@@ -164,6 +164,7 @@ RULES: dict[object, Rule] = {
     aten.rsub: lambda c, a, b, alpha: c.sub(b, a, alpha),
     aten.div: lambda c, a, b, rounding=None: c.div(a, b, rounding),
     aten.ldexp: lambda c, x, exponent: c.ldexp(x, exponent, c.dtype),
+    aten.true_divide: lambda c, a, b: c.div(a, b, None),
     aten.floor_divide: lambda c, a, b: c.div(a, b, "floor"),
     aten.clamp_min: lambda c, x, low: c.clamp(x, low, None),
     aten.clamp_max: lambda c, x, high: c.clamp(x, None, high),
