@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
 from array import array as TypedList
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import partial
@@ -167,10 +168,24 @@ def _ragged_of(rows: list[Any], dtype: DType | None, ragged_rank: int | None) ->
     return sr.Ragged.from_lengths(values, [len(row) for row in rows])
 
 
+def _joined_by_pytorch(rows: Iterable[Any]) -> Any:
+    """Its tensors of one dtype as one row, or None. To import each takes ten times as long."""
+    torch: Any = sys.modules.get("torch")
+    if not torch or not isinstance(rows, list | tuple) or {*map(type, rows)} != {torch.Tensor}:
+        return None
+    try:
+        return torch.cat(rows) if len({row.dtype for row in rows}) == 1 else None
+    except RuntimeError:  # the rows do not fit together, which the usual path explains
+        return None
+
+
 def ragged_of(rows: Iterable[Any], dtype: DType | None, ragged_rank: int | None) -> sr.Ragged:
     if ragged_rank is not None and not 1 <= ragged_rank < _core.MOST_AXES:
         raise Error(
             f"from_lists: the ragged rank must be at least 1, and below Serried's limit of "
             f"{_core.MOST_AXES} axes, not {ragged_rank}"
         )
+    if ragged_rank in (None, 1) and (joined := _joined_by_pytorch(rows)) is not None:
+        values = _ragged_of([_listed(joined)], dtype, ragged_rank).values
+        return sr.Ragged.from_lengths(values, [row.shape[0] for row in rows])
     return _ragged_of(_items_of(rows, 1, False), dtype, ragged_rank)

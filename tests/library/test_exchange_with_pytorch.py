@@ -48,3 +48,10 @@ def test_rows_keep_their_dtype(dtype):
 def test_rows_from_one_tensor_that_is_filled_again():
     row = torch.zeros(1)
     assert sr.Ragged.from_lists(row.fill_(i) for i in range(3)).tolist() == [[0], [1], [2]]
+
+
+def test_rows_that_pytorch_joins_at_once():
+    rows = [torch.randn(3, length).T for length in (2, 0, 5)]
+    assert sr.Ragged.from_lists(rows, ragged_rank=1).tolist() == [row.tolist() for row in rows]
+    uneven = [torch.ones(2, 3), torch.ones(1, 4)]
+    assert sr.Ragged.from_lists(uneven, ragged_rank=2).tolist() == [x.tolist() for x in uneven]
