@@ -404,6 +404,19 @@ def test_an_update_writes_only_what_it_changes(function, dynamic):
     agrees(function, *table_and_rows(), dynamic=dynamic)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_narrow_table_is_updated_in_place_and_rounded_once(dtype):
+    def add(table, ids, rows):
+        table.index_add_(0, ids, rows)
+
+    ids = torch.tensor([7] * 300 + [3, 9999, 3])
+    table, rows = torch.full((10_000, 16), 2048, dtype=dtype), torch.ones(303, 16, dtype=dtype) / 2
+    wanted = table.float().index_add(0, ids, rows.float()).to(dtype)
+    assert explain(add, table.clone(), ids, rows).bytes_written < table.nbytes / 4
+    compiled(add)(table, ids, rows)
+    assert torch.equal(table, wanted)
+
+
 def test_an_optimiser_stores_nothing_but_its_state():
     def adam(weight, mean, square, gradient):
         mean.lerp_(gradient, 0.1)

@@ -4,6 +4,7 @@
 
 #include "compiler/graph_passes/revisions.h"
 #include "graph/copier.h"
+#include "primitives/arithmetic.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -73,7 +74,7 @@ class Chooser {
                                patch.placement.follows.back() == kNoAxis;
     return {estimate(domain, graph_.hints) / masks, estimate(value.shape(), graph_.hints),
             ends_in_order ? 1 : estimate(domain.back(), graph_.hints), !patch.ordered.empty(),
-            patch.adds};
+            patch.adds || is_cast(innermost(value))};
   }
 
   void choose_for_input(Value input, Value value) {

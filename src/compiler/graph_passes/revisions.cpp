@@ -1,7 +1,10 @@
 #include "compiler/graph_passes/revisions.h"
 
+#include "primitives/algorithms.h"
 #include "primitives/arithmetic.h"
+#include "primitives/checks.h"
 #include "primitives/creation.h"
+#include "primitives/gathers.h"
 #include "primitives/joining.h"
 #include "primitives/scatters.h"
 #include "primitives/views.h"
@@ -88,6 +91,7 @@ const std::optional<Revision>& Revisions::of(Value value) {
 std::optional<Revision> Revisions::find(Value value) {
   if (value.is(kUpdate)) return Revision{value.operand(0), Patch::of(value)};
   if (is_map(value, Add) || is_map(value, Sub)) return of_sum(value);
+  if (is_cast(value) && is_narrow_float(value.dtype())) return of_rounded(value);
   if (value.is(kEmbed) && lies_inside(value)) return of_embed(value);
   return value.is(kArrange) || value.is(kReshape) ? of_view(value) : std::nullopt;
 }
@@ -106,6 +110,29 @@ std::optional<Revision> Revisions::of_sum(Value sum) {
       (is_map(sum, Add) && is_float(sum.dtype()) && !starts_at_zero(base)))
     return std::nullopt;
   return Revision{base, Patch::indexed(terms.operand(0), placement_of(terms), true)};
+}
+
+// A narrow float is rounded once, after all that is added to it. So the terms for each distinct
+// place are summed first, and every one of them then writes the same new value.
+std::optional<Revision> Revisions::of_rounded(Value rounded) {
+  const std::optional<Revision>& wide = of(rounded.operand(0));
+  if (!wide || !wide->patch.adds || !is_cast(wide->base) ||
+      wide->base.operand(0).dtype() != rounded.dtype())
+    return std::nullopt;
+  const auto& [terms, placement, ordered, adds] = wide->patch;
+  if (placement.positions.size() != 1 || ordered.size() != 1 ||
+      as_arranged(placement.positions[0]).axes != ordered)
+    return std::nullopt;
+  graph_.origin = rounded->origin;
+  const Size& count = terms.extent(ordered[0]);
+  const Value places = reshape(as_arranged(placement.positions[0]).core, {count, 1});
+  const Value ranks = call_algorithm(Algorithm::Distinct, {places}, {{count}, {count}, {}})[0];
+  const Placement by_rank{terms.shape(),
+                          with_replaced(axes_from(0, terms.rank()), ordered[0], kNoAxis),
+                          {arrange(trusted_position(ranks, count), ordered, terms.shape())}};
+  const Value totals = gather(scatter(terms, by_rank, terms.shape(), Add), by_rank);
+  const Value sums = cast(gather(wide->base, placement) - (0 - totals), rounded.dtype());
+  return Revision{wide->base.operand(0), Patch::indexed(sums, placement)};
 }
 
 std::optional<Revision> Revisions::of_embed(Value embed) {

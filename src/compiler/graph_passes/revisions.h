@@ -26,6 +26,7 @@ class Revisions {
  private:
   std::optional<Revision> find(Value value);
   std::optional<Revision> of_sum(Value sum);
+  std::optional<Revision> of_rounded(Value rounded);
   std::optional<Revision> of_embed(Value embed);
   std::optional<Revision> of_view(Value view);
 
