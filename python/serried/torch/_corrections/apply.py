@@ -13,6 +13,7 @@ from serried.torch._corrections.aliased_lists import (
 from serried.torch._corrections.aliased_results import why_view_is_mistraced
 from serried.torch._corrections.division import dividing_as_derivatives_do
 from serried.torch._corrections.integers import hold_to_64_bits
+from serried.torch._corrections.interpolation import interpolating_by_axes
 from serried.torch._corrections.items import sharing_items_with_dynamo
 from serried.torch._corrections.layouts import traced_with_true_layouts, updates_keeping_layouts
 from serried.torch._corrections.masked_select import bounding_masked_select
@@ -45,6 +46,7 @@ def corrected_for_aot() -> Iterator[None]:
         recorded_as_zeros(),
         sharing_items_with_dynamo(),
         dividing_as_derivatives_do(),
+        interpolating_by_axes(),
     ):
         yield
 

@@ -1,19 +1,25 @@
 """PyTorch's operators: their classes, what their schemas say, and their decompositions."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._decomp import decomposition_table as decomposition_table
+from torch._decomp import decompositions
 from torch._higher_order_ops.effects import has_effects as has_effects
 from torch._inductor.inductor_prims import fma as fma
 from torch._ops import OperatorBase as OperatorBase
 from torch._ops import OpOverload as OpOverload
+from torch._prims_common import suggest_memory_format as suggest_memory_format
 
 from serried.torch._internals.missing import require
 from serried.torch._internals.pytree import tree_leaves
 
 require(torch.ops.aten.add.Tensor._schema, "arguments", "returns", "is_mutable")
+require(decompositions, "_upsample_linear", "_upsample_nearest")
 
 # Assertions that a trace records, and checks when the graph runs, where `assert` would end it.
 assert_tensor = torch._assert_async
@@ -47,3 +53,14 @@ def written_by(operator: OpOverload, args: Sequence[Any]) -> list[torch.Tensor]:
     pairs = zip(parameters_of(operator), args, strict=True)
     leaves = tree_leaves([x for parameter, x in pairs if parameter.is_write])
     return [x for x in leaves if isinstance(x, torch.Tensor)]
+
+
+def wrapping_interpolation(
+    *, linear: Callable[..., Any], nearest: Callable[..., Any]
+) -> AbstractContextManager[Any]:
+    """Meanwhile, a trace decomposes it by these. Each gets PyTorch's own, and its arguments."""
+    return mock.patch.multiple(
+        decompositions,
+        _upsample_linear=functools.partial(linear, decompositions._upsample_linear),
+        _upsample_nearest=functools.partial(nearest, decompositions._upsample_nearest),
+    )
