@@ -3,6 +3,7 @@
 #include "compiler/graph_passes/choose_updates.h"
 #include "compiler/graph_passes/compose_algorithms.h"
 #include "compiler/graph_passes/find_partitions.h"
+#include "compiler/graph_passes/follow_memory.h"
 #include "compiler/graph_passes/leave_to_host.h"
 #include "compiler/graph_passes/lift_selections.h"
 #include "compiler/graph_passes/place_updates.h"
@@ -14,6 +15,7 @@
 #include "compiler/loop_passes/mark_streams.h"
 #include "compiler/loop_passes/merge_stages.h"
 #include "compiler/loop_passes/narrow_orders.h"
+#include "compiler/loop_passes/note_row_axes.h"
 #include "compiler/loop_passes/remove_dead_stores.h"
 #include "compiler/loop_passes/shrink_buffers.h"
 #include "compiler/loop_passes/split_reductions.h"
@@ -34,34 +36,43 @@ void review(std::string_view pass, const Ir& result) {
   verify(result);
 }
 
-std::unique_ptr<Graph> normalised(const Graph& graph, Capabilities capabilities,
-                                  const CostModel& costs) {
+/// Runs passes one after another, each on the graph that the last one gave.
+class GraphPasses {
+ public:
+  explicit GraphPasses(const Graph& first) : first_(first) {}
+
+  template <class Pass, class... Settings>
+  void run(std::string_view name, Pass pass, const Settings&... settings) {
+    last_ = timed(name, [&] { return pass(graph(), settings...); });
+    review(name, *last_);
+  }
+
+  const Graph& graph() const { return last_ ? *last_ : first_; }
+
+ private:
+  const Graph& first_;
+  std::unique_ptr<Graph> last_;
+};
+
+GraphPasses normalised(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
   review("tracing", graph);
-  std::unique_ptr<Graph> result;
-  const auto run = [&](std::string_view name, auto pass, const auto&... settings) {
-    result = timed(name, [&] { return pass(result ? *result : graph, settings...); });
-    review(name, *result);
-  };
-  run("choose_updates", choose_updates, capabilities, costs);
-  run("lift_selections", lift_selections, costs);
-  run("skip_padding", skip_padding);
-  run("find_partitions", find_partitions, capabilities, costs);
-  if (capabilities.multiplies_matrices) run("rewrite_products", rewrite_products);
-  if (graph.host_product) run("leave_to_host", leave_to_host);
-  if (capabilities.selects_in_stages) run("select_in_stages", select_in_stages);
-  return result;
+  GraphPasses passes(graph);
+  passes.run("choose_updates", choose_updates, capabilities, costs);
+  passes.run("lift_selections", lift_selections, costs);
+  passes.run("skip_padding", skip_padding);
+  passes.run("find_partitions", find_partitions, capabilities, costs);
+  if (capabilities.multiplies_matrices) passes.run("rewrite_products", rewrite_products);
+  if (graph.host_product) passes.run("leave_to_host", leave_to_host);
+  if (capabilities.selects_in_stages) passes.run("select_in_stages", select_in_stages);
+  passes.run("follow_memory", follow_memory, costs);
+  return passes;
 }
 
 Program to_loops(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
-  std::unique_ptr<Graph> last;
-  const auto run = [&](std::string_view name, auto pass) {
-    last = timed(name, [&] { return pass(last ? *last : graph); });
-    review(name, *last);
-  };
-  if (!capabilities.has_every_algorithm) run("compose_algorithms", compose_algorithms);
-  if (capabilities.updates_in_place) run("place_updates", place_updates);
-  Program program =
-      timed("lower", [&] { return lower(last ? *last : graph, capabilities, costs); });
+  GraphPasses passes(graph);
+  if (!capabilities.has_every_algorithm) passes.run("compose_algorithms", compose_algorithms);
+  if (capabilities.updates_in_place) passes.run("place_updates", place_updates);
+  Program program = timed("lower", [&] { return lower(passes.graph(), capabilities, costs); });
   review("lower", program);
   optimise_loops(program, capabilities, costs);
   return program;
@@ -83,19 +94,21 @@ void optimise_loops(Program& program, Capabilities capabilities, const CostModel
   if (capabilities.takes_split_reductions) run("plan_long_rows", plan_long_rows);
   if (capabilities.runs_blocks) run("spread_row_values", spread_row_values, costs);
   if (capabilities.has_every_algorithm) run("narrow_orders", narrow_orders);
+  if (capabilities.runs_blocks) run("note_row_axes", note_row_axes);
   if (capabilities.takes_hints && capabilities.runs_blocks)
     run("mark_streams", mark_streams, costs);
 }
 
 Program compile(const Graph& graph, Capabilities capabilities, const CostModel& costs) {
-  return to_loops(*normalised(graph, capabilities, costs), capabilities, costs);
+  return to_loops(normalised(graph, capabilities, costs).graph(), capabilities, costs);
 }
 
 TrainingPrograms compile_joint(const Graph& joint, int forward_outputs, Capabilities capabilities,
                                const CostModel& costs) {
   const auto whole = normalised(joint, capabilities, costs);
-  SplitGraphs graphs = timed(
-      "split_joint", [&] { return split_joint(*whole, forward_outputs, capabilities, costs); });
+  SplitGraphs graphs = timed("split_joint", [&] {
+    return split_joint(whole.graph(), forward_outputs, capabilities, costs);
+  });
   review("split_joint (forward)", *graphs.forward);
   review("split_joint (backward)", *graphs.backward);
   Program forward = to_loops(*graphs.forward, capabilities, costs);

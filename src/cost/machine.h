@@ -20,7 +20,7 @@ struct Machine {
 
   int64_t first_cache_bytes = 32 << 10;
   int64_t second_cache_bytes = 512 << 10;
-  int64_t last_cache_bytes = 16 << 20;  // which all cores share
+  int64_t last_cache_bytes = 32 << 20;  // which all cores share
 
   // Costs of memory access, where one vector instruction costs 1.
   double load_cost = 1;

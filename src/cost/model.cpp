@@ -21,6 +21,7 @@ int cost_of(std::span<const Expr> roots) {
       cost += info_of(expr->op).cost;
     }
     if (expr->kind == ExprKind::Load) ++cost;
+    if (expr->kind == ExprKind::Scan) cost += info_of(expr->op).cost;
   }
   return cost;
 }
@@ -29,6 +30,7 @@ bool is_light(double cost) { return cost < 10; }
 bool is_heavy(double cost) { return cost >= info_of(ScalarOp::Exp).cost; }
 bool is_spilling(double cost) { return cost > 48; }
 bool is_worth_a_branch(double cost) { return cost >= 256; }
+bool is_worth_testing_lanes(double cost) { return is_heavy(cost / 2); }
 bool is_cheap_address(double cost) { return cost <= 16; }
 bool is_narrow(double width) { return width < 4; }
 bool is_wide(double width) { return width >= kFloatsInLine; }
@@ -37,10 +39,20 @@ bool skips_lines(double bytes) { return bytes > 2 * kCacheLine; }
 // A counting sort costs about as much as three plain scatters of single values.
 bool CostModel::pays_to_sort(double width) const { return width >= 3; }
 
-// Compacting touches each value a few times, so some wasted arithmetic on masked-off elements is
-// cheaper.
-bool CostModel::pays_to_lift(double computed, double touched) const {
-  return computed <= 8 * touched;
+// A sorted scatter would fetch a few values from each batch in turn, where a batch's results stay
+// in cache.
+bool CostModel::pays_to_scatter_in_batches(double batch, double entries, double width) const {
+  return is_long_axis(batch) && (!is_wide(width) || batch >= entries);
+}
+
+// Finding the selected elements, gathering them and putting them back costs about this much for
+// each, and several stages.
+bool CostModel::pays_to_lift(double cost, double elements) const {
+  return cost * elements <= 96 * elements + 16 * machine_.stage_cost;
+}
+
+bool CostModel::pays_to_follow_memory(double values) const {
+  return values * sizeof(float) >= static_cast<double>(kPage);
 }
 
 // The extra cache line stands for the overhead of one more tensor, and breaks ties among tiny ones.
@@ -136,9 +148,11 @@ bool CostModel::pays_to_spread(double cost, int copies, double row_length) const
 // More would not fit in the cache beside the current block.
 size_t CostModel::most_upcoming_streams() const { return 8; }
 
-// A smaller result is likely to be still in the last-level cache when it is read.
-int64_t CostModel::least_streamed_bytes(bool is_read_soon) const {
-  return machine_.last_cache_bytes / 4 * (is_read_soon ? 3 : 1);
+// If all that a kernel touches fits in the last cache, its result will be found there. A small one
+// is likely to be in any case.
+int64_t CostModel::least_streamed_bytes(double share) const {
+  const auto cache = static_cast<double>(machine_.last_cache_bytes);
+  return static_cast<int64_t>(cache * std::max(0.25, 1.25 * share));
 }
 
 }  // namespace serried

@@ -26,6 +26,8 @@ bool is_heavy(double cost);
 bool is_spilling(double cost);
 /// Whether skipping so much work, summed over all lanes, makes up for a branch.
 bool is_worth_a_branch(double cost);
+/// Whether so much work for each lane makes up for a test that any lane needs it.
+bool is_worth_testing_lanes(double cost);
 /// Whether the address of a gather is cheap enough to be computed a second time, for a prefetch.
 bool is_cheap_address(double cost);
 /// Whether a width is too small to fill even the smallest vector.
@@ -49,10 +51,14 @@ class CostModel {
 
   /// Whether to sort an index, rather than scatter `width` values for each of its entries.
   bool pays_to_sort(double width) const;
-  /// Whether to compute on all elements under a mask, rather than compact the selected ones. For
-  /// each element, `computed` values are calculated, and `touched` values are accessed in memory
-  /// either way.
-  bool pays_to_lift(double computed, double touched) const;
+  /// Whether threads should share the `batch` of axes that lie outside those of a scatter's index,
+  /// rather than sort the index. Each of its `entries` has `width` values side by side.
+  bool pays_to_scatter_in_batches(double batch, double entries, double width) const;
+  /// Whether to compute on all `elements` under a mask, at this `cost` for each, rather than
+  /// compact the selected ones.
+  bool pays_to_lift(double cost, double elements) const;
+  /// Whether a tensor has so many values that their order in memory matters.
+  bool pays_to_follow_memory(double values) const;
   /// The cost, in bytes moved, of saving a value for the backward pass. `transfers` is the number
   /// of times that saving makes the value move to or from memory.
   double cost_to_save(double bytes, double transfers) const;
@@ -114,8 +120,9 @@ class CostModel {
   bool pays_to_spread(double cost, int copies, double row_length) const;
   /// The most buffers that one stage prefetches for the next block.
   size_t most_upcoming_streams() const;
-  /// The size in bytes from which the stores of a result should bypass the caches.
-  int64_t least_streamed_bytes(bool is_read_soon) const;
+  /// The size in bytes from which the stores of a result should bypass the caches, if it is this
+  /// `share` of the memory that its kernel touches.
+  int64_t least_streamed_bytes(double share) const;
 
  private:
   Machine machine_ = kBaseline;

@@ -79,6 +79,8 @@ int64_t least_blocks_of_product(double multiply_adds);
 /// An accumulator takes this many terms before it is added to the total in memory, which limits its
 /// rounding error. It does not depend on the machine, and so neither does the order of a sum.
 constexpr int64_t kTermsInRegisters = 256;
+/// The same for a product that the program wrote as a sum, which PyTorch adds with less error.
+constexpr int64_t kTermsInCascade = 64;
 /// The most rows whose totals wait in memory for further terms.
 constexpr int64_t kRowsInProgress = 256;
 /// The most bytes of a factor that are packed at a time.

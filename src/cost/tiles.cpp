@@ -74,6 +74,16 @@ bool TileModel::pays(const Level& level, int lanes, int taken, int64_t scattered
   return work / together + machine_.lane_cost * moves <= work;
 }
 
+// A square uses all of each cache line that it touches. That matters most where the strides are
+// powers of two, as the lines then evict each other before a later tile could use the rest.
+std::pair<int, int> TileModel::transposing_lanes(DType dtype) const {
+  const int line = std::min(kTransposedLanes, static_cast<int>(kCacheLine) / bytes_of(dtype));
+  const bool is_small = !is_heavy(cost_) && !stage_.has(Role::Reduced);
+  return {is_small ? line : kFewTransposedLanes, line};
+}
+
+bool is_worth_following(std::optional<int64_t> extent) { return !extent || *extent >= 8; }
+
 // In a longer window, the horizontal reduction at the end is no longer the main cost. With a longer
 // hop, too few windows share a vector.
 bool pays_to_align_windows(std::optional<int64_t> count, int64_t size, int64_t hop) {

@@ -19,6 +19,18 @@ constexpr int kMostSpread = 4;
 /// The most adjacent elements that gathers read with one load for each lane.
 constexpr int64_t kMostFields = 4;
 
+/// The most lanes along each side of a tile that transposes, and the lanes of its shorter side if
+/// the body is too large to be unrolled for a whole square.
+constexpr int kTransposedLanes = 16;
+constexpr int kFewTransposedLanes = kMostLanes / kTransposedLanes;
+
+/// The lanes along each side of a tile that scans several rows at once. Its totals may be float64.
+constexpr int kScannedLanes = 8;
+
+/// An accumulator of floats takes this many terms before it is added to a wider total. PyTorch's
+/// sums cascade in runs of the same length, and so have about the same error.
+constexpr int64_t kTermsInRun = 16;
+
 /// Sizes the tile of a stage. A budget for the whole tile follows from register pressure, and the
 /// levels draw on it from the innermost outwards. Throughout, `taken` is the product of the lanes
 /// that the inner levels already have.
@@ -37,6 +49,9 @@ class TileModel {
   /// Whether an iteration is no slower with `lanes` lanes than as scalar code, if `scattered` of
   /// its accesses move each lane separately.
   bool pays(const Level& level, int lanes, int taken, int64_t scattered) const;
+  /// The lanes of the outer and of the inner level, if elements of `dtype` are contiguous along the
+  /// outer one for some accesses, and along the inner one for others.
+  std::pair<int, int> transposing_lanes(DType dtype) const;
 
  private:
   const Stage& stage_;
@@ -45,6 +60,10 @@ class TileModel {
   int vector_;  // the lanes in one hardware vector
   int budget_;  // the most lanes that the tile may have
 };
+
+/// Whether a level has enough iterations to be worth running in the place of the innermost one, or
+/// side by side with it. An unknown extent is taken as large.
+bool is_worth_following(std::optional<int64_t> extent);
 
 /// Whether to vectorise a reduction across its overlapping windows, rather than within each. The
 /// windows have `size` elements and start `hop` apart. An unknown `count` is taken as large.

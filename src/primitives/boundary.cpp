@@ -30,9 +30,10 @@ void lower_export(Lowering& lowering, Value value) {
   lowering.store(value, index, lowering.read(source, index));
 }
 
-Attributes describing(const Type& type, bool changeable, std::optional<int> nonzeros) {
+Attributes describing(const Type& type, bool changeable, const Example& example) {
   Attributes attributes{attr::kType(type), attr::kChangeable(changeable)};
-  if (nonzeros) attributes.insert(attr::kNonzeros(*nonzeros));
+  if (example.nonzeros) attributes.insert(attr::kNonzeros(*example.nonzeros));
+  if (!std::ranges::is_sorted(example.order)) attributes.insert(attr::kOrder(example.order));
   return attributes;
 }
 
@@ -47,18 +48,21 @@ const Primitive kExport{.name = "export",
                         .interned = false,
                         .recomputable = true};
 
-Value input(Graph& graph, const Type& type, bool changeable, std::optional<int> nonzeros) {
-  return graph.inputs.emplace_back(graph.add(kInput, {}, describing(type, changeable, nonzeros)));
+Value input(Graph& graph, const Type& type, bool changeable, const Example& example) {
+  return graph.inputs.emplace_back(graph.add(kInput, {}, describing(type, changeable, example)));
 }
 
-std::optional<int> nonzeros_of(Value value) {
-  if (!value->attributes.contains(attr::kNonzeros.name)) return std::nullopt;
-  return value->get(attr::kNonzeros);
+Example example_of(Value value) {
+  Example example;
+  if (value->attributes.contains(attr::kNonzeros.name))
+    example.nonzeros = value->get(attr::kNonzeros);
+  if (value->attributes.contains(attr::kOrder.name)) example.order = value->get(attr::kOrder);
+  return example;
 }
 
 Value host_call(Graph& graph, int function, Values operands, Shape sizes, const Type& type,
-                bool changeable, std::optional<int> nonzeros) {
-  Attributes attributes = describing(type, changeable, nonzeros);
+                bool changeable, const Example& example) {
+  Attributes attributes = describing(type, changeable, example);
   attributes.insert({attr::kFunction(function), attr::kSizes(std::move(sizes))});
   return graph.add_effect(kHostCall, std::move(operands), std::move(attributes));
 }

@@ -12,18 +12,25 @@ extern const Primitive kInput;
 extern const Primitive kHostCall;
 extern const Primitive kExport;
 
-/// `nonzeros` is given for a constant, such as a table of coefficients, and counts its entries that
-/// are not zero in the call being traced. A product may then skip those that are, in each call.
-Value input(Graph& graph, const Type& type, bool changeable = false,
-            std::optional<int> nonzeros = std::nullopt);
+/// What a tensor of the host's is like in the call being traced. It guides only speed, so any later
+/// call may differ.
+struct Example {
+  /// For a constant, such as a table of coefficients, the count of its entries that are not zero. A
+  /// product may then skip those that are, in each call.
+  std::optional<int> nonzeros{};
+  /// The axes from the slowest-varying in memory to the fastest, or none for row-major order.
+  Axes order{};
+};
 
-/// That count for an input or a host call, if it was given.
-std::optional<int> nonzeros_of(Value value);
+Value input(Graph& graph, const Type& type, bool changeable = false, const Example& example = {});
+
+/// Says nothing unless the host owns the value.
+Example example_of(Value value);
 
 /// Calls the host's function number `function` with `operands` and `sizes`. Each operand must be a
 /// tensor that the host owns.
 Value host_call(Graph& graph, int function, Values operands, Shape sizes, const Type& type,
-                bool changeable = false, std::optional<int> nonzeros = std::nullopt);
+                bool changeable = false, const Example& example = {});
 
 /// Writes `x` to a new tensor of the host's. `order` lists its axes from the slowest-varying in
 /// memory to the fastest. The node's operand has the same elements in memory order, but may have

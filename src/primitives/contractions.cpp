@@ -72,7 +72,7 @@ int shared_in(const Index& index) {
 
 /// Describes the open stage, whose level for each axis is indexed by `index`.
 Stage::Product tiling_of(const Contraction& product, const Index& index) {
-  Stage::Product tiling;
+  Stage::Product tiling{.cascades = product.cascades};
   const int shared = shared_in(index);
   const Shape& domain = product.domain();
   const Axes others = other_axes({shared}, count_of(domain));
@@ -104,7 +104,7 @@ Stage::Product tiling_of(const Contraction& product, const Index& index) {
 /// The share of a factor's entries that are not zero, if it comes from a constant.
 std::optional<double> density_of(Value factor) {
   while (is_view(factor) || is_cast(factor)) factor = factor.operand(0);
-  const std::optional<int> nonzeros = nonzeros_of(factor);
+  const std::optional<int> nonzeros = example_of(factor).nonzeros;
   if (!nonzeros) return std::nullopt;
   return *nonzeros / estimate(factor.shape(), factor.graph().hints);
 }
@@ -210,9 +210,14 @@ const Primitive kContract{.name = "contract",
                           .lower = lower_contract,
                           .derivative = contract_derivative};
 
-Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows) {
+Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows, bool cascades) {
   std::ranges::sort(summed);
-  if (rows) return a.graph().add(kContract, {a, b, rows->value()}, {attr::kAxes(summed)});
+  const auto add = [&](Values operands) {
+    Attributes attributes{attr::kAxes(summed)};
+    if (cascades) attributes.insert(attr::kCascades(true));
+    return a.graph().add(kContract, std::move(operands), attributes);
+  };
+  if (rows) return add({a, b, rows->value()});
   // Axes of extent 1 are left out, so that equal products become the same node.
   const Shape shape = picked(a.shape(), other_axes(summed, a.rank()));
   Axes axes = axes_from(0, a.rank());
@@ -221,13 +226,13 @@ Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows) {
   // Adding zero turns a product of -0 into the 0 that a sum gives.
   if (summed.empty()) return reshape(a * b + 0, shape);
   for (int& axis : summed) axis = place_of(axis, axes);
-  return reshape(
-      a.graph().add(kContract, {restricted(a, axes), restricted(b, axes)}, {attr::kAxes(summed)}),
-      shape);
+  return reshape(add({restricted(a, axes), restricted(b, axes)}), shape);
 }
 
 Contraction::Contraction(Value node)
-    : factors{node.operand(0), node.operand(1)}, summed(node->get(attr::kAxes)) {
+    : factors{node.operand(0), node.operand(1)},
+      summed(node->get(attr::kAxes)),
+      cascades(node->attributes.contains(attr::kCascades.name)) {
   if (node->operands.size() > 2) rows = Rows(node.operand(2));
 }
 

@@ -15,7 +15,10 @@ extern const Primitive kContract;
 /// With `rows`, axis 0 lists their elements. If it is summed, each row gets a sum of its own, on
 /// axis 0 of the result. If it is not, axis 0 of `b` lists the rows instead, and each element is
 /// multiplied by the entry of its row, or by zero if it is in none.
-Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows = std::nullopt);
+///
+/// A product that `cascades` adds its terms in short runs, to be as accurate as a plain sum.
+Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows = std::nullopt,
+               bool cascades = false);
 
 /// The parts of a `kContract` node.
 struct Contraction {
@@ -38,6 +41,7 @@ struct Contraction {
   std::array<Value, 2> factors;
   Axes summed;
   std::optional<Rows> rows;
+  bool cascades;
 };
 
 inline bool is_tiled_product(Value value) {

@@ -5,7 +5,8 @@
 namespace serried {
 
 // Primitives for a tensor of which a part changes. Operators add `kUpdate` and `kWriteBack`, and
-// `place_updates` turns both into `kCopy` and `kOverwrite`, which alone are lowered.
+// `place_updates` turns both into `kCopy` and `kOverwrite`, which alone are lowered. A `kCopy` also
+// puts a transposed tensor in order.
 
 extern const Primitive kUpdate;
 extern const Primitive kWriteBack;

@@ -59,6 +59,8 @@ void bind_types(nb::module_& module) {
       .def_static("tensor", [](DType dtype, const Shape& shape) { return Type{dtype, shape}; })
       .def_static("foreign",
                   [](const Shape& sizes) { return Type{.shape = sizes, .kind = Kind::Foreign}; });
+  nb::class_<Example>(module, "Example")
+      .def(nb::init<std::optional<int>, Axes>(), nb::arg().none(), nb::arg());
   nb::class_<Number>(module, "Number").def(nb::init<Value>());
   nb::class_<Value>(module, "Value")
       .def_prop_ro("dtype", &Value::dtype)
@@ -90,9 +92,9 @@ void bind_graph(nb::module_& module) {
       .def("note_host_product", note_host_product)
       .def("mark", &Graph::mark)
       .def("rewind", &Graph::rewind)
-      .def("input", input, nb::arg(), nb::arg(), nb::arg("nonzeros") = nb::none())
+      .def("input", input, nb::arg(), nb::arg(), nb::arg("example") = Example{})
       .def("host_call", host_call, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg("nonzeros") = nb::none())
+           nb::arg("example") = Example{})
       .def(
           "export",
           [](Graph&, Value x, const Axes& order, bool changeable, bool lent) {

@@ -31,6 +31,7 @@ bool sums_across_block(const Stage& stage) {
 }
 
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int64_t rounded_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
 /// The number of blocks of about `wanted` entries. A few large ones are shared evenly by more
 /// numbers of threads if they are a power of two.
@@ -96,8 +97,13 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     rows_per_block_ = std::max(rows_per_block_, divide_up(rows_, blocks_of(rows_, wanted_rows)));
   if (least > rows_per_block_) rows_per_block_ = rows_ / std::max<int64_t>(rows_ / least, 1) + 1;
   if (rows_are_innermost || rows_per_block_ > block_size::kVectorRows) {
-    rows_per_block_ = divide_up(rows_per_block_, block_size::kVectorRows) * block_size::kVectorRows;
+    rows_per_block_ = rounded_up(rows_per_block_, block_size::kVectorRows);
   }
+  const auto is_adjacent = [&](const Kernel::RowAxis& one) {
+    return views[one.buffer].strides[one.axis] == 1;
+  };
+  if (kernel.has_adjacent_rows || std::ranges::any_of(kernel.strided_row_axes, is_adjacent))
+    rows_per_block_ = rounded_up(rows_per_block_, block_size::kAdjacentRows);
   const int64_t shares = least_blocks_of_product(multiply_adds * static_cast<double>(rows_));
   if (least == 0 && shares > 1 && divide_up(rows_, rows_per_block_) < shares)
     rows_per_block_ = divide_up(rows_, shares);

@@ -1,7 +1,10 @@
 #include "runtime/stage_code.h"
 
+#include <bit>
+
 #include "compiler/loop_passes/specialise.h"
 #include "core/algorithm.h"
+#include "core/limits.h"
 #include "cost/effort.h"
 
 namespace serried {
@@ -9,8 +12,10 @@ namespace {
 
 constexpr int64_t kVariable = -1;
 
-// For each axis, a key holds kDense, kVariable, or a small stride that is compiled in.
-constexpr int64_t kDense = Assumptions::kDenseStride;  // the stride of row-major order
+// For each axis, a key holds a small stride that is compiled in, kVariable, or kDense for the
+// stride of row-major order. A stride that is the product of the extents of some other axes, as in
+// a transpose, is kDense less a mask of those axes.
+constexpr int64_t kDense = -2;
 
 int64_t stride_key(const View& view, size_t axis) {
   // When compiling ahead, a host call's result does not exist yet, and is assumed to be dense.
@@ -21,7 +26,24 @@ int64_t stride_key(const View& view, size_t axis) {
   if (view.shape[axis] == 1 || contains(view.shape, 0)) return kDense;
   const int64_t stride = view.strides[axis];
   if (stride == element_count(std::span(view.shape).subspan(axis + 1))) return kDense;
-  return stride >= 0 && stride <= effort::kLargestFixedStride ? stride : kVariable;
+  if (stride >= 0 && stride <= effort::kLargestFixedStride) return stride;
+  int64_t faster = 0;
+  int64_t elements = 1;
+  for (size_t other = 0; other < std::min<size_t>(view.shape.size(), kMostAxes); ++other) {
+    if (view.strides[other] <= 0 || view.strides[other] >= stride) continue;
+    faster |= int64_t{1} << other;
+    elements *= view.shape[other];
+  }
+  return elements == stride ? kDense - faster : kVariable;
+}
+
+Size stride_for(int64_t key, const Shape& shape, int axis) {
+  if (key >= 0) return key;
+  if (key == kDense) return product(from_nth(shape, axis + 1));
+  Size stride = 1;
+  for (auto faster = static_cast<uint64_t>(kDense - key); faster != 0; faster &= faster - 1)
+    stride = stride * shape[std::countr_zero(faster)];
+  return stride;
 }
 
 }  // namespace
@@ -82,7 +104,8 @@ Routine StageVariants::routine_for(const Key& key) const {
   for (const BufferId id : buffers_) {
     const Buffer& buffer = program_.buffers[id];
     for (int axis = 0; buffer.is_strided() && axis < count_of(buffer.shape); ++axis) {
-      if (const int64_t stride = *next++; stride != kVariable) assumed.strides[{id, axis}] = stride;
+      if (const int64_t stride = *next++; stride != kVariable)
+        assumed.strides[{id, axis}] = stride_for(stride, buffer.shape, axis);
     }
   }
   for (const BufferId id : buffers_) {

@@ -88,14 +88,15 @@ TEST(ShrinkBuffers, KeepsATemporaryWithinItsBlock) {
   EXPECT_EQ(after(shrink_buffers, apart + "return b2").buffers[1].storage, Storage::Temporary);
 }
 
-TEST(MarkStreams, StreamsFromAQuarterOfTheLastCache) {
+TEST(MarkStreams, StreamsWhatWouldFillTheLastCache) {
   const CostModel costs({.last_cache_bytes = 4000});
   const std::string copy = "b2[row] = b0:f32[row] return b2";
   const Program program =
       after([&](Program& own) { mark_streams(own, costs); }, kVectors + kKernel + kStage + copy);
-  expect_same(program, kVectors + kKernel +
-                           "stage cold b0, b2 for row in block.begin .. block.end: stream " + copy);
-  EXPECT_EQ(std::get<Kernel>(program.steps[0]).stages[0].stores[0].streams_from, 1000);
+  expect_same(program,
+              kVectors + kKernel + "stage for row in block.begin .. block.end: stream " + copy);
+  const auto least = std::get<Kernel>(program.steps[0]).stages[0].stores[0].streams_from;
+  EXPECT_NEAR(static_cast<double>(least.value_or(0)), 2500, 1);
 }
 
 TEST(SplitReductions, LeavesAPartialSumForEachBlock) {

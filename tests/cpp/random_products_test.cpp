@@ -64,7 +64,7 @@ class RandomProgram {
                                std::vector<std::byte>(count_in_call(type.shape) * bytes));
     for (size_t at = 0; at < array.bytes.size(); at += bytes)
       Scalar::of_real(draw()).cast(type.dtype).store(&array.bytes[at]);
-    return input(graph, type, false, nonzeros);
+    return input(graph, type, false, {nonzeros});
   }
 
   Value floats(const Shape& shape) {

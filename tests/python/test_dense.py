@@ -36,6 +36,26 @@ def test_long_sums_of_float64_do_not_drift(shape, codegen):
     assert mean.item() == pytest.approx(0.1, rel=5e-14, abs=0)
 
 
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda x, y: x.sum(),
+        lambda x, y: x.sum(0),
+        lambda x, y: x.view(-1, 200, 64).sum(1),
+        lambda x, y: (x[:, :16, None] * y[:, None, :16]).sum(0),
+    ],
+)
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_a_sum_has_at_most_four_times_eagers_error(total, offset):
+    errors = torch.zeros(2, dtype=torch.float64)
+    run = compiled(total)
+    for _ in range(8):
+        x, y = torch.randn(2, 20_000, 64) + offset
+        exact = total(x.double(), y.double())
+        errors += torch.stack([(f(x, y) - exact).square().sum() for f in (run, total)])
+    assert errors[0].sqrt() <= 4 * errors[1].sqrt()
+
+
 def test_a_long_segment_does_not_drift():
     count = 1 << 25
     run = compiled(lambda x, offsets: torch.segment_reduce(x, "mean", offsets=offsets))
@@ -158,6 +178,52 @@ def test_sorts_are_stable_on_awkward_values(dtype, count):
     agrees(orders, values[torch.randint(len(values), (2, count))])
 
 
+def long_vectors():
+    count = 70_000
+    near = torch.randint(2**62, (50,))[torch.randint(50, (count,))] + torch.randint(9, (count,))
+    awkward = tensor([NAN, -NAN, INF, -INF, 0.0, -0.0, 1.0], dtype=torch.float64)
+    mixed = torch.randn(count).double().put(torch.arange(0, count, 10), awkward.repeat(1000))
+    return {
+        "wide integers": torch.randint(-(2**63), 2**63 - 1, (count,)),
+        "integers that differ only in their last bits": near,
+        "few integers": torch.randint(-5, 5, (count,), dtype=torch.int32),
+        "two digits": torch.randint(-(10**6), 10**6, (count,)),
+        "all equal": torch.ones(count),
+        "descending": torch.arange(count).flip(0) * 1e3,
+        "float64": mixed,
+        "float32": mixed.float(),
+    }
+
+
+@pytest.mark.parametrize("kind", long_vectors())
+def test_threads_share_a_long_vector(kind):
+    def ordered(x):
+        orders = [x.sort(stable=True, descending=down).indices for down in (False, True)]
+        middles = x.median(), x.nanmedian(), x.view(7, -1).nanmedian(1).values
+        return orders, middles, x.nan_to_num().unique(return_inverse=True)
+
+    x = long_vectors()[kind]
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        got = compiled(ordered)(x)
+    torch.testing.assert_close(got, ordered(x), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("right", [False, True])
+@pytest.mark.parametrize("length", [0, 1, 16, 1000])
+def test_searches_that_run_side_by_side(length, right):
+    table = torch.randint(50, (3, length)).float().sort().values
+    table[2, -1:] = NAN
+    sought = torch.randint(-2, 53, (3, 41)).float().index_fill(1, tensor(7), NAN)
+    agrees(lambda table, sought: torch.searchsorted(table, sought, right=right), table, sought)
+
+
+def test_a_median_that_its_sample_misses():
+    x = torch.randn(4096 * 8)
+    sampled = torch.arange(4096)
+    x[sampled * 8 + sampled**2 % 8] += 100
+    assert compiled(torch.median)(x) == x.median()
+
+
 @pytest.mark.parametrize("count", [6, 6000])
 def test_topk_prefers_the_lower_index(count):
     x = torch.arange(count) % 3
@@ -227,7 +293,7 @@ def test_large_results_whose_rows_start_on_a_cache_line_or_not(width):
         return x * factors[:, None], (x * 3).double()
 
     run = compiled(scale, dynamic=True)
-    for rows in (70_001, 9):
+    for rows in (200_001, 9):
         arguments = torch.randn(rows, width), torch.randn(rows)
         torch.testing.assert_close(run(*arguments), scale(*arguments), rtol=0, atol=0)
 
@@ -239,7 +305,7 @@ def test_a_large_result_that_its_own_kernel_reads_back(width):
         return centred, centred / centred.amin(1, keepdim=True)
 
     run = compiled(centre, dynamic=True)
-    for rows in (5001, 9):
+    for rows in (9001, 9):
         x = torch.randn(rows, width)
         torch.testing.assert_close(run(x), centre(x), rtol=0, atol=0)
 
@@ -250,7 +316,7 @@ def test_a_large_result_that_is_written_in_pieces_and_read_back(pieces):
         wide = torch.cat([x.amax(1, keepdim=True) * x + i for i in range(pieces)], 1)
         return wide, wide.amax(1)
 
-    agrees(joined, torch.randn(140_000 // pieces, 8))
+    agrees(joined, torch.randn(700_000 // pieces, 8))
 
 
 def test_a_large_result_that_is_updated_and_read_back():
@@ -258,7 +324,7 @@ def test_a_large_result_that_is_updated_and_read_back():
         total = (x * 2).index_add(0, index, rows)
         return total, total.amax(1)
 
-    agrees(updated, torch.randn(20_000, 64), torch.randint(20_000, (99,)), torch.randn(99, 64))
+    agrees(updated, torch.randn(90_000, 64), torch.randint(90_000, (99,)), torch.randn(99, 64))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

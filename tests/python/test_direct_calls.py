@@ -34,6 +34,15 @@ def test_a_graph_without_gradients():
         assert not torch.is_grad_enabled()
 
 
+def test_an_update_without_gradients_raises_the_version_of_its_input_alone():
+    weight, x, y = floats(3), torch.ones(3), torch.ones(3)
+    by_x, by_y = (weight * x).sum(), (weight * y).sum()
+    compiled(lambda x, y: x.add_(y).sum())(x, y)
+    assert torch.autograd.grad(by_y, weight)[0].tolist() == [1, 1, 1]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        by_x.backward()
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_plain_training_step_is_direct(dynamic):
     def scatter_sum(x, row):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import torch
-from harness import agrees, floats, offsets_of, skewed_lengths
+from harness import agrees, compiled, floats, offsets_of, skewed_lengths
 from programs import PROGRAMS
 
 import serried
@@ -292,3 +292,20 @@ def test_a_gpu_tells_its_teams_and_pieces(length, schedule):
     compiled = serried.torch.compile(pool, options={"codegen": "opencl"})
     report = explain(compiled, torch.ones(2 * length, 32), torch.tensor([length, length]))
     assert report.kernels[-1].schedules[-1] == schedule
+
+
+def test_a_large_operator_that_nothing_fuses_with_may_go_to_aten_by_cost():
+    def alone(x):
+        return x.T.erfc().T
+
+    large = torch.randn(300, 300)
+    (call,) = explain(alone, large).programs[0].steps
+    assert (call.by_cost, call.reason) == (True, None)
+    assert "as its kernel is faster and nothing would fuse with it" in str(call)
+    assert torch.equal(compiled(alone, strict=True)(large), alone(large))
+    for function, x in [
+        (alone, large[:9]),
+        (lambda x: x.erfc().sum(), large),
+        (lambda x: (-x).erfc(), large),
+    ]:
+        assert "ATen" not in str(explain(function, x))

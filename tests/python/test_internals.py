@@ -287,8 +287,13 @@ class TestAotAutograd:
         seen.result.sum().backward(retain_graph=True)
         assert through_aot(torch.sin, torch.ones(3), dynamic=True).signature.dynamic_axes == [{0}]
 
-    @pytest.mark.parametrize("function", [lambda x: x[1:], lambda x: x.add_(1) * 2])
-    def test_a_graph_with_a_view_or_an_update_has_none(self, function):
+    def test_a_signature_lists_the_updates_that_the_graph_makes(self):
+        seen = through_aot(lambda x, y: x * y.add_(1), torch.ones(3), torch.ones(3))
+        assert len(seen.signature.updated) == 1
+        assert seen.signature.versioned == seen.signature.updated
+
+    @pytest.mark.parametrize("function", [lambda x: x[1:], lambda x: x.add_(1)])
+    def test_a_graph_that_returns_an_alias_has_none(self, function):
         assert through_aot(function, torch.ones(3)).signature is None
 
     def test_inputs_are_kept_apart_and_their_updates_noted(self):

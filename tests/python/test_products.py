@@ -307,6 +307,22 @@ def test_an_early_sum_does_not_overflow(dtype, large):
     assert torch.equal(compiled(project_and_sum)(*arguments), wanted)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("end", ["max", "smallest_normal"])
+def test_the_pieces_of_a_split_product_stay_in_range(dtype, end):
+    def joined(x, weight, source, target):
+        return torch.cat([x[source], x[target]], 1) @ weight
+
+    # The running total is -1, 0 and 1 times `size`, but the second piece alone is twice it.
+    limits = torch.finfo(dtype)
+    size = limits.max * 0.75 if end == "max" else limits.smallest_normal * limits.eps * 3
+    weight = torch.zeros(128, 64, dtype=dtype)
+    weight[0], weight[64], weight[65] = -size, size, size
+    arguments = torch.ones(NODES * 4, 64, dtype=dtype), weight, *edges(count=5000)
+    assert "splits a concatenation" in descriptions(joined, *arguments)
+    assert compiled(joined)(*arguments).unique().tolist() == [weight[64, 0].item()]
+
+
 def test_float64_is_not_reordered_beyond_its_range():
     a, b, c = (torch.rand(shape, dtype=torch.float64) for shape in [(300, 8), (8, 300), (300, 8)])
     assert compiled(lambda a, b, c: a @ b @ c)(a * 1e-200, b * 1e200, c * 1e200).isfinite().all()

@@ -93,6 +93,17 @@ def test_wide_rows_that_are_not_selected_are_skipped(name):
     agrees_on_each(NEVER_COMPACTED[name], [(floats(41, 70), mask) for mask in masks(41)])
 
 
+def test_tiles_that_select_nothing_skip_costly_work():
+    def total(x, mask):
+        return x[mask].atan().sum()
+
+    x = floats(1000)
+    agrees_on_each(total, [(x, torch.rand(1000) < share) for share in (0, 0.02, 0.5, 1)])
+    report = str(explain(serried.torch.compile(total), x.detach(), x > 0))
+    assert "branches" in report
+    assert "compacts" not in report
+
+
 def test_any_mask_runs_the_same_machine_code():
     x, run = floats(99, 5), compiled(lambda x, mask: (x[mask].erf(), x[~mask].mean()))
     counts = []

@@ -54,7 +54,7 @@ def _steps(compiled: Compiled, symbols: list[int]) -> Iterator[Kernel | AtenCall
                 tuple(step.schedules),
             )
         elif (call := compiled.calls[step.function]).role is not Role.BOOKKEEPING:
-            yield AtenCall(sources[0], call.reason or None)
+            yield AtenCall(sources[0], call.reason or None, call.role is Role.BY_COST)
 
 
 def _programs(results: list[Compiled | Program]) -> Iterator[Program]:

@@ -50,12 +50,15 @@ class Kernel:
 
 @dataclass(frozen=True)
 class AtenCall:
-    """An operator that ATen runs. `reason` is None if that is by design, and else says why."""
+    """An operator that ATen runs. `reason` says why a fallback is one, and is else None."""
 
     source: Source
     reason: str | None
+    by_cost: bool = False
 
     def __str__(self) -> str:
+        if self.by_cost:
+            return f"ATen: {self.source}, as its kernel is faster and nothing would fuse with it"
         return f"fallback: {self.source}: {self.reason}" if self.reason else f"ATen: {self.source}"
 
 

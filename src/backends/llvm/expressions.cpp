@@ -90,6 +90,14 @@ llvm::Value* Expressions::compute(Expr expr) {
 llvm::Value* Expressions::branching_select(Expr select) {
   // A branch on poison is undefined behaviour, whereas a select on poison is not.
   llvm::Value* condition = builder_.CreateFreeze(value(select->operands[0]));
+  if (along(select->operands[0]) != 0) {
+    llvm::Value* other = value(select->operands[2], along(select));
+    return with_slow_path(builder_, condition, other, [&] {
+      const Scope inside = scope();
+      llvm::Value* chosen = value(select->operands[1], along(select));
+      return builder_.CreateSelect(value(select->operands[0], along(select)), chosen, other);
+    });
+  }
   llvm::Function* function = builder_.GetInsertBlock()->getParent();
   const auto block = [&](const char* name) {
     return llvm::BasicBlock::Create(builder_.getContext(), name, function);

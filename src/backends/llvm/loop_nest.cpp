@@ -1,8 +1,9 @@
 #include "backends/llvm/loop_nest.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
-#include <numeric>
+#include <bit>
 
 #include "backends/llvm/arithmetic.h"
 #include "backends/llvm/control_flow.h"
@@ -10,7 +11,9 @@
 #include "backends/llvm/prefetch.h"
 #include "backends/llvm/product_nest.h"
 #include "backends/llvm/selection_nest.h"
+#include "backends/llvm/shuffles.h"
 #include "core/algorithm.h"
+#include "cost/tiles.h"
 
 namespace serried::cpu {
 namespace {
@@ -48,6 +51,7 @@ class LoopNest {
     for (const Loop& loop : loops_) {
       const VariableId variable = loop.level.variable;
       if (loop.lanes > 1) tile_.axes.push_back({variable, loop.lanes});
+      if (loop.lanes > 1 && loop.level.role == Role::Ordered) scanned_ = &loop;
       if (loop.is_whole()) bind(loop, b_.getInt64(0));
     }
   }
@@ -133,12 +137,6 @@ class LoopNest {
   void run(const Loop& loop, Body body) {
     llvm::Value* begin = values_.value(loop.level.begin);
     llvm::Value* end = values_.value(loop.level.end);
-    if (loop.level.descending) {
-      llvm::Value* last = b_.CreateSub(b_.CreateAdd(begin, end), b_.getInt64(1));
-      return count(b_, begin, end, 1, [&](llvm::Value* at) {
-        iteration(loop, b_.CreateSub(last, at), nullptr, body);
-      });
-    }
     // A ragged loop masks every iteration instead of having a tail. Most rows are short, and a tail
     // would be a second branch to mispredict. `nest` has already dealt with empty rows.
     if (loop.lanes > 1 && loop.level.kind == LevelKind::Ragged) {
@@ -147,14 +145,24 @@ class LoopNest {
     }
     llvm::Value* left_over = b_.CreateURem(b_.CreateSub(end, begin), b_.getInt64(loop.lanes));
     llvm::Value* tail = loop.lanes > 1 ? b_.CreateSub(end, left_over) : end;
+    const auto run_tail = [&] {
+      if (tail != end)
+        when(b_, b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
+    };
+    if (loop.level.descending) {
+      run_tail();
+      llvm::Value* last = b_.CreateSub(b_.CreateAdd(begin, tail), b_.getInt64(loop.lanes));
+      return count(b_, begin, tail, loop.lanes, [&](llvm::Value* at) {
+        iteration(loop, b_.CreateSub(last, at), nullptr, body);
+      });
+    }
     count(b_, begin, tail, loop.lanes, [&](llvm::Value* at) {
       iteration(loop, at, nullptr, [&] {
         prefetch_flat(loop, at, end);
         body();
       });
     });
-    if (tail != end)
-      when(b_, b_.CreateICmpSLT(tail, end), [&] { iteration(loop, tail, end, body); });
+    run_tail();
   }
 
   /// Whether the loop may run one fully masked iteration on an empty row. That requires a
@@ -195,15 +203,16 @@ class LoopNest {
 
   /// The layout of an accumulator, which keeps a partial result in each lane of the reduced axes.
   VariableSet lanes_of(Expr aggregate) const {
-    return counts_truths(aggregate) ? 0 : values_.along(aggregate) | reduced_lanes_;
+    if (counts_truths(aggregate)) return 0;
+    const VariableSet steps = scanned_ != nullptr ? bit_of(scanned_->level.variable) : 0;
+    return (values_.along(aggregate) & ~steps) | reduced_lanes_;
   }
 
   /// Packs `truths` into an integer with one bit for each lane. Lanes out of range give 0.
   llvm::Value* bits_of(llvm::Value* truths, VariableSet lanes) {
     if (llvm::Value* mask = tile_.mask(lanes)) truths = b_.CreateLogicalAnd(mask, truths);
     if (lanes == 0) return truths;
-    std::vector<int> real(tile_.lanes(lanes));
-    std::iota(real.begin(), real.end(), 0);
+    const std::vector<int> real = run_of(0, tile_.lanes(lanes));
     return b_.CreateBitCast(tile_.exactly(truths, real), b_.getIntNTy(real.size()));
   }
 
@@ -258,33 +267,61 @@ class LoopNest {
 
   void advance(Expr aggregate) {
     if (is_sum_of_products(aggregate)) return add_product(aggregate);
-    const VariableSet lanes = lanes_of(aggregate);
     llvm::Value* next = next_term(aggregate);
-    llvm::Value* before = total(aggregate);
-    // A scan with a decay factor computes total * decay + term.
-    if (aggregate->operands.size() > 1)
-      before = b_.CreateFMul(before, values_.value(aggregate->operands[1], lanes));
     if (!sums_one_tile(aggregate))
-      next = emit_operation(b_, aggregate->op, aggregate->dtype, {before, next});
+      next = emit_operation(b_, aggregate->op, aggregate->dtype, {total(aggregate), next});
     b_.CreateStore(next, totals_[aggregate]);
+  }
+
+  /// Takes one more term into a scan, and returns its value there. With a decay factor, the new
+  /// total is total * decay + term.
+  llvm::Value* step(Expr scan, const std::vector<llvm::Value*>& operands) {
+    llvm::Value* before = total(scan);
+    llvm::Value* kept = operands.size() > 1 ? b_.CreateFMul(before, operands[1]) : before;
+    llvm::Value* after = emit_operation(b_, scan->op, scan->dtype, {kept, operands[0]});
+    b_.CreateStore(after, totals_[scan]);
+    // A nonzero id marks an exclusive scan, which leaves out the current term.
+    return scan->id != 0 ? before : after;
+  }
+
+  /// The values of a scan in the current tile. If its level has lanes, they are the tile's outer
+  /// axis.
+  llvm::Value* scan_tile(Expr scan) {
+    const auto operands =
+        map_each(scan->operands, [&](Expr x) { return values_.value(x, values_.along(scan)); });
+    if (scanned_ == nullptr) return step(scan, operands);
+    const int rows = tile_.lanes(lanes_of(scan));
+    const auto padded = static_cast<int>(std::bit_ceil(static_cast<unsigned>(rows)));
+    llvm::Value* remaining = tile_.axis(scanned_->level.variable).remaining;
+    std::vector<llvm::Value*> results(scanned_->lanes);
+    std::vector<int> picks;
+    for (int turn = 0; turn < scanned_->lanes; ++turn) {
+      const int place = scanned_->level.descending ? scanned_->lanes - 1 - turn : turn;
+      llvm::Value* before = total(scan);
+      results[place] = step(scan, map_each(operands, [&](llvm::Value* x) {
+                              return tile_.shuffled(x, nullptr, run_of(place * rows, rows));
+                            }));
+      if (remaining != nullptr) {
+        b_.CreateStore(
+            b_.CreateSelect(b_.CreateICmpSLT(b_.getInt32(place), remaining), total(scan), before),
+            totals_[scan]);
+      }
+      picks = concatenated(picks, run_of(turn * padded, rows));
+    }
+    return tile_.shuffled(llvm::concatenateVectors(b_, results), nullptr, picks);
   }
 
   void run_in_order() {
     start_totals();
     nest(sequential_, stage_.sinks(), [&] {
-      for (const Expr scan : aggregates_) {
-        llvm::Value* before = total(scan);
-        advance(scan);
-        // A nonzero id marks an exclusive scan, which leaves out the current term.
-        values_.define(scan, scan->id != 0 ? before : total(scan));
-      }
+      for (const Expr scan : aggregates_) values_.define(scan, scan_tile(scan));
       write();
     });
   }
 
   /// Emits the sequential loops of a reduction. If the schedule asks for it, each float sum is
-  /// flushed into a float64 accumulator (its "bank") every 256 iterations. The running sum then
-  /// never holds many terms, which limits its rounding error.
+  /// flushed into a float64 accumulator (its "bank") after each run of iterations. The running sum
+  /// then never holds many terms, which limits its rounding error.
   void accumulate() {
     std::vector<std::pair<Expr, llvm::AllocaInst*>> banks;
     for (const Expr sum : aggregates_) {
@@ -298,7 +335,6 @@ class LoopNest {
       llvm::Type* wide = bank->getAllocatedType();
       return b_.CreateFAdd(b_.CreateLoad(wide, bank), b_.CreateFPExt(total(sum), wide));
     };
-    // An 8-bit count of iterations. The sums are flushed each time it wraps to zero.
     llvm::Value* terms = local(b_, b_.getInt8Ty());
     b_.CreateStore(b_.getInt8(0), terms);
 
@@ -310,7 +346,7 @@ class LoopNest {
       if (banks.empty()) return;
       llvm::Value* counted = b_.CreateAdd(b_.CreateLoad(b_.getInt8Ty(), terms), b_.getInt8(1));
       b_.CreateStore(counted, terms);
-      when(b_, b_.CreateIsNull(counted), [&] {
+      when(b_, b_.CreateIsNull(b_.CreateAnd(counted, kTermsInRun - 1)), [&] {
         for (const auto& [sum, bank] : banks) {
           b_.CreateStore(with_bank(sum, bank), bank);
           b_.CreateStore(llvm::Constant::getNullValue(totals_[sum]->getAllocatedType()),
@@ -413,9 +449,10 @@ class LoopNest {
   std::vector<const Loop*> sequential_;
   Tile tile_;
   Expressions values_;
-  VariableSet bound_ = 0;         // the variables that have a value at the insertion point
-  VariableSet reduced_lanes_;     // the axes of the tile that are reduced
-  std::vector<Expr> aggregates_;  // the reductions and scans
+  VariableSet bound_ = 0;          // the variables that have a value at the insertion point
+  VariableSet reduced_lanes_;      // the axes of the tile that are reduced
+  const Loop* scanned_ = nullptr;  // the ordered loop, if it has lanes
+  std::vector<Expr> aggregates_;   // the reductions and scans
   std::vector<Store> for_each_term_;
   std::vector<Store> for_each_result_;
   std::unordered_map<Expr, llvm::AllocaInst*> totals_;

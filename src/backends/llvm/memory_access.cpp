@@ -4,8 +4,8 @@
 #include <llvm/IR/Module.h>
 
 #include <bit>
-#include <numeric>
 
+#include "backends/llvm/shuffles.h"
 #include "core/algorithm.h"
 #include "cost/tiles.h"
 #include "runtime/memory.h"
@@ -13,7 +13,7 @@
 namespace serried::cpu {
 namespace {
 
-constexpr int kLargestPiece = kMostSpread * kMostLanes * 8;  // bytes
+constexpr int kLargestPiece = kMostSpread * kTransposedLanes * kTransposedLanes * 8;  // bytes
 
 const llvm::Align kAnyAlignment(1);
 
@@ -23,11 +23,14 @@ const llvm::Align kAnyAlignment(1);
 /// within a piece. The irregular axes are always apart. Further axes join them, outermost first,
 /// until the rest is contiguous or, with `may_spread`, dense enough to load with its gaps. So a
 /// tile of 4 gathered rows by 16 features has 4 pieces, and a gather of scalars has one for each
-/// lane.
+/// lane. In a tile that transposes, the inner axis is apart and the outer one within.
 class Pieces {
  public:
   Pieces(Builder& builder, const Tile& tile, const Access& access, bool may_spread)
       : builder_(builder), tile_(tile), access_(access), apart_(access.irregular_along) {
+    if (tile.axes.size() == 2 && std::abs(step_along(0)) == 1 &&
+        std::abs(step_along(1)) > std::max(kMostSpread, tile.axes[0].lanes - 1))
+      apart_ |= bit_of(tile.axes[1].variable);
     for (const Tile::Axis& axis : tile.axes) {
       if (is_contiguous() || (may_spread && can_spread())) break;
       apart_ |= access.along & bit_of(axis.variable);
@@ -36,6 +39,14 @@ class Pieces {
 
   int count() const { return tile_.lanes(apart_); }
   bool are_scalars() const { return within() == 0; }
+  /// Whether the pieces are the columns of a square tile, each in one vector. A load's may be
+  /// `reversed`.
+  bool are_columns() const {
+    return tile_.axes.size() == 2 && apart_ == bit_of(tile_.axes[1].variable) &&
+           (is_contiguous() || reversed()) && !are_scalars() && span() == count() &&
+           std::has_single_bit(static_cast<unsigned>(count()));
+  }
+  bool reversed() const { return step_along(0) == -1; }
   llvm::Type* type() const {
     return are_scalars() ? access_.element : llvm::FixedVectorType::get(access_.element, span());
   }
@@ -68,29 +79,42 @@ class Pieces {
     }
     llvm::Value* address = builder_.CreateGEP(access_.element, access_.base, offset);
     if (needs_mask()) return address;
-    llvm::Value* on =
-        access_.guard != nullptr ? of_piece(access_.guard, access_.guard_along, piece) : nullptr;
-    for (const Tile::Axis& axis : tile_.axes) {
-      const int place = tile_.coordinate(apart_, piece, axis.variable);
-      if (axis.remaining == nullptr || place == 0) continue;
-      llvm::Value* in_range = builder_.CreateICmpSLT(builder_.getInt32(place), axis.remaining);
-      on = on == nullptr ? in_range : builder_.CreateLogicalAnd(in_range, on);
-    }
+    llvm::Value* on = and_in_range(piece, access_.guard != nullptr
+                                              ? of_piece(access_.guard, access_.guard_along, piece)
+                                              : nullptr);
     return on == nullptr ? address : builder_.CreateSelect(on, address, elsewhere());
   }
 
   /// The mask of a piece, or null if its lanes are always enabled or disabled together.
   llvm::Value* mask(int piece) const {
     if (!needs_mask()) return nullptr;
-    llvm::Value* on = tile_.mask(access_.along);
-    if (access_.guard != nullptr) {
-      llvm::Value* guard = tile_.broadcast(access_.guard, access_.guard_along, access_.along);
-      on = on == nullptr ? guard : builder_.CreateAnd(on, guard);
+    if (access_.guard == nullptr) {
+      llvm::Value* own = tile_.exactly(tile_.mask(within()), run_of(0, span()));
+      llvm::Value* on = and_in_range(piece, nullptr);
+      return on == nullptr ? own : builder_.CreateAnd(own, builder_.CreateVectorSplat(span(), on));
     }
+    llvm::Value* on = tile_.broadcast(access_.guard, access_.guard_along, access_.along);
+    if (llvm::Value* in_range = tile_.mask(access_.along)) on = builder_.CreateAnd(in_range, on);
     return part(on, piece);
   }
 
  private:
+  int64_t step_along(int axis) const {
+    const auto found = access_.steps.find(tile_.axes[axis].variable);
+    return found == access_.steps.end() ? 0 : found->second;
+  }
+
+  /// Adds to the condition `on` that the piece is not past the end of a loop. Null stands for true.
+  llvm::Value* and_in_range(int piece, llvm::Value* on) const {
+    for (const Tile::Axis& axis : tile_.axes) {
+      const int place = tile_.coordinate(apart_, piece, axis.variable);
+      if (axis.remaining == nullptr || place == 0) continue;
+      llvm::Value* in_range = builder_.CreateICmpSLT(builder_.getInt32(place), axis.remaining);
+      on = on == nullptr ? in_range : builder_.CreateLogicalAnd(in_range, on);
+    }
+    return on;
+  }
+
   VariableSet within() const { return access_.along & ~apart_; }
   bool needs_mask() const { return (within() & (tile_.masked() | access_.guard_along)) != 0; }
 
@@ -200,6 +224,11 @@ llvm::Value* emit_load(Builder& builder, const Tile& tile, const Access& access)
       vector = builder.CreateInsertElement(vector, loaded[lane], lane);
     return vector;
   }
+  if (pieces.are_columns()) {
+    transpose(builder, loaded);
+    if (pieces.reversed()) std::ranges::reverse(loaded);
+    return end_to_end(builder, loaded);
+  }
   std::vector<int> picks(tile.lanes(access.along));
   for (int lane = 0; lane < count_of(picks); ++lane) picks[lane] = pieces.place_of(lane);
   return tile.shuffled(end_to_end(builder, loaded), nullptr, picks);
@@ -209,8 +238,7 @@ std::vector<llvm::Value*> emit_record_load(Builder& builder, const Tile& tile, c
                                            int fields) {
   const Pieces pieces(builder, tile, access, false);
   auto* const type = llvm::FixedVectorType::get(access.element, fields);
-  std::vector<int> whole(fields);
-  std::iota(whole.begin(), whole.end(), 0);
+  const std::vector<int> whole = run_of(0, fields);
   std::vector<llvm::Value*> records;
   for (int lane = 0; lane < pieces.count(); ++lane) {
     llvm::Value* pointer = pieces.pointer(lane, [&] { return zeros(builder); });
@@ -229,9 +257,15 @@ std::vector<llvm::Value*> emit_record_load(Builder& builder, const Tile& tile, c
 void emit_store(Builder& builder, const Tile& tile, const Access& access, llvm::Value* value,
                 bool streams) {
   const Pieces pieces(builder, tile, access, false);
+  std::vector<llvm::Value*> columns;
+  if (pieces.are_columns()) {
+    for (int row = 0; row < pieces.count(); ++row)
+      columns.push_back(tile.exactly(value, run_of(row * pieces.count(), pieces.count())));
+    transpose(builder, columns);
+  }
   for (int piece = 0; piece < pieces.count(); ++piece) {
     llvm::Value* pointer = pieces.pointer(piece, [&] { return local(builder, pieces.type()); });
-    llvm::Value* part = pieces.part(value, piece);
+    llvm::Value* part = columns.empty() ? pieces.part(value, piece) : columns[piece];
     if (llvm::Value* mask = pieces.mask(piece)) {
       builder.CreateMaskedStore(part, pointer, kAnyAlignment, mask);
     } else if (streams && part->getType()->getPrimitiveSizeInBits() % (8 * kCacheLine) == 0) {

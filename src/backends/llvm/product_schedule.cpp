@@ -125,7 +125,8 @@ class Scheduler {
   }
 
   void plan_chunks(ProductSchedule& plan) const {
-    const int64_t most = kTermsInRegisters * (plan.form.has_terms_in_lanes ? plan.tile.lanes : 1);
+    const int64_t run = stage_.product->cascades ? kTermsInCascade : kTermsInRegisters;
+    const int64_t most = run * (plan.form.has_terms_in_lanes ? plan.tile.lanes : 1);
     int64_t inside = 1;
     for (plan.chunked = count_of(plan.terms) - 1;; --plan.chunked) {
       const auto extent = known_extent(plan.terms[plan.chunked]);

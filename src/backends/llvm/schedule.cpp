@@ -12,20 +12,17 @@
 namespace serried::cpu {
 namespace {
 
-// Whether one accumulator may receive kLongSum terms or more. That is assumed for a reduction over
-// just the rows of a block, since a block of narrow rows has many. Otherwise only loops that start
-// at 0 count, with unknown extents taken as long. Ragged loops do not count, because long rows are
-// cut into pieces elsewhere.
+// Whether one accumulator may receive more than two runs of terms. Unknown extents are taken as
+// long. Ragged loops do not count: long rows are cut into pieces elsewhere, and PyTorch too adds
+// the elements of a row in order.
 bool has_many_terms(const Schedule& plan) {
-  if (plan.parallel.empty() && plan.sequential.size() == 1 &&
-      plan.loops[plan.sequential[0]].level.kind == LevelKind::Outer)
-    return true;
+  constexpr int64_t kMany = 2 * kTermsInRun + 1;
   int64_t trips = 1;
   for (const int place : plan.sequential) {
     const Loop& loop = plan.loops[place];
-    if (loop.level.begin->as_integer() != 0) continue;
-    trips *= std::min(loop.known_trips().value_or(kLongSum), kLongSum);
-    if (trips >= kLongSum) return true;
+    if (loop.level.kind == LevelKind::Ragged) continue;
+    trips *= std::min(loop.known_trips().value_or(kMany), kMany);
+    if (trips >= kMany) return true;
   }
   return false;
 }
@@ -61,12 +58,28 @@ bool may_overrun_rows(const Stage& stage) {
          });
 }
 
-std::unordered_set<Expr> choose_branches(const Stage& stage, const Schedule& plan) {
+/// The cost of what only the first arm of a select needs.
+int cost_of_first_arm(Routine& routine, Expr select) {
+  ExprRewriter without(routine.exprs, [&](Expr old, const std::vector<Expr>& operands) {
+    return old == select ? operands[2] : nullptr;
+  });
+  const std::vector<Expr> sinks = routine.stage.sinks();
+  return cost_of(sinks) - cost_of(map_each(sinks, std::ref(without)));
+}
+
+std::unordered_set<Expr> choose_branches(Routine& routine, const Schedule& plan) {
   std::unordered_set<Expr> branches;
-  for (const Expr expr : post_order(stage.sinks())) {
-    if (!expr->is(ScalarOp::Select) || plan.along(expr->operands[0]) != 0) continue;
-    const int skipped = cost_of(std::span(expr->operands).subspan(1));
-    if (is_worth_a_branch(skipped * plan.lanes(plan.along(expr)))) branches.insert(expr);
+  for (const Expr expr : post_order(routine.stage.sinks())) {
+    if (!expr->is(ScalarOp::Select)) continue;
+    const Expr condition = expr->operands[0];
+    const int arms = cost_of(std::span(expr->operands).subspan(1));
+    // A mask that was given may well select little, which is less likely for a comparison.
+    const bool pays = plan.along(condition) == 0
+                          ? is_worth_a_branch(arms * plan.lanes(plan.along(expr)))
+                          : condition->kind == ExprKind::Load && !expr->aggregates &&
+                                is_worth_testing_lanes(arms) &&
+                                is_worth_testing_lanes(cost_of_first_arm(routine, expr));
+    if (pays) branches.insert(expr);
   }
   return branches;
 }
@@ -103,12 +116,13 @@ Schedule schedule(Routine& routine, const Machine& machine) {
   }
   add_prefetches(routine, machine, plan);
   plan.overruns_rows = may_overrun_rows(routine.stage);
-  plan.branches = choose_branches(routine.stage, plan);
+  plan.branches = choose_branches(routine, plan);
   plan.records = find_records(routine, plan);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
-  plan.sums_in_two_levels =
-      std::ranges::any_of(post_order(routine.stage.sinks()), is_float_sum) && has_many_terms(plan);
+  const std::vector<Expr> all = post_order(routine.stage.sinks());
+  plan.sums_in_two_levels = std::ranges::any_of(all, is_float_sum) &&
+                            std::ranges::none_of(all, adds_in_order) && has_many_terms(plan);
   return plan;
 }
 

@@ -81,8 +81,8 @@ struct Schedule {
   std::vector<std::pair<Expr, int64_t>> upcoming{};
   /// Whether stores may drop the mask at the end of a row, since masked stores are slow.
   bool overruns_rows = false;
-  /// The selects that become branches, so that only one arm runs. Their conditions are the same in
-  /// all lanes.
+  /// The selects that become branches, so that only one arm runs. If the condition differs among
+  /// the lanes, the first arm is skipped in a tile that has no use for it.
   std::unordered_set<Expr> branches{};
   /// For each gather that is loaded together with others, its record.
   std::unordered_map<Expr, Record> records{};

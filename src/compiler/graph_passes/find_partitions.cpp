@@ -1,5 +1,6 @@
 #include "compiler/graph_passes/find_partitions.h"
 
+#include "compiler/graph_passes/memory_order.h"
 #include "graph/copier.h"
 #include "primitives/creation.h"
 #include "primitives/joining.h"
@@ -109,6 +110,17 @@ bool is_batched(const Placement& placement) {
       placement.follows, [&](int axis) { return axis != kNoAxis && !placement.is_feature(axis); });
 }
 
+/// Whether the index runs along an inner axis of the source, as in an index_add of columns.
+bool is_inside_batches(const Placement& placement, const Axes& order, const CostModel& costs) {
+  const auto is_listed = [&](int axis) { return !placement.is_feature(axis); };
+  const Axes outside(order.begin(), std::ranges::find_if(order, is_listed));
+  const auto& hints = placement.positions[0].graph().hints;
+  const double batch = estimate(picked(placement.domain, outside), hints);
+  const double features = estimate(picked(placement.domain, features_of(placement)), hints);
+  return costs.pays_to_scatter_in_batches(batch, estimate(placement.domain, hints) / features,
+                                          features / batch);
+}
+
 /// An equivalent placement in which each batch axis is indexed explicitly, by an iota.
 Placement unbatched(const Placement& placement) {
   Placement flat{placement.domain, placement.follows, {}};
@@ -133,9 +145,11 @@ std::vector<int> index_of(const Placement& placement) {
 /// Rewrites a scatter as a reduction over rows. The source is flattened to [elements, features...],
 /// and the indices are combined into one row-major key for each element. Grouping by that key gives
 /// one row for each destination. Keys that are already the row ids of a partition need no sort.
+/// The features keep the `order` that the axes of the source have in memory.
 Value as_segment_reduction(Value source, const Placement& placement, const Shape& shape,
-                           ScalarOp op) {
-  const Axes features = features_of(placement);
+                           ScalarOp op, const Axes& order) {
+  Axes features = order;
+  std::erase_if(features, [&](int axis) { return !placement.is_feature(axis); });
   const Axes listed = other_axes(features, source.rank());
   const Axes indexed = placement.indexed_axes();
   const Size elements = product(picked(source.shape(), listed));
@@ -193,19 +207,22 @@ std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabili
       stand_ins.emplace(own.rows.bounds()->id, first->rows.bounds());
   }
 
+  const MemoryOrder memory(graph);
   return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
     if (stand_ins.contains(old->id)) return copy(stand_ins.at(old->id));
     if (!old.is(kScatter)) return std::nullopt;
     Placement placement = placement_of(old);
-    const bool pays = costs.pays_to_sort(values_by_index[index_of(placement)]) ||
+    const Axes order = memory.order_of(old.operand(0));
+    const bool pays = (costs.pays_to_sort(values_by_index[index_of(placement)]) &&
+                       !is_inside_batches(placement, order, costs)) ||
                       as_arranged(placement.positions[0]).core.is(kRowIds);
     const auto op = old->get(attr::kOp);
     const Value source = copy(old.operand(0));
     placement.positions = copy(placement.positions);
     if (!capabilities.takes_serial_updates)
-      return as_segment_reduction(source, unbatched(placement), old.shape(), op);
+      return as_segment_reduction(source, unbatched(placement), old.shape(), op, order);
     if (pays && !is_batched(placement))
-      return as_segment_reduction(source, placement, old.shape(), op);
+      return as_segment_reduction(source, placement, old.shape(), op, order);
     if (op != ScalarOp::Add) return std::nullopt;
     // A remaining scatter adds its terms one after another, which in float32 would gather rounding
     // error, so it accumulates in float64.

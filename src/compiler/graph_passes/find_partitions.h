@@ -18,7 +18,7 @@ namespace serried {
 ///
 /// Must run before `split_joint`, so that the forward and backward passes share one sort. Keeps
 /// every check. A scatter remains only if the back end takes serial updates, and either a sort does
-/// not pay or the index differs for each entry of a batch.
+/// not pay or threads can share a batch instead.
 std::unique_ptr<Graph> find_partitions(const Graph& graph, Capabilities capabilities = {},
                                        const CostModel& costs = {});
 

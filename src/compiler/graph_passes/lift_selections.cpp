@@ -54,7 +54,7 @@ class Lifter {
   }
 
   bool pays(const CostModel& costs) const {
-    return costs.pays_to_lift(widest_computed_, widest_touched_);
+    return costs.pays_to_lift(cost_, estimate(mask_.shape(), mask_.graph().hints));
   }
 
  private:
@@ -62,6 +62,14 @@ class Lifter {
   double width_of(Value lifted) const {
     const auto& hints = lifted.graph().hints;
     return estimate(lifted.shape(), hints) / estimate(mask_.shape(), hints);
+  }
+
+  // A vector holds half as many doubles, and their math functions take twice the steps.
+  double cost_of(Value original, Value lifted) const {
+    if (is_view(original)) return 0;
+    const double cost = original.is(kMap) ? info_of(original->get(attr::kOp)).cost : 1;
+    const bool is_double = original.dtype() == DType::F64;
+    return width_of(lifted) * cost * (!is_double ? 1 : is_heavy(cost) ? 4 : 2);
   }
 
   Value selected_in(Value lifted, int axis) const { return arrange(mask_, {axis}, lifted.shape()); }
@@ -88,7 +96,6 @@ class Lifter {
     const auto axis = axis_read_by(gather, kRankInMask);
     const auto source = axis ? lifted(gather.operand(0), *axis) : std::nullopt;
     if (!source) return std::nullopt;
-    widest_touched_ = std::max(widest_touched_, width_of(*source));
     return where(gather.operand(1), in_domain_of(gather, *source, gather.shape()),
                  Scalar::of_integer(0, gather.dtype()));
   }
@@ -154,8 +161,7 @@ class Lifter {
     const ScopedAssignment origin(x.graph().origin, x->origin);
     const ScopedAssignment depth(depth_, depth_ + 1);
     const auto result = lift(x, axis, with_replaced(x.shape(), axis, mask_.extent(0)));
-    double& widest = selects(x, axis) ? widest_touched_ : widest_computed_;
-    if (result) widest = std::max(widest, width_of(*result));
+    if (result) cost_ += cost_of(x, *result);
     return lifted_[{x->id, axis}] = result;
   }
 
@@ -252,10 +258,7 @@ class Lifter {
   Value mask_;
   Size count_;
   int depth_ = 0;
-  // The largest widths of the tensors that are selected from or written back to, and of the values
-  // computed in between. The cost model weighs one against the other.
-  double widest_touched_ = 1;
-  double widest_computed_ = 1;
+  double cost_ = 0;  // of all that has been lifted, for each element of the mask
   std::map<std::pair<int, int>, std::optional<Value>> lifted_;
 };
 

@@ -7,8 +7,10 @@
 #include "graph/copier.h"
 #include "primitives/arithmetic.h"
 #include "primitives/contractions.h"
+#include "primitives/creation.h"
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
+#include "primitives/reductions.h"
 #include "primitives/segments.h"
 #include "primitives/views.h"
 
@@ -29,26 +31,71 @@ std::set<Size> looped_rows(const Graph& graph) {
   return counts;
 }
 
-Value computed(const Plan& plan, DType dtype, const std::set<Size>& looped, Copier& copy,
-               Values& products) {
-  // The pieces of a sum may cancel, so wide ones are added before they are rounded.
-  const DType own = plan.is_wide ? DType::F64 : dtype;
-  if (plan.order) {
-    algebra::Term term = plan.term;
-    for (algebra::Factor& factor : term.factors) factor.value = copy(factor.value);
-    for (algebra::Link& link : term.links) link.index = copy(link.index);
-    return on_fewer_rows(term, *plan.order, looped, [&](const algebra::Term& final) {
-      return evaluate(final, *plan.order, own, products);
-    });
+/// Builds the nodes of one plan in the new graph.
+class Builder {
+ public:
+  Builder(DType dtype, const std::set<Size>& looped, Copier& copy)
+      : dtype_(dtype), looped_(looped), copy_(copy) {}
+
+  Value computed(const Plan& plan, const std::optional<Value>& scale = std::nullopt) {
+    // The pieces of a sum may cancel, so wide ones are added before they are rounded.
+    const DType own = plan.is_wide ? DType::F64 : dtype_;
+    if (plan.order) return term_of(plan, own, scale);
+    if (!plan.joined_axis && !plan.is_wide && !scale) return computed_in_range(plan);
+    const Values pieces =
+        map_each(plan.pieces, [&](const Plan& piece) { return cast(computed(piece, scale), own); });
+    if (plan.joined_axis) return concat(pieces, *plan.joined_axis);
+    Value sum = pieces[0];
+    for (const Value piece : from_nth(pieces, 1)) sum = sum + piece;
+    return sum;
   }
-  const Values pieces = map_each(plan.pieces, [&](const Plan& piece) {
-    return cast(computed(piece, dtype, looped, copy, products), own);
-  });
-  if (plan.joined_axis) return concat(pieces, *plan.joined_axis);
-  Value sum = pieces[0];
-  for (const Value piece : from_nth(pieces, 1)) sum = sum + piece;
-  return sum;
-}
+
+  const Values& products() const { return products_; }
+
+ private:
+  Value term_of(const Plan& plan, DType own, const std::optional<Value>& scale) {
+    algebra::Term term = plan.term;
+    for (algebra::Factor& factor : term.factors) factor.value = copy_(factor.value);
+    for (algebra::Link& link : term.links) link.index = copy_(link.index);
+    const std::optional<int> scaled = scale ? smallest_factor(term) : std::nullopt;
+    if (scaled) term.factors[*scaled].value = cast(term.factors[*scaled].value, own) * *scale;
+    const Value value = on_fewer_rows(term, *plan.order, looped_, [&](const algebra::Term& final) {
+      return evaluate(final, *plan.order, own, products_);
+    });
+    return scale && !scaled ? value * *scale : value;
+  }
+
+  // A piece of a sum is the difference of two running totals of the whole sum, and so may be twice
+  // as large as any of those. Halving one factor of each piece keeps it in range. That is exact
+  // unless the factor has subnormal entries, and then it is left as it is.
+  Value computed_in_range(const Plan& sum) {
+    const Value half = constant(copy_.target(), Scalar::of_real(0.5, dtype_));
+    const Value scale = where(loses_bits(sum, half), 1, half);
+    return computed(sum, scale) * (1 / scale);
+  }
+
+  Value loses_bits(const Plan& plan, Value half) {
+    Value loses = constant(half.graph(), Scalar::of_bool(false));
+    for (const Plan& piece : plan.pieces) loses = loses | loses_bits(piece, half);
+    const std::optional<int> scaled = smallest_factor(plan.term);
+    if (!scaled) return loses;
+    const Value x = cast(copy_(plan.term.factors[*scaled].value), dtype_);
+    return reduce(abs(x - x * half * 2) > 0, ScalarOp::Or, axes_from(0, x.rank()));
+  }
+
+  static std::optional<int> smallest_factor(const algebra::Term& term) {
+    if (term.factors.empty()) return std::nullopt;
+    const auto size_of = [](const algebra::Factor& one) {
+      return estimate(one.value.shape(), one.value.graph().hints);
+    };
+    return std::ranges::min_element(term.factors, {}, size_of) - term.factors.begin();
+  }
+
+  DType dtype_;
+  const std::set<Size>& looped_;
+  Copier& copy_;
+  Values products_;
+};
 
 /// What a plan does, in the words of `explain`.
 class Description {
@@ -140,12 +187,12 @@ std::unique_ptr<Graph> rewrite_products(const Graph& graph) {
     const auto found = plans.find(old->id);
     if (found == plans.end()) return std::nullopt;
     const Plan& plan = found->second;
-    Values products;
-    const Value value = cast(computed(plan, old.dtype(), looped, copy, products), old.dtype());
+    Builder builder(old.dtype(), looped, copy);
+    const Value value = cast(builder.computed(plan), old.dtype());
     const auto absorbed = map_each(plan.absorbed, [&](Value node) {
       return std::pair(node, node == old ? value : copy(node));
     });
-    applied.push_back({old, &plan, value, products, absorbed});
+    applied.push_back({old, &plan, value, builder.products(), absorbed});
     return value;
   });
   list_rewrites(applied, *result);

@@ -232,7 +232,7 @@ class Splitter {
       input(backward, {.shape = {Size::symbol(symbol)}, .kind = Kind::Foreign});
     }
     const Values saved = map_each(carriers_, [&](Value carrier) {
-      return input(backward, carrier->type, false, nonzeros_of(carrier));
+      return input(backward, carrier->type, false, example_of(carrier));
     });
     for (const Value value : crossing_) {
       const Value carrier = carrier_of(value);

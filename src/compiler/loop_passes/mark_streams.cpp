@@ -12,6 +12,17 @@ namespace {
 /// The size from which a result should bypass the caches.
 using Threshold = std::function<int64_t(BufferId result)>;
 
+Threshold threshold_for(const Program& program, const Kernel& kernel, const CostModel& costs) {
+  Footprint footprint = footprint_of(program, kernel);
+  footprint.reads.merge(footprint.writes);
+  double touched = 1;
+  for (const BufferId id : footprint.reads)
+    touched += program.buffers[id].is_scratch() ? 0 : program.estimated_bytes(id);
+  return [&, touched](BufferId result) {
+    return costs.least_streamed_bytes(program.estimated_bytes(result) / touched);
+  };
+}
+
 /// Makes the kernel write `result` to a scratch buffer as well, and redirects its loads to that
 /// copy.
 void read_from_a_copy(Program& program, Kernel& kernel, BufferId result) {
@@ -92,6 +103,19 @@ bool only_samples(const Program& program, const Stage& stage, BufferId id) {
   std::vector<Expr> loads = post_order(stage.sinks());
   std::erase_if(loads, [&](Expr expr) { return expr->kind != ExprKind::Load || expr->id != id; });
   return !loads.empty() && std::ranges::all_of(loads, is_sample);
+}
+
+/// Whether the kernel only moves through its buffers in order, with no pause in which a processor's
+/// own prefetcher would lose the lead. Further prefetches would then just take up the queues.
+bool only_streams(const Kernel& kernel) {
+  const auto is_gather = [](Expr expr) {
+    return expr->kind == ExprKind::Load && std::ranges::any_of(expr->indices(), &ExprNode::loads);
+  };
+  return !kernel.partition && std::ranges::all_of(kernel.stages, [&](const Stage& stage) {
+    return !stage.has(Role::Reduced) && !stage.has(Role::Ordered) &&
+           !is_heavy(cost_of(stage.sinks())) &&
+           std::ranges::none_of(post_order(stage.sinks()), is_gather);
+  });
 }
 
 void mark_cold(const Program& program, Kernel& kernel) {
@@ -221,21 +245,17 @@ void overlap_with_products(Program& program, Kernel& kernel) {
 
 void mark_streams(Program& program, const CostModel& costs) {
   const std::set<BufferId> revised = revised_buffers(program);
-  std::set<BufferId> read_later;
-  const Threshold least_streamed = [&](BufferId result) {
-    return costs.least_streamed_bytes(read_later.contains(result));
-  };
-  for (Step& step : std::views::reverse(program.steps)) {
+  for (Step& step : program.steps) {
     if (auto* kernel = std::get_if<Kernel>(&step)) {
+      const Threshold least_streamed = threshold_for(program, *kernel, costs);
       if (std::ranges::none_of(kernel->stages,
                                [](const Stage& one) { return one.product.has_value(); }))
         copy_what_is_read_back(program, *kernel, revised, least_streamed);
       mark_results(program, *kernel, least_streamed);
-      mark_cold(program, *kernel);
+      if (!only_streams(*kernel)) mark_cold(program, *kernel);
       overlap_with_products(program, *kernel);
       overlap_with_arithmetic(program.exprs, *kernel, costs.most_upcoming_streams());
     }
-    read_later.merge(footprint_of(program, step).reads);
   }
 }
 

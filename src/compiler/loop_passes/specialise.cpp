@@ -41,12 +41,11 @@ class Specialiser {
 
   Expr stride_of(BufferId id, int axis) {
     const Buffer& buffer = program_.buffers[id];
-    if (buffer.is_strided()) {
-      const auto known = assumptions_.strides.find({id, axis});
-      if (known == assumptions_.strides.end()) return parameter({id, axis});
-      if (known->second != Assumptions::kDenseStride) return routine_.exprs.integer(known->second);
-    }
-    return rewrite_(sizes_.size(product(from_nth(buffer.shape, axis + 1))));
+    if (!buffer.is_strided())
+      return rewrite_(sizes_.size(product(from_nth(buffer.shape, axis + 1))));
+    const auto known = assumptions_.strides.find({id, axis});
+    if (known == assumptions_.strides.end()) return parameter({id, axis});
+    return rewrite_(sizes_.size(known->second));
   }
 
   Expr offset_of(BufferId buffer, const Index& index) {

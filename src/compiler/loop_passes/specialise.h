@@ -11,12 +11,9 @@ namespace serried {
 /// The facts about a call that a routine may rely on. With no assumptions, the routine is valid for
 /// every call.
 struct Assumptions {
-  /// Stands in `strides` for the row-major stride, which is the product of the later extents.
-  static constexpr int64_t kDenseStride = -2;
-
   std::map<SymbolId, int64_t> sizes{};
   /// The strides of the host's tensors, by buffer and axis.
-  std::map<std::pair<BufferId, int>, int64_t> strides{};
+  std::map<std::pair<BufferId, int>, Size> strides{};
   std::set<BufferId> narrow_orders{};  // the orders that are held in 32 bits
   std::set<BufferId> streamed{};       // the results large enough to bypass the caches
 };

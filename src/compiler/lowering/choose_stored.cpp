@@ -191,6 +191,10 @@ class Chooser {
     if (!seen.insert(value->id).second || seen.size() > effort::kDeepestInlining) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
     if (stored_[value->id]) return costs_.machine().load_cost;
+    // What is broadcast widely will be stored or hoisted, if it costs anything.
+    if (value.is(kArrange) && value.operand(0).rank() > 0 &&
+        costs_.is_long_axis(elements_of(value) / elements_of(value.operand(0))))
+      return costs_.machine().load_cost;
     double cost = is_irregular_gather(value) ? costs_.machine().gather_cost : 0;
     if (value.is(kMap)) cost = info_of(value->get(attr::kOp)).cost;
     for (const Value operand : value->operands) cost += cost_of(operand, seen);

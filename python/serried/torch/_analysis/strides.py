@@ -20,6 +20,14 @@ def memory_order(tensor: torch.Tensor) -> list[int]:
     return axes if 0 in shape else sorted(axes, key=lambda a: (-strides[a], shape[a] == 1))
 
 
+def reading_order(tensor: torch.Tensor) -> list[int]:
+    """Like `memory_order`, but an axis along which no address changes keeps its place."""
+    axes = zip(tensor.shape, tensor.stride(), strict=True)
+    moves = [symbolic.hint_of(size) > 1 and symbolic.hint_of(stride) > 0 for size, stride in axes]
+    moving = (axis for axis in memory_order(tensor) if moves[axis])
+    return [next(moving) if moves[axis] else axis for axis in range(tensor.dim())]
+
+
 def is_packed(tensor: torch.Tensor) -> bool:
     """Whether the elements have no gaps between them, and no overlaps."""
     shape, expected = [*map(symbolic.hint_of, tensor.shape)], 1

@@ -70,7 +70,7 @@ class AotCompiler:
                 return aot_autograd.boxed(traced)
             outputs = fx.outputs_of(traced.graph)
             direct = direct_inference(inputs, program, len(examples), outputs)
-            return program.as_boxed(outputs)
+            return aot_autograd.mark_boxed(program.with_constants(outputs))
 
         def after_partition() -> None:
             nonlocal direct

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from torch.autograd import Function
-from torch.fx import Node
 
 from serried._errors import Error
 from serried.torch._aot.program import Compiled
@@ -116,13 +115,18 @@ def direct_inference(
 ) -> Callable[..., Any] | None:
     if not (signature := _signature_if_plain(given, program, inputs, len(outputs))):
         return None
-    run = program.run if all(isinstance(x, Node) for x in outputs) else program.as_boxed(outputs)
-    return _marking_sizes(lambda *arguments: run([*arguments]), signature)
+    run, versioned = program.with_constants(outputs), signature.versioned
+
+    def updating(*arguments: Any) -> Any:
+        torch.autograd.graph.increment_version([arguments[place] for place in versioned])
+        return run([*arguments])
+
+    return _marking_sizes(updating if versioned else lambda *given: run([*given]), signature)
 
 
 def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] | None:
     signature = _signature_if_plain(given, passes.forward, len(passes.has_gradient), passes.outputs)
-    if not signature or signature.needs_gradient != passes.has_gradient:
+    if not signature or signature.updated or signature.needs_gradient != passes.has_gradient:
         return None
     backward = passes.backward
     if backward.executable.calls_host or backward.updates or passes.tangents != passes.outputs:

@@ -11,7 +11,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from serried._core import Caller, Executable
 from serried.torch._aot.saved import Private, plain_for_backward
-from serried.torch._internals import aot_autograd, runtime
+from serried.torch._internals import runtime
 from serried.torch._internals.nodes import example_of, restore_version_check, set_example
 from serried.torch._translation.translate import Translation
 from serried.torch._translation.updates import Update, apply_updates
@@ -33,7 +33,7 @@ class Compiled:
         self.run: Callable[[list[Any]], list[Any]]
         self.run = (lambda inputs: apply_updates(updates, run(inputs))) if updates else run
 
-    def as_boxed(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
+    def with_constants(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
         """A function that gives all of `outputs`. The program leaves out the constant ones."""
         constants = [(place, x) for place, x in enumerate(outputs) if not isinstance(x, Node)]
 
@@ -43,7 +43,7 @@ class Compiled:
                 results.insert(place, constant)
             return results
 
-        return aot_autograd.mark_boxed(serried_forward)
+        return serried_forward if constants else self.run
 
 
 def _as_list(*values: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from serried.torch._corrections.items import sharing_items_with_dynamo
 from serried.torch._corrections.layouts import traced_with_true_layouts, updates_keeping_layouts
 from serried.torch._corrections.masked_select import bounding_masked_select
 from serried.torch._corrections.size_one import checking_copies, checking_squeezes
+from serried.torch._corrections.tangents import packing_tangents
 from serried.torch._corrections.writes import watching_writes, why_write_is_mistraced
 from serried.torch._corrections.zeros import faked_with_memory, recorded_as_zeros
 
@@ -47,6 +48,7 @@ def corrected_for_aot() -> Iterator[None]:
         sharing_items_with_dynamo(),
         dividing_as_derivatives_do(),
         interpolating_by_axes(),
+        packing_tangents(),
     ):
         yield
 

@@ -66,6 +66,11 @@ class Placement:
         return self.device == CPU and _core.multiplies_matrices(self.codegen)
 
     @property
+    def weighs_aten(self) -> bool:
+        """Whether ATen gets what it runs faster. That is known only beside the default back end."""
+        return self.codegen == "llvm"
+
+    @property
     def updates_in_place(self) -> bool:
         """Whether the kernels can write to an input. If not, ATen copies its new value there."""
         return self.device == CPU and _core.updates_in_place(self.codegen)

@@ -16,7 +16,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
 from torch._functorch._aot_autograd import runtime_wrappers
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, SubclassGetAttrAOTInput
-from torch._functorch._aot_autograd.schemas import MutationType, OutputType
+from torch._functorch._aot_autograd.schemas import MemoryFormatMeta, MutationType, OutputType
 from torch._functorch._aot_autograd.utils import (
     saved_tensors_hooks_are_inlineable,
     top_saved_tensors_hooks,
@@ -35,8 +35,8 @@ from serried.torch._internals.operators import OpOverload, is_mutating
 _SETTINGS = {
     # A program never writes to what it saved, so a graph can always be retained.
     "donated_buffer": False,
-    # With this on, the gradient of returned windows is copied into overlapping memory.
-    "guess_tangent_strides_as_outputs": False,
+    # The gradient of a transposed result is then not copied. `_corrections.tangents` makes it safe.
+    "guess_tangent_strides_as_outputs": True,
 }
 require(config, *_SETTINGS, "joint_custom_pass")
 require(runtime_wrappers, "merge_view_inputs", "_FirstInvocationContext")
@@ -47,15 +47,28 @@ default_partition = min_cut_rematerialization_partition
 
 
 def mark_boxed(function: Boxed) -> Boxed:
-    function._boxed_call = True  # type: ignore[attr-defined]
-    return function
+    marked = functools.partial(function)
+    marked._boxed_call = True  # type: ignore[attr-defined]
+    return marked
 
 
 def boxed(module: GraphModule, _examples: object = None) -> Boxed:
     """Runs a module as it is. PyTorch's `boxed_nop` would do, but imports in each call."""
     module.graph.set_codegen(_BoxedCodeGen())
     module.recompile()
-    return mark_boxed(functools.partial(module.forward))
+    return mark_boxed(module.forward)
+
+
+def giving_tangents_strides_of(
+    is_fit: Callable[[torch.Tensor], bool],
+) -> AbstractContextManager[Any]:
+    """Meanwhile, the gradient of any other output is traced, and passed, in a standard layout."""
+    usual = MemoryFormatMeta.from_tensor
+
+    def from_tensor(output: torch.Tensor, force_use_memory_format: bool = False) -> Any:
+        return usual(output, force_use_memory_format or not is_fit(output))
+
+    return mock.patch.object(MemoryFormatMeta, "from_tensor", staticmethod(from_tensor))
 
 
 def has_saved_tensor_hooks() -> bool:
@@ -172,6 +185,8 @@ def placeholder_example() -> torch.Tensor | None:
 class Signature(NamedTuple):
     needs_gradient: list[bool]  # for each input
     dynamic_axes: list[set[int] | None]  # for each output
+    updated: list[int]  # the inputs whose elements the graph itself changes
+    versioned: list[int]  # those of them whose version must then be raised
 
 
 def plain_signature() -> Signature | None:
@@ -180,16 +195,19 @@ def plain_signature() -> Signature | None:
     try:
         facts = context.fw_metadata
         is_plain = (
-            not any(x.mutates_data or x.mutates_metadata for x in facts.input_info)
+            not facts.mutated_inp_runtime_indices
+            and not any(x.mutates_metadata or x.mutates_storage_metadata for x in facts.input_info)
             and all(x.output_type is OutputType.non_alias for x in facts.output_info)
             and facts.grad_enabled_mutation is None
             and not (facts.tokens or context.params_flat or context.fakify_first_call)
         )
         needs_gradient = [x.requires_grad for x in facts.input_info]
         dynamic_axes = [x.dynamic_dims for x in facts.output_info]
+        updated = facts.mutated_graph_handled_indices
+        versioned = facts.mutated_graph_handled_indices_seen_by_autograd
     except AttributeError:  # An untested PyTorch describes graphs otherwise, so keep the wrappers.
         return None
-    return Signature(needs_gradient, dynamic_axes) if is_plain else None
+    return Signature(needs_gradient, dynamic_axes, updated, versioned) if is_plain else None
 
 
 def mark_dynamic(output: Any, axes: set[int]) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from serried._core import DType, Graph, Number, Size, Type, Value
+from serried._core import DType, Example, Graph, Number, Size, Type, Value
 from serried._errors import Error
 from serried.torch._analysis import fx
 from serried.torch._analysis.constants import count_nonzeros, nonzeros_of
 from serried.torch._analysis.sources import location_of, name_of
-from serried.torch._analysis.strides import extents_of, is_dense, memory_order
+from serried.torch._analysis.strides import extents_of, is_dense, memory_order, reading_order
 from serried.torch._decompositions.decompose import decomposition_for, parts_of
 from serried.torch._devices.framework import DTYPES
 from serried.torch._devices.placement import Placement
@@ -22,11 +22,13 @@ from serried.torch._internals.operators import OperatorBase, OpOverload
 from serried.torch._internals.pytree import tree_leaves
 from serried.torch._internals.symbolic import UNKNOWN_SIZE_GUESS, is_nested_int
 from serried.torch._rules.aten import PRODUCTS, is_unchecked_elsewhere, rule_for, stays_with_aten
+from serried.torch._rules.faster_alone import is_faster_alone
 from serried.torch._rules.rule import Call
 from serried.torch._rules.sizes import Sizes, UnknownSizeError
 from serried.torch._translation.assertions import ASSERTIONS, require_divisor, try_requirement
 from serried.torch._translation.checkpoints import recompute_checkpointed
 from serried.torch._translation.extremes import keep_compared
+from serried.torch._translation.gradients import orders_of_gradients
 from serried.torch._translation.host_calls import Binder, Function, HostCall, Role, labelled_product
 from serried.torch._translation.updates import PureGraph, Update, are_plain_copies
 
@@ -72,6 +74,7 @@ class Translation:
         self._native: dict[Node, Any] = {}
         self._hosted: dict[Node, Any] = {}
         self.backward = backward
+        self._orders = orders_of_gradients(pure, placement.is_native) if backward else {}
         updates = pure.forward_updates
         in_place = placement.updates_in_place and are_plain_copies(updates, placement.is_native)
         # Those of the forward pass that are left to ATen.
@@ -83,10 +86,13 @@ class Translation:
         self._add_pass(outputs, backward=False)
         self.forward_outputs = len(self.graph.outputs)
         for update in updates if in_place else ():
-            target, source = map(self._native_form, (update.target, update.source))
-            self._set_origin(update.source)
-            self.graph.write_back(target, source)
+            self._write_back(update)
         self._add_pass(pure.gradients, backward=True)
+
+    def _write_back(self, update: Update) -> None:
+        target, source = map(self._native_form, (update.target, update.source))
+        self._set_origin(update.source)
+        self.graph.write_back(target, source)
 
     def _add_pass(self, outputs: Sequence[Any], *, backward: bool) -> None:
         self._in_backward = backward
@@ -103,8 +109,8 @@ class Translation:
         example = example_of(node)
         packet = getattr(node.target, "overloadpacket", None)
         if node.op == "placeholder":
-            description = self._type_of(example), self._is_changeable(node), nonzeros_of(node)
-            self._record_host_value(node, self.graph.input(*description))
+            kind, hints = self._type_of(example), self._hints_for(node, nonzeros_of(node))
+            self._record_host_value(node, self.graph.input(kind, self._is_changeable(node), hints))
         elif node.op == "get_attr":
             self._translate_constant(node)
         elif node.target is operator.getitem:
@@ -124,6 +130,8 @@ class Translation:
             self._translate_product(node)
         elif stays_with_aten(node.target):
             self._record_host_value(node, self._call(node, Role.BY_DESIGN))
+        elif self.placement.weighs_aten and is_faster_alone(node, self._hosted.__contains__):
+            self._record_host_value(node, self._call(node, Role.BY_COST))
         elif reason := self._try_rule(node):
             self.fallbacks.append((node, reason))
             self._record_host_value(node, self._call(node, Role.FALLBACK, reason))
@@ -340,7 +348,7 @@ class Translation:
             self._hosted[node] = self._call(node)
         else:
             self._set_origin(node)
-            order = memory_order(example_of(node))
+            order = self._orders.get(node) or memory_order(example_of(node))
             self._hosted[node] = self.graph.export(
                 self._native[node], order, self._is_changeable(node), lent=node in self._lent
             )
@@ -397,7 +405,13 @@ class Translation:
             binder.sizes,
             result,
             self._is_changeable(node),
-            nonzeros,
+            self._hints_for(node, nonzeros),
+        )
+
+    def _hints_for(self, node: Node, nonzeros: int | None) -> Example:
+        example = example_of(node)
+        return Example(
+            nonzeros, reading_order(example) if self.placement.is_native(example) else []
         )
 
     def _is_changeable(self, node: Node) -> bool:

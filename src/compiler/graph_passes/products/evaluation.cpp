@@ -203,7 +203,7 @@ class Evaluator {
     const Value first = over(a, domain);
     const Value second = over(b, domain);
     if (domain.summed.empty()) return finished(first * second, domain, rows);
-    return finished(noted(contract(first, second, domain.summed, rows)), domain, rows);
+    return finished(noted_product(first, second, domain, rows), domain, rows);
   }
 
   /// Multiplies each edge's entry of `a` by the entry of `matrices` for its target.
@@ -226,11 +226,16 @@ class Evaluator {
       core = embed(zeros(graph_, with_replaced(core.shape(), axis, rows.count()), dtype_), core,
                    axis, 0);
     }
-    const Value value = contract(over(a, domain), arrange(core, axes, shape), domain.summed, rows);
-    return finished(noted(value), domain, std::nullopt);
+    const Value value = noted_product(over(a, domain), arrange(core, axes, shape), domain, rows);
+    return finished(value, domain, std::nullopt);
   }
 
-  Value noted(Value product) {
+  Value noted_product(Value a, Value b, const Domain& domain, const std::optional<Rows>& rows) {
+    const bool is_widened =
+        dtype_ == DType::F64 && std::ranges::none_of(term_.factors, [](const Factor& one) {
+          return one.value.dtype() == DType::F64;
+        });
+    const Value product = contract(a, b, domain.summed, rows, term_.has_plain_sum && !is_widened);
     products_.push_back(without_views(product));
     return product;
   }

@@ -217,6 +217,7 @@ class Expander {
 
   bool sum() {
     const Axes& summed = value_->get(attr::kAxes);
+    term_.has_plain_sum |= value_.is(kReduce);
     Subscripts own = subscripts();
     for (const int axis : summed)
       own.insert(own.begin() + axis, term_.add_subscript(value_.operand(0).extent(axis)));

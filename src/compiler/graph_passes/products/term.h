@@ -68,6 +68,7 @@ struct Term {
   /// Whether it has more than one multiplication, or comes from multiplying out a bracket. No order
   /// then makes the same roundings as the program did.
   bool is_compound = false;
+  bool has_plain_sum = false;  // whether the program wrote a sum of it outside a matrix product
 
   Label add_label(const Size& extent);
   /// A subscript with a new label, or with none for an extent of 1.
