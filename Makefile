@@ -25,8 +25,8 @@ PYTHON_FOLDERS := $(shell find python -type d -not -name __pycache__)
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
 .PHONY: setup demo check test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
-        bench-library bench-limits bench-models bench-products bench-sweep bench-threads surface \
-        sanitize test-install clean
+        bench-library bench-limits bench-models bench-operators bench-products bench-sweep \
+        bench-threads surface sanitize test-install clean
 
 setup: build/installed
 
@@ -42,6 +42,11 @@ bench-sweep: setup
 bench-products: setup
 	tools/install_packages.sh libdnnl2
 	$(BIN)/python bench/bare_products.py $(ARGS)
+
+# Freed blocks stay in the process and merge at once, so that each call gets the memory of the last.
+STEADY_HEAP := glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0
+bench-operators: setup
+	GLIBC_TUNABLES=$(STEADY_HEAP) $(BIN)/python bench/operators.py $(ARGS)
 
 bench-threads: setup
 	$(BIN)/python bench/threads.py $(ARGS)
