@@ -4,7 +4,6 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
-#include <bit>
 #include <cmath>
 
 #include "backends/llvm/shuffles.h"
@@ -149,7 +148,7 @@ Value* scalar_where(Builder& builder, Value* rare, ScalarOp op, llvm::ArrayRef<V
 }
 
 std::vector<std::pair<std::string, void (*)()>> math_symbols() {
-  return {{kScalarFunction, std::bit_cast<void (*)()>(&apply_to_scalars)},
+  return {{kScalarFunction, reinterpret_cast<void (*)()>(&apply_to_scalars)},
           SERRIED_EACH_FUNCTION(SERRIED_EACH_VECTOR, SERRIED_LIST)};
 }
 

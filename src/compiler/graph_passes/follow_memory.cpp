@@ -37,7 +37,9 @@ Value reordered(Value old, Values operands, const Axes& order, const MemoryOrder
     operand = permute(operand, order);
   Attributes attributes = old->attributes;
   if (old.is(kCheck)) return operands[0].graph().add(kCheck, operands, attributes);
-  const auto change = [&](auto key, auto value) { attributes[key.name] = key(value).second; };
+  const auto change = [&](auto key, const auto& value) {
+    attributes[key.name] = key(value).second;
+  };
   Axes result = order;  // for each axis of the new node, that of the old one
   if (old.is(kReduce)) {
     const Axes kept = other_axes(old->get(attr::kAxes), count_of(order));

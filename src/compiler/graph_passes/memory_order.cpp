@@ -136,7 +136,7 @@ MemoryOrder::Strides MemoryOrder::of_gather(Value gather) const {
   const Value table = gather.operand(0);
   const Axes& follows = gather->get(attr::kFollows);
   const Values positions = from_nth(gather->operands, 2);
-  const Strides row_major = packed(gather, axes_from(0, gather.rank()));
+  Strides row_major = packed(gather, axes_from(0, gather.rank()));
   if (picks_many_columns(gather) ||
       16 * estimate(table.shape(), graph_.hints) < estimate(gather.shape(), graph_.hints))
     return row_major;
