@@ -182,8 +182,10 @@ void Expressions::prefetch(const Prefetch& wanted) {
             ? from.base
             : builder_.CreateGEP(from.element, from.base,
                                  builder_.CreateExtractElement(from.irregular, lane));
-    // Prefetch into L2, which can have several times as many misses outstanding as L1.
-    emit_prefetch(builder_, start, 0, wanted.bytes, Cache::Second);
+    // Prefetch into L2, which can have several times as many misses outstanding as L1. But
+    // stores end in order, so each single one would wait for its line to come from there.
+    const bool is_urgent = wanted.is_for_store && wanted.bytes < kCacheLine;
+    emit_prefetch(builder_, start, 0, wanted.bytes, is_urgent ? Cache::First : Cache::Second);
   }
 }
 

@@ -53,7 +53,7 @@ Prefetch range_of(ExprPool& exprs, const Stage::Access& access, VariableId varia
     if (is_ahead) offset = substitute(exprs, offset, exprs.variable(inner), exprs.integer(0));
   }
   return {access.buffer, access.dtype, offset,
-          std::min(kMostPrefetchedBytes, elements * bytes_of(access.dtype))};
+          std::min(kMostPrefetchedBytes, elements * bytes_of(access.dtype)), access.is_store};
 }
 
 }  // namespace

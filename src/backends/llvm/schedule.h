@@ -17,6 +17,7 @@ struct Prefetch {
   DType dtype;
   Expr offset;  // in elements, to the start of the range; it may differ from lane to lane
   int64_t bytes;
+  bool is_for_store = false;
 };
 
 /// The loop for one level, which runs `lanes` iterations at a time. If that is more lanes than a
