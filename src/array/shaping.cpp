@@ -4,6 +4,7 @@
 #include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/joining.h"
+#include "primitives/reductions.h"
 #include "primitives/segments.h"
 #include "primitives/views.h"
 
@@ -101,28 +102,17 @@ Array end_to_end(const Arrays& pieces) {
 
 /// Concatenates along axis 1, which is ragged: row r of the result is row r of each piece in turn.
 Array row_by_row(const Arrays& pieces) {
-  const Array all = end_to_end(map_each(pieces, [](const Array& x) { return x.inner(1); }));
-  const Size& count = pieces[0].length();
-  Value lengths = zeros(all.graph(), {count}, DType::I64);
-  for (const Array& piece : pieces) {
-    all.graph().require_equal(count, piece.length(), "one tensor has {} rows, and another {}");
-    lengths = lengths + piece.levels[0].lengths();
-  }
-  const Rows rows = Rows::from_lengths(lengths, all.length(), true);
-  // Find the position in `all` of each element of the result. `place` is the element's index
-  // relative to the current piece's part of the row, so the last piece for which it is not negative
-  // supplies the element.
-  Value place = index_in_row(rows);
-  Value source = place;
-  Size before = 0;
-  for (const Array& piece : pieces) {
-    const Rows& own = piece.levels[0];
-    const auto of_row = [&](Value per_row) { return spread_rows(expand(per_row, {count}), rows); };
-    source = where(place >= 0, of_row(own.starts() + before) + place, source);
-    place = place - of_row(own.lengths());
-    before = before + own.elements();
-  }
-  return reorder_rows(all, source).under({rows});
+  Graph& graph = pieces[0].graph();
+  const Size count = pieces[0].length();
+  for (const Array& piece : pieces)
+    graph.require_equal(count, piece.length(), "one tensor has {} rows, and another {}");
+  // The rows of all pieces are put in that order, and those with the same number are then merged.
+  const Shape grid{count, count_of(pieces)};
+  const Array all = end_to_end(pieces);
+  const Array ordered =
+      reorder_rows(all, flattened(iota(graph, grid, 1) * count + iota(graph, grid, 0)));
+  const Value lengths = reduce(reshape(ordered.levels[0].lengths(), grid), ScalarOp::Add, {1});
+  return ordered.inner(1).under({Rows::from_lengths(lengths, ordered.inner(1).length(), true)});
 }
 
 Array concatenate(Graph& graph, const Arrays& pieces, int axis) {

@@ -42,6 +42,12 @@ def test_many_ragged_parts():
     assert joined.tolist() == [row for part in parts for row in part]
 
 
+def test_many_parts_of_each_row():
+    parts = [[[number] * (number % 3), [], [1, 2]] for number in range(40)]
+    joined = sr.concat([sr.Ragged.from_lists(part) for part in parts], axis=1)
+    assert joined.tolist() == [[x for part in parts for x in part[row]] for row in range(3)]
+
+
 def test_a_part_that_does_not_fit_is_named():
     with pytest.raises(sr.Error, match="concat"):
         sr.concat([np.ones((2, 3))] * 150 + [np.ones((2, 4))])
