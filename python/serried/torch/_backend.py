@@ -31,6 +31,7 @@ def tracing(tracer: Tracer) -> Iterator[None]:
     with (
         graph_breaks.reporting_skips(tracer),
         dynamo.noting_updates(tracer),
+        dynamo.without_profiler_marks(),
         corrected_for_dynamo(),
     ):
         yield

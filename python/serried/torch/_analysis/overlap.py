@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 
@@ -61,12 +61,27 @@ def _interleave(a: torch.Tensor, b: torch.Tensor, distance: int) -> bool:
     return any(width(a, p) <= distance % p <= p - width(b, p) for p in periods)
 
 
+def is_plain(x: object) -> TypeGuard[torch.Tensor]:
+    """Whether it is a tensor with a simple address. Dynamo's guards keep it so in later calls."""
+    return type(x) in _PLAIN and isinstance(x, torch.Tensor) and x.is_cpu and runtime.has_storage(x)
+
+
+def lie_apart(tensors: Sequence[torch.Tensor]) -> bool:
+    """A quick test for the usual case: plain tensors that are contiguous, and share nothing."""
+    end = 0
+    for first, size in sorted([(runtime.address_of(x), x.nbytes) for x in tensors]):
+        if first < end:
+            return False
+        end = first + size
+    return all(map(torch.Tensor.is_contiguous, tensors))
+
+
 def any_overlap(values: Sequence[Any], places: Collection[int]) -> bool:
     """Whether a tensor at one of the `places` overlaps another of the values, or itself."""
     ranges: list[tuple[int, int, int, torch.Tensor, bool]] = []
     for place, x in enumerate(values):
-        # The usual case is written out, because an optimiser's step has hundreds of inputs.
-        if type(x) in _PLAIN and x.is_cpu and runtime.has_storage(x) and x.is_contiguous():
+        # This case is written out, because an optimiser's step has hundreds of inputs.
+        if is_plain(x) and x.is_contiguous():
             if (first := runtime.address_of(x)) and (size := x.nbytes):
                 ranges.append((0, first, first + size, x, place in places))
             continue

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from serried.torch._analysis.overlap import any_overlap
+from serried.torch._analysis.overlap import any_overlap, is_plain, lie_apart
 from serried.torch._corrections.aliased_results import Compile
 from serried.torch._internals import aot_autograd, dynamo, runtime
 from serried.torch._internals.pytree import tree_leaves
@@ -86,7 +86,12 @@ def unless_inputs_overlap(
     }
     late = [place for place, by_wrappers in updated.items() if by_wrappers]
 
+    tensor_places = [place for place, x in enumerate(inputs) if not isinstance(x, torch.SymInt)]
+    are_plain = not late and all(map(is_plain, [*tensors, *(inputs[at] for at in tensor_places)]))
+
     def run(*arguments: Any) -> Any:
+        if are_plain and lie_apart(tensors + [arguments[at] for at in tensor_places]):
+            return compiled(*arguments)
         values = [*tensors, *(tree_leaves(arguments) if has_lists else arguments)]
         if any_overlap(values, updated) or (late and _share_a_version(values, late)):
             reason = "an updated input shares memory with itself or another"

@@ -35,7 +35,7 @@ from serried.torch._internals.operators import OpOverload, written_by
 from serried.torch._internals.runtime import has_storage, memory_of
 
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
-require(config, *CAPTURE_FLAGS)
+require(config, *CAPTURE_FLAGS, "record_runtime_overhead")
 require(SubgraphTracer, "create_graph_input")
 
 _first_versions = WeakIdKeyDictionary()  # of the fake inputs of graphs
@@ -185,3 +185,9 @@ def is_view_made_under_no_grad(tensor: torch.Tensor) -> bool:
 def replacing_foreach_lerp(substitute: Callable[..., None]) -> AbstractContextManager[Any]:
     """Replaces the function that Dynamo traces for a `_foreach_lerp_` whose weight is a tensor."""
     return mock.patch.object(polyfills, "foreach_lerp_inplace", substitute)
+
+
+def without_profiler_marks() -> AbstractContextManager[Any]:
+    """Dynamo marks its own bytecode for the profiler, which takes microseconds in every call."""
+    marks: AbstractContextManager[Any] = config.patch(record_runtime_overhead=False)
+    return marks
