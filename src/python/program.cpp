@@ -48,7 +48,8 @@ class Caller {
   std::vector<int64_t> run_on(Host& host) {
     // Another thread may replace the recording while this one has released the GIL.
     const std::shared_ptr<const RepeatedCall> known = repeated_;
-    if (known && known->is_possible() && known->run(host)) return known->symbols();
+    if (known && known->is_possible() && known->run(host, [&] { return framework_.workers(); }))
+      return known->symbols();
     if (std::exchange(should_record_, false)) {
       repeated_ = std::make_shared<RepeatedCall>(*executable_, host, framework_.workers());
       return repeated_->symbols();

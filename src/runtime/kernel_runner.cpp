@@ -186,11 +186,14 @@ void KernelRunner::record(const Blocks& blocks, std::span<const int64_t> symbols
                           std::span<const View> views, Replay& replay) {
   if (why_declined(symbols, views)) return fallback_->record(blocks, symbols, views, replay);
   if (std::ranges::any_of(kernel_.stages, &Stage::has_backend_split)) return replay.give_up();
-  const bool has_margins = kernel_.partition && !kernel_.partition->covers;
-  if (blocks.count() > 1 || has_margins || code_.empty()) return replay.give_up();
+  const bool follows_bounds =
+      kernel_.partition && (blocks.count() > 1 || !kernel_.partition->covers);
+  if (follows_bounds || code_.empty()) return replay.give_up();
   if (blocks.count() == 0) return;
-  replay.add_work(blocks.work());
-  for (CpuCode& code : code_) replay.add_stage(code.prepare(symbols, views), blocks[0]);
+  std::vector<CpuCode::Call> calls;
+  calls.reserve(code_.size());
+  for (CpuCode& code : code_) calls.push_back(code.prepare(symbols, views));
+  replay.add_kernel(std::move(calls), blocks);
 }
 
 void KernelRunner::run(const Blocks& blocks, std::span<const int64_t> symbols,

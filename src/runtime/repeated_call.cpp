@@ -44,7 +44,7 @@ RepeatedCall::RepeatedCall(Executable& executable, Host& host, const Workers& wo
   symbols_ = executable.run(listener, workers, &replay_);
 }
 
-bool RepeatedCall::run(Host& host) const {
+bool RepeatedCall::run(Host& host, const std::function<Workers()>& workers) const {
   const auto addresses = std::make_unique_for_overwrite<std::byte*[]>(buffers_);
   for (const auto& [kind, buffer, dtype, shape, strides] : requests_) {
     if (kind == Request::Kind::Allocate) {
@@ -58,9 +58,9 @@ bool RepeatedCall::run(Host& host) const {
     }
   }
   const std::span all(addresses.get(), buffers_);
-  if (replay_.is_brief()) return replay_.run(all);
+  if (replay_.is_brief()) return replay_.run(all, kSingleThread);
   bool has_passed = false;
-  host.run_unlocked([&] { has_passed = replay_.run(all); });
+  host.run_unlocked([&] { has_passed = replay_.run(all, workers()); });
   return has_passed;
 }
 

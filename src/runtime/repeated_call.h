@@ -16,7 +16,7 @@ class RepeatedCall {
 
   /// Returns false if the inputs differ or a check fails. The host then still holds its inputs, for
   /// an ordinary run.
-  bool run(Host& host) const;
+  bool run(Host& host, const std::function<Workers()>& workers) const;
 
  private:
   struct Request {

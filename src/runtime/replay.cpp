@@ -1,5 +1,7 @@
 #include "runtime/replay.h"
 
+#include <atomic>
+
 #include "cost/tasks.h"
 #include "runtime/memory.h"
 
@@ -11,14 +13,29 @@ void Replay::add_temporary(BufferId buffer, int64_t bytes) {
   if (bytes_ > task_size::kMostReplayedBytes) give_up();
 }
 
-void Replay::add_stage(CpuCode::Call call, const Block& block) {
-  operands_.insert(operands_.end(), call.buffers.begin(), call.buffers.end());
-  launches_.push_back({std::move(call), block});
+void Replay::add_kernel(std::vector<CpuCode::Call> stages, const Blocks& blocks) {
+  if (blocks.count() > task_size::kMostReplayedBlocks) return give_up();
+  work_ += blocks.work();
+  size_ += stages.size() + blocks.count();
+  Launch& launch = launches_.emplace_back(Launch{std::move(stages), {}, operands_.size()});
+  for (int64_t number = 0; number < blocks.count(); ++number)
+    launch.blocks.push_back(blocks[number]);
+  for (const CpuCode::Call& call : launch.stages)
+    operands_.insert(operands_.end(), call.buffers.begin(), call.buffers.end());
+}
+
+bool Replay::Launch::passes(std::byte** operands, const Block& block) const {
+  operands += first_operand;
+  for (const CpuCode::Call& call : stages) {
+    if (call.function(operands, call.arguments.data(), block, kSingleThread)) return false;
+    operands += call.buffers.size();
+  }
+  return true;
 }
 
 bool Replay::is_brief() const { return work_ <= task_size::kBriefWork; }
 
-bool Replay::run(std::span<std::byte*> addresses) const {
+bool Replay::run(std::span<std::byte*> addresses, const Workers& workers) const {
   struct Room {
     Memory arena = allocate_bytes(task_size::kMostReplayedBytes);
     std::vector<std::byte*> operands;
@@ -28,13 +45,16 @@ bool Replay::run(std::span<std::byte*> addresses) const {
   Room& room = of_thread;
   for (const auto& [buffer, start] : temporaries_) addresses[buffer] = room.arena.get() + start;
   if (room.operands.size() < operands_.size()) room.operands.resize(operands_.size());
-  std::byte** next = room.operands.data();
-  std::ranges::transform(operands_, next, [&](BufferId buffer) { return addresses[buffer]; });
-  for (const auto& [call, block] : launches_) {
-    if (call.function(next, call.arguments.data(), block, kSingleThread)) return false;
-    next += call.buffers.size();
-  }
-  return true;
+  std::byte** const operands = room.operands.data();
+  std::ranges::transform(operands_, operands, [&](BufferId buffer) { return addresses[buffer]; });
+  return std::ranges::all_of(launches_, [&](const Launch& launch) {
+    if (launch.blocks.size() == 1) return launch.passes(operands, launch.blocks[0]);
+    std::atomic<bool> has_passed = true;
+    for_each_task(workers, std::ssize(launch.blocks), [&](int64_t number) {
+      if (!launch.passes(operands, launch.blocks[number])) has_passed = false;
+    });
+    return has_passed.load();
+  });
 }
 
 }  // namespace serried

@@ -85,6 +85,20 @@ def test_a_call_that_repeats_still_notices_every_change():
             fast(x, at.clamp(min=5), shift)
 
 
+def test_a_call_that_threads_share_repeats_too():
+    def lookup(x, index):
+        rows = x[index].softmax(1)
+        return rows, rows.amax()
+
+    fast = compiled(lookup)
+    for _ in range(5):
+        x, index = torch.randn(50, 64), torch.randint(50, (2000,))
+        torch.testing.assert_close(fast(x, index), lookup(x, index))
+    index[-1] = 50
+    with pytest.raises(IndexError, match="50 is out of range"):
+        fast(x, index)
+
+
 def test_what_needs_no_gradient_gets_none():
     x, unused = floats(3), floats(3)
     upstream = unused * 2

@@ -1,6 +1,7 @@
 #include "api/caching/shortcut.h"
 
 #include "runtime/memory.h"
+#include "runtime/thread_pool.h"
 
 namespace serried {
 
@@ -66,7 +67,8 @@ bool Shortcut::run(std::span<const Tensor> arguments, Tensors& results) const {
     buffers.addresses[buffer] = source->among(arguments).state().view.data;
   for (const auto& [buffer, bytes] : exports_)
     buffers.addresses[buffer] = allocate_shared_bytes(bytes, buffers.owners[buffer]);
-  const bool has_passed = replay_.run(buffers.addresses);
+  const bool has_passed = replay_.is_brief() ? replay_.run(buffers.addresses, kSingleThread)
+                                             : replay_.run(buffers.addresses, own_workers());
   if (has_passed) {
     results.reserve(results_.size());
     for (const Part& result : results_) results.push_back(made(result, arguments, buffers));

@@ -112,7 +112,7 @@ class Shortcuts {
   }
 
   void add(Signature of_call, const std::shared_ptr<TracedFunction>& traced, Shortcut shortcut) {
-    weight_ += shortcut.replay().launches() + 1;
+    weight_ += shortcut.replay().size() + 1;
     if (weight_ > kMostWeight) {
       known_.clear();
       weight_ = 0;
