@@ -76,7 +76,6 @@ def arguments_of(function, nodes=NODES, count=EDGES):
 
 REWRITES = {
     network: ["splits a concatenation, multiplies before a gather", "multiplies after a sum"],
-    differences: ["multiplies before a gather"],
     averaged: ["multiplies after a sum"],
     edge_matrices: ["reorders a chain of products"],
     typed: ["multiplies by group"],
@@ -282,6 +281,30 @@ def errors(function, arguments):
     return [(f(*arguments) - precise).norm() for f in (compiled(function), function)]
 
 
+def test_a_difference_is_taken_before_its_product():
+    x, weight = torch.randn(NODES, 32), torch.randn(32, 32) / 8
+    source, target = edges()
+    x[:, 0] = 1.7e18
+    ours, eagers = errors(differences, [x, weight, source, target])
+    assert ours <= 4 * eagers
+    weight[5, 5] = torch.inf
+    assert (
+        compiled(differences)(x, weight, source[source != target], target[source != target])
+        .isfinite()
+        .all()
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_a_narrow_product_moves_after_a_gather(dtype):
+    def few(x, weight, ids):
+        return (x @ weight)[ids]
+
+    arguments = floats(5000, 32, dtype=dtype), floats(32, 32, dtype=dtype), torch.arange(50)
+    assert "after a gather" in descriptions(few, *arguments)
+    agrees_on_each(few, [arguments], [None])
+
+
 def test_a_large_offset_that_cancels_costs_no_digits():
     weight = torch.randn(32, 32)
     weight -= weight.mean(0)
@@ -289,7 +312,6 @@ def test_a_large_offset_that_cancels_costs_no_digits():
     offset = 1e4 + torch.randn(len(target), 32)
     cases = [
         (project_and_sum, [offset, weight, target, like]),
-        (differences, [offset[:NODES], weight / 8, *edges()]),
         (lambda a, b, c: a @ b @ c, [weight.T.repeat(20, 1), offset[:32], torch.rand(32, 2)]),
     ]
     for function, arguments in cases:

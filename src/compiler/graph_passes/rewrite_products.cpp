@@ -187,7 +187,7 @@ std::unique_ptr<Graph> rewrite_products(const Graph& graph) {
     const auto found = plans.find(old->id);
     if (found == plans.end()) return std::nullopt;
     const Plan& plan = found->second;
-    Builder builder(old.dtype(), looped, copy);
+    Builder builder(widened(old.dtype()), looped, copy);
     const Value value = cast(builder.computed(plan), old.dtype());
     const auto absorbed = map_each(plan.absorbed, [&](Value node) {
       return std::pair(node, node == old ? value : copy(node));

@@ -41,6 +41,7 @@ struct Facts {
   bool is_only_summed = true;  // every user is a sum, perhaps through views
   std::set<int> roots{};       // those that might absorb it, and so share its cost
   bool is_promising = false;   // expanding it may lead to a cheaper order
+  bool is_rounded = false;     // it already has the rounding error of a product or of a long sum
   double price = 0;            // each root's share of its cost
 };
 
@@ -59,6 +60,7 @@ class Searcher {
     std::map<int, Plan> plans;
     for (const Value value : live) {
       Facts& facts = of(value);
+      facts.is_rounded = is_rounded(value);
       facts.is_promising = is_promising(value);
       const double own = own_cost(value);
       double inherited = 0;
@@ -116,6 +118,14 @@ class Searcher {
                                [&](Value operand) { return of(operand).is_promising; });
   }
 
+  bool is_rounded(Value value) {
+    const Operation operation = operation_of(value);
+    if (operation != View && operation != Gather && operation != Add)
+      return operation == Multiply || is_root(operation);
+    return std::ranges::any_of(linear_operands(value),
+                               [&](Value operand) { return of(operand).is_rounded; });
+  }
+
   bool is_promising(Value value) {
     const Facts& facts = of(value);
     switch (facts.operation) {
@@ -126,7 +136,9 @@ class Searcher {
       case Multiply: return has_promising_operand(value) || is_product(value);
       case View:
         return has_promising_operand(value) || (value.is(kReshape) && !fills(value.operand(0)));
-      case Add:
+      // A difference of exact values may cancel an offset that no dtype could carry through a
+      // product.
+      case Add: return facts.is_rounded && has_promising_operand(value);
       case Concat: return has_promising_operand(value);
       default: return false;
     }
