@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import agrees, agrees_on_each, compiled, floats
+from harness import agrees, agrees_on_each, compiled, floats, outcome
 
 from serried.torch import explain
 
@@ -65,6 +65,24 @@ def test_interpolation(mode, shape, how, aligns):
 def test_nearest_neighbours(how, mode):
     calls = [(floats(2, 3, 4, 4),), (floats(2, 3, 2, 8),), (floats(2, 3, 5, 3),)]
     agrees_on_each(lambda x: F.interpolate(x, mode=mode, **how), calls)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("factor", [1.005, 1.1, (1.01, 0.5), (1, 2), 2.1], ids=str)
+@pytest.mark.parametrize("size", [4, 128])
+def test_a_factor_that_is_lost_in_rounding_the_size(size, factor, mode):
+    def resized(x):
+        return F.interpolate(x, scale_factor=factor, mode=mode)
+
+    x = floats(1, 2, size, size)
+    x.detach()[0, 0, 1, 1] = torch.nan
+    got, wanted = (outcome(f, [x]) for f in (compiled(resized, strict=False), resized))
+    torch.testing.assert_close(got, wanted, rtol=0, atol=2e-4, equal_nan=True)
+
+
+def test_integers_are_interpolated_as_in_eager():
+    x = torch.randint(256, (1, 3, 20, 20), dtype=torch.uint8)
+    agrees(lambda x: F.interpolate(x, scale_factor=1.5, mode="bilinear"), x, strict=False)
 
 
 def test_interpolation_between_equal_infinities_is_no_nan():

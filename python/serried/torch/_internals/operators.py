@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch._decomp import decomposition_table as decomposition_table
 from torch._decomp import decompositions
+from torch._dispatch.python import no_python_dispatcher
 from torch._higher_order_ops.effects import has_effects as has_effects
 from torch._inductor.inductor_prims import fma as fma
 from torch._ops import OperatorBase as OperatorBase
@@ -20,6 +21,9 @@ from serried.torch._internals.pytree import tree_leaves
 
 require(torch.ops.aten.add.Tensor._schema, "arguments", "returns", "is_mutable")
 require(decompositions, "_upsample_linear", "_upsample_nearest")
+
+# Meanwhile, a trace records the operators that PyTorch would decompose before autograd.
+without_decompositions = no_python_dispatcher
 
 # Assertions that a trace records, and checks when the graph runs, where `assert` would end it.
 assert_tensor = torch._assert_async
