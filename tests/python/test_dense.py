@@ -129,6 +129,12 @@ def test_partial_results_stay_wide():
     assert compiled(lambda x: (x.var(correction=0), x.abs().mean()))(x) == (64, 8)
 
 
+def test_a_running_extreme_is_the_element_at_its_position():
+    x = tensor([0.0, -0.0, 0.0, -0.0])
+    for values in compiled(lambda x: (x.cummax(0).values, x.cummin(0).values))(x):
+        assert torch.equal(values.signbit(), x.signbit())
+
+
 def test_infinite_rows():
     x = tensor([[-INF, -INF], [0, -INF], [INF, 1], [NAN, 1], [3e38, -3e38]])
     agrees(lambda x: (x.softmax(1), x.log_softmax(1), x.logsumexp(1), x.max(1), x.var(1)), x)

@@ -26,7 +26,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def special(dtype):
     limits = torch.finfo(dtype)
     sizes = [0, 0.5, 1, 2, 3, limits.tiny, limits.tiny / 8, limits.max, math.log(limits.max) + 0.5]
-    values = torch.tensor([*sizes, math.inf, math.nan], dtype=dtype)
+    values = torch.tensor(
+        [*sizes, limits.max * (1 - 99 * limits.eps), math.inf, math.nan], dtype=dtype
+    )
     return torch.cat([values, -values])
 
 

@@ -278,7 +278,8 @@ class LoopNest {
   llvm::Value* step(Expr scan, const std::vector<llvm::Value*>& operands) {
     llvm::Value* before = total(scan);
     llvm::Value* kept = operands.size() > 1 ? b_.CreateFMul(before, operands[1]) : before;
-    llvm::Value* after = emit_operation(b_, scan->op, scan->dtype, {kept, operands[0]});
+    // The term comes first, so that it wins a tie between zeros, as its position does.
+    llvm::Value* after = emit_operation(b_, scan->op, scan->dtype, {operands[0], kept});
     b_.CreateStore(after, totals_[scan]);
     // A nonzero id marks an exclusive scan, which leaves out the current term.
     return scan->id != 0 ? before : after;

@@ -30,7 +30,7 @@
   X(Y, cos, u10) X(Y, tanh, u10) X(Y, erf, u10) X(Y, exp2, u10) X(Y, log2, u10)               \
   X(Y, log10, u10) X(Y, tan, u10) X(Y, asin, u10) X(Y, acos, u10) X(Y, atan, u10)             \
   X(Y, sinh, u10) X(Y, cosh, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10)          \
-  X(Y, erfc, u15) X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05)
+  X(Y, erfc, u15) X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05) X(Y, fmod, )
 // clang-format on
 
 #define SERRIED_DECLARE(name, error, kind, lanes, isa) \
@@ -94,7 +94,8 @@ Value* call_on_vectors(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> ope
                                       element->getScalarSizeInBits());
   llvm::Type* vector = llvm::FixedVectorType::get(element, width);
   const auto function = caller.getParent()->getOrInsertFunction(
-      fmt::format("serried_{}_{}{}", info_of(op).name, element->isFloatTy() ? "f" : "d", width),
+      fmt::format("serried_{}_{}{}", op == Rem ? "fmod" : info_of(op).name,
+                  element->isFloatTy() ? "f" : "d", width),
       llvm::FunctionType::get(vector, std::vector(operands.size(), vector), false));
   const int lanes = lanes_of(operands[0]);
   std::vector<Value*> results;
@@ -132,6 +133,15 @@ std::optional<double> limit_of(ScalarOp op, bool is_float) {
 Value* call_sleef(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* usual = call_on_vectors(builder, op, operands);
   llvm::Type* type = usual->getType();
+  // SLEEF's power overflows a little early, and its remainder fails if the quotient is out of
+  // range.
+  if (op == Pow || op == Rem) {
+    Value* size = builder.CreateUnaryIntrinsic(
+        llvm::Intrinsic::fabs, op == Pow ? usual : builder.CreateFDiv(operands[0], operands[1]));
+    const double most = type->getScalarType()->isFloatTy() ? 1e38 : 1e300;
+    return scalar_where(builder, builder.CreateFCmpOGT(size, llvm::ConstantFP::get(type, most)), op,
+                        operands, usual);
+  }
   const std::optional<double> limit = limit_of(op, type->getScalarType()->isFloatTy());
   if (!limit) return usual;
   Value* size = builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, operands[0]);

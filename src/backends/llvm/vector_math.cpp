@@ -271,7 +271,10 @@ llvm::Value* remainder(Builder& b, llvm::Value* x, llvm::Value* y) {
   llvm::Value* is_usual =
       b.CreateAnd(b.CreateFCmpOLT(quotient, number_like(x, std::ldexp(1, digits - 1))),
                   b.CreateFCmpORD(rest, rest));
-  return scalar_where(b, b.CreateNot(is_usual), ScalarOp::Rem, {x, y}, b.CreateCopySign(exact, x));
+  llvm::Value* usual = b.CreateCopySign(exact, x);
+  return with_slow_path(b, b.CreateFreeze(b.CreateNot(is_usual)), usual, [&] {
+    return b.CreateSelect(is_usual, usual, call_sleef(b, ScalarOp::Rem, {x, y}));
+  });
 }
 
 // Equal operands are a special case, because the difference of two equal infinities is NaN.
