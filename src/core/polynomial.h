@@ -96,10 +96,13 @@ class Polynomial {
  private:
   void add(Term term) {
     if (term.coefficient == 0) return;
-    const auto alike = std::ranges::find(terms_, term.factors, &Term::factors);
-    if (alike == terms_.end()) {
-      const auto place = std::lower_bound(terms_.begin(), terms_.end(), term);
-      terms_.insert(place, std::move(term));
+    const auto alike =
+        std::lower_bound(terms_.begin(), terms_.end(), term, [](const Term& a, const Term& b) {
+          return std::lexicographical_compare(a.factors.begin(), a.factors.end(), b.factors.begin(),
+                                              b.factors.end());
+        });
+    if (alike == terms_.end() || alike->factors != term.factors) {
+      terms_.insert(alike, std::move(term));
       return;
     }
     alike->coefficient = checked_add(alike->coefficient, term.coefficient);

@@ -102,9 +102,9 @@ int64_t Size::evaluate(std::span<const int64_t> symbols) const {
 
 Size Size::substituted(const std::function<Size(SymbolId)>& replacement) const {
   if (!formula_) return *this;
-  Size total = 0;
+  std::vector<Size> parts;
   for (const auto& [factors, coefficient] : formula_->polynomial.terms()) {
-    Size term = coefficient;
+    Size& term = parts.emplace_back(coefficient);
     for (const Atom& atom : factors) {
       const Size left = atom.left.substituted(replacement);
       const Size right = atom.right.substituted(replacement);
@@ -112,9 +112,14 @@ Size Size::substituted(const std::function<Size(SymbolId)>& replacement) const {
       if (atom.kind == Kind::FloorDiv) term = term * floor_div(left, right);
       if (atom.kind == Kind::Max) term = term * max(left, right);
     }
-    total = total + term;
   }
-  return total;
+  return sum_of(parts);
+}
+
+// Adding a term copies the sum, so many terms are added by halves.
+Size sum_of(std::span<const Size> sizes) {
+  if (sizes.size() <= 1) return sizes.empty() ? 0 : sizes[0];
+  return sum_of(sizes.first(sizes.size() / 2)) + sum_of(sizes.subspan(sizes.size() / 2));
 }
 
 std::string Size::spelled_with(std::span<const std::string> names) const {

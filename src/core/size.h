@@ -78,6 +78,7 @@ inline Size min(const Size& a, const Size& b) { return a + b - max(a, b); }
 using Shape = std::vector<Size>;
 
 Size product(const Shape& shape);
+Size sum_of(std::span<const Size> sizes);
 std::vector<int64_t> evaluate(const Shape& shape, std::span<const int64_t> symbols);
 std::string to_string(const Shape& shape);
 

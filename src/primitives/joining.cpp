@@ -20,11 +20,8 @@ void require_alike_but_along(int axis, Value a, Value b) {
   }
 }
 
-// Adding a term copies the sum, so many terms are added by halves.
-Size length_of(std::span<const Value> pieces, int axis) {
-  if (pieces.size() <= 1) return pieces.empty() ? 0 : pieces[0].extent(axis);
-  const size_t half = pieces.size() / 2;
-  return length_of(pieces.first(half), axis) + length_of(pieces.subspan(half), axis);
+Size length_of(const Values& pieces, int axis) {
+  return sum_of(map_each(pieces, [&](Value piece) { return piece.extent(axis); }));
 }
 
 Type concat_meta(const Node& node) {
@@ -34,18 +31,22 @@ Type concat_meta(const Node& node) {
   return {first.dtype(), with_replaced(first.shape(), axis, length_of(node.operands, axis))};
 }
 
-bool has_many_pieces(Value value) {
+// A piece that is not in memory needs a stage in any case, which may as well write it in its place.
+bool has_many_pieces(const Lowering& lowering, Value value) {
+  const auto is_in_memory = [&](Value piece) {
+    return lowering.is_stored(as_arranged(piece).core);
+  };
   const auto is_unknown = [&](Value piece) {
     return !piece.extent(value->get(attr::kAxis)).as_constant();
   };
-  return count_of(value->operands) > effort::kMostJoinedStages ||
+  return std::ranges::count_if(value->operands, is_in_memory) > effort::kMostJoinedStages ||
          std::ranges::count_if(value->operands, is_unknown) > effort::kMostJoinedLengths;
 }
 
 void lower_concat(Lowering& lowering, Value value) {
   ExprPool& exprs = lowering.exprs();
   const int axis = value->get(attr::kAxis);
-  if (lowering.capabilities().has_every_algorithm && has_many_pieces(value)) {
+  if (lowering.capabilities().has_every_algorithm && has_many_pieces(lowering, value)) {
     AlgorithmCall call = step_for(lowering, Algorithm::Concatenate, value);
     call.size = axis;
     return lowering.add_step(std::move(call));
@@ -61,7 +62,7 @@ void lower_concat(Lowering& lowering, Value value) {
 
 Value concat_derivative(Value result, int operand, Value cotangent) {
   const int axis = result->get(attr::kAxis);
-  const Size start = length_of(std::span(result->operands).first(operand), axis);
+  const Size start = length_of(first_n(result->operands, operand), axis);
   return slice(cotangent, axis, start, result.operand(operand).extent(axis));
 }
 
