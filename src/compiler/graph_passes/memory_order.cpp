@@ -67,8 +67,10 @@ bool MemoryOrder::picks_many_columns(Value gather) const {
   const Value table = gather.operand(0);
   const Axes& follows = gather->get(attr::kFollows);
   const auto count = [&](const Shape& shape) { return estimate(shape, graph_.hints); };
+  // Positions that need no check, such as those of a flip, mostly move through memory in order.
   return is_transposed(table) && order_of(table).back() == 0 && follows[0] == kNoAxis &&
-         follows.back() != kNoAxis && is_wide(count({table.shape().back()})) &&
+         as_arranged(gather.operand(2)).core.is(kCheckedPosition) && follows.back() != kNoAxis &&
+         is_wide(count({table.shape().back()})) &&
          2 * count(gather.shape()) >= count(table.shape());
 }
 
