@@ -93,7 +93,7 @@ def measured(name: str, case: Case, arguments: list[Tensor], rounds: int) -> Res
     eager = stepper(case, arguments)
     try:
         wanted = seeded(eager)
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, ValueError):
         return None
     if wanted[0].is_floating_point() and not any(x.is_floating_point() for x in arguments):
         return None

@@ -26,11 +26,18 @@ def _runs_across_memory(topk: Node) -> bool:
     return bool(axis % example_of(x).dim() != memory_order(example_of(x))[-1])
 
 
+def _has_many_indices(node: Node) -> bool:
+    """An index from `expand` stands for whole rows, which Serried moves faster."""
+    index = example_of(fx.schema_arguments(node)[2])
+    return hint_of(index.numel()) >= _LEAST_VALUES and 0 not in map(hint_of, index.stride())
+
+
 _WHEN: dict[object, Callable[[Node], bool]] = {
     # ATen has a newer SLEEF.
     aten.erfc: lambda _: True,
     # These need no pass of their own to check or to compute their indices.
-    **dict.fromkeys([aten.scatter, aten.scatter_add, aten.bincount], lambda _: True),
+    **dict.fromkeys([aten.gather, aten.scatter, aten.scatter_add], _has_many_indices),
+    **dict.fromkeys([aten.bincount, aten.tril_indices, aten.triu_indices], lambda _: True),
     **dict.fromkeys([aten._pdist_forward, aten._pdist_backward], lambda _: True),
     aten.topk: _runs_across_memory,
 }
