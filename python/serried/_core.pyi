@@ -62,6 +62,7 @@ class Graph:
     default_float: DType
     widest_float: DType
     host_product: int | None
+    host_blas_is_tuned: bool
     outputs: list[Value]
     def set_origin(self, op: str, location: str, backward: bool, /) -> None: ...
     def add_symbol(self, hint: int, /) -> Size: ...

@@ -88,11 +88,12 @@ bool pays_to_rearrange(double values, double multiply_adds) {
 }
 
 std::optional<std::string_view> why_host_multiplies(double rows, double columns, double terms,
-                                                    DType dtype) {
+                                                    DType dtype, bool has_tuned_blas) {
   const double least = std::min({rows, columns, terms});
   // PyTorch has no fast product of float16 on most processors.
   if (dtype == DType::BF16 && least >= 128) return "the processor may multiply bfloat16";
-  if (!is_narrow_float(dtype) && least >= 1024) return "its BLAS is faster on large matrices";
+  if (has_tuned_blas && !is_narrow_float(dtype) && least >= 1024)
+    return "its BLAS is faster on large matrices";
   return std::nullopt;
 }
 
@@ -102,7 +103,7 @@ bool pays_to_repeat_product(double terms) { return terms <= 32; }
 // Larger partial results would leave the second cache.
 bool pays_to_split_product(double results, double longest_kept, double longest_summed) {
   return results * sizeof(float) <= static_cast<double>(kBaseline.second_cache_bytes) &&
-         longest_summed >= 4 * longest_kept && longest_summed >= 2 * kTermsInRegisters;
+         longest_summed >= 4 * longest_kept && longest_summed >= 2 * kTermsInChunk;
 }
 
 // Every block of rows reads all the weights, which matters once they leave the first cache.

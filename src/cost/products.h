@@ -44,9 +44,9 @@ int64_t most_nonzeros(int64_t terms, int64_t columns);
 /// Whether to copy a factor of so many values into another layout, for a product of so many terms.
 bool pays_to_rearrange(double values, double multiply_adds);
 
-/// Why a tuned BLAS would be faster, if it would. The text completes "stays with the host, as".
+/// Why the host would be faster, if it would. The text completes "stays with the host, as".
 std::optional<std::string_view> why_host_multiplies(double rows, double columns, double terms,
-                                                    DType dtype);
+                                                    DType dtype, bool has_tuned_blas);
 
 /// Whether a product with so many terms for each result is cheaper to compute a second time than to
 /// write to memory and read back.
@@ -76,11 +76,11 @@ int64_t least_blocks_of_product(double multiply_adds);
 
 // Questions from a back end's schedule.
 
-/// An accumulator takes this many terms before it is added to the total in memory, which limits its
-/// rounding error. It does not depend on the machine, and so neither does the order of a sum.
-constexpr int64_t kTermsInRegisters = 256;
-/// The same for a product that the program wrote as a sum, which PyTorch adds with less error.
-constexpr int64_t kTermsInCascade = 64;
+/// An accumulator takes a run of this many terms before it is added to the sum of its chunk, and
+/// that takes so many before it is added to the total. Equal terms all round the same way, so this
+/// limits the error. It does not depend on the machine, and so neither does the order of a sum.
+constexpr int64_t kTermsInRegisters = 64;
+constexpr int64_t kTermsInChunk = 256;
 /// The most rows whose totals wait in memory for further terms.
 constexpr int64_t kRowsInProgress = 256;
 /// The most bytes of a factor that are packed at a time.

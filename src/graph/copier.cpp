@@ -8,6 +8,7 @@ Copier::Copier(const Graph& source, Rule rule) : rule_(std::move(rule)), copies_
   target_->hints = source.hints;
   target_->symbols = source.symbols;
   target_->host_product = source.host_product;
+  target_->host_blas_is_tuned = source.host_blas_is_tuned;
   target_->rewrites = source.rewrites;
 }
 

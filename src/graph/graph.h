@@ -159,6 +159,7 @@ class Graph {
   /// may have the label -1. A product of matrices, or of stacks of them, may have a third operand,
   /// which is added before the result is rounded.
   std::optional<int> host_product;
+  bool host_blas_is_tuned = true;  // for the processor at hand
   std::vector<Rewrite> rewrites;
 
   // State that only the tracing of Serried's own API uses. It is not needed after `simplify`, and

@@ -22,7 +22,6 @@ class StagePrinter {
 
     if (!stage.cold.empty()) line("cold " + join(stage.cold, buffer_name));
     if (stage.product) line(stage.product->is_sparse ? "sparse product" : "tiled product");
-    if (stage.product && stage.product->cascades) line("cascading");
     for (const Level& level : stage.levels) print(level, stage.is_short(level));
     naming_ = true;
     for (const Store& store : stage.stores) {

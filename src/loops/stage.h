@@ -97,7 +97,6 @@ struct Stage {
     VariableSet short_levels = 0;  // those of unknown extent that are expected to be short
     /// Whether the second factor is a small constant matrix, whose zeros may be skipped.
     bool is_sparse = false;
-    bool cascades = false;  // whether it must add its terms in short runs, as a plain sum does
   };
   std::optional<Product> product{};
 

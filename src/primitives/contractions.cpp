@@ -72,7 +72,7 @@ int shared_in(const Index& index) {
 
 /// Describes the open stage, whose level for each axis is indexed by `index`.
 Stage::Product tiling_of(const Contraction& product, const Index& index) {
-  Stage::Product tiling{.cascades = product.cascades};
+  Stage::Product tiling;
   const int shared = shared_in(index);
   const Shape& domain = product.domain();
   const Axes others = other_axes({shared}, count_of(domain));

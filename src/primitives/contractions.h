@@ -16,7 +16,7 @@ extern const Primitive kContract;
 /// axis 0 of the result. If it is not, axis 0 of `b` lists the rows instead, and each element is
 /// multiplied by the entry of its row, or by zero if it is in none.
 ///
-/// A product that `cascades` adds its terms in short runs, to be as accurate as a plain sum.
+/// A product that `cascades` must be as accurate as a plain sum, which no BLAS promises.
 Value contract(Value a, Value b, Axes summed, const std::optional<Rows>& rows = std::nullopt,
                bool cascades = false);
 

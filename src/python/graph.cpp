@@ -82,6 +82,7 @@ void bind_graph(nb::module_& module) {
       .def_rw("default_float", &Graph::default_float)
       .def_rw("widest_float", &Graph::widest_float)
       .def_rw("host_product", &Graph::host_product)
+      .def_rw("host_blas_is_tuned", &Graph::host_blas_is_tuned)
       .def_rw("outputs", &Graph::outputs)
       .def("set_origin",
            [](Graph& graph, const std::string& op, const std::string& location, bool backward) {

@@ -237,6 +237,13 @@ def test_topk_prefers_the_lower_index(count):
     assert compiled(lambda x: x.topk(2, largest=False)[1])(x).tolist() == [0, 3]
 
 
+@pytest.mark.parametrize("count", [5, 200])
+def test_a_large_topk_across_memory_prefers_the_lower_index(count):
+    x = torch.randint(3, (2000, 300)).float()
+    stable = x.sort(dim=0, descending=True, stable=True).indices
+    assert torch.equal(compiled(lambda x: x.topk(count, 0).indices)(x), stable[:count])
+
+
 def test_a_search_keeps_the_offset_of_a_view():
     run = compiled(lambda offsets, at: torch.searchsorted(offsets[1:], at, right=True))
     assert run(tensor([0, 2, 5, 6]), torch.arange(6)).tolist() == [0, 0, 1, 1, 1, 2]

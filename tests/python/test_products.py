@@ -295,6 +295,28 @@ def test_a_difference_is_taken_before_its_product():
     )
 
 
+@pytest.mark.parametrize("scale", [2, torch.ones(32), torch.ones(EDGES, 1)])
+def test_a_difference_of_exact_multiples_is_taken_before_its_product(scale):
+    def scaled(x, weight, source, target):
+        return (scale * x[source] - scale * x[target]) @ weight
+
+    x = torch.randn(NODES, 32)
+    x[:, 0] = 1.7e18
+    ours, eagers = errors(scaled, [x, torch.randn(32, 32), *edges()])
+    assert ours <= 4 * eagers
+
+
+@pytest.mark.parametrize("terms", [(256,), (5000,), (3, 100), (40, 5, 6)])
+def test_equal_terms_are_added_in_short_runs(terms):
+    def product(a, b):
+        return torch.tensordot(a, b, len(terms))
+
+    for value in [0.1, 0.7, 1.3]:
+        a, b = torch.full((40, *terms), value), torch.ones(*terms, 64)
+        exact = product(a.double(), b.double())
+        assert ((compiled(product)(a, b) - exact).abs() <= 12 * 2**-24 * exact).all()
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 def test_a_narrow_product_moves_after_a_gather(dtype):
     def few(x, weight, ids):
@@ -443,6 +465,14 @@ def test_a_large_product_stays_with_the_host_and_says_why():
     ]
     assert descriptions(layer, *arguments).count("stays with the host, as the processor") == 3
     agrees_on_each(lambda x, w: x @ w.T, [arguments[:2]], codegens=[None])
+
+
+@pytest.mark.parametrize("is_tuned", [False, True])
+def test_only_a_tuned_blas_gets_the_largest_products(is_tuned, monkeypatch):
+    monkeypatch.setattr("serried.torch._translation.translate.has_tuned_blas", lambda: is_tuned)
+    x = torch.randint(4, (1024, 1024)).float()
+    assert ("stays with the host" in descriptions(lambda x: x @ x, x)) == is_tuned
+    assert torch.equal(compiled(lambda x: x @ x)(x), x @ x)
 
 
 @pytest.mark.parametrize("batch", [(), (2,)])

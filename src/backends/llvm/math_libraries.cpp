@@ -26,11 +26,10 @@
 
 // clang-format off
 #define SERRIED_EACH_FUNCTION(X, Y)                                                           \
-  X(Y, exp, u10) X(Y, expm1, u10) X(Y, log, u10) X(Y, log1p, u10) X(Y, sin, u10)              \
-  X(Y, cos, u10) X(Y, tanh, u10) X(Y, erf, u10) X(Y, exp2, u10) X(Y, log2, u10)               \
-  X(Y, log10, u10) X(Y, tan, u10) X(Y, asin, u10) X(Y, acos, u10) X(Y, atan, u10)             \
-  X(Y, sinh, u10) X(Y, cosh, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10)          \
-  X(Y, erfc, u15) X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05) X(Y, fmod, )
+  X(Y, log, u10) X(Y, log1p, u10) X(Y, sin, u10) X(Y, cos, u10) X(Y, exp2, u10)               \
+  X(Y, log2, u10) X(Y, log10, u10) X(Y, tan, u10) X(Y, asin, u10) X(Y, acos, u10)             \
+  X(Y, atan, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10) X(Y, erfc, u15)          \
+  X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05) X(Y, fmod, )
 // clang-format on
 
 #define SERRIED_DECLARE(name, error, kind, lanes, isa) \
@@ -115,38 +114,27 @@ Value* call_on_vectors(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> ope
                     lanes);
 }
 
-/// The size of an argument beyond which SLEEF does not promise its error, if there is one. It gives
-/// an infinity where the result is still finite.
-std::optional<double> limit_of(ScalarOp op, bool is_float) {
-  switch (op) {
-    case Sinh:
-    case Cosh: return is_float ? 88 : 709;
-    case Asinh:
-    case Acosh: return is_float ? 1e19 : 1e154;
-    case Log1p: return is_float ? 1e38 : 1e307;
-    default: return std::nullopt;
-  }
-}
-
 }  // namespace
 
+// SLEEF does not keep its error everywhere. Some functions overflow while their result is still
+// finite, and the remainder fails if the quotient is out of range.
 Value* call_sleef(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands) {
   Value* usual = call_on_vectors(builder, op, operands);
   llvm::Type* type = usual->getType();
-  // SLEEF's power overflows a little early, and its remainder fails if the quotient is out of
-  // range.
-  if (op == Pow || op == Rem) {
-    Value* size = builder.CreateUnaryIntrinsic(
-        llvm::Intrinsic::fabs, op == Pow ? usual : builder.CreateFDiv(operands[0], operands[1]));
-    const double most = type->getScalarType()->isFloatTy() ? 1e38 : 1e300;
-    return scalar_where(builder, builder.CreateFCmpOGT(size, llvm::ConstantFP::get(type, most)), op,
-                        operands, usual);
+  const auto unless_beyond = [&](Value* x, double for_float, double for_double) {
+    Value* limit =
+        llvm::ConstantFP::get(type, type->getScalarType()->isFloatTy() ? for_float : for_double);
+    Value* size = builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+    return scalar_where(builder, builder.CreateFCmpOGT(size, limit), op, operands, usual);
+  };
+  switch (op) {
+    case Pow: return unless_beyond(usual, 1e38, 1e300);
+    case Rem: return unless_beyond(builder.CreateFDiv(operands[0], operands[1]), 1e38, 1e300);
+    case Asinh:
+    case Acosh: return unless_beyond(operands[0], 1e19, 1e154);
+    case Log1p: return unless_beyond(operands[0], 1e38, 1e307);
+    default: return usual;
   }
-  const std::optional<double> limit = limit_of(op, type->getScalarType()->isFloatTy());
-  if (!limit) return usual;
-  Value* size = builder.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, operands[0]);
-  Value* is_beyond = builder.CreateFCmpOGT(size, llvm::ConstantFP::get(type, *limit));
-  return scalar_where(builder, is_beyond, op, operands, usual);
 }
 
 Value* scalar_where(Builder& builder, Value* rare, ScalarOp op, llvm::ArrayRef<Value*> operands,

@@ -116,7 +116,6 @@ void plan_flat_prefetches(Routine& routine, const std::vector<Loop>& loops, cons
 
 void plan_streams(Routine& routine, const Machine& machine, Schedule& plan) {
   const Stage& stage = routine.stage;
-
   const auto add = [&](BufferId buffer, Expr offset, DType dtype) {
     const bool moves_on = (offset->variables & (bit_of(kRow) | bit_of(kPosition))) != 0;
     if (!stage.cold.contains(buffer) || !moves_on || offset->loads) return;

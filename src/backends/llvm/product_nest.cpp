@@ -16,7 +16,8 @@ namespace {
 ///   for each group of rows, for each group of panels:
 ///     for each chunk of the terms:
 ///       pack the panels, if that pays
-///       for each tile: add the chunk's terms in registers, and move the sums to the totals
+///       for each tile: add the chunk's terms in registers, run by run, and move the sums to the
+///       totals
 ///     evaluate the stage's stores on the totals
 ///
 /// The factors and the stores are arbitrary expressions, so they may gather, convert or apply an
@@ -31,11 +32,12 @@ class ProductNest : ProductEmitter {
       : ProductEmitter(builder, routine, plan, machine),
         vector_(llvm::FixedVectorType::get(element_, plan.tile.lanes)),
         width_(plan.panel_width()),
-        group_rows_(plan.has_one_chunk ? plan.tile.rows
-                                       : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
+        group_rows_(plan.chunk.is_all ? plan.tile.rows
+                                      : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
         // Transposing writes whole squares, and so may pass the end of a panel.
-        panel_rows_(plan.chunk_terms + plan.tile.lanes),
-        totals_(stack_matrix(group_rows_, width_)) {
+        panel_rows_(plan.chunk.terms + plan.tile.lanes),
+        totals_(stack_matrix(group_rows_, width_)),
+        earlier_runs_(stack_matrix(plan.tile.rows, plan.tile.vectors * plan.tile.lanes)) {
     if (plan.tile.packs) panels_ = stack_matrix(plan.panels_at_once * panel_rows_, width_);
   }
 
@@ -45,7 +47,7 @@ class ProductNest : ProductEmitter {
       const Range rows = range_of(plan_.rows);
       // A load in a panel need only be in range if there is a row to use it.
       when(b_, b_.CreateICmpSLT(rows.begin, rows.end), [&] {
-        if (plan_.has_one_chunk) return multiply_at_once(rows);
+        if (plan_.chunk.is_all) return multiply_at_once(rows);
         each_part(rows, group_rows_, [&](Range group) { multiply_in_chunks(group); });
       });
     });
@@ -55,22 +57,40 @@ class ProductNest : ProductEmitter {
   using Sums = std::vector<Vectors>;  // for each row of a tile, its vectors of columns
   using Panel = std::optional<Matrix>;
 
-  /// Runs over the terms of a chunk, `step` at a time along the innermost level, whose variable is
-  /// left to `body`. That also gets the number of the first term within the chunk.
-  void each_term(Range chunk, int step, llvm::function_ref<void(Value*, Value*)> body) {
-    const std::function<void(int, Range, Value*)> nest = [&](int depth, Range range, Value* outer) {
-      const bool is_last = depth + 1 == count_of(plan_.terms);
-      count_at_least_once(b_, range.begin, range.end, is_last ? step : 1, [&](Value* index) {
-        const auto scope = values_.scope();
-        Value* number = b_.CreateNSWAdd(outer, b_.CreateNSWSub(index, range.begin));
-        if (is_last) return body(index, number);
-        at(plan_.terms[depth], index, [&] {
-          const Range inner = range_of(plan_.terms[depth + 1]);
-          nest(depth + 1, inner, b_.CreateNSWMul(number, inner.end));
-        });
+  using Run = llvm::function_ref<void(Range, Value*)>;
+
+  /// Runs over the levels of terms from `depth` on, up to `last`. `body` gets the range of that
+  /// level, and the number within the chunk that its iteration 0 would have.
+  void descend(int depth, Range range, Value* origin, int last, Run body) {
+    if (depth == last) return body(range, origin);
+    count_at_least_once(b_, range.begin, range.end, 1, [&](Value* index) {
+      at(plan_.terms[depth], index, [&] {
+        const Range inner = range_of(plan_.terms[depth + 1]);
+        descend(depth + 1, inner, b_.CreateNSWMul(b_.CreateNSWAdd(origin, index), inner.end), last,
+                body);
       });
-    };
-    nest(plan_.chunked, chunk, integer(0));
+    });
+  }
+
+  /// Some terms of a chunk: a range of the level `terms[depth]`, with an origin as in `descend`.
+  struct Terms {
+    int depth;
+    Range range;
+    Value* origin;
+  };
+
+  Terms terms_of(Range chunk) { return {plan_.chunk.level, chunk, b_.CreateNeg(chunk.begin)}; }
+
+  /// Runs over the terms, `step` at a time along the innermost level, whose variable is left to
+  /// `body`. That also gets the number of the first term within the chunk.
+  void each_term(Terms terms, int step, llvm::function_ref<void(Value*, Value*)> body) {
+    descend(terms.depth, terms.range, terms.origin, count_of(plan_.terms) - 1,
+            [&](Range range, Value* origin) {
+              count_at_least_once(b_, range.begin, range.end, step, [&](Value* index) {
+                const auto scope = values_.scope();
+                body(index, b_.CreateNSWAdd(origin, index));
+              });
+            });
   }
 
   /// The column factor for the current term, in the vectors of the panel that starts at `column`.
@@ -87,7 +107,7 @@ class ProductNest : ProductEmitter {
   void pack(Matrix panel, Value* column, Range chunk) {
     const int lanes = plan_.tile.lanes;
     if (plan_.form.source != PanelSource::Transposed) {
-      return each_term(chunk, 1, [&](Value* term, Value* number) {
+      return each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
         at(plan_.terms.back(), term, [&] {
           int offset = -lanes;
           for (Value* vector : panel_row(column))
@@ -96,7 +116,7 @@ class ProductNest : ProductEmitter {
       });
     }
     count(b_, integer(0), integer(width_), lanes, [&](Value* offset) {
-      each_term(chunk, lanes, [&](Value* term, Value* number) {
+      each_term(terms_of(chunk), lanes, [&](Value* term, Value* number) {
         transpose_square(plan_.column_factor, term, plan_.columns, b_.CreateNSWAdd(column, offset),
                          width_, lanes, panel, number, offset);
       });
@@ -189,7 +209,7 @@ class ProductNest : ProductEmitter {
   }
 
   void add_with_columns_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Panel panel,
-                                 Range chunk) {
+                                 Terms run) {
     const int lanes = plan_.tile.lanes;
     const auto add_term = [&](Value* term, Value* number) {
       if (!panel && plan_.form.source == PanelSource::Paged)
@@ -201,17 +221,18 @@ class ProductNest : ProductEmitter {
         accumulate(sums, rows, columns, [&](Value* x) { return b_.CreateVectorSplat(lanes, x); });
       });
     };
-    if (plan_.awaited.empty()) return each_term(chunk, 1, add_term);
+    if (plan_.awaited.empty()) return each_term(run, 1, add_term);
     // So many prefetches at once would fill the queue of misses, and stall the tile's own loads.
-    const int64_t each = (plan_.chunk_terms + plan_.tile.rows - 1) / plan_.tile.rows;
-    each_part(chunk, each, [&](Range part) {
-      prefetch_awaited(b_.CreateAdd(rows[0], b_.CreateUDiv(part.begin, integer(each))), column);
+    const int64_t each = (plan_.chunk.terms + plan_.tile.rows - 1) / plan_.tile.rows;
+    each_part(run.range, each, [&](Range part) {
+      Value* row = b_.CreateUDiv(plus(part.end, -1), integer(each));
+      prefetch_awaited(b_.CreateAdd(rows[0], row), column);
       count_at_least_once(
           b_, part.begin, part.end, 1, [&](Value* term) { add_term(term, term); }, each);
     });
   }
 
-  void add_with_terms_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Range chunk) {
+  void add_with_terms_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Terms run) {
     const Level& terms = plan_.terms.back();
     const int lanes = plan_.tile.lanes;
     // A masked lane has loaded zero, but a computed factor may have made anything of that.
@@ -220,7 +241,7 @@ class ProductNest : ProductEmitter {
       return mask == nullptr ? factor
                              : b_.CreateSelect(mask, factor, llvm::Constant::getNullValue(vector_));
     };
-    each_term(chunk, lanes, [&](Value* term, Value* /*number*/) {
+    each_term(run, lanes, [&](Value* term, Value* /*number*/) {
       in_lanes(terms, term, lanes, limit_of(terms, lanes), [&] {
         Vectors columns;
         for (int offset = 0; offset < width_; ++offset) {
@@ -229,6 +250,42 @@ class ProductNest : ProductEmitter {
         }
         accumulate(sums, rows, columns, masked);
       });
+    });
+  }
+
+  /// Calls `body` with each accumulator of a tile, and the place of its sum of earlier runs.
+  void each_sum(const Sums& sums, llvm::function_ref<void(Value*, Value*)> body) {
+    for (int i = 0; i < count_of(sums); ++i) {
+      for (int j = 0; j < count_of(sums[i]); ++j)
+        body(sums[i][j], address(earlier_runs_, integer(i), integer(j * plan_.tile.lanes)));
+    }
+  }
+
+  // The accesses are volatile, since the earlier runs must not compete for the registers.
+  void in_runs(const Sums& sums, Terms chunk, llvm::function_ref<void(Terms)> add) {
+    if (plan_.run.is_all) return add(chunk);
+    Value* has_earlier = local(b_, b_.getInt1Ty());
+    b_.CreateStore(b_.getFalse(), has_earlier);
+    const auto add_run = [&](Terms run) {
+      Value* is_later = b_.CreateLoad(b_.getInt1Ty(), has_earlier);
+      when(b_, is_later, [&] {
+        each_sum(sums, [&](Value* sum, Value* earlier) {
+          b_.CreateStore(b_.CreateLoad(vector_, sum), earlier, true);
+          b_.CreateStore(llvm::Constant::getNullValue(vector_), sum);
+        });
+      });
+      add(run);
+      when(b_, is_later, [&] {
+        each_sum(sums, [&](Value* sum, Value* earlier) {
+          Value* own = b_.CreateLoad(vector_, sum);
+          b_.CreateStore(b_.CreateFAdd(b_.CreateLoad(vector_, earlier, true), own), sum);
+        });
+      });
+      b_.CreateStore(b_.getTrue(), has_earlier);
+    };
+    const int level = plan_.run.level;
+    descend(chunk.depth, chunk.range, chunk.origin, level, [&](Range range, Value* origin) {
+      each_part(range, plan_.run.length, [&](Range part) { add_run({level, part, origin}); });
     });
   }
 
@@ -242,8 +299,10 @@ class ProductNest : ProductEmitter {
         b_.CreateStore(llvm::Constant::getNullValue(vector_),
                        of_row.emplace_back(local(b_, vector_)));
     }
-    plan_.form.has_terms_in_lanes ? add_with_terms_in_lanes(sums, rows, column, chunk)
-                                  : add_with_columns_in_lanes(sums, rows, column, panel, chunk);
+    in_runs(sums, terms_of(chunk), [&](Terms run) {
+      plan_.form.has_terms_in_lanes ? add_with_terms_in_lanes(sums, rows, column, run)
+                                    : add_with_columns_in_lanes(sums, rows, column, panel, run);
+    });
     for (Vectors& of_row : sums) {
       for (Value*& sum : of_row) sum = b_.CreateLoad(vector_, sum);
       if (plan_.form.has_terms_in_lanes) of_row = {sums_of_lanes(b_, of_row)};
@@ -314,8 +373,8 @@ class ProductNest : ProductEmitter {
                       b_.CreateMul(least(touched, integer(group_rows_)),
                                    integer(int64_t{width_} * plan_.form.element_bytes)),
                       llvm::Align(kCacheLine));
-      each_iteration(std::span(plan_.terms).first(plan_.chunked), [&] {
-        each_part(range_of(plan_.terms[plan_.chunked]), plan_.chunk_length, [&](Range chunk) {
+      each_iteration(std::span(plan_.terms).first(plan_.chunk.level), [&] {
+        each_part(range_of(plan_.terms[plan_.chunk.level]), plan_.chunk.length, [&](Range chunk) {
           if (panels_) pack(*panels_, columns.begin, chunk);
           each_part(rows, plan_.tile.rows, [&](Range own) {
             const Sums sums = tile_sums(own.begin, columns.begin, panels_, chunk);
@@ -332,6 +391,7 @@ class ProductNest : ProductEmitter {
   int64_t group_rows_;  // the rows of the totals
   int64_t panel_rows_;
   Matrix totals_;
+  Matrix earlier_runs_;
   Panel panels_;                                    // one below another, if they are packed
   std::vector<std::pair<Value*, Value*>> streams_;  // the cursor of each, and its stride in bytes
 };

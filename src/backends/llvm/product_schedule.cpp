@@ -124,37 +124,40 @@ class Scheduler {
     if (!best_ || plan.tile.cycles < best_->tile.cycles) best_ = std::move(plan);
   }
 
+  static ProductSchedule::Stretch stretch_of(const ProductSchedule& plan, int64_t steps) {
+    const int64_t most = steps * (plan.form.has_terms_in_lanes ? plan.tile.lanes : 1);
+    ProductSchedule::Stretch stretch{.level = count_of(plan.terms)};
+    do {
+      const auto extent = known_extent(plan.terms[--stretch.level]);
+      stretch.is_all = extent && *extent > 0 && *extent <= most / stretch.terms;
+      stretch.length = stretch.is_all ? *extent : most / stretch.terms;
+      stretch.terms *= stretch.length;
+    } while (stretch.is_all && stretch.level > 0);
+    return stretch;
+  }
+
   void plan_chunks(ProductSchedule& plan) const {
-    const int64_t run = stage_.product->cascades ? kTermsInCascade : kTermsInRegisters;
-    const int64_t most = run * (plan.form.has_terms_in_lanes ? plan.tile.lanes : 1);
-    int64_t inside = 1;
-    for (plan.chunked = count_of(plan.terms) - 1;; --plan.chunked) {
-      const auto extent = known_extent(plan.terms[plan.chunked]);
-      const bool fits = extent && *extent > 0 && *extent <= most / inside;
-      plan.chunk_length = fits ? *extent : most / inside;
-      plan.chunk_terms = inside *= plan.chunk_length;
-      plan.has_one_chunk = fits;
-      if (!fits || plan.chunked == 0) break;
-    }
-    const int64_t panel_bytes = plan.chunk_terms * plan.panel_width() * plan.form.element_bytes;
-    if (plan.has_one_chunk && !plan.form.has_terms_in_lanes) {
+    plan.chunk = stretch_of(plan, kTermsInChunk);
+    plan.run = stretch_of(plan, kTermsInRegisters);
+    const int64_t panel_bytes = plan.chunk.terms * plan.panel_width() * plan.form.element_bytes;
+    if (plan.chunk.is_all && !plan.form.has_terms_in_lanes) {
       const auto panels = static_cast<int64_t>(std::ceil(plan.form.columns / plan.panel_width()));
       plan.panels_at_once = std::clamp<int64_t>(kPackedBytes / panel_bytes, 1, panels);
     }
     const auto width = static_cast<uint64_t>(plan.panel_width());
     const int epilogue = cost_of(stage_.sinks()) - cost_of({&plan.sum, 1});
     plan.stores_from_registers =
-        plan.has_one_chunk && !plan.form.has_terms_in_lanes && plan.form.stores_vectors &&
+        plan.chunk.is_all && !plan.form.has_terms_in_lanes && plan.form.stores_vectors &&
         std::has_single_bit(width) && known_extent(plan.columns).value_or(1) % width == 0 &&
         is_light(2 * epilogue) && std::ranges::none_of(stage_.stores, &Store::streams);
     const Expr factor = plan.row_factor;
-    if (factor->kind == ExprKind::Load && stage_.cold.contains(factor->id) && plan.has_one_chunk &&
+    if (factor->kind == ExprKind::Load && stage_.cold.contains(factor->id) && plan.chunk.is_all &&
         plan.terms.size() == 1 && is_contiguous(factor, plan.terms[0]))
-      plan.prefetched_bytes = plan.chunk_terms * plan.form.element_bytes;
+      plan.prefetched_bytes = plan.chunk.terms * plan.form.element_bytes;
   }
 
   void plan_awaited(ProductSchedule& plan) const {
-    if (!plan.has_one_chunk || plan.form.has_terms_in_lanes || plan.terms.size() > 1) return;
+    if (!plan.chunk.is_all || plan.form.has_terms_in_lanes || plan.terms.size() > 1) return;
     for (const Stage::Access& access : stage_.accesses()) {
       const auto is_streamed = [&](const Store& store) {
         return store.buffer == access.buffer && store.streams();

@@ -25,13 +25,18 @@ struct ProductSchedule {
   ProductForm form{};
   RegisterTile tile{};
 
-  /// The terms are added in chunks. A chunk is `chunk_length` iterations of the level
-  /// `terms[chunked]`, with all iterations of the levels inside it, and has up to `chunk_terms`
-  /// terms. If there is only one chunk, a tile is final when it leaves the registers.
-  int chunked = 0;
-  int64_t chunk_length = 1;
-  int64_t chunk_terms = 1;
-  bool has_one_chunk = false;
+  /// Successive terms: `length` iterations of the level `terms[level]`, with all iterations of the
+  /// levels inside it. That makes up to `terms` of them.
+  struct Stretch {
+    int level = 0;
+    int64_t length = 1;
+    int64_t terms = 1;
+    bool is_all = false;
+  };
+  /// A tile visits the terms a chunk at a time. With only one, it is final when it leaves the
+  /// registers.
+  Stretch chunk{};
+  Stretch run{};  // the part of a chunk that an accumulator takes
 
   /// Whether the stores are so cheap that each row of a tile gets its own copy of their code.
   bool stores_from_registers = false;

@@ -11,6 +11,7 @@
 #include "primitives/reductions.h"
 #include "primitives/scans.h"
 #include "primitives/scatters.h"
+#include "primitives/top.h"
 #include "primitives/updates.h"
 #include "primitives/views.h"
 
@@ -100,6 +101,8 @@ std::unique_ptr<Graph> follow_memory(const Graph& graph, const CostModel& costs)
     if (old.is(kGather) && memory.picks_many_columns(old))
       return copy.target().add(kGather, with_replaced(operands, 0, copied(operands[0])),
                                old->attributes);
+    if (old.is(kTop) && memory.is_transposed(old.operand(0)))
+      return copy.target().add(kTop, {copied(operands[0])}, old->attributes);
     const std::optional<Value> domain = domain_of(old);
     if (!domain || !memory.is_transposed(*domain) || element_counts.contains(domain->extent(0)) ||
         !costs.pays_to_follow_memory(estimate(domain->shape(), graph.hints)))

@@ -59,9 +59,9 @@ std::optional<Offer> offer_for(Value value, bool is_rounded) {
   const auto size_of = [&](const Axes& axes) {
     return estimate(picked(product.domain(), axes), value.graph().hints);
   };
-  const auto reason =
-      why_host_multiplies(size_of(product.free_axes(0)), size_of(product.free_axes(1)),
-                          size_of(product.summed), operands[0].core.dtype());
+  const auto reason = why_host_multiplies(
+      size_of(product.free_axes(0)), size_of(product.free_axes(1)), size_of(product.summed),
+      operands[0].core.dtype(), value.graph().host_blas_is_tuned);
   return reason ? std::optional(Offer{node, operands, *reason}) : std::nullopt;
 }
 

@@ -152,6 +152,11 @@ std::vector<Expr> streams_of(ExprPool& exprs, const Stage& stage) {
   return loads;
 }
 
+/// The variable that says which of a block's rows or elements a stage is at.
+Expr leading_variable(ExprPool& exprs, const Stage& stage) {
+  return exprs.variable(stage.find(LevelKind::Ragged) != nullptr ? kPosition : kRow);
+}
+
 /// Shifts `load` ahead by the length of the current block, in rows or in positions.
 Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
   const auto start_of = [&](BlockField field) {
@@ -162,7 +167,9 @@ Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
   };
   const Expr length = exprs.sub(start_of(BlockField::End), start_of(BlockField::Begin));
   Index index = load->indices();
-  index[0] = exprs.add(index[0], length);
+  for (Expr& at : index) {
+    if (at == leading_variable(exprs, stage)) at = exprs.add(at, length);
+  }
   return exprs.load(load->id, load->dtype, index, exprs.always());
 }
 
@@ -188,21 +195,20 @@ void overlap_with_arithmetic(ExprPool& exprs, Kernel& kernel, size_t most_stream
   }
 }
 
-/// The variable that says which of a block's rows or elements a stage is at.
-Expr leading_variable(ExprPool& exprs, const Stage& stage) {
-  return exprs.variable(stage.find(LevelKind::Ragged) != nullptr ? kPosition : kRow);
-}
-
-/// The cold buffers of which a stage reads or writes just the block's own rows or elements.
-std::set<BufferId> buffers_in_order(Program& program, const Stage& stage) {
-  std::set<BufferId> buffers;
+/// The cold buffers of which a stage reads or writes just the block's own rows or elements, each
+/// with the axis of those. A factor of a product may have them on a later axis, if it is a
+/// transpose.
+std::map<BufferId, int> buffers_in_order(Program& program, const Stage& stage) {
+  std::map<BufferId, int> buffers;
   const auto add = [&](BufferId id, const Index& index) {
     const Buffer& buffer = program.buffers[id];
-    if (stage.cold.contains(id) && index.size() > 1 &&
-        index[0] == leading_variable(program.exprs, stage) &&
-        estimate(from_nth(buffer.shape, 1), program.hints) * bytes_of(buffer.dtype) <=
-            kWidestStreamBehindProduct)
-      buffers.insert(id);
+    const int axis = place_of(leading_variable(program.exprs, stage), index);
+    if (!stage.cold.contains(id) || index.size() < 2 ||
+        axis >= (stage.product ? count_of(index) : 1))
+      return;
+    const double each =
+        estimate(buffer.shape, program.hints) / estimate(buffer.shape[axis], program.hints);
+    if (each * bytes_of(buffer.dtype) <= kWidestStreamBehindProduct) buffers.emplace(id, axis);
   };
   for (const Expr load : post_order(stage.sinks())) {
     if (load->kind == ExprKind::Load) add(load->id, load->indices());
@@ -219,7 +225,7 @@ void overlap_with_products(Program& program, Kernel& kernel) {
   for (int waiting = 0; waiting < count; ++waiting) {
     Stage& stage = kernel.stages[waiting];
     const Expr variable = leading_variable(exprs, stage);
-    for (const BufferId id : buffers_in_order(program, stage)) {
+    for (const auto [id, axis] : buffers_in_order(program, stage)) {
       for (int earlier = waiting - 1; earlier >= waiting - count; --earlier) {
         Stage& product = kernel.stages[(earlier + count) % count];
         if (!product.product || product.tells_rows_apart() ||
@@ -228,9 +234,10 @@ void overlap_with_products(Program& program, Kernel& kernel) {
           continue;
         const Buffer& buffer = program.buffers[id];
         Index index(buffer.shape.size(), exprs.integer(0));
-        index[0] = variable;
+        index[axis] = variable;
         const Expr load = exprs.load(id, buffer.dtype, index, exprs.always());
         product.upcoming.push_back(earlier < 0 ? in_next_block(exprs, load, product) : load);
+        if (axis > 0) break;
         stage.cold.erase(id);
         for (Store& store : stage.stores) {
           if (store.buffer == id) store.streams_from.reset();

@@ -31,6 +31,13 @@ ACCELERATORS = {
 }
 
 
+@functools.cache
+def has_tuned_blas() -> bool:
+    """MKL reaches less than half the peak of AMD's processors."""
+    is_amd = torch.cpu.get_capabilities()["cpu_name"].startswith("AMD")
+    return not (is_amd and torch.backends.mkl.is_available())
+
+
 @dataclasses.dataclass(frozen=True)
 class Placement:
     device: torch.device

@@ -10,7 +10,6 @@ import torch
 from torch.fx import Node
 
 from serried.torch._analysis import fx
-from serried.torch._analysis.strides import memory_order
 from serried.torch._internals.nodes import example_of
 from serried.torch._internals.symbolic import hint_of
 from serried.torch._rules.aten import stays_with_aten
@@ -19,11 +18,6 @@ aten = torch.ops.aten
 
 # For fewer, a call into ATen costs more than its kernel saves.
 _LEAST_VALUES = 1 << 16
-
-
-def _runs_across_memory(topk: Node) -> bool:
-    x, _, axis, *_ = fx.schema_arguments(topk)
-    return bool(axis % example_of(x).dim() != memory_order(example_of(x))[-1])
 
 
 def _has_many_indices(node: Node) -> bool:
@@ -39,7 +33,6 @@ _WHEN: dict[object, Callable[[Node], bool]] = {
     **dict.fromkeys([aten.gather, aten.scatter, aten.scatter_add], _has_many_indices),
     **dict.fromkeys([aten.bincount, aten.tril_indices, aten.triu_indices], lambda _: True),
     **dict.fromkeys([aten._pdist_forward, aten._pdist_backward], lambda _: True),
-    aten.topk: _runs_across_memory,
 }
 
 

@@ -16,7 +16,7 @@ from serried.torch._analysis.sources import location_of, name_of
 from serried.torch._analysis.strides import extents_of, is_dense, memory_order, reading_order
 from serried.torch._decompositions.decompose import decomposition_for, parts_of
 from serried.torch._devices.framework import DTYPES
-from serried.torch._devices.placement import Placement
+from serried.torch._devices.placement import Placement, has_tuned_blas
 from serried.torch._internals.nodes import example_of, set_example
 from serried.torch._internals.operators import OperatorBase, OpOverload
 from serried.torch._internals.pytree import tree_leaves
@@ -66,6 +66,7 @@ class Translation:
         self.calls: list[HostCall] = []
         if placement.multiplies_matrices:
             self.graph.host_product = 0
+            self.graph.host_blas_is_tuned = has_tuned_blas()
             self.calls.append(HostCall(labelled_product, Role.BY_DESIGN, "", None))
         self.fallbacks: list[tuple[Node, str]] = []
         self._module = pure.module

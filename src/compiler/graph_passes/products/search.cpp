@@ -41,7 +41,7 @@ struct Facts {
   bool is_only_summed = true;  // every user is a sum, perhaps through views
   std::set<int> roots{};       // those that might absorb it, and so share its cost
   bool is_promising = false;   // expanding it may lead to a cheaper order
-  bool is_rounded = false;     // it already has the rounding error of a product or of a long sum
+  bool is_rounded = false;     // it already has the rounding error of a sum of many terms
   double price = 0;            // each root's share of its cost
 };
 
@@ -120,8 +120,9 @@ class Searcher {
 
   bool is_rounded(Value value) {
     const Operation operation = operation_of(value);
-    if (operation != View && operation != Gather && operation != Add)
-      return operation == Multiply || is_root(operation);
+    // A multiplication may well be exact, as one by 2 or by a mask is.
+    if (operation != View && operation != Gather && operation != Add && operation != Multiply)
+      return is_root(operation);
     return std::ranges::any_of(linear_operands(value),
                                [&](Value operand) { return of(operand).is_rounded; });
   }
