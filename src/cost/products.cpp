@@ -42,8 +42,10 @@ double cycles_of(const ProductForm& form, const RegisterTile& tile, const Machin
   const double fetching = tile.packs ? 0 : tile.vectors * cycles_to_fetch(form.source, tile.lanes);
   // Loads and the loop's own instructions take issue slots from the multiply-adds.
   const double loads = tile.rows + tile.vectors;
-  const double step =
-      std::max({accumulators / kIssueWidth, loads / kIssueWidth, kLatency}) + (loads + 2) / 16;
+  // The factors of a long chunk do not stay in the first cache.
+  const double waiting = 2 * form.terms > kTermsInChunk ? loads / 4 : 0;
+  const double step = std::max({accumulators / kIssueWidth, loads / kIssueWidth, kLatency}) +
+                      (loads + 2) / 16 + waiting;
   const double storing = form.stores_vectors ? 1 : machine.lane_cost * tile.lanes / kIssueWidth;
   const double finishing = accumulators * (form.has_terms_in_lanes ? 4 : 1 + storing);
   const double packing =
