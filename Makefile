@@ -43,10 +43,11 @@ bench-products: setup
 	tools/install_packages.sh libdnnl2
 	$(BIN)/python bench/bare_products.py $(ARGS)
 
-# Freed blocks stay in the process and merge at once, so that each call gets the memory of the last.
-STEADY_HEAP := glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0
+# With tcmalloc, each call gets the memory of the last. With glibc that is a matter of luck, which
+# decides whether a case fits in the last cache, and so may double either side's time.
 bench-operators: setup
-	GLIBC_TUNABLES=$(STEADY_HEAP) $(BIN)/python bench/operators.py $(ARGS)
+	tools/install_packages.sh libtcmalloc-minimal4
+	LD_PRELOAD=libtcmalloc_minimal.so.4 $(BIN)/python bench/operators.py $(ARGS)
 
 bench-threads: setup
 	$(BIN)/python bench/threads.py $(ARGS)

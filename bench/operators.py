@@ -1,7 +1,8 @@
 """Times each native operator by itself beside eager PyTorch, and prints the slowest first.
 
 A case runs in float32, float64 and int64, contiguous and transposed, alone and with its gradient,
-as far as PyTorch has those. Both sides' results are compared before they are timed.
+as far as PyTorch has those. Both sides' results are compared before they are timed. A loss is also
+timed under Dynamo with ATen's own kernels, which shows what `torch.compile` itself costs.
 """
 
 import argparse
@@ -34,6 +35,7 @@ class Result:
     eager: float
     ours: float
     is_right: bool
+    dynamo: float | None = None
 
     @property
     def lead(self) -> float:
@@ -41,7 +43,8 @@ class Result:
 
     def __str__(self) -> str:
         mark = "" if self.is_right else "  differs from eager"
-        return f"{self.name:60} {self.eager:8.2f} {self.ours:8.2f} {self.lead:7.2f}x{mark}"
+        times = f"{self.eager:8.2f} {self.ours:8.2f} {self.lead:7.2f}x"
+        return f"{self.name:60} {times}{f' {self.dynamo:8.2f}' if self.dynamo else ''}{mark}"
 
 
 @cache
@@ -104,8 +107,10 @@ def measured(name: str, case: Case, arguments: list[Tensor], rounds: int) -> Res
     times = median_times({"eager": eager, "ours": ours}, rounds, turn=2)
     # Among so many cases, some are hit by a busy spell. A loss is timed again, for longer.
     if times["ours"] > times["eager"]:
-        times = median_times({"eager": eager, "ours": ours}, 3 * rounds, turn=4)
-    return Result(name, times["eager"], times["ours"], is_right)
+        dynamo = stepper(torch.compile(case, backend="eager"), arguments)
+        dynamo()
+        times = median_times({"eager": eager, "ours": ours, "dynamo": dynamo}, 3 * rounds, turn=4)
+    return Result(name, times["eager"], times["ours"], is_right, times.get("dynamo"))
 
 
 def results(options: argparse.Namespace) -> Iterator[Result]:
@@ -133,16 +138,18 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     ranked = sorted(results(options), key=lambda result: result.lead)
-    print(f"{'ms':60} {'eager':>8} {'serried':>8} {'lead':>8}", *ranked, sep="\n")
+    print(f"{'ms':60} {'eager':>8} {'serried':>8} {'lead':>8} {'dynamo':>8}", *ranked, sep="\n")
     long = [one for one in ranked if one.eager >= LEAST_MILLISECONDS]
     print(
         f"geomean of {len(ranked)} cases: {statistics.geometric_mean(r.lead for r in ranked):.2f}x"
     )
     if long:
+        losses = [one for one in long if one.lead < LEAST_LEAD]
+        own = sum((one.dynamo or 0) < LEAST_LEAD * one.ours for one in losses)
         print(
             f"of the {len(long)} that take eager {LEAST_MILLISECONDS} ms or more, "
-            f"{sum(one.lead < LEAST_LEAD for one in long)} are below {LEAST_LEAD}x, "
-            f"and the least is {long[0].lead:.2f}x"
+            f"{len(losses)} are below {LEAST_LEAD}x, and the least is {long[0].lead:.2f}x; "
+            f"{own} are also below {LEAST_LEAD}x of Dynamo alone"
         )
     if wrong := [one.name for one in ranked if not one.is_right]:
         raise SystemExit(f"these differ from eager: {', '.join(wrong)}")

@@ -72,10 +72,11 @@ bool CostModel::pays_to_patch_argument(const Change& change) const {
   return !change.is_indexed || pays_to_patch(change);
 }
 
-// The formula of a slice is one more select, but that of an indexed change needs a table.
+// The formula of a slice is one more select, but that of an indexed change needs a table, which
+// one thread fills if the values are narrow.
 bool CostModel::pays_to_copy_for(std::span<const Change> changes) const {
   const auto is_never_a_loss = [](const Change& change) {
-    return change.is_indexed && !change.adds && is_narrow(change.width);
+    return change.is_indexed && is_narrow(change.width);
   };
   return changes.size() >= 8 || std::ranges::count_if(changes, &Change::is_indexed) >= 2 ||
          std::ranges::any_of(changes, is_never_a_loss);

@@ -37,7 +37,9 @@ class Caller {
     nb::list outputs;
     for (const BufferId output : program.outputs) outputs.append(host[output]);
     for (const Size& size : program.output_sizes) outputs.append(size.evaluate(symbols));
-    last_symbols_ = std::move(symbols);
+    // A new allocation that outlived the call could split the block that a freed result leaves, and
+    // the next call would then get other memory, which is not in the caches.
+    last_symbols_.assign(symbols.begin(), symbols.end());
     return outputs;
   }
 

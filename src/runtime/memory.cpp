@@ -15,6 +15,18 @@ namespace {
   throw OutOfMemory(fmt::format("out of memory, as {} needs {} bytes", purpose, bytes));
 }
 
+// An aligned allocation of glibc's leaves a block that is too small for the next one of the same
+// size, which then gets memory that is not in the caches. So this aligns by hand, and keeps the
+// distance in the byte before the result.
+std::byte* allocate_at_cache_line(int64_t bytes) {
+  auto* const start =
+      static_cast<std::byte*>(operator new(static_cast<size_t>(bytes) + kCacheLine, std::nothrow));
+  if (start == nullptr) return nullptr;
+  const int64_t skipped = kCacheLine - std::bit_cast<intptr_t>(start) % kCacheLine;
+  start[skipped - 1] = static_cast<std::byte>(skipped);
+  return start + skipped;
+}
+
 }  // namespace
 
 void probe_free_memory(int64_t bytes, std::string_view purpose) {
@@ -25,7 +37,7 @@ void probe_free_memory(int64_t bytes, std::string_view purpose) {
 }
 
 void FreeMemory::operator()(std::byte* data) const {
-  kGuarding ? free_at_guard_page(data) : operator delete(data, std::align_val_t{kCacheLine});
+  kGuarding ? free_at_guard_page(data) : operator delete(data - std::to_integer<int>(data[-1]));
 }
 
 void prefer_large_pages(std::byte* data, int64_t bytes) {
@@ -36,9 +48,7 @@ void prefer_large_pages(std::byte* data, int64_t bytes) {
 }
 
 Memory allocate_bytes(int64_t bytes) {
-  Memory memory(kGuarding ? allocate_at_guard_page(bytes)
-                          : static_cast<std::byte*>(operator new(
-                                bytes, std::align_val_t{kCacheLine}, std::nothrow)));
+  Memory memory(kGuarding ? allocate_at_guard_page(bytes) : allocate_at_cache_line(bytes));
   if (!memory) reject(bytes);
   prefer_large_pages(memory.get(), bytes);
   return memory;

@@ -1,6 +1,7 @@
 #include "runtime/workers.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <exception>
 #include <mutex>
@@ -14,11 +15,13 @@ namespace serried {
 namespace {
 
 /// The tasks that a thread takes first. Others help once they have run out of their own.
-struct alignas(kCacheLine) Share {
+struct Share {
   // Relaxed order suffices: the counter only hands out numbers, and the end of `parallel_for`
   // publishes what the tasks wrote.
   std::atomic<int64_t> next;
   int64_t end = 0;
+  // This keeps shares in different cache lines. An aligned allocation would fragment the heap.
+  std::array<std::byte, kCacheLine> padding;
 
   /// The next few tasks, as a range that is empty if none is left.
   std::pair<int64_t, int64_t> claim() {

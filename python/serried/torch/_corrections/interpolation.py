@@ -1,7 +1,7 @@
-"""Interpolation of images, one axis at a time.
+"""Linear and nearest interpolation, which PyTorch decomposes before Serried sees the graph.
 
-PyTorch decomposes it before Serried sees the graph, into a gather for each corner of a cell. That
-repeats the work along the other axes, and for neighbours that are infinite gives NaN.
+Its linear form has a gather for each corner of a cell. That repeats the work along the other axes,
+and for neighbours that are infinite gives NaN. So this interpolates one axis at a time.
 """
 
 import itertools
