@@ -306,6 +306,14 @@ def test_a_difference_of_exact_multiples_is_taken_before_its_product(scale):
     assert ours <= 4 * eagers
 
 
+def test_a_coupling_is_reordered_in_both_passes():
+    def convolve(x, direction, table, source, target):
+        return summed(torch.einsum("ijk,eui,ej->euk", table, x[source], direction), target, x)
+
+    arguments = floats(NODES, 32, 9), floats(EDGES, 9), torch.randn(9, 9, 9), *edges()
+    assert descriptions(convolve, *arguments).count("reorders a chain of products") >= 2
+
+
 @pytest.mark.parametrize("terms", [(256,), (5000,), (3, 100), (40, 5, 6)])
 def test_equal_terms_are_added_in_short_runs(terms):
     def product(a, b):

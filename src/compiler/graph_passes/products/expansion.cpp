@@ -53,10 +53,13 @@ std::optional<Value> partition_spread_by(Value gather) {
                                                                     : std::nullopt;
 }
 
+bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
+
 Operation operation_of_map(Value value) {
   switch (value->get(attr::kOp)) {
     case Mul: return Operation::Multiply;
-    case Add:
+    // A product of one term has a zero added to it, which matters to no sum.
+    case Add: return is_zero(value.operand(1)) ? Operation::View : Operation::Add;
     case Sub: return Operation::Add;
     case Neg: return Operation::View;
     case Cast:
@@ -290,6 +293,7 @@ Values linear_operands(Value value) {
   switch (operation_of(value)) {
     case Operation::Opaque:
     case Operation::OneHot: return {};
+    case Operation::View:
     case Operation::Gather:
     case Operation::SegmentSum: return {value.operand(0)};
     default: return value->operands;

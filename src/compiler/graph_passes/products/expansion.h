@@ -8,7 +8,7 @@ namespace serried::algebra {
 /// What a node is to the algebra.
 enum class Operation : uint8_t {
   Opaque,
-  View,  // also a negation, and a cast that loses nothing that matters
+  View,  // also a negation, adding zero, and a cast that loses nothing that matters
   Gather,
   OneHot,
   Multiply,
