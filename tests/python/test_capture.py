@@ -305,3 +305,14 @@ def test_sizes_that_follow_from_the_item_of_an_input(dynamic):
     for n in (3, 4, 1):
         arguments = torch.randn(5, 2, requires_grad=True), torch.randint(n, (5,)), torch.tensor(n)
         harness.judge_of(function, arguments).check(harness.outcome(fast, arguments))
+
+
+def test_an_asserted_bool_from_data_is_checked_in_each_call():
+    def positive(x):
+        torch._check((x.sum() > 0).item())
+        return x * 2
+
+    fast = serried.torch.compile(positive, fullgraph=True)
+    assert fast(torch.ones(3)).tolist() == [2, 2, 2]
+    with pytest.raises(RuntimeError, match="assertion failed"):
+        fast(-torch.ones(3))

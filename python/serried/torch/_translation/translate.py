@@ -74,6 +74,9 @@ class Translation:
         self._in_backward = False
         self._native: dict[Node, Any] = {}
         self._hosted: dict[Node, Any] = {}
+        # The numbers from data that are not measured. Once one is asserted to have some value,
+        # PyTorch's examples show that value, so only the host can check the assertion.
+        self._unmeasured: set[Node] = set()
         self.backward = backward
         self._orders = orders_of_gradients(pure, placement.is_native) if backward else {}
         updates = pure.forward_updates
@@ -109,6 +112,11 @@ class Translation:
     def _translate(self, node: Node) -> None:
         example = example_of(node)
         packet = getattr(node.target, "overloadpacket", None)
+        if isinstance(example, NUMBERS) and (
+            packet is aten._local_scalar_dense
+            or self._unmeasured.intersection(node.all_input_nodes)
+        ):
+            self._unmeasured.add(node)
         if node.op == "placeholder":
             kind, hints = self._type_of(example), self._hints_for(node, nonzeros_of(node))
             self._record_host_value(node, self.graph.input(kind, self._is_changeable(node), hints))
@@ -164,11 +172,14 @@ class Translation:
             size = self.graph.measure(tensor, UNKNOWN_SIZE_GUESS)
             self._native[node] = self._hosted[node] = self.sizes.bind(example, size)
             self.graph.require_equal(size, self._native[node], "the value is {}, but must be {}")
+            self._unmeasured.remove(node)
         else:
             self._native[node] = Number(tensor)
 
     def _size_of_argument(self, argument: Any) -> Size | None:
         is_node = isinstance(argument, Node)
+        if is_node and argument in self._unmeasured:
+            return None
         size = self._native.get(fx.resolved(argument)) if is_node else self._size_of(argument)
         return size if isinstance(size, Size) else None
 
@@ -190,7 +201,8 @@ class Translation:
         if is_division and (divisor := self._size_of_argument(node.args[1])) is not None:
             require_divisor(self.graph, divisor)
         if (size := self._size_of(example)) is not None:
-            self._native[node] = self._hosted[node] = size
+            self._native[node] = size
+            self._hosted[node] = self._call(node) if node in self._unmeasured else size
         elif not isinstance(example, NUMBERS):
             self._record_host_value(node, self._call(node))
 
