@@ -2,11 +2,13 @@
 
 #include "compiler/graph_passes/choose_updates.h"
 #include "compiler/graph_passes/compose_algorithms.h"
+#include "compiler/graph_passes/dissolve_views.h"
 #include "compiler/graph_passes/find_partitions.h"
 #include "compiler/graph_passes/follow_memory.h"
 #include "compiler/graph_passes/leave_to_host.h"
 #include "compiler/graph_passes/lift_selections.h"
 #include "compiler/graph_passes/place_updates.h"
+#include "compiler/graph_passes/put_channels_last.h"
 #include "compiler/graph_passes/rewrite_products.h"
 #include "compiler/graph_passes/select_in_stages.h"
 #include "compiler/graph_passes/skip_padding.h"
@@ -61,9 +63,14 @@ GraphPasses normalised(const Graph& graph, Capabilities capabilities, const Cost
   passes.run("lift_selections", lift_selections, costs);
   passes.run("skip_padding", skip_padding);
   passes.run("find_partitions", find_partitions, capabilities, costs);
-  if (capabilities.multiplies_matrices) passes.run("rewrite_products", rewrite_products);
+  if (capabilities.multiplies_matrices) {
+    passes.run("dissolve_views", dissolve_views);
+    passes.run("rewrite_products", rewrite_products);
+    if (!passes.graph().rewrites.empty()) passes.run("dissolve_views", dissolve_views);
+  }
   if (graph.host_product) passes.run("leave_to_host", leave_to_host);
   if (capabilities.selects_in_stages) passes.run("select_in_stages", select_in_stages);
+  if (capabilities.multiplies_matrices) passes.run("put_channels_last", put_channels_last);
   passes.run("follow_memory", follow_memory, costs);
   return passes;
 }

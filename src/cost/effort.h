@@ -17,6 +17,10 @@ constexpr int kMostNestedSelections = 16;
 /// The longest chain of formulas that is moved ahead of an update, so as to read its base.
 constexpr int kDeepestHoisting = 4;
 
+/// The most nodes that a view is moved past, and the most pieces of a concatenation among them.
+constexpr int kDeepestView = 6;
+constexpr size_t kMostViewedPieces = 64;
+
 /// Limits on one term of `rewrite_products`: its factors, its labels, and the pieces of a
 /// concatenation that it splits. Ordering a term takes time exponential in its factors.
 constexpr size_t kMostFactors = 6;
@@ -40,9 +44,9 @@ constexpr size_t kMostInlinedUses = 8;
 /// with only this many earlier users.
 constexpr int kSiblingsTried = 8;
 /// The most stages in a kernel, which also keeps a block's scratch small.
-constexpr int kMostStages = 128;
+constexpr int kMostStages = 512;
 /// The most steps between two kernels that are fused.
-constexpr int kFarthestFusion = 1024;
+constexpr int kFarthestFusion = 4096;
 /// The most expressions in a merged stage. Code generation is more than linear in their number.
 constexpr size_t kLargestStage = 400;
 

@@ -34,6 +34,8 @@ bool is_worth_testing_lanes(double cost) { return is_heavy(cost / 2); }
 bool is_cheap_address(double cost) { return cost <= 16; }
 bool is_narrow(double width) { return width < 4; }
 bool is_wide(double width) { return width >= kFloatsInLine; }
+bool fills_vectors(double extent) { return static_cast<int64_t>(extent) % 4 == 0; }
+bool pays_to_transpose(double values, double uses) { return 3 * values <= uses; }
 bool skips_lines(double bytes) { return bytes > 2 * kCacheLine; }
 
 // A counting sort costs about as much as three plain scatters of single values.

@@ -34,6 +34,10 @@ bool is_cheap_address(double cost);
 bool is_narrow(double width);
 /// Whether a width is at least a cache line of float32, so that skipping the values saves a fetch.
 bool is_wide(double width);
+/// Whether an innermost axis of this extent is a whole number of the smallest vectors.
+bool fills_vectors(double extent);
+/// Whether to copy so many `values` into another order, for loops that have so many `uses` of them.
+bool pays_to_transpose(double values, double uses);
 /// Whether reading one value from every so many bytes leaves most cache lines untouched.
 bool skips_lines(double bytes);
 

@@ -43,7 +43,9 @@ double cycles_of(const ProductForm& form, const RegisterTile& tile, const Machin
   // Loads and the loop's own instructions take issue slots from the multiply-adds.
   const double loads = tile.rows + tile.vectors;
   // The factors of a long chunk do not stay in the first cache.
-  const double waiting = 2 * form.terms > kTermsInChunk ? loads / 4 : 0;
+  const bool panel_fits =
+      2 * kTermsInChunk * tile.vectors * machine.vector_bytes <= machine.first_cache_bytes;
+  const double waiting = 2 * form.terms > kTermsInChunk ? loads / 4 + (panel_fits ? 0 : 0.5) : 0;
   const double step = std::max({accumulators / kIssueWidth, loads / kIssueWidth, kLatency}) +
                       (loads + 2) / 16 + waiting;
   const double storing = form.stores_vectors ? 1 : machine.lane_cost * tile.lanes / kIssueWidth;
@@ -77,12 +79,12 @@ bool pays_to_decide_in_each_call(double multiply_adds, std::optional<int64_t> ro
   return multiply_adds > (are_looped ? 128 * 128 : 0);
 }
 
-// The lanes run along the rows instead, so each term and each column is transposed, and each
-// nonzero takes a load of its own. The lists and the transposed rows lie on the stack.
-int64_t most_nonzeros(int64_t terms, int64_t columns) {
-  if (terms > 512 || columns > 4096) return 0;
-  const int64_t dense = terms * ((columns + 7) / 8 * 8);
-  return std::clamp<int64_t>((dense - 5 * (terms + columns)) / 3, 0, 8192);
+// Each nonzero takes loads of its own, and each term and each column passes through memory. A tile
+// also needs its factor to be stored first.
+double cost_of_sparse_product(double terms, double columns, double density, bool has_channels) {
+  if (terms * kCacheLine > kSparsePanelBytes) return HUGE_VAL;
+  const double dense = terms * (has_channels ? columns : std::ceil(columns / 8) * 8) + 3 * terms;
+  return (2.5 * density * terms * columns + (has_channels ? 2 : 5) * (terms + columns)) / dense;
 }
 
 bool pays_to_rearrange(double values, double multiply_adds) {
@@ -133,6 +135,23 @@ int64_t least_blocks_of_product(double multiply_adds) {
   return multiply_adds >= 8 * kWorthABlock ? 4 : multiply_adds >= 2 * kWorthABlock ? 2 : 1;
 }
 
+bool crowds_cache(int64_t gap, double terms) {
+  return 2 * terms > kTermsInChunk && gap * kTermsInChunk >= 2 * kBaseline.first_cache_bytes;
+}
+
+// Otherwise the counters and the prefetches take issue slots from the multiply-adds.
+int terms_in_each_trip(double terms) { return terms >= 16 ? 4 : 1; }
+
+// Four vectors hide the latency of a multiply-add, and share the loads from the lists.
+RegisterTile sparse_tile(const ProductForm& form, const Machine& machine) {
+  RegisterTile tile{.lanes = machine.vector_bytes / form.element_bytes};
+  tile.rows = kMostTileVectors * tile.lanes;
+  while (tile.rows > tile.lanes &&
+         (tile.rows > form.rows || tile.rows * form.terms * form.element_bytes > kSparsePanelBytes))
+    tile.rows /= 2;
+  return tile;
+}
+
 RegisterTile best_tile(const ProductForm& form, const Machine& machine) {
   const double along_lanes = form.has_terms_in_lanes ? form.terms : form.columns;
   const int lanes = std::clamp(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(along_lanes))),
@@ -144,7 +163,10 @@ RegisterTile best_tile(const ProductForm& form, const Machine& machine) {
     if (form.columns >= 0.75 * wide.vectors * lanes) return wide;
   }
   RegisterTile best{.cycles = HUGE_VAL};
-  for (int vectors = 1; vectors <= kMostTileVectors; ++vectors) {
+  // One more vector may cover all the columns, and so save a panel that is mostly idle.
+  const bool takes_one_more = !form.has_terms_in_lanes && 2 * form.terms <= kTermsInChunk &&
+                              form.columns == (kMostTileVectors + 1) * lanes;
+  for (int vectors = 1; vectors <= kMostTileVectors + (takes_one_more ? 1 : 0); ++vectors) {
     // Folding the accumulators of a row into one vector takes them in pairs.
     if (form.has_terms_in_lanes && (vectors == 3 || vectors > lanes)) continue;
     for (int rows = 1; rows <= kMostTileRows; ++rows) {

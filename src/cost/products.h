@@ -37,9 +37,9 @@ bool pays_to_rewrite(double as_written, double own, double planned);
 bool pays_to_decide_in_each_call(double multiply_adds, std::optional<int64_t> rows,
                                  bool are_looped);
 
-/// The most entries of a constant matrix that may differ from zero, if skipping the others is to be
-/// faster than a register tile. It is 0 if the matrix is too large or too small for that.
-int64_t most_nonzeros(int64_t terms, int64_t columns);
+/// The cost of a product that skips the zeros of a matrix, as a share of that in a register tile.
+/// If it `has_channels`, its rows need not be transposed.
+double cost_of_sparse_product(double terms, double columns, double density, bool has_channels);
 
 /// Whether to copy a factor of so many values into another layout, for a product of so many terms.
 bool pays_to_rearrange(double values, double multiply_adds);
@@ -86,6 +86,9 @@ constexpr int64_t kRowsInProgress = 256;
 /// The most bytes of a factor that are packed at a time.
 constexpr int64_t kPackedBytes = 64 << 10;
 
+/// The most bytes of the panel of a product that skips zeros. It lies on the stack.
+constexpr int64_t kSparsePanelBytes = 128 << 10;
+
 /// A product prefetches at most so many streams for other stages, each with rows of at most so many
 /// bytes. A stream takes two registers, and must fit in the second cache beside the current block.
 constexpr size_t kMostStreamsBehindProduct = 3;
@@ -124,6 +127,15 @@ struct RegisterTile {
   double cycles = 0;   // for each multiply-add of the product
 };
 
+/// Whether so many terms, each so many bytes after the last, evict each other from the first cache.
+bool crowds_cache(int64_t gap, double terms);
+
+/// How far the innermost loop of a tile is unrolled, if it has so many terms.
+int terms_in_each_trip(double terms);
+
 RegisterTile best_tile(const ProductForm& form, const Machine& machine);
+
+/// The tile of a product that skips zeros, whose lanes hold its rows.
+RegisterTile sparse_tile(const ProductForm& form, const Machine& machine);
 
 }  // namespace serried

@@ -127,6 +127,10 @@ Expr ExprPool::apply(ScalarOp op, std::vector<Expr> operands) {
   if (op == ScalarOp::And && operands[0] == operands[1]) return operands[0];
   if (const Expr whole = op == ScalarOp::Add ? rejoined(operands[0], operands[1]) : nullptr)
     return whole;
+  if (op == ScalarOp::Add && operands[0]->is(op)) {
+    if (const Expr whole = rejoined(operands[0]->operands[1], operands[1]))
+      return add(operands[0]->operands[0], whole);
+  }
   return intern(
       {.kind = ExprKind::Operation, .dtype = dtype, .op = op, .operands = std::move(operands)});
 }

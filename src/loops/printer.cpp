@@ -21,7 +21,9 @@ class StagePrinter {
     for (const Expr sink : stage.sinks()) ++uses_[sink];
 
     if (!stage.cold.empty()) line("cold " + join(stage.cold, buffer_name));
-    if (stage.product) line(stage.product->is_sparse ? "sparse product" : "tiled product");
+    if (const auto& product = stage.product)
+      line(product->nonzeros.empty() ? "tiled product"
+                                     : "sparse product " + list(product->nonzeros));
     for (const Level& level : stage.levels) print(level, stage.is_short(level));
     naming_ = true;
     for (const Store& store : stage.stores) {

@@ -134,6 +134,9 @@ enum class Algorithm : uint8_t {
   // build Distinct.
   OrderRows,
   Concatenate,  // tensors -> their concatenation along the axis `size`, in their own dtype
+  // a table of floats -> as i32, where each column starts in the other results; as i32, the term of
+  // each entry that is not zero; and those entries.
+  ListNonzeros,
 };
 
 std::string_view name_of(Algorithm algorithm);
@@ -149,6 +152,8 @@ struct AlgorithmCall {
   std::set<CheckId> after{};  // the checks that must pass first
   /// If there are any, the shape of each operand. Its buffer may differ in axes of extent 1.
   std::vector<Shape> shapes{};
+  /// For ListNonzeros, what each axis of the table adds to the number of a term, and of a column.
+  std::vector<Shape> steps{};
 };
 
 /// Gives a symbol the value of an i64 buffer of rank 0.

@@ -72,6 +72,7 @@ std::vector<Expr> Stage::sinks() const {
 std::vector<Expr> Stage::expressions() const {
   std::vector<Expr> roots = sinks();
   for (const Level& level : levels) roots.insert(roots.end(), {level.begin, level.end});
+  if (product) roots.insert(roots.end(), product->nonzeros.begin(), product->nonzeros.end());
   return post_order(roots);
 }
 
@@ -102,6 +103,7 @@ void Stage::rewrite(const std::function<Expr(Expr)>& rule) {
     level.end = rule(level.end);
   }
   for (Expr& load : upcoming) load = rule(load);
+  if (product) product->nonzeros = map_each(product->nonzeros, rule);
   for (Store& store : stores) {
     for (Expr& index : store.index) index = rule(index);
     store.value = rule(store.value);

@@ -95,8 +95,9 @@ struct Stage {
     Size own_values = 0;           // that each row or element of a block reads and writes
     Size shared_values = 0;        // that the whole block shares: weights, or partial results
     VariableSet short_levels = 0;  // those of unknown extent that are expected to be short
-    /// Whether the second factor is a small constant matrix, whose zeros may be skipped.
-    bool is_sparse = false;
+    /// If the second factor's zeros may be skipped, four loads from the results of `ListNonzeros`:
+    /// where the current column starts and ends, the first term, and the first value.
+    std::vector<Expr> nonzeros{};
   };
   std::optional<Product> product{};
 

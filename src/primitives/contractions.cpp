@@ -1,12 +1,10 @@
 #include "primitives/contractions.h"
 
-#include <cmath>
-
 #include "cost/products.h"
 #include "graph/lowering.h"
 #include "primitives/arithmetic.h"
-#include "primitives/boundary.h"
 #include "primitives/segments.h"
+#include "primitives/sparse_products.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -101,43 +99,6 @@ Stage::Product tiling_of(const Contraction& product, const Index& index) {
   return tiling;
 }
 
-/// The share of a factor's entries that are not zero, if it comes from a constant.
-std::optional<double> density_of(Value factor) {
-  while (is_view(factor) || is_cast(factor)) factor = factor.operand(0);
-  const std::optional<int> nonzeros = example_of(factor).nonzeros;
-  if (!nonzeros) return std::nullopt;
-  return *nonzeros / estimate(factor.shape(), factor.graph().hints);
-}
-
-/// The factor whose zeros are worth skipping, if there is one. It must be a matrix, and its free
-/// axis the result's last.
-std::optional<int> sparse_factor(const Contraction& product) {
-  const Axes kept = other_axes(product.summed, count_of(product.domain()));
-  for (const int side : {1, 0}) {
-    const std::optional<double> density = density_of(product.factors[side]);
-    const Value core = as_arranged(product.factors[side]).core;
-    if (!density || product.rows || !product.is_tiled() || product.summed.size() > 1 ||
-        product.free_axes(side) != Axes{kept.back()} ||
-        product.domain()[kept.back()] * product.domain()[product.summed[0]] !=
-            serried::product(core.shape()))
-      continue;
-    const auto extent = [&](int axis) {
-      return static_cast<int64_t>(estimate(product.domain()[axis], core.graph().hints));
-    };
-    const int64_t most = most_nonzeros(extent(product.summed[0]), extent(kept.back()));
-    if (*density * estimate(core.shape(), core.graph().hints) < static_cast<double>(most))
-      return side;
-  }
-  return std::nullopt;
-}
-
-void note_skipping(Lowering& lowering, Value value, double density) {
-  constexpr int64_t kParts = 1 << 10;
-  const Size all = product(value.operand(0).shape());
-  lowering.program().rewrites.push_back({value->origin, "skips the zeros of a constant", all,
-                                         floor_div(all * std::llround(density * kParts), kParts)});
-}
-
 // Only a stage that is not summed over its rows runs on the margins, where there is no matrix.
 Expr read_of_row(Lowering& lowering, Value matrices, const Rows& rows, const Index& index) {
   ExprPool& exprs = lowering.exprs();
@@ -162,6 +123,9 @@ void lower_contract(Lowering& lowering, Value value) {
   for (const int axis : product.summed) nest.roles[axis] = Role::Reduced;
   if (product.rows) nest.partition = product.rows->value();
   if (is_tiled) nest.outer = shared_axis(product, lowering);
+  const std::optional<SparseTable> table = is_tiled ? sparse_table_of(product) : std::nullopt;
+  const auto lists = table ? list_nonzeros(lowering, value, *table) : std::vector<BufferId>();
+  if (table) nest.outer = 0;
   nest.splits = nest.outer || lowering.costs().pays_to_split_terms(
                                   estimate(value.shape(), lowering.program().hints));
   const Index index = lowering.open(nest);
@@ -173,11 +137,10 @@ void lower_contract(Lowering& lowering, Value value) {
   Expr first = lowering.read(a, index);
   Expr second = product.is_grouped() ? read_of_row(lowering, b, *product.rows, index)
                                      : lowering.read(b, index);
-  if (const auto side = lowering.stage().product ? sparse_factor(product) : std::nullopt;
-      side && !as_arranged(product.factors[*side]).varies_along(shared_in(index))) {
-    lowering.stage().product->is_sparse = true;
-    if (side == 0) std::swap(first, second);
-    note_skipping(lowering, value, density_of(product.factors[*side]).value());
+  if (table) {
+    lowering.stage().product->nonzeros = loads_of_lists(lowering, value, *table, lists, index);
+    lowering.stage().product->shared_values = 0;
+    if (table->side == 0) std::swap(first, second);
   }
   Index kept = picked(index, other_axes(product.summed, a.rank()));
   if (product.sums_rows()) kept.insert(kept.begin(), exprs.variable(kRow));

@@ -69,6 +69,16 @@ Value gather_where(Value valid, Value x, const Placement& placement, bool distin
                        {attr::kFollows(placement.follows), attr::kDistinct(distinct)});
 }
 
+bool gathers_rows(Value x) {
+  if (!x.is(kGather) || x.rank() < 2) return false;
+  const auto is_of_rows = [](Value operand) {
+    return std::ranges::all_of(as_arranged(operand).axes, [](int axis) { return axis <= 0; });
+  };
+  return x->get(attr::kFollows) == concatenated({kNoAxis}, axes_from(1, x.rank() - 1)) &&
+         from_nth(x.shape(), 1) == from_nth(x.operand(0).shape(), 1) &&
+         std::ranges::all_of(from_nth(x->operands, 1), is_of_rows);
+}
+
 Placement rows_at(const Shape& shape, Value positions) {
   const Shape domain = concatenated(positions.shape(), from_nth(shape, 1));
   return {domain,

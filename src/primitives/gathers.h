@@ -21,4 +21,7 @@ Placement rows_at(const Shape& shape, Value positions);
 /// it reads or writes. The last operands of such a node are its positions.
 Index placed_index(Lowering& lowering, Value value, const Index& index, Expr guard);
 
+/// Whether `x` is a gather of whole rows of its table, by a vector of positions.
+bool gathers_rows(Value x);
+
 }  // namespace serried

@@ -54,6 +54,9 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
   int64_t wanted_rows = 0;
   int64_t wanted_elements = 0;
   double multiply_adds = 0;  // for each row
+  double row_cost = 0;       // of the products along the rows, for each of those
+  double element_cost = 0;
+  bool sums_rows = false;
   for (const Stage& stage : kernel.stages) {
     if (stage.find(LevelKind::Outer) == nullptr) {
       block_work_ = std::max(block_work_, dense_work(stage, symbols));
@@ -70,9 +73,12 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
       wanted =
           std::max(wanted, least_rows_of_product(entries, own, shared, sums_across_block(stage)));
       multiply_adds += static_cast<double>(shared);
+      (has_elements ? element_cost : row_cost) += static_cast<double>(shared);
+      sums_rows |= !has_elements && sums_across_block(stage);
     } else {
       own = dense_work(stage, symbols);
     }
+    if (has_elements) element_cost += step_cost::kPlain * static_cast<double>(own);
     work = std::max(work, own);
     if (has_elements && is_wide(static_cast<double>(own))) ++wide_stages;
     rows_are_innermost |= stage.levels.size() > 1 && stage.levels.back().kind == LevelKind::Outer;
@@ -87,6 +93,11 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
     count_ = std::max<int64_t>(divide_up(work_before(rows_), block_size::kWork), 1);
     if (wide_stages == 1)
       count_ /= std::clamp<int64_t>(count_ / block_size::kEnoughBlocks, 1, block_size::kMostGrowth);
+    // Packing a weight matters less, the more of the time goes to the elements.
+    const double outweighs = element_cost * static_cast<double>(start_of(rows_)) /
+                             std::max(1.0, row_cost * static_cast<double>(rows_));
+    if (!sums_rows && outweighs > 1)
+      wanted_rows = static_cast<int64_t>(static_cast<double>(wanted_rows) / outweighs);
     if (wanted_rows > 0) count_ = std::min(count_, blocks_of(rows_, wanted_rows));
     if (wanted_elements > 0) count_ = std::min(count_, blocks_of(start_of(rows_), wanted_elements));
     if (least > 0) count_ = std::clamp<int64_t>(start_of(rows_) / least, 1, count_);

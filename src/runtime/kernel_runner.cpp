@@ -34,27 +34,33 @@ class KernelRunner::Frame {
     };
     if (kGuarding) {
       guarded_.clear();
-      for (const BufferId id : runner_.scratch_) {
-        const auto [first, end] = span_of(id);
-        place(id, guarded_.emplace_back(allocate_bytes(end - first)).get(), first);
+      for (const ScratchSlot& slot : runner_.scratch_) {
+        for (const BufferId id : slot) {
+          const auto [first, end] = span_of(id);
+          place(id, guarded_.emplace_back(allocate_bytes(end - first)).get(), first);
+        }
       }
       return;
     }
-    const auto room_for = [](std::pair<int64_t, int64_t> span) {
-      return ((span.second - span.first) / kCacheLine + 1) * kCacheLine;
+    const auto room_for = [&](const ScratchSlot& slot) {
+      int64_t bytes = 0;
+      for (const BufferId id : slot) {
+        const auto [first, end] = span_of(id);
+        bytes = std::max(bytes, end - first);
+      }
+      return (bytes / kCacheLine + 1) * kCacheLine;
     };
     int64_t needed = 0;
-    for (const BufferId id : runner_.scratch_) needed += room_for(span_of(id));
+    for (const ScratchSlot& slot : runner_.scratch_) needed += room_for(slot);
     if (needed > capacity_) {
       scratch_.reset();
       capacity_ = needed + needed / 2;
       scratch_ = allocate_bytes(capacity_);
     }
     std::byte* next = scratch_.get();
-    for (const BufferId id : runner_.scratch_) {
-      const auto span = span_of(id);
-      place(id, next, span.first);
-      next += room_for(span);
+    for (const ScratchSlot& slot : runner_.scratch_) {
+      for (const BufferId id : slot) place(id, next, span_of(id).first);
+      next += room_for(slot);
     }
   }
 
@@ -93,6 +99,7 @@ class KernelRunner::Frame {
 
 KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const Backend& backend)
     : program_(program), kernel_(kernel), backend_(backend) {
+  scratch_ = plan_scratch(program, kernel);
   std::ranges::copy(footprint_of(program, kernel).buffers(), std::back_inserter(buffers_));
   if (kernel.long_rows) buffers_ = concatenated(buffers_, kernel.long_rows->partials);
   if (!backend.capabilities.updates_in_place && updates_an_argument(program, kernel))
@@ -100,11 +107,6 @@ KernelRunner::KernelRunner(const Program& program, const Kernel& kernel, const B
   for (const Stage& stage : kernel.stages) {
     if (backend.declines != nullptr && !declined_) declined_ = backend.declines(stage);
     if (backend.compile != nullptr) code_.emplace_back(program, stage, backend.compile);
-    for (const Store& store : stage.stores) {
-      if (program.buffers[store.buffer].is_scratch() && !contains(scratch_, store.buffer)) {
-        scratch_.push_back(store.buffer);
-      }
-    }
   }
   if (declined_ || backend.most_elements < std::numeric_limits<int64_t>::max())
     fallback_ = std::make_unique<KernelRunner>(program, kernel, *backend.fallback);

@@ -5,6 +5,7 @@
 
 #include "loops/summary.h"
 #include "runtime/blocks.h"
+#include "runtime/memory_plan.h"
 #include "runtime/replay.h"
 #include "runtime/stage_code.h"
 #include "runtime/workers.h"
@@ -50,7 +51,7 @@ class KernelRunner {
   /// The reason, if the back end declines one of the stages whatever the sizes are.
   std::optional<std::string_view> declined_;
   std::vector<BufferId> buffers_;
-  std::vector<BufferId> scratch_;
+  std::vector<ScratchSlot> scratch_;
   std::deque<CpuCode> code_;           // for each stage
   std::deque<CpuCode> long_row_code_;  // for each phase
 };

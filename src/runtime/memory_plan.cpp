@@ -90,4 +90,27 @@ MemoryPlan plan_memory(const Program& program) {
   return plan;
 }
 
+std::vector<ScratchSlot> plan_scratch(const Program& program, const Kernel& kernel) {
+  const auto touched = map_each(kernel.stages, &Stage::buffers);
+  std::map<BufferId, int> last_use;
+  for (int stage = 0; stage < count_of(touched); ++stage) {
+    for (const BufferId buffer : touched[stage]) last_use[buffer] = stage;
+  }
+  std::vector<ScratchSlot> slots;
+  std::set<BufferId> placed;
+  for (int stage = 0; stage < count_of(touched); ++stage) {
+    for (const BufferId buffer : touched[stage]) {
+      if (!program.buffers[buffer].is_scratch() || !placed.insert(buffer).second) continue;
+      // Of the free slots, the one that was used last is the most likely to be in a cache.
+      const auto merit = [&](const ScratchSlot& slot) {
+        const int last = last_use[slot.back()];
+        return last < stage ? last : -1;
+      };
+      const auto best = std::ranges::max_element(slots, {}, merit);
+      (best != slots.end() && merit(*best) >= 0 ? *best : slots.emplace_back()).push_back(buffer);
+    }
+  }
+  return slots;
+}
+
 }  // namespace serried

@@ -36,4 +36,10 @@ struct MemoryPlan {
 
 MemoryPlan plan_memory(const Program& program);
 
+/// Scratch buffers that share their memory, since each is dead before the next is written.
+using ScratchSlot = std::vector<BufferId>;
+
+/// Reusing memory keeps the scratch of a kernel with many stages in the caches.
+std::vector<ScratchSlot> plan_scratch(const Program& program, const Kernel& kernel);
+
 }  // namespace serried

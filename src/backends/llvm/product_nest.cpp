@@ -93,6 +93,28 @@ class ProductNest : ProductEmitter {
             });
   }
 
+  /// Like `each_term` on a range of the innermost level, with several terms in each trip of the
+  /// loop. They share the work on its counters and streams.
+  void unrolled(Range range, Value* origin, llvm::function_ref<void(Value*, Value*)> body,
+                std::optional<int64_t> trips = std::nullopt) {
+    const auto trip = [&](Value* first, int terms) {
+      for (int offset = 0; offset < terms; ++offset) {
+        const auto scope = values_.scope();
+        body(plus(first, offset), plus(b_.CreateNSWAdd(origin, first), offset));
+      }
+    };
+    const auto whole_trip = [&](Value* first) {
+      advance_streams();
+      trip(first, plan_.unrolled);
+    };
+    if (plan_.unrolled == 1 || is_divided(plan_.terms.back(), plan_.unrolled))
+      return count_at_least_once(b_, range.begin, range.end, plan_.unrolled, whole_trip, trips);
+    Value* left_over = b_.CreateURem(b_.CreateSub(range.end, range.begin), integer(plan_.unrolled));
+    Value* tail = b_.CreateNSWSub(range.end, left_over);
+    count(b_, range.begin, tail, plan_.unrolled, whole_trip);
+    count(b_, tail, range.end, 1, [&](Value* term) { trip(term, 1); });
+  }
+
   /// The column factor for the current term, in the vectors of the panel that starts at `column`.
   Vectors panel_row(Value* column) {
     Vectors row;
@@ -135,6 +157,7 @@ class ProductNest : ProductEmitter {
       steps = b_.CreateMul(steps, b_.CreateUDiv(plus(extent, each - 1), integer(each)));
     }
     steps = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, steps, integer(1));
+    steps = b_.CreateUDiv(plus(steps, plan_.unrolled - 1), integer(plan_.unrolled));
     const Level shared = std::ranges::min(stage_.levels, {}, &Level::variable);
     for (const Expr row : stage_.upcoming) {
       const auto address_at = [&](Expr index) {
@@ -198,7 +221,6 @@ class ProductNest : ProductEmitter {
   /// One step of a tile. `fit` makes a vector of the row factor's value.
   void accumulate(const Sums& sums, const Vectors& rows, const Vectors& columns,
                   llvm::function_ref<Value*(Value*)> fit) {
-    advance_streams();
     for (size_t i = 0; i < rows.size(); ++i) {
       Value* factor = fit(value_at(plan_.row_factor, plan_.rows, rows[i]));
       for (size_t j = 0; j < columns.size(); ++j) {
@@ -221,14 +243,17 @@ class ProductNest : ProductEmitter {
         accumulate(sums, rows, columns, [&](Value* x) { return b_.CreateVectorSplat(lanes, x); });
       });
     };
-    if (plan_.awaited.empty()) return each_term(run, 1, add_term);
+    if (plan_.awaited.empty()) {
+      return descend(run.depth, run.range, run.origin, count_of(plan_.terms) - 1,
+                     [&](Range range, Value* origin) { unrolled(range, origin, add_term); });
+    }
     // So many prefetches at once would fill the queue of misses, and stall the tile's own loads.
-    const int64_t each = (plan_.chunk.terms + plan_.tile.rows - 1) / plan_.tile.rows;
+    const int64_t group = int64_t{plan_.tile.rows} * plan_.unrolled;
+    const int64_t each = (plan_.chunk.terms + group - 1) / group * plan_.unrolled;
     each_part(run.range, each, [&](Range part) {
       Value* row = b_.CreateUDiv(plus(part.end, -1), integer(each));
       prefetch_awaited(b_.CreateAdd(rows[0], row), column);
-      count_at_least_once(
-          b_, part.begin, part.end, 1, [&](Value* term) { add_term(term, term); }, each);
+      unrolled(part, integer(0), add_term, each / plan_.unrolled);
     });
   }
 
@@ -248,6 +273,7 @@ class ProductNest : ProductEmitter {
           Value* index = clamped(plan_.columns, column, offset, width_);
           columns.push_back(masked(value_at(plan_.column_factor, plan_.columns, index)));
         }
+        advance_streams();
         accumulate(sums, rows, columns, masked);
       });
     });
@@ -400,9 +426,8 @@ class ProductNest : ProductEmitter {
 
 void emit_product(Builder& builder, Routine& routine, const ProductSchedule& schedule,
                   const Machine& machine) {
-  const auto dense = [&] { ProductNest(builder, routine, schedule, machine).emit(); };
-  schedule.most_nonzeros > 0 ? emit_sparse_product(builder, routine, schedule, machine, dense)
-                             : dense();
+  if (schedule.skips_zeros) return emit_sparse_product(builder, routine, schedule, machine);
+  ProductNest(builder, routine, schedule, machine).emit();
 }
 
 }  // namespace serried::cpu

@@ -25,11 +25,11 @@ class Scheduler {
     const auto sum = std::ranges::find_if(all, is_sum_of_products);
     if (sum == all.end()) return std::nullopt;
     const std::vector<Expr>& factors = (*sum)->operands[0]->operands;
+    if (auto sparse = skipping_zeros(*sum)) return sparse;
     // A vector is a matrix of one row, on a level that nothing uses.
     const Level one_row{LevelKind::Dense, Role::Parallel, kMostVariables - 1, exprs_.integer(0),
                         exprs_.integer(1)};
     for (const int side : {0, 1}) {
-      if (side == 1 && stage_.product->is_sparse) break;
       for (const Level& rows : concatenated(stage_.levels, {one_row})) {
         for (const Level& columns : stage_.levels) {
           if ((rows == one_row || is_free(rows, factors[side], factors[1 - side])) &&
@@ -41,10 +41,6 @@ class Scheduler {
     if (!best_) return std::nullopt;
     plan_chunks(*best_);
     plan_awaited(*best_);
-    const auto terms = known_extent(best_->terms[0]);
-    const auto columns = known_extent(best_->columns);
-    if (stage_.product->is_sparse && terms && columns && best_->rows != one_row)
-      best_->most_nonzeros = most_nonzeros(*terms, *columns);
     return best_;
   }
 
@@ -85,11 +81,45 @@ class Scheduler {
                         bytes_of(factor->dtype);
     if (gap >= kPage && !factor->operands[0]->loads) return PanelSource::Paged;
     const bool is_aligned = gap % machine_.vector_bytes == 0 || gap < machine_.vector_bytes;
-    return gap > 0 && gap <= kMostPrefetchedBytes && is_aligned ? PanelSource::Compact
-                                                                : PanelSource::Spread;
+    const bool is_close = gap > 0 && gap <= kMostPrefetchedBytes &&
+                          !crowds_cache(gap, expected_extent(plan.terms.back()));
+    return is_close && is_aligned ? PanelSource::Compact : PanelSource::Spread;
   }
 
-  void consider(ProductSchedule plan) {
+  bool stores_vectors(const Level& level) const {
+    return std::ranges::all_of(
+        stage_.stores, [&](const Store& store) { return step_of(store.index[0], level) == 1; });
+  }
+
+  std::optional<ProductSchedule> skipping_zeros(Expr sum) const {
+    if (stage_.product->nonzeros.empty()) return std::nullopt;
+    const Expr factor = sum->operands[0]->operands[0];
+    const Expr table = sum->operands[0]->operands[1];
+    std::vector<Level> rows;
+    std::vector<Level> columns;
+    for (const Level& level : stage_.levels) {
+      if (uses(table, level) && !known_extent(level)) return std::nullopt;
+      if (is_free(level, factor, table)) rows.push_back(level);
+      if (is_free(level, table, factor)) columns.push_back(level);
+    }
+    if (rows.empty() || columns.empty()) return std::nullopt;
+    const auto merit = [&](const Level& level) {
+      return std::pair(is_contiguous(factor, level) || stores_vectors(level),
+                       expected_extent(level));
+    };
+    ProductSchedule plan{sum, factor, table, std::ranges::max(rows, {}, merit), columns.back()};
+    describe(plan);
+    if (plan.terms.empty() || plan.form.terms * kCacheLine > kSparsePanelBytes) return std::nullopt;
+    const bool transposes =
+        !is_contiguous(factor, plan.rows) && is_contiguous(factor, plan.terms.back());
+    plan.form.source = transposes ? PanelSource::Transposed : PanelSource::Spread;
+    plan.tile = sparse_tile(plan.form, machine_);
+    plan.skips_zeros = true;
+    return plan;
+  }
+
+  /// Fills in what follows from the choice of rows and columns.
+  void describe(ProductSchedule& plan) const {
     double terms = 1;
     for (const Level& level : stage_.levels) {
       if (level.role == Role::Reduced) {
@@ -99,20 +129,21 @@ class Scheduler {
         plan.batch.push_back(level);
       }
     }
-    const auto stores_vectors = [&](const Store& store) {
-      return step_of(store.index[0], plan.columns) == 1;
-    };
     plan.form = {bytes_of(plan.sum->dtype),
                  expected_extent(plan.rows),
                  expected_extent(plan.columns),
                  terms,
                  false,
                  source_of(plan),
-                 std::ranges::all_of(stage_.stores, stores_vectors)};
+                 stores_vectors(plan.columns)};
+  }
+
+  void consider(ProductSchedule plan) {
+    describe(plan);
     keep_if_better(plan);
     const Level& last = plan.terms.back();
-    if (stage_.product->is_sparse || adds_in_order(plan.sum) || plan.terms.size() > 1 ||
-        !is_contiguous(plan.row_factor, last) || !is_contiguous(plan.column_factor, last))
+    if (adds_in_order(plan.sum) || plan.terms.size() > 1 || !is_contiguous(plan.row_factor, last) ||
+        !is_contiguous(plan.column_factor, last))
       return;
     plan.form.has_terms_in_lanes = true;
     plan.form.source = PanelSource::Spread;
@@ -139,6 +170,8 @@ class Scheduler {
   void plan_chunks(ProductSchedule& plan) const {
     plan.chunk = stretch_of(plan, kTermsInChunk);
     plan.run = stretch_of(plan, kTermsInRegisters);
+    if (!plan.form.has_terms_in_lanes)
+      plan.unrolled = terms_in_each_trip(expected_extent(plan.terms.back()));
     const int64_t panel_bytes = plan.chunk.terms * plan.panel_width() * plan.form.element_bytes;
     if (plan.chunk.is_all && !plan.form.has_terms_in_lanes) {
       const auto panels = static_cast<int64_t>(std::ceil(plan.form.columns / plan.panel_width()));
@@ -192,6 +225,10 @@ std::optional<ProductSchedule> schedule_product(Routine& routine, const Machine&
 
 std::string to_string(const ProductSchedule& schedule) {
   std::string text = "product; tile ";
+  if (schedule.skips_zeros) {
+    return text + fmt::format("{} {}; skips zeros", schedule.tile.rows,
+                              variable_name(schedule.rows.variable));
+  }
   if (schedule.tile.rows > 1)
     text += fmt::format("{} {} by ", schedule.tile.rows, variable_name(schedule.rows.variable));
   text += fmt::format("{} {}", schedule.panel_width(), variable_name(schedule.columns.variable));
@@ -201,7 +238,6 @@ std::string to_string(const ProductSchedule& schedule) {
   }
   if (schedule.tile.packs)
     text += schedule.form.source == PanelSource::Transposed ? "; packs transposed" : "; packs";
-  if (schedule.most_nonzeros > 0) text += "; skips zeros";
   if (schedule.prefetched_bytes > 0 || !schedule.awaited.empty()) text += "; prefetches rows";
   return text;
 }

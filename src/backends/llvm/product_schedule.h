@@ -36,13 +36,15 @@ struct ProductSchedule {
   /// A tile visits the terms a chunk at a time. With only one, it is final when it leaves the
   /// registers.
   Stretch chunk{};
-  Stretch run{};  // the part of a chunk that an accumulator takes
+  Stretch run{};     // the part of a chunk that an accumulator takes
+  int unrolled = 1;  // the terms in each trip of the innermost loop
 
   /// Whether the stores are so cheap that each row of a tile gets its own copy of their code.
   bool stores_from_registers = false;
 
-  /// If the column factor has no more nonzeros than this in a call, only those are multiplied.
-  int64_t most_nonzeros = 0;
+  /// Whether only the nonzeros of the column factor are multiplied. The lanes then hold rows, and
+  /// `form.source` describes the row factor.
+  bool skips_zeros = false;
 
   int64_t panels_at_once = 1;  // which a row of tiles visits before the next row does
   /// The bytes of the row factor that are prefetched for each row of the next tile.

@@ -7,111 +7,133 @@
 namespace serried::cpu {
 namespace {
 
-// The nonzeros are listed column by column, and a vector holds one term for several rows. So each
-// nonzero takes one multiply-add in all lanes, and the rows are transposed on the way in and out.
+// A panel holds the row factor of a few rows, with the rows in the lanes. Each nonzero of a column
+// then takes one multiply-add in all lanes. Rows that are not adjacent in memory are transposed on
+// the way in or out.
 class SparseNest : ProductEmitter {
  public:
   SparseNest(Builder& builder, Routine& routine, const ProductSchedule& plan,
              const Machine& machine)
       : ProductEmitter(builder, routine, plan, machine),
-        width_(machine.vector_bytes / plan.form.element_bytes),
-        vector_(llvm::FixedVectorType::get(element_, width_)),
-        starts_(stack_array(b_.getInt32Ty(), *known_extent(plan.columns) + 1)),
-        terms_(stack_array(b_.getInt32Ty(), plan.most_nonzeros + 2)),
-        weights_(stack_array(element_, plan.most_nonzeros + 2)),
-        panel_(stack_matrix(*known_extent(plan.terms[0]) + width_, width_)),
-        totals_(stack_matrix(width_, width_)) {}
+        lanes_in_vector_(plan.tile.lanes),
+        rows_(plan.tile.rows),
+        sums_(llvm::FixedVectorType::get(element_, rows_)),
+        panel_(stack_matrix(static_cast<int64_t>(plan.form.terms) + lanes_in_vector_, rows_)) {
+    for (const Level& level : plan.batch) {
+      const bool is_column = (plan.column_factor->variables & bit_of(level.variable)) != 0;
+      (is_column ? outer_columns_ : batch_).push_back(level);
+    }
+  }
 
-  void emit(Body dense) {
-    Value* is_sparse = b_.CreateICmpSLE(list_nonzeros(), integer(plan_.most_nonzeros));
-    when(b_, b_.CreateNot(is_sparse), dense);
-    when(b_, is_sparse, [&] {
-      each_iteration(plan_.batch, [&] {
-        each_part(range_of(plan_.rows), width_, [&](Range rows) { multiply(rows); });
+  void emit() {
+    each_iteration(batch_, [&] {
+      each_part(range_of(plan_.rows), rows_, [&](Range rows) {
+        fill_panel(rows);
+        each_iteration(outer_columns_, [&] {
+          plan_.form.stores_vectors ? store_transposed(rows) : store_in_lanes(rows);
+        });
       });
     });
   }
 
  private:
-  Value* entry(Value* list, Value* index) { return b_.CreateGEP(b_.getInt32Ty(), list, index); }
-  Value* read(Value* list, Value* index) {
-    return b_.CreateZExt(load(b_.getInt32Ty(), entry(list, index)), b_.getInt64Ty());
-  }
-  void put(Value* value, Value* list, Value* index) {
-    store(b_.CreateTrunc(value, b_.getInt32Ty()), entry(list, index));
+  void in_rows(Range rows, Body body) {
+    in_lanes(plan_.rows, rows.begin, rows_, limit_of(plan_.rows, rows_), body);
   }
 
-  /// Gives the number of nonzeros, or one more than the lists take.
-  Value* list_nonzeros() {
-    Value* found = local(b_, b_.getInt64Ty());
-    const auto so_far = [&] { return b_.CreateLoad(b_.getInt64Ty(), found); };
-    b_.CreateStore(integer(0), found);
-    put(integer(0), starts_, integer(0));
+  /// The number of the term at which the last level of terms starts.
+  Value* first_term() {
+    Value* number = integer(0);
+    for (size_t i = 0; i + 1 < plan_.terms.size(); ++i) {
+      number = b_.CreateNSWAdd(number, values_.value(exprs_.variable(plan_.terms[i].variable)));
+      number = b_.CreateNSWMul(number, integer(*known_extent(plan_.terms[i + 1])));
+    }
+    return number;
+  }
+
+  void fill_panel(Range rows) {
+    const Level& last = plan_.terms.back();
+    const bool transposes = plan_.form.source == PanelSource::Transposed;
+    each_iteration(std::span(plan_.terms).first(plan_.terms.size() - 1), [&] {
+      Value* first = first_term();
+      each_part(range_of(last), transposes ? lanes_in_vector_ : 1, [&](Range terms) {
+        Value* number = b_.CreateNSWAdd(first, terms.begin);
+        for (int row = 0; transposes && row < rows_; row += lanes_in_vector_) {
+          transpose_square(plan_.row_factor, terms.begin, plan_.rows, plus(rows.begin, row), rows_,
+                           lanes_in_vector_, panel_, number, integer(row));
+        }
+        if (transposes) return;
+        at(last, terms.begin, [&] {
+          in_rows(rows, [&] {
+            store(values_.value(plan_.row_factor, lanes_.tiled),
+                  address(panel_, number, integer(0)));
+          });
+        });
+      });
+    });
+  }
+
+  /// The sums of the current column.
+  Value* column_sums() {
+    const std::vector<Expr>& lists = stage_.product->nonzeros;
+    const auto entry = [&](Expr list, Value* place) {
+      return load(memory_type(b_, list->dtype), values_.address(list->id, list->dtype, place));
+    };
+    const auto widened = [&](Value* x) { return b_.CreateZExt(x, b_.getInt64Ty()); };
+    Value* sum = local(b_, sums_);
+    b_.CreateStore(llvm::Constant::getNullValue(sums_), sum);
+    Value* first = widened(values_.value(lists[0]));
+    count(b_, first, widened(values_.value(lists[1])), 1, [&](Value* place) {
+      Value* factor = load(sums_, address(panel_, widened(entry(lists[2], place)), integer(0)));
+      Value* weight = b_.CreateVectorSplat(rows_, entry(lists[3], place));
+      b_.CreateStore(emit_multiply_add(b_, machine_, factor, weight, b_.CreateLoad(sums_, sum)),
+                     sum);
+    });
+    return b_.CreateLoad(sums_, sum);
+  }
+
+  void store_in_lanes(Range rows) {
     each_iteration({&plan_.columns, 1}, [&] {
-      each_iteration(plan_.terms, [&] {
-        Value* weight = values_.value(plan_.column_factor);
-        Value* next = so_far();
-        put(values_.value(exprs_.variable(plan_.terms[0].variable)), terms_, next);
-        store(weight, b_.CreateGEP(element_, weights_, next));
-        Value* is_kept = b_.CreateFCmpUNE(weight, llvm::Constant::getNullValue(element_));
-        b_.CreateStore(least(b_.CreateAdd(next, b_.CreateZExt(is_kept, b_.getInt64Ty())),
-                             integer(plan_.most_nonzeros + 1)),
-                       found);
-      });
-      put(so_far(), starts_, plus(values_.value(exprs_.variable(plan_.columns.variable)), 1));
+      Value* sums = column_sums();
+      in_rows(rows, [&] { write(sums); });
     });
-    return so_far();
   }
 
-  Value* sum_for(Value* column) {
-    Value* sum = local(b_, vector_);
-    b_.CreateStore(llvm::Constant::getNullValue(vector_), sum);
-    Value* first = read(starts_, column);
-    count(b_, first, read(starts_, plus(column, 1)), 1, [&](Value* nonzero) {
-      Value* weight = load(element_, b_.CreateGEP(element_, weights_, nonzero));
-      Value* factor = load(vector_, address(panel_, read(terms_, nonzero), integer(0)));
-      Value* before = b_.CreateLoad(vector_, sum);
-      b_.CreateStore(
-          emit_multiply_add(b_, machine_, factor, b_.CreateVectorSplat(width_, weight), before),
-          sum);
-    });
-    return b_.CreateLoad(vector_, sum);
-  }
-
-  void multiply(Range rows) {
-    each_part(range_of(plan_.terms[0]), width_, [&](Range terms) {
-      transpose_square(plan_.row_factor, terms.begin, plan_.rows, rows.begin, width_, width_,
-                       panel_, terms.begin, integer(0));
-    });
-    each_part(range_of(plan_.columns), width_, [&](Range columns) {
-      const auto row_of_totals = [&](Value* row) { return address(totals_, row, integer(0)); };
+  void store_transposed(Range rows) {
+    const Matrix by_column = stack_matrix(lanes_in_vector_, rows_);
+    const Matrix by_row = stack_matrix(rows_, lanes_in_vector_);
+    llvm::Type* vector = llvm::FixedVectorType::get(element_, lanes_in_vector_);
+    each_part(range_of(plan_.columns), lanes_in_vector_, [&](Range columns) {
       count(b_, columns.begin, columns.end, 1, [&](Value* column) {
-        Value* sum = sum_for(column);
-        store(sum, row_of_totals(b_.CreateSub(column, columns.begin)));
+        at(plan_.columns, column, [&] {
+          store(column_sums(), address(by_column, b_.CreateSub(column, columns.begin), integer(0)));
+        });
       });
-      Vectors square;
-      for (int row = 0; row < width_; ++row)
-        square.push_back(b_.CreateFreeze(load(vector_, row_of_totals(integer(row)))));
-      transpose(b_, square);
-      for (int row = 0; row < width_; ++row) store(square[row], row_of_totals(integer(row)));
-      write(totals_, rows, columns, width_);
+      count(b_, integer(0), integer(rows_), lanes_in_vector_, [&](Value* row) {
+        Vectors square;
+        for (int i = 0; i < lanes_in_vector_; ++i)
+          square.push_back(b_.CreateFreeze(load(vector, address(by_column, integer(i), row))));
+        transpose(b_, square);
+        for (int i = 0; i < lanes_in_vector_; ++i)
+          store(square[i], address(by_row, plus(row, i), integer(0)));
+      });
+      write(by_row, rows, columns, lanes_in_vector_);
     });
   }
 
-  int width_;  // the lanes of a vector
-  llvm::Type* vector_;
-  Value* starts_;  // for each column, where its nonzeros start in the two lists
-  Value* terms_;
-  Value* weights_;
-  Matrix panel_;  // for each term, the row factor of the rows at hand
-  Matrix totals_;
+  int lanes_in_vector_;
+  int rows_;  // of a panel
+  llvm::Type* sums_;
+  Matrix panel_;
+  std::vector<Level> batch_;
+  std::vector<Level> outer_columns_;  // the table's other levels, which use the same panel
 };
 
 }  // namespace
 
 void emit_sparse_product(Builder& builder, Routine& routine, const ProductSchedule& schedule,
-                         const Machine& machine, Body dense) {
-  SparseNest(builder, routine, schedule, machine).emit(dense);
+                         const Machine& machine) {
+  SparseNest(builder, routine, schedule, machine).emit();
 }
 
 }  // namespace serried::cpu

@@ -5,9 +5,8 @@
 
 namespace serried::cpu {
 
-/// Emits a product that skips the zeros of its column factor. Those are found each time the code
-/// runs, and if they are too few, what `dense` emits runs instead.
+/// Emits a product that multiplies only the listed nonzeros of its column factor.
 void emit_sparse_product(Builder& builder, Routine& routine, const ProductSchedule& schedule,
-                         const Machine& machine, Body dense);
+                         const Machine& machine);
 
 }  // namespace serried::cpu

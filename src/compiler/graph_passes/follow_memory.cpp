@@ -1,6 +1,7 @@
 #include "compiler/graph_passes/follow_memory.h"
 
 #include "compiler/graph_passes/memory_order.h"
+#include "compiler/graph_passes/reordering.h"
 #include "graph/copier.h"
 #include "primitives/arithmetic.h"
 #include "primitives/boundary.h"
@@ -24,45 +25,6 @@ std::optional<Value> domain_of(Value value) {
   const bool is_free = value.is(kMap) || value.is(kEmbed) || value.is(kConcat) ||
                        value.is(kGather) || (value.is(kScan) && !scan_axis_of(value).rows);
   return is_free ? std::optional(value) : std::nullopt;
-}
-
-/// Where each of `axes` is, once the axes are in `order`.
-Axes places_in(const Axes& order, const Axes& axes) {
-  return map_each(axes,
-                  [&](int axis) { return axis == kNoAxis ? kNoAxis : place_of(axis, order); });
-}
-
-/// The node `old` on new `operands`, with the axes of its domain in `order`.
-Value reordered(Value old, Values operands, const Axes& order, const MemoryOrder& memory) {
-  for (Value& operand : std::span(operands).subspan(old.is(kGather) ? 1 : 0))
-    operand = permute(operand, order);
-  Attributes attributes = old->attributes;
-  if (old.is(kCheck)) return operands[0].graph().add(kCheck, operands, attributes);
-  const auto change = [&](auto key, const auto& value) {
-    attributes[key.name] = key(value).second;
-  };
-  Axes result = order;  // for each axis of the new node, that of the old one
-  if (old.is(kReduce)) {
-    const Axes kept = other_axes(old->get(attr::kAxes), count_of(order));
-    std::erase_if(result, [&](int axis) { return !contains(kept, axis); });
-    result = places_in(kept, result);
-    change(attr::kAxes, other_axes(places_in(order, kept), count_of(order)));
-  } else if (old.is(kScatter)) {
-    // The positions are listed in the order of the indexed axes, which therefore stays.
-    const Axes& follows = old->get(attr::kFollows);
-    Axes indexed = placement_of(old).indexed_axes();
-    result = memory.order_of(old);
-    auto next = indexed.begin();
-    for (int& axis : result) axis = follows[axis] == kNoAxis ? *next++ : axis;
-    change(attr::kFollows, places_in(order, picked(follows, result)));
-    change(attr::kShape, picked(old.shape(), result));
-  } else if (old.is(kGather)) {
-    change(attr::kFollows, places_in(order, old->get(attr::kFollows)));
-  } else if (!old.is(kMap)) {
-    change(attr::kAxis, place_of(old->get(attr::kAxis), order));
-  }
-  const Value value = operands[0].graph().add(*old->primitive, operands, attributes);
-  return arrange(value, result, old.shape());
 }
 
 /// Whether a reshape merges the fastest axis of a transposed operand into its own first one. No
@@ -89,7 +51,7 @@ std::unique_ptr<Graph> follow_memory(const Graph& graph, const CostModel& costs)
     if (value.is(kPartition)) element_counts.insert(Rows(value).elements());
   }
   return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
-    const Values operands = copy(old->operands);
+    Values operands = copy(old->operands);
     // Views of the new views are folded into them.
     if (old.is(kArrange) && operands[0].is(kArrange))
       return arrange(operands[0], old->get(attr::kAxes), old.shape());
@@ -107,7 +69,10 @@ std::unique_ptr<Graph> follow_memory(const Graph& graph, const CostModel& costs)
     if (!domain || !memory.is_transposed(*domain) || element_counts.contains(domain->extent(0)) ||
         !costs.pays_to_follow_memory(estimate(domain->shape(), graph.hints)))
       return std::nullopt;
-    return reordered(old, operands, memory.order_of(*domain), memory);
+    const Axes order = memory.order_of(*domain);
+    for (Value& operand : std::span(operands).subspan(old.is(kGather) ? 1 : 0))
+      operand = permute(operand, order);
+    return reordered(old, operands, order, old.is(kScatter) ? memory.order_of(old) : Axes());
   });
 }
 

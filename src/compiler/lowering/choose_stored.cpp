@@ -12,6 +12,7 @@
 #include "primitives/joining.h"
 #include "primitives/scatters.h"
 #include "primitives/segments.h"
+#include "primitives/sparse_products.h"
 #include "primitives/top.h"
 #include "primitives/updates.h"
 #include "primitives/views.h"
@@ -117,6 +118,10 @@ class Chooser {
   // A tile reads each value of a factor many times, so the factor has to be loaded rather than
   // computed. It may be gathered on the way, or converted if few results use each value.
   void store_factors(const Contraction& product) {
+    if (const auto table = sparse_table_of(product)) {
+      stored_[as_arranged(product.factors[table->side]).core->id] = true;
+      return;
+    }
     for (const int side : {0, 1}) {
       Value factor = product.factors[side];
       const double uses =
@@ -238,7 +243,13 @@ class Chooser {
   }
 
   void pass_uses_on(Value user, int position) {
-    const Value operand = user.operand(position);
+    Value operand = user.operand(position);
+    double each = repeats(user, position);
+    // A product that skips zeros reads each value of a factor once.
+    if (user.is(kContract) && capabilities_.runs_blocks && sparse_table_of(Contraction(user))) {
+      operand = as_arranged(operand).core;
+      each = elements_of(operand) / elements_of(user);
+    }
     if (user.is(kSegmentReduce) || (user.is(kScatter) && operand.rank() == 1))
       read_in_few_lanes_.insert(operand->id);
     // A user that changes the index makes a new place: x[i] and x[i + 1] are different expressions.
@@ -248,7 +259,7 @@ class Chooser {
     for (const auto& [place, count] : uses_[user->id]) {
       if (uses.size() > effort::kMostInlinedUses) break;
       double& known = uses[moves ? hash_mix(place, user->id) : place];
-      known = std::max(known, count * repeats(user, position));
+      known = std::max(known, count * each);
     }
   }
 

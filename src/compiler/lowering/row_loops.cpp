@@ -34,9 +34,11 @@ class Regions {
       if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
     }
     count_rounds();
+    count_waves();
     for (const Value value : live_) {
       for (const Value operand : value->operands) {
         if (passes_elements(operand) && !is_table(value, operand) &&
+            loops_.wave[operand->id] == loops_.wave[value->id] &&
             (needs_all(value, operand) || loops_.may_share_kernel(operand, value)))
           parents_[region_of(operand)] = region_of(value);
       }
@@ -91,6 +93,31 @@ class Regions {
         deadline[operand->id] = std::min(
             deadline[operand->id], (needs_all(value, operand) ? earliest : deadline)[value->id]);
       }
+    }
+  }
+
+  // A loop may go on to spread its results over the elements of the same rows.
+  void count_waves() {
+    auto& wave = loops_.wave = std::vector<int>(graph_.size());
+    std::vector<std::set<int>> partitions(graph_.size());  // of the loops before it in its wave
+    for (const Value value : live_) {
+      const int id = value->id;
+      for (const Value operand : value->operands) {
+        const auto is_other = [&](int partition) {
+          const Value index = as_arranged(value->operands.back()).core;
+          return !Rows(graph_.value(partition)).is_row_of_each_element(index);
+        };
+        const std::set<int>& before = partitions[operand->id];
+        const bool waits = is_table(value, operand) && std::ranges::any_of(before, is_other);
+        const int own = wave[operand->id] + (waits ? 1 : 0);
+        if (own > wave[id]) partitions[id].clear();
+        wave[id] = std::max(wave[id], own);
+        // Two are enough to know that a gather waits.
+        if (own == wave[id] && !waits && partitions[id].size() < 2)
+          partitions[id].insert(before.begin(), before.end());
+      }
+      const std::optional<Rows> rows = loop_of(value);
+      if (rows && !is_grouped(value)) partitions[id].insert(rows->value()->id);
     }
   }
 

@@ -11,6 +11,9 @@ struct RowLoops {
   /// The partition in whose loop the value is computed, unless all its readers run in another. A
   /// weight's gradient has no reader to follow, and so runs here too.
   std::vector<std::optional<Value>> home;
+  /// A wave ends at a gather from the results of a row loop, as a layer of a graph network does. No
+  /// loop spans two waves. This is the first in which the value can be computed.
+  std::vector<int> wave;
   /// Whether the value is so cheap that any other row loop computes a copy of its own.
   std::vector<bool> is_repeated;
   /// A round ends where all elements of a value have to be there, as for a gather or a sum across

@@ -57,8 +57,8 @@ std::vector<Step> StageBuilder::lower(Value value) {
   lowered_[value->id] = true;
   current_ = value;
   if (needed_[value->id]) emit(value);
-  for (const auto& [partition, buffer] : copies_[value->id]) {
-    const ScopedAssignment loop(loop_of_copy_, std::optional(partition));
+  for (const auto& [loop, buffer] : copies_[value->id]) {
+    const ScopedAssignment place(loop_of_copy_, std::optional(loop));
     const ScopedAssignment target(buffers_[value->id], std::optional(buffer));
     emit(value);
   }
@@ -158,7 +158,7 @@ std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role ro
       readers.empty() ? row_ids_used_[id] : std::ranges::min(readers, {}, lateness);
   const std::optional<Value> home = loops_.home[id];
   if (home && !lowered_[(*home)->id] && (readers.empty() || contains(readers, *home))) best = home;
-  if (loop_of_copy_) best = loop_of_copy_;
+  if (loop_of_copy_) best = loop_of_copy_->first;
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
   if (is_tiled_product(*current_) && has_long_rows(Rows(*best))) return std::nullopt;
   // A reduction would skip the elements in the margins, so a sequential axis joins only a partition
@@ -255,19 +255,20 @@ Expr StageBuilder::read(Value value, const Index& index, Expr guard) {
   return computed_[key] = computed;
 }
 
-BufferId StageBuilder::copy_for_loop(Value value, Value partition) {
+BufferId StageBuilder::copy_for_loop(Value value, const RowLoop& loop) {
   auto& copies = copies_[value->id];
-  const auto found = std::ranges::find(copies, partition, &std::pair<Value, BufferId>::first);
+  const auto found = std::ranges::find(copies, loop, &std::pair<RowLoop, BufferId>::first);
   if (found != copies.end()) return found->second;
   const Buffer buffer{Storage::Temporary, value.dtype(), value.shape(), value->origin};
-  return copies.emplace_back(partition, program_.add_buffer(buffer)).second;
+  return copies.emplace_back(loop, program_.add_buffer(buffer)).second;
 }
 
 Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
   if (partition_ && contains(index, program_.element(kernel().partition.value()))) {
-    if (loops_.is_repeated[value->id] && partition_ != loops_.home[value->id] &&
-        !lowered_[(*partition_)->id])
-      return exprs().load(copy_for_loop(value, *partition_), value.dtype(), index, guard);
+    const int wave = loop_of_copy_ ? loop_of_copy_->second : loops_.wave[current_.value()->id];
+    const bool is_at_home = partition_ == loops_.home[value->id] && wave == loops_.wave[value->id];
+    if (loops_.is_repeated[value->id] && !is_at_home && !lowered_[(*partition_)->id])
+      return exprs().load(copy_for_loop(value, {*partition_, wave}), value.dtype(), index, guard);
     if (loops_.may_share_kernel(value, current_.value()))
       read_in_[value->id].push_back(*partition_);
   }

@@ -57,7 +57,9 @@ class StageBuilder final : public Lowering {
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
   void open_rows(Value partition, Role outer, Role ragged, bool descending);
   void emit(Value value);
-  BufferId copy_for_loop(Value value, Value partition);
+  /// A partition, and the wave in which the loop over its rows runs.
+  using RowLoop = std::pair<Value, int>;
+  BufferId copy_for_loop(Value value, const RowLoop& loop);
   Expr load(Value value, const Index& index, Expr guard);
 
   Program& program_;
@@ -65,9 +67,9 @@ class StageBuilder final : public Lowering {
   const CostModel& costs_;
   std::vector<bool> stored_;
   RowLoops loops_;
-  /// For each repeated value, the partitions of its copies, with their buffers.
-  std::map<int, std::vector<std::pair<Value, BufferId>>> copies_;
-  std::optional<Value> loop_of_copy_;  // set while a copy is lowered
+  /// For each repeated value, the loops of its copies, with their buffers.
+  std::map<int, std::vector<std::pair<RowLoop, BufferId>>> copies_;
+  std::optional<RowLoop> loop_of_copy_;  // set while a copy is lowered
   std::vector<bool> needed_;
   std::vector<bool> lowered_;
   std::vector<std::optional<BufferId>> buffers_;

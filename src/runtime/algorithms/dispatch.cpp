@@ -4,6 +4,7 @@
 #include "runtime/algorithms/compact.h"
 #include "runtime/algorithms/concatenate.h"
 #include "runtime/algorithms/group_by.h"
+#include "runtime/algorithms/nonzeros.h"
 #include "runtime/algorithms/sort.h"
 #include "runtime/memory.h"
 
@@ -73,6 +74,16 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
     case Algorithm::Concatenate:
       return concatenate(operands, static_cast<int>(call.size.evaluate(symbols)), bytes_of(dtype),
                          views[call.results[0].value()], workers);
+    case Algorithm::ListNonzeros: {
+      const SteppedMatrix table{first, evaluate(call.steps[0], symbols),
+                                evaluate(call.steps[1], symbols)};
+      const auto lists = map_each(call.results, [&](auto id) { return &views[id.value()]; });
+      const std::span starts(reinterpret_cast<int32_t*>(lists[0]->data), lists[0]->shape[0]);
+      auto* terms = reinterpret_cast<int32_t*>(lists[1]->data);
+      return dtype == DType::F32
+                 ? list_nonzeros(table, starts, terms, reinterpret_cast<float*>(lists[2]->data))
+                 : list_nonzeros(table, starts, terms, reinterpret_cast<double*>(lists[2]->data));
+    }
     case Algorithm::OrderRows:
       throw InternalError("the CPU finds distinct rows without ordering them");
     case Algorithm::Distinct: {

@@ -33,9 +33,10 @@ ACCELERATORS = {
 
 @functools.cache
 def has_tuned_blas() -> bool:
-    """MKL reaches less than half the peak of AMD's processors."""
-    is_amd = torch.cpu.get_capabilities()["cpu_name"].startswith("AMD")
-    return not (is_amd and torch.backends.mkl.is_available())
+    """On AMD's processors MKL uses no AVX-512, and so reaches less than half the peak with it."""
+    cpu = torch.cpu.get_capabilities()
+    is_wide_amd = cpu["cpu_name"].startswith("AMD") and cpu.get("avx512_f", False)
+    return not (is_wide_amd and torch.backends.mkl.is_available())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -73,6 +73,14 @@ class Orderer {
     return std::has_single_bit(segments) || (segments & partial_) == 0;
   }
 
+  // A table with a row for each pair of nodes would grow faster than the edges do.
+  bool is_table_of_pairs(LabelSet targets) const {
+    if (std::popcount(targets) < 2) return false;
+    const auto may_grow = [&](Label label) { return !term_.extents[label].as_constant(); };
+    return size_of(targets) > size_of(edges_) ||
+           std::ranges::count_if(members_of(targets), may_grow) > 1;
+  }
+
   /// A part with the labels that the product of this subset keeps.
   Part outline_of(Subset subset) const {
     const LabelSet own = labels_in(subset);
@@ -97,6 +105,7 @@ class Orderer {
     if (subset == all_ && outline.labels != (result_ & labels_in(all_))) return;
     // A gather from a table that has some of the edges' labels would be a batch of gathers.
     if ((outline.labels & targets_) != 0 && (outline.labels & edges_) != 0) return;
+    if (subset != all_ && is_table_of_pairs(outline.labels & targets_)) return;
     Choice& best = choices_[subset];
     if (std::has_single_bit(subset)) {
       const LabelSet own = subset == links_ ? edges_ : labels_in(subset);

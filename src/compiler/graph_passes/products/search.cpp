@@ -8,6 +8,7 @@
 #include "primitives/contractions.h"
 #include "primitives/partition.h"
 #include "primitives/reductions.h"
+#include "primitives/sparse_products.h"
 #include "primitives/views.h"
 
 namespace serried::algebra {
@@ -163,8 +164,9 @@ class Searcher {
         const auto free = [&](int side) {
           return size_of(picked(product.domain(), product.free_axes(side)));
         };
-        return size_of(product.domain()) * cost_of_multiply_add(free(0), free(1)) +
-               results * step_cost::kStore;
+        const auto table = sparse_table_of(product);
+        const double each = table ? table->cost : cost_of_multiply_add(free(0), free(1));
+        return size_of(product.domain()) * each + results * step_cost::kStore;
       }
       default: return 0;
     }
