@@ -24,14 +24,27 @@ CXX_FILES := $(shell find bench examples include src tests -name '*.cpp' -o -nam
 PYTHON_FOLDERS := $(shell find python -type d -not -name __pycache__)
 TIDY_STAMPS := $(patsubst %,build/tidy/%.ok,$(filter %.cpp,$(CXX_FILES)))
 
-.PHONY: setup demo check test test-cpp test-python test-full test-gpu dist lint tidy format docs bench \
-        bench-library bench-limits bench-models bench-operators bench-products bench-sweep \
-        bench-threads surface sanitize test-install clean
+# Published potentials need different versions of e3nn, so each has its packages in a folder.
+POTENTIALS := sevenn chgnet mace
+
+.PHONY: setup demo demo-dynamics check test test-cpp test-python test-full test-gpu test-potentials \
+        dist lint tidy format docs bench \
+        bench-library bench-limits bench-models bench-operators bench-potentials bench-products \
+        bench-sweep bench-threads surface sanitize test-install clean
 
 setup: build/installed
 
 demo: setup
 	$(BIN)/python examples/wordnet.py
+
+demo-dynamics: setup .venv/potentials/sevenn/ready
+	PYTHONPATH=.venv/potentials/sevenn $(BIN)/python examples/dynamics.py --plot build/energy.png $(ARGS)
+
+bench-potentials: setup $(POTENTIALS:%=.venv/potentials/%/ready)
+	for name in $(POTENTIALS); do \
+	    SERRIED_CACHE_DIR= PYTHONPATH=.venv/potentials/$$name \
+	        $(BIN)/python bench/published_potentials.py $$name || exit; \
+	done
 
 bench: setup
 	$(BIN)/python bench/run.py $(ARGS)
@@ -92,8 +105,13 @@ test-python: setup
 	$(BIN)/pytest --quiet --numprocesses=$(JOBS) $(ARGS)
 
 # What is too slow or too large for `make test`. It downloads distilgpt2.
-test-full: setup .venv/full
+test-full: setup .venv/full test-potentials
 	$(BIN)/pytest --quiet --numprocesses=$(JOBS) -m full tests/full tests/python $(ARGS)
+
+test-potentials: setup $(POTENTIALS:%=.venv/potentials/%/ready)
+	for name in $(POTENTIALS); do \
+	    PYTHONPATH=.venv/potentials/$$name $(BIN)/pytest --quiet tests/potentials -k $$name || exit; \
+	done
 
 # Neither the set-up nor a network is needed: $(PYTHON) has PyTorch and pytest, and gets the wheel.
 WHEEL ?= $(wildcard dist/serried-*-abi3-*.whl)
@@ -155,6 +173,10 @@ build/system: Makefile
 .venv/full: .venv/ready
 	$(UV) --group full
 	$(UV) --no-deps --group torchrec
+	@touch $@
+
+.venv/potentials/%/ready: .venv/ready
+	$(UV) --target $(@D) --group $*
 	@touch $@
 
 # The editable install has a map of the Python modules, which a folder's change may outdate.

@@ -1,4 +1,4 @@
-"""Rows that pack features of several shapes, and features with a few components for each channel."""
+"""Rows that pack features of several shapes, and features with channels and few components."""
 
 import pytest
 import torch

@@ -28,6 +28,8 @@ from serried.torch._report import (
     Source,
 )
 from serried.torch._translation.host_calls import Role
+from serried.torch._whole.detection import gradients_in
+from serried.torch._whole.function import WholeFunction, fallback
 
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 _ABOUT_SPARSE = (
@@ -99,8 +101,17 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     compile_ = dynamo.optimize(backend, isolate_recompiles=True)
     graph_breaks.retry_skipped_frames()
     earlier_breaks = len(graph_breaks.breaks_so_far())
-    compile_(dynamo.uncompiled(function))(*args, **kwargs)
+    original = dynamo.uncompiled(function)
+    usual, gradients = compile_(original), gradients_in(original) if options else None
+    otherwise = fallback(original, usual, gradients) if gradients else usual
+    whole = WholeFunction(original, otherwise, compiler)
+    (whole if gradients else usual)(*args, **kwargs)
     breaks = dict.fromkeys(starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:]))
+    if whole.failure:
+        found = _graph_break(str(whole.failure), getattr(whole.failure, "real_stack", None) or [])
+        runs = "in pieces" if otherwise is usual else "uncompiled"
+        reason = f"it takes a gradient but cannot be one graph, so it runs {runs}: {found.reason}"
+        breaks = {GraphBreak(found.location, reason, avoidable=False): None} | breaks
     # Dynamo reports a function that it gives up on only the first time.
     is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))
     if is_sparse and all(found.reason != _ABOUT_SPARSE for found in breaks):

@@ -7,8 +7,11 @@ from typing import Any, TypeVar, overload
 
 from serried.torch._backend import Backend
 from serried.torch._capture.backend import Capturing
+from serried.torch._capture.module import can_share_state, compiled_module, original_of
 from serried.torch._internals import dynamo
 from serried.torch._options import Options
+from serried.torch._whole.detection import gradients_in
+from serried.torch._whole.function import WholeFunction, fallback
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,6 +60,26 @@ def compile(
         return functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)
     parsed = Options.parse(options)
     backend = Capturing(Backend(parsed))
-    compiled = dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(function)
-    _compiled[compiled] = parsed
-    return compiled
+
+    def compile_callable(original: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = dynamo.optimize(backend, nopython=fullgraph, dynamic=dynamic)(original)
+        if gradients := gradients_in(original):
+            # With `fullgraph`, the usual path raises the error that says why.
+            otherwise = compiled if fullgraph else fallback(original, compiled, gradients, parsed)
+            compiled = _as_function(WholeFunction(original, otherwise, Backend(parsed), dynamic))
+            functools.update_wrapper(compiled, original, updated=())
+        _compiled[compiled] = parsed
+        return compiled  # type: ignore[no-any-return]
+
+    function = original_of(function)
+    if not can_share_state(function):
+        return compile_callable(function)
+    again = functools.partial(compile, fullgraph=fullgraph, dynamic=dynamic, options=options)
+    module = compiled_module(function, again, compile_callable)
+    _compiled[module] = parsed
+    return module
+
+
+def _as_function(whole: WholeFunction) -> Callable[..., Any]:
+    """Unlike an object, a function can serve as a method."""
+    return lambda *args, **kwargs: whole(*args, **kwargs)

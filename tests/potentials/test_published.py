@@ -1,0 +1,32 @@
+"""Published potentials, through their own calculators. Each runs in an environment of its own."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from published_potentials import CALCULATORS, calculators_of, shaken_crystal, step
+
+from serried.torch._backend import Compiler
+
+
+@pytest.mark.parametrize("name", CALCULATORS)
+def test_one_graph_serves_every_size(name, monkeypatch):
+    graphs, usual = [], Compiler.__call__
+    monkeypatch.setattr(Compiler, "__call__", lambda *args: graphs.append(None) or usual(*args))
+    eager, ours = calculators_of(name)
+    for cells in [(2, 2, 2), (3, 2, 1), (1, 2, 2), (3, 2, 2)]:
+        atoms = shaken_crystal(cells)
+        for got, wanted in zip(step(ours, atoms), step(eager, atoms), strict=True):
+            limit = 1e-10 if name == "mace" else 1e-4
+            assert np.linalg.norm(got - wanted) <= limit * np.linalg.norm(wanted)
+    assert len(graphs) == 2
+
+
+def test_the_example_keeps_its_energy_with_sevenn(tmp_path):
+    example = Path(__file__).parents[2] / "examples/dynamics.py"
+    command = [sys.executable, example, "--steps=30"]
+    output = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout
+    assert float(output.split()[-1]) < 0.1
+    assert (tmp_path / "energy.png").exists()
