@@ -60,7 +60,9 @@ def main() -> None:
     potential, kinetic = np.array(energies).T / len(atoms)
     plot(potential, kinetic, options.plot)
     print(f"A step takes {1000 * np.median(seconds):.0f} ms. The plot is in {options.plot}.")
-    print(f"Deviation of the total energy, in meV per atom: {1000 * np.std(potential + kinetic):.5f}")
+    print(
+        f"Deviation of the total energy, in meV per atom: {1000 * np.std(potential + kinetic):.5f}"
+    )
 
 
 if __name__ == "__main__":

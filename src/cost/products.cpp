@@ -92,11 +92,14 @@ bool pays_to_rearrange(double values, double multiply_adds) {
 }
 
 std::optional<std::string_view> why_host_multiplies(double rows, double columns, double terms,
-                                                    DType dtype, bool has_tuned_blas) {
+                                                    DType dtype, bool has_tuned_blas,
+                                                    bool is_on_elements) {
   const double least = std::min({rows, columns, terms});
   // PyTorch has no fast product of float16 on most processors.
   if (dtype == DType::BF16 && least >= 128) return "the processor may multiply bfloat16";
-  if (has_tuned_blas && !is_narrow_float(dtype) && least >= 1024)
+  // A product on the elements of rows has more to gain from fusion, and MKL is weaker in float64.
+  const bool is_plain = dtype == DType::F32 && !is_on_elements;
+  if (has_tuned_blas && !is_narrow_float(dtype) && least >= (is_plain ? 256 : 1024))
     return "its BLAS is faster on large matrices";
   return std::nullopt;
 }

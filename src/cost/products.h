@@ -46,7 +46,8 @@ bool pays_to_rearrange(double values, double multiply_adds);
 
 /// Why the host would be faster, if it would. The text completes "stays with the host, as".
 std::optional<std::string_view> why_host_multiplies(double rows, double columns, double terms,
-                                                    DType dtype, bool has_tuned_blas);
+                                                    DType dtype, bool has_tuned_blas,
+                                                    bool is_on_elements);
 
 /// Whether a product with so many terms for each result is cheaper to compute a second time than to
 /// write to memory and read back.

@@ -53,7 +53,7 @@ constexpr int64_t kRoundsLeft = 4;
 
 /// A recorded call with no more work than this takes only a few microseconds.
 constexpr int64_t kBriefWork = block_size::kWork / 4;
-/// The most temporary memory of a recorded call. Each thread that replays calls keeps this much.
+/// The most temporary memory of a recorded call. Each thread keeps what its calls have needed.
 constexpr int64_t kMostReplayedBytes = 2 * kBaseline.second_cache_bytes;
 /// Beyond this many blocks in a kernel, planning it again takes no time to speak of.
 constexpr int64_t kMostReplayedBlocks = 256;

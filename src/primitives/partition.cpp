@@ -246,6 +246,14 @@ Value Rows::row_ids() const {
   return order() ? value_.operand(2) : value_.graph().add(kRowIds, {value_});
 }
 
+std::set<Size> element_counts(const Graph& graph) {
+  std::set<Size> counts;
+  for (const Value value : graph.live_values()) {
+    if (value.is(kPartition)) counts.insert(Rows(value).elements());
+  }
+  return counts;
+}
+
 bool Rows::is_row_of_each_element(Value value) const {
   return order() ? value == value_.operand(2) : value.is(kRowIds) && value.operand(0) == value_;
 }

@@ -68,4 +68,7 @@ class Rows {
   Value value_;
 };
 
+/// The number of elements of each live partition.
+std::set<Size> element_counts(const Graph& graph);
+
 }  // namespace serried

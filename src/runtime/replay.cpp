@@ -37,12 +37,17 @@ bool Replay::is_brief() const { return work_ <= task_size::kBriefWork; }
 
 bool Replay::run(std::span<std::byte*> addresses, const Workers& workers) const {
   struct Room {
-    Memory arena = allocate_bytes(task_size::kMostReplayedBytes);
+    Memory arena;
+    int64_t bytes = 0;
     std::vector<std::byte*> operands;
   };
   thread_local Room of_thread;
   // A local reference avoids a thread-local lookup at each use.
   Room& room = of_thread;
+  if (room.bytes < bytes_) {
+    room.arena = allocate_bytes(bytes_);
+    room.bytes = bytes_;
+  }
   for (const auto& [buffer, start] : temporaries_) addresses[buffer] = room.arena.get() + start;
   if (room.operands.size() < operands_.size()) room.operands.resize(operands_.size());
   std::byte** const operands = room.operands.data();

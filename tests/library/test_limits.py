@@ -75,7 +75,7 @@ def test_many_masks_are_all_lifted():
 
 def test_a_kernel_that_is_full_says_so():
     def centred(x):
-        for _ in range(100):
+        for _ in range(400):
             x = x - x.mean(1, keepdims=True)
         return x
 

@@ -311,7 +311,9 @@ def test_a_coupling_is_reordered_in_both_passes():
         return summed(torch.einsum("ijk,eui,ej->euk", table, x[source], direction), target, x)
 
     arguments = floats(NODES, 32, 9), floats(EDGES, 9), torch.randn(9, 9, 9), *edges()
-    assert descriptions(convolve, *arguments).count("reorders a chain of products") >= 2
+    forward, backward = explain(convolve, *arguments).programs
+    for program in (forward, backward):
+        assert any(one.after < one.before / 4 for one in program.rewrites)
 
 
 @pytest.mark.parametrize("terms", [(256,), (5000,), (3, 100), (40, 5, 6)])

@@ -143,7 +143,7 @@ def test_a_selected_index_is_still_checked():
     total = compiled(
         lambda x, i: x.index_add(0, i[i != 99], x.new_ones(len(i))[i != 99]), dynamic=True
     )
-    assert total(torch.zeros(2), tensor([99, 1, 1])).tolist() == [0, 2]
+    assert total(torch.zeros(2), tensor([99, 1, 1, *[99] * 20])).tolist() == [0, 2]
     assert total(torch.zeros(0), tensor([99, 99])).tolist() == []
     with pytest.raises(
         serried.IndexRangeError, match=r"index\[2\] = 7 .* count unselected elements"

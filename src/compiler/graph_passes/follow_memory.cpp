@@ -46,10 +46,7 @@ bool buries_fastest_axis(Value reshape, const MemoryOrder& memory, const CostMod
 
 std::unique_ptr<Graph> follow_memory(const Graph& graph, const CostModel& costs) {
   const MemoryOrder memory(graph);
-  std::set<Size> element_counts;
-  for (const Value value : graph.live_values()) {
-    if (value.is(kPartition)) element_counts.insert(Rows(value).elements());
-  }
+  const std::set<Size> counts = element_counts(graph);
   return rewritten(graph, [&](Copier& copy, Value old) -> std::optional<Value> {
     Values operands = copy(old->operands);
     // Views of the new views are folded into them.
@@ -66,7 +63,7 @@ std::unique_ptr<Graph> follow_memory(const Graph& graph, const CostModel& costs)
     if (old.is(kTop) && memory.is_transposed(old.operand(0)))
       return copy.target().add(kTop, {copied(operands[0])}, old->attributes);
     const std::optional<Value> domain = domain_of(old);
-    if (!domain || !memory.is_transposed(*domain) || element_counts.contains(domain->extent(0)) ||
+    if (!domain || !memory.is_transposed(*domain) || counts.contains(domain->extent(0)) ||
         !costs.pays_to_follow_memory(estimate(domain->shape(), graph.hints)))
       return std::nullopt;
     const Axes order = memory.order_of(*domain);

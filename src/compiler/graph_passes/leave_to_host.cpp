@@ -39,7 +39,7 @@ bool takes_bias(const Contraction& product) {
 
 // The host rounds its result to the dtype of the operands. So it gets narrow floats only where that
 // rounding is the next thing to happen, and a bias that comes before it goes along.
-std::optional<Offer> offer_for(Value value, bool is_rounded) {
+std::optional<Offer> offer_for(Value value, bool is_rounded, const std::set<Size>& element_counts) {
   const bool has_bias = is_rounded && is_map(value, ScalarOp::Add);
   const Value node = has_bias ? value.operand(0) : value;
   if (!is_tiled_product(node) || !is_float(node.dtype())) return std::nullopt;
@@ -61,7 +61,9 @@ std::optional<Offer> offer_for(Value value, bool is_rounded) {
   };
   const auto reason = why_host_multiplies(
       size_of(product.free_axes(0)), size_of(product.free_axes(1)), size_of(product.summed),
-      operands[0].core.dtype(), value.graph().host_blas_is_tuned);
+      operands[0].core.dtype(), value.graph().host_blas_is_tuned,
+      std::ranges::any_of(product.domain(),
+                          [&](const Size& extent) { return element_counts.contains(extent); }));
   return reason ? std::optional(Offer{node, operands, *reason}) : std::nullopt;
 }
 
@@ -72,8 +74,10 @@ class Outsourcer {
     std::vector<bool> is_rounded(graph.size(), true);
     std::vector<bool> is_read(graph.size());
     const Values live = graph.live_values();
+    const std::set<Size> counts = element_counts(graph);
     for (const Value user : std::views::reverse(live)) {
-      const auto offer = is_read[user->id] ? offer_for(user, is_rounded[user->id]) : std::nullopt;
+      const auto offer =
+          is_read[user->id] ? offer_for(user, is_rounded[user->id], counts) : std::nullopt;
       if (offer) offers_.emplace(user->id, *offer);
       const bool rounds = is_optional_cast(user) || (is_view(user) && is_rounded[user->id]);
       for (const Value operand : user->operands) {
@@ -104,13 +108,20 @@ class Outsourcer {
   }
 
  private:
-  Value call(Copier& copy, Value old, const Offer& offer) const {
+  Value in_hosts_memory(Value x) {
+    if (is_owned_by_host(x)) return x;
+    if (!handed_over_.contains(x->id))
+      handed_over_.emplace(x->id, exported(x, axes_from(0, x.rank())));
+    return handed_over_.at(x->id);
+  }
+
+  Value call(Copier& copy, Value old, const Offer& offer) {
     Values operands;
     Axes labels;
     for (const auto& [core, axes] : offer.operands) {
       const Value x = copy(core);
       copy.target().origin = old->origin;
-      operands.push_back(is_owned_by_host(x) ? x : exported(x, axes_from(0, x.rank())));
+      operands.push_back(in_hosts_memory(x));
       labels = concatenated(labels, axes);
     }
     const Contraction product(offer.product);
@@ -126,8 +137,9 @@ class Outsourcer {
   }
 
   const Graph& graph_;
-  std::map<int, Offer> offers_;   // by the id of the value that the host's result replaces
-  std::map<int, Value> exports_;  // by the id of a value, its first export in row-major order
+  std::map<int, Offer> offers_;       // by the id of the value that the host's result replaces
+  std::map<int, Value> exports_;      // by the id of a value, its first export in row-major order
+  std::map<int, Value> handed_over_;  // by the id of a new value, its export to the products
 };
 
 }  // namespace

@@ -45,10 +45,10 @@ class Chooser {
         stored_(graph.size()),
         uses_(graph.size()),
         of_positions_(graph.size()),
-        of_windows_(graph.size()) {
+        of_windows_(graph.size()),
+        element_counts_(element_counts(graph)) {
     std::vector<int> depths(graph.size());
     for (const Value value : live_) {
-      if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
       if (value.is(kExport) || value.is(kTop)) stored_[value.operand(0)->id] = true;
       if (is_tiled_product(value) && capabilities.runs_blocks) store_factors(Contraction(value));
       of_positions_[value->id] = is_light_on_positions(value);
@@ -271,7 +271,7 @@ class Chooser {
   std::vector<Uses> uses_;
   std::vector<bool> of_positions_;  // by id, the result of `is_light_on_positions`
   std::vector<bool> of_windows_;    // by id, the result of `is_light_on_windows`
-  std::set<Size> element_counts_;   // the number of elements of each partition
+  std::set<Size> element_counts_;
   std::unordered_set<int> read_in_few_lanes_;
 };
 

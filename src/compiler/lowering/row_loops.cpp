@@ -28,11 +28,11 @@ bool is_table(Value user, Value operand) { return user.is(kGather) && operand ==
 class Regions {
  public:
   explicit Regions(const Graph& graph)
-      : graph_(graph), live_(graph.live_values()), parents_(graph.size()) {
+      : graph_(graph),
+        live_(graph.live_values()),
+        element_counts_(element_counts(graph)),
+        parents_(graph.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
-    for (const Value value : live_) {
-      if (value.is(kPartition)) element_counts_.insert(Rows(value).elements());
-    }
     count_rounds();
     count_waves();
     for (const Value value : live_) {

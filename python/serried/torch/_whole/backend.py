@@ -72,7 +72,7 @@ def _detach_outputs(module: GraphModule, places: Sequence[int]) -> None:
 
 
 class WholeBackend:
-    """Hands `compile_graph` a graph whose results need no gradient, and adds a lazy backward pass."""
+    """Compiles a graph whose results need no gradient, and adds a lazy backward pass."""
 
     def __init__(self, compile_graph: GraphCompiler, compile_function: Compile) -> None:
         self._compile_graph, self._compile_function = compile_graph, compile_function

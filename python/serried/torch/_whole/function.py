@@ -12,8 +12,8 @@ from serried.torch._internals import dynamo, extensions, graph_breaks
 from serried.torch._options import Options
 from serried.torch._whole.backend import GraphCompiler, WholeBackend
 from serried.torch._whole.detection import Gradients
-from serried.torch._whole.histories import HistoryError
 from serried.torch._whole.guesses import WrongGuessError
+from serried.torch._whole.histories import HistoryError
 
 _MOST_VARIANTS = 8
 # A bad call should not end a function's time as one graph, but each failed trace takes long.
