@@ -44,6 +44,7 @@ class Chooser {
         live_(graph.live_values()),
         stored_(graph.size()),
         uses_(graph.size()),
+        readers_(graph.size()),
         of_positions_(graph.size()),
         of_windows_(graph.size()),
         element_counts_(element_counts(graph)) {
@@ -53,6 +54,7 @@ class Chooser {
       if (is_tiled_product(value) && capabilities.runs_blocks) store_factors(Contraction(value));
       of_positions_[value->id] = is_light_on_positions(value);
       of_windows_[value->id] = is_light_on_windows(value);
+      for (const Value operand : value->operands) ++readers_[operand->id];
       int& depth = depths[value->id];
       for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
       if (value->primitive->formula == nullptr || depth > effort::kDeepestInlining) {
@@ -206,6 +208,14 @@ class Chooser {
     return cost;
   }
 
+  /// Whether it combines two products that nothing else reads. It then runs as the epilogue of one,
+  /// and its readers load one value in place of two.
+  bool replaces_products(Value value) const {
+    return value.is(kMap) && std::ranges::count_if(value->operands, [&](Value operand) {
+                               return is_tiled_product(operand) && readers_[operand->id] == 1;
+                             }) > 1;
+  }
+
   bool is_worth_storing(Value value) const {
     if (is_view(value) || value->operands.empty()) return false;
     const Uses& uses = uses_[value->id];
@@ -214,6 +224,8 @@ class Chooser {
     if (uses.size() > effort::kMostInlinedUses) return value.rank() > 0;
     if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
       return false;
+
+    if (uses.size() > 1 && replaces_products(value)) return true;
 
     std::unordered_set<int> seen;
     const double cost = cost_of(value, seen);
@@ -269,6 +281,7 @@ class Chooser {
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
+  std::vector<int> readers_;
   std::vector<bool> of_positions_;  // by id, the result of `is_light_on_positions`
   std::vector<bool> of_windows_;    // by id, the result of `is_light_on_windows`
   std::set<Size> element_counts_;

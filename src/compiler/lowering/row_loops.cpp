@@ -96,8 +96,10 @@ class Regions {
     }
   }
 
-  // A loop may go on to spread its results over the elements of the same rows.
+  // A loop may go on to spread its results over the elements of the same rows, unless they first
+  // pass through a product, which may well need a kernel of its own.
   void count_waves() {
+    constexpr int kPastProduct = -1;
     auto& wave = loops_.wave = std::vector<int>(graph_.size());
     std::vector<std::set<int>> partitions(graph_.size());  // of the loops before it in its wave
     for (const Value value : live_) {
@@ -105,7 +107,8 @@ class Regions {
       for (const Value operand : value->operands) {
         const auto is_other = [&](int partition) {
           const Value index = as_arranged(value->operands.back()).core;
-          return !Rows(graph_.value(partition)).is_row_of_each_element(index);
+          return partition == kPastProduct ||
+                 !Rows(graph_.value(partition)).is_row_of_each_element(index);
         };
         const std::set<int>& before = partitions[operand->id];
         const bool waits = is_table(value, operand) && std::ranges::any_of(before, is_other);
@@ -118,6 +121,9 @@ class Regions {
       }
       const std::optional<Rows> rows = loop_of(value);
       if (rows && !is_grouped(value)) partitions[id].insert(rows->value()->id);
+      if (!rows && is_tiled_product(value) && !has_elements(value.shape()) &&
+          !partitions[id].empty())
+        partitions[id].insert(kPastProduct);
     }
   }
 
