@@ -69,7 +69,7 @@ def compile(
             compiled = _as_function(WholeFunction(original, otherwise, Backend(parsed), dynamic))
             functools.update_wrapper(compiled, original, updated=())
         _compiled[compiled] = parsed
-        return compiled  # type: ignore[no-any-return]
+        return compiled
 
     function = original_of(function)
     if not can_share_state(function):

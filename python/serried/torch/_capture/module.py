@@ -74,14 +74,13 @@ def _run(module: CompiledModule, place: int, args: Any, kwargs: Any) -> Any:
 
 
 @functools.cache
-def _class_for(kind: type[Module]) -> type:
+def _class_for(kind: Any) -> type:
     @functools.wraps(kind.forward)
     def forward(self: CompiledModule, *args: Any, **kwargs: Any) -> Any:
         return _run(self, 1, args, kwargs)
 
     members = {"__slots__": _SLOTS, "__module__": kind.__module__, "forward": forward}
-    metaclass: Any = type(kind)
-    return metaclass(kind.__name__, (CompiledModule, kind), members)  # type: ignore[no-any-return]
+    return type(kind)(kind.__name__, (CompiledModule, kind), members)  # type: ignore[no-any-return]
 
 
 def original_of(function: Any) -> Any:
@@ -97,7 +96,8 @@ def can_share_state(function: object) -> TypeGuard[Module]:
 
 def compiled_module(module: Module, compile_: Compile, compile_callable: Compile) -> Any:
     """`compile_` makes such a module again, of a copy, and so must pickle."""
-    compiled: Any = object.__new__(_class_for(type(module)))
+    kind: Any = type(module)
+    compiled: Any = object.__new__(_class_for(kind))
     parts = module, compile_, compile_callable, list[Any]()
     for name, value in [("__dict__", vars(module)), *zip(_SLOTS, parts, strict=True)]:
         object.__setattr__(compiled, name, value)

@@ -119,12 +119,13 @@ class _ScriptVariable(VariableTracker):
 
     def call_function(self, tx: Any, args: Any, kwargs: Any) -> Any:
         script = Script(self.module)
+        source: Any = self.source
         # Dynamo's guards would look for an attribute of the Python module in its `__dict__`.
         attributes = [
             VariableTracker.build(
                 tx,
                 functools.reduce(getattr, ("_c", *path), self.module),
-                functools.reduce(AttrSource, ("_c", *path), self.source),
+                functools.reduce(AttrSource, ("_c", *path), source),
             )
             for path in script.attributes
         ]

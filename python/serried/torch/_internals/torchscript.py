@@ -62,7 +62,7 @@ def _operator_of(node: Any) -> Callable[..., Any]:
 
 def _paths_in(block: Any, owners: dict[Value, tuple[str, ...]]) -> dict[Value, tuple[str, ...]]:
     """For each attribute that is read, and is no module, the names that lead to it."""
-    paths = {}
+    paths: dict[Value, tuple[str, ...]] = {}
     for node in block.nodes():
         if node.kind() == "prim::GetAttr" and node.input() in owners:
             found = owners if isinstance(node.output().type(), torch.ClassType) else paths

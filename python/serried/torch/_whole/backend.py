@@ -17,6 +17,7 @@ from serried.torch._whole.backward import Compile, LazyBackward
 from serried.torch._whole.guesses import Guesses, WrongGuessError
 from serried.torch._whole.histories import places_of_targets, require_plain_histories
 from serried.torch._whole.small_matrices import (
+    LinAlgError,
     raising_as_lapack_does,
     replace_small_matrix_functions,
 )
@@ -58,7 +59,7 @@ def _detach_new_leaves(module: GraphModule) -> list[int]:
         if any(user.target == "requires_grad_" for user in node.users):
             with graph.inserting_after(inputs[-1]):
                 alias = graph.call_method("detach", (node,))
-            node.replace_all_uses_with(alias, lambda user, alias=alias: user is not alias)  # type: ignore[misc]
+            node.replace_all_uses_with(alias, lambda user, alias=alias: user is not alias)
             places.append(place)
     return places
 
@@ -118,7 +119,7 @@ class WholeBackend:
                 with raising_as_lapack_does():
                     outputs = graph(*arguments)
             except (RuntimeError, ArithmeticError) as error:
-                if has_guesses and not isinstance(error, DataError | torch.linalg.LinAlgError):
+                if has_guesses and not isinstance(error, DataError | LinAlgError):
                     raise WrongGuessError from error
                 raise
             for place in new_leaves:

@@ -36,7 +36,7 @@ def _evaluate(tracer: Tracer, last: Node) -> Any:
     values: dict[Node, Any] = {}
     for node in _needed_for(last):
         args: Any
-        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)  # type: ignore[misc]
+        args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
         if node.op == "call_method":
             values[node] = getattr(args[0], str(node.target))(*args[1:], **kwargs)
         elif callable(node.target):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 from torch.fx import GraphModule
+from torch.linalg import LinAlgError as LinAlgError  # type: ignore[attr-defined]
 
 from serried._errors import Error
 from serried.torch._internals import dynamo
@@ -75,5 +76,5 @@ def raising_as_lapack_does() -> Iterator[None]:
         yield
     except Error as error:
         if _SINGULAR in str(error):
-            raise torch.linalg.LinAlgError(str(error)) from None
+            raise LinAlgError(str(error)) from None
         raise
