@@ -98,7 +98,10 @@ std::optional<std::string_view> why_host_multiplies(double rows, double columns,
   // PyTorch has no fast product of float16 on most processors.
   if (dtype == DType::BF16 && least >= 128) return "the processor may multiply bfloat16";
   // A product on the elements of rows has more to gain from fusion, and MKL is weaker in float64.
-  const bool is_plain = dtype == DType::F32 && !is_on_elements;
+  // The host's allocator gives a result beyond the last cache fresh pages, which fault one by one.
+  const bool is_plain =
+      dtype == DType::F32 && !is_on_elements &&
+      rows * columns * sizeof(float) <= static_cast<double>(kBaseline.last_cache_bytes);
   if (has_tuned_blas && !is_narrow_float(dtype) && least >= (is_plain ? 256 : 1024))
     return "its BLAS is faster on large matrices";
   return std::nullopt;
