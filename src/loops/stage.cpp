@@ -103,7 +103,7 @@ void Stage::rewrite(const std::function<Expr(Expr)>& rule) {
     level.end = rule(level.end);
   }
   for (Expr& load : upcoming) load = rule(load);
-  if (product) product->nonzeros = map_each(product->nonzeros, rule);
+  if (product) product->nonzeros = map_each(product->nonzeros, std::cref(rule));
   for (Store& store : stores) {
     for (Expr& index : store.index) index = rule(index);
     store.value = rule(store.value);
