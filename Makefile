@@ -110,7 +110,8 @@ test-full: setup .venv/full test-potentials
 
 test-potentials: setup $(POTENTIALS:%=.venv/potentials/%/ready)
 	for name in $(POTENTIALS); do \
-	    PYTHONPATH=.venv/potentials/$$name $(BIN)/pytest --quiet tests/potentials -k $$name || exit; \
+	    PYTHONPATH="$(CURDIR)/.venv/potentials/$$name" \
+	        $(BIN)/pytest --quiet tests/potentials -k $$name || exit; \
 	done
 
 # Neither the set-up nor a network is needed: $(PYTHON) has PyTorch and pytest, and gets the wheel.
