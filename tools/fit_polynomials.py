@@ -77,6 +77,14 @@ def main() -> None:
         "kExpDouble", lambda r: (mp.expm1(r) - r) / r**2, lambda r: r / (1 + r / 2), -0.35, 0.35, 10
     )
     fit_double(
+        "kLogDouble",
+        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z,
+        lambda z: z / 2,
+        0,
+        0.0295,
+        7,
+    )
+    fit_double(
         "kErfDouble",
         lambda x: mp.log(mp.erfc(x)) / x + 1,
         lambda x: x * mp.erfc(x) / mp.erf(x),

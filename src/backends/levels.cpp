@@ -40,6 +40,45 @@ bool split_a_divided_level(Routine& routine) {
   return false;
 }
 
+struct Interval {
+  int64_t least;
+  int64_t most;
+};
+
+/// The values of an index that adds and subtracts the variables of levels with constant bounds.
+std::optional<Interval> interval_of(Expr expr, const Stage& stage) {
+  constexpr int64_t kLargest = int64_t{1} << 40;  // so that no sum overflows
+  if (expr->dtype != DType::I64) return std::nullopt;
+  if (const auto value = expr->as_integer()) {
+    return -kLargest < *value && *value < kLargest ? std::optional(Interval{*value, *value})
+                                                   : std::nullopt;
+  }
+  if (expr->kind == ExprKind::Variable) {
+    const auto level = std::ranges::find(stage.levels, expr->id, &Level::variable);
+    if (level == stage.levels.end() || level->begin->as_integer() != 0) return std::nullopt;
+    const auto end = level->end->as_integer();
+    return end > 0 ? std::optional(Interval{0, *end - 1}) : std::nullopt;
+  }
+  if (!expr->is(ScalarOp::Add) && !expr->is(ScalarOp::Sub)) return std::nullopt;
+  const auto a = interval_of(expr->operands[0], stage);
+  const auto b = a ? interval_of(expr->operands[1], stage) : std::nullopt;
+  if (!b) return std::nullopt;
+  return expr->is(ScalarOp::Add) ? Interval{a->least + b->least, a->most + b->most}
+                                 : Interval{a->least - b->most, a->most - b->least};
+}
+
+// Removes the comparisons that hold in every iteration, such as those of a padding that only crops.
+void drop_true_comparisons(Routine& routine) {
+  ExprRewriter decided(routine.exprs, [&](Expr old, const std::vector<Expr>& /*operands*/) -> Expr {
+    if (!old->is(ScalarOp::Le) && !old->is(ScalarOp::Lt)) return nullptr;
+    const auto a = interval_of(old->operands[0], routine.stage);
+    const auto b = interval_of(old->operands[1], routine.stage);
+    const bool holds = a && b && (old->is(ScalarOp::Le) ? a->most <= b->least : a->most < b->least);
+    return holds ? routine.exprs.always() : nullptr;
+  });
+  routine.stage.rewrite(std::ref(decided));
+}
+
 }  // namespace
 
 void flatten_rows(Routine& routine) {
@@ -67,6 +106,7 @@ void drop_unit_levels(Routine& routine) {
 }
 
 void simplify_levels(Routine& routine) {
+  drop_true_comparisons(routine);
   while (split_a_divided_level(routine)) {
   }
   drop_unit_levels(routine);

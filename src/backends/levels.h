@@ -11,7 +11,8 @@ void flatten_rows(Routine& routine);
 /// Removes the parallel levels that specialisation has left with a single iteration.
 void drop_unit_levels(Routine& routine);
 
-/// Splits and removes levels, now that small sizes are constants, so that more accesses are linear.
+/// Splits and removes levels, now that small sizes are constants, so that more accesses are linear
+/// and fewer are guarded.
 void simplify_levels(Routine& routine);
 
 }  // namespace serried

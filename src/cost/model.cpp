@@ -36,6 +36,7 @@ bool is_narrow(double width) { return width < 4; }
 bool is_wide(double width) { return width >= kFloatsInLine; }
 bool fills_vectors(double extent) { return static_cast<int64_t>(extent) % 4 == 0; }
 bool pays_to_transpose(double values, double uses) { return 3 * values <= uses; }
+bool are_many_streams(size_t buffers) { return buffers > 8; }
 bool skips_lines(double bytes) { return bytes > 2 * kCacheLine; }
 
 // A counting sort costs about as much as three plain scatters of single values.
@@ -72,6 +73,13 @@ bool CostModel::pays_to_patch(const Change& change) const {
 
 bool CostModel::pays_to_patch_argument(const Change& change) const {
   return !change.is_indexed || pays_to_patch(change);
+}
+
+// Dealing the writes costs about as much as making them, as long as the vector is in cache.
+bool CostModel::pays_to_write_by_buckets(const Change& change) const {
+  const auto least = static_cast<double>(machine_.last_cache_bytes) / 8 / sizeof(float);
+  return change.is_indexed && !change.adds && change.whole >= least &&
+         4 * change.changed >= change.whole;
 }
 
 // The formula of a slice is one more select, but that of an indexed change needs a table, which

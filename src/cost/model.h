@@ -38,6 +38,8 @@ bool is_wide(double width);
 bool fills_vectors(double extent);
 /// Whether to copy so many `values` into another order, for loops that have so many `uses` of them.
 bool pays_to_transpose(double values, double uses);
+/// Whether one loop would move through too many buffers to keep a line of each in the first cache.
+bool are_many_streams(size_t buffers);
 /// Whether reading one value from every so many bytes leaves most cache lines untouched.
 bool skips_lines(double bytes);
 
@@ -79,6 +81,8 @@ class CostModel {
   bool pays_to_patch(const Change& change) const;
   /// The same for an argument, which has no reader that a formula could fuse with.
   bool pays_to_patch_argument(const Change& change) const;
+  /// Whether to deal the writes to a vector into buckets, so that threads can share them.
+  bool pays_to_write_by_buckets(const Change& change) const;
   /// Whether patches that follow each other are worth storing the tensor for.
   bool pays_to_copy_for(std::span<const Change> changes) const;
 

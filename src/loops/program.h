@@ -137,6 +137,9 @@ enum class Algorithm : uint8_t {
   // a table of floats -> as i32, where each column starts in the other results; as i32, the term of
   // each entry that is not zero; and those entries.
   ListNonzeros,
+  // places, values, and a vector or one number -> that vector, with each value written to its place
+  // in turn, in its own dtype. The places are in range.
+  Assign,
 };
 
 std::string_view name_of(Algorithm algorithm);

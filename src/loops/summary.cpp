@@ -21,6 +21,7 @@ std::string_view work_of(Algorithm algorithm) {
     case SearchRight: return "searches for {} values";
     case Distinct: return "finds the distinct among {} values";
     case Concatenate: return "joins {} values";
+    case Assign: return "writes by buckets into {} values";
     case ListNonzeros: return "lists the nonzeros among {} values";
   }
   throw InternalError("an unknown algorithm");
@@ -28,8 +29,9 @@ std::string_view work_of(Algorithm algorithm) {
 
 StepSummary summary_of(const Program& program, const AlgorithmCall& call,
                        std::span<const int64_t> symbols) {
-  const BufferId counted =
-      call.algorithm == Algorithm::Concatenate ? call.results[0].value() : call.operands.back();
+  const bool counts_result =
+      call.algorithm == Algorithm::Concatenate || call.algorithm == Algorithm::Assign;
+  const BufferId counted = counts_result ? call.results[0].value() : call.operands.back();
   const int64_t values = product(program.buffers[counted].shape).evaluate(symbols);
   return {fmt::format(fmt::runtime(work_of(call.algorithm)), values), {call.origin}};
 }

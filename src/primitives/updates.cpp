@@ -145,6 +145,24 @@ Value add_update(const Primitive& primitive, Value base, const Patch& patch) {
                           attributes);
 }
 
+Type assign_meta(const Node& node) { return {node.operands[1].dtype(), node.get(attr::kShape)}; }
+
+// The algorithm reads a copy of the places, which cannot change after their check.
+void lower_assign(Lowering& lowering, Value value) {
+  const Value places = value.operand(0);
+  const BufferId copy = lowering.program().add_buffer(
+      {Storage::Temporary, DType::I64, places.shape(), value->origin});
+  const Index index = lowering.open({places.shape()});
+  const Expr place = lowering.exprs().cast(lowering.read(places, index), DType::I64);
+  lowering.stage().stores.push_back({copy, index, place});
+  const std::vector operands{copy, lowering.buffer(value.operand(1)),
+                             lowering.buffer(value.operand(2))};
+  lowering.add_step(
+      AlgorithmCall{Algorithm::Assign, operands, {lowering.buffer(value)}, value->origin});
+}
+
+const Primitive kAssign{.name = "assign", .meta = assign_meta, .lower = lower_assign};
+
 }  // namespace
 
 const Primitive kUpdate{.name = "update", .meta = update_meta, .derivative = update_derivative};
@@ -186,6 +204,12 @@ Value patched_densely(Value base, const Patch& patch) {
     back.positions.push_back(i == 0 ? quotient : binary(Rem, quotient, domain[ordered[i]]));
   }
   return where(last >= 0, gather_where(last >= 0, patch.source, back, true), base);
+}
+
+Value patched_by_buckets(Value base, const Patch& patch) {
+  const Values operands{flattened(patch.placement.positions[0]), flattened(patch.source),
+                        as_arranged(base).core.rank() == 0 ? as_arranged(base).core : base};
+  return base.graph().add(kAssign, operands, {attr::kShape(base.shape())});
 }
 
 void write_back(Value input, Value value) {

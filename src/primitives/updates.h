@@ -33,6 +33,10 @@ Value patched(Value base, const Patch& patch);
 /// The same for a patch that replaces elements, but as a formula for every element of the result.
 Value patched_densely(Value base, const Patch& patch);
 
+/// The same for a vector whose elements are replaced through indices, by an algorithm whose work
+/// threads can share.
+Value patched_by_buckets(Value base, const Patch& patch);
+
 /// Has `input` hold `value` once the program has ended. If the program fails, it is unchanged.
 void write_back(Value input, Value value);
 

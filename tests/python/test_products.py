@@ -271,6 +271,40 @@ def test_a_nan_reaches_what_depends_on_it(function):
         assert torch.equal(compiled(function)(*arguments).isnan(), function(*arguments).isnan())
 
 
+def weighted(x, scale, weight, source, target):
+    return summed((x[source] * x[target]).clamp(-9, 9) @ weight * scale[:, None], target, x)
+
+
+@pytest.mark.parametrize("function", [edge_matrices, weighted, chain], ids=lambda f: f.__name__)
+def test_an_infinity_stays_one_in_another_order(function):
+    clean = {
+        edge_matrices: arguments_of(edge_matrices),
+        weighted: [floats(NODES, 64), floats(EDGES), floats(64, 64), *edges()],
+        chain: [floats(500, 40), floats(40, 48), floats(48, 64), floats(64, 2)],
+    }[function]
+    clean, fast = [x.detach() for x in clean], compiled(function)
+    assert "in float64" in descriptions(function, *clean)
+    infinities = 0
+    for place, x in enumerate(clean):
+        for value in [torch.inf, -torch.inf] if x.is_floating_point() else []:
+            arguments = [*clean[:place], x.clone(), *clean[place + 1 :]]
+            arguments[place][(1,) * x.dim()] = value
+            got, wanted = fast(*arguments), function(*arguments)
+            assert torch.equal(got.isfinite(), wanted.isfinite())
+            assert torch.equal(got[wanted.isinf()], wanted[wanted.isinf()])
+            infinities += int(wanted.isinf().sum())
+    assert infinities > 0
+
+
+def test_an_infinity_times_a_sum_of_zeros_is_nan_in_another_order():
+    x, bond, table, source, target = (x.detach() for x in arguments_of(edge_matrices))
+    x[1, 1], bond[source == 1] = torch.inf, 0
+    arguments = x, bond, table, source, target
+    wanted = edge_matrices(*arguments)
+    assert wanted.isnan().any()
+    assert torch.equal(compiled(edge_matrices)(*arguments).isnan(), wanted.isnan())
+
+
 def project_and_sum(h, weight, target, like):
     return summed(h @ weight, target, like)
 

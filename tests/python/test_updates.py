@@ -470,3 +470,22 @@ def test_an_update_leaves_a_lazy_clone_alone():
         clone := torch._lazy_clone(original), tensor([3])
     )
     assert (original.sum(), clone.sum()) == (0, 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.float32, torch.int64], ids=str)
+def test_the_last_of_many_writes_to_a_long_vector_wins(dtype):
+    def write(base, places, values):
+        return base.index_put((places,), values), torch.ones_like(base).index_put((places,), values)
+
+    fast = compiled(write, dynamic=True)
+    for length, count in [(1_100_000, 600_000), (1_300_001, 2), (5, 70_000)]:
+        base, values = (torch.randint(3, (2 * n,)).to(dtype)[::2] for n in (length, count))
+        places = torch.randint(-length, length, (count,))
+        for got, wanted in zip(fast(base, places, values), [base, torch.ones_like(base)], strict=True):
+            wanted = wanted.numpy().copy()
+            wanted[places.numpy()] = values.numpy()
+            assert (got.numpy() == wanted).all()
+        if length == 1_100_000:
+            assert "by buckets" in str(explain(write, base, places, values))
+    with pytest.raises(IndexError, match="out of range"):
+        fast(base, places + 5, values)

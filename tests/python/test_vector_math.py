@@ -88,3 +88,30 @@ def test_a_whole_power_is_multiplied_out(exponent, units):
     x = inputs(torch.float32)
     exact = x.numpy().astype(np.float64) ** exponent
     assert_within(units, compiled(lambda x: x**exponent)(x), exact)
+
+
+@each_dtype
+def test_the_logarithm_of_a_power_of_the_base_is_whole(dtype):
+    limits = torch.finfo(dtype)
+    twos = range(int(math.log2(limits.tiny * limits.eps)), int(math.log2(limits.max)) - 1)
+    tens = range(int(math.log10(limits.tiny)), int(math.log10(limits.max)) + 1)
+    for function, exponents, powers in [
+        (torch.log2, twos, [2.0**n for n in twos]),
+        (torch.log10, tens, [float(f"1e{n}") for n in tens]),
+    ]:
+        assert compiled(function)(torch.tensor(powers, dtype=dtype)).tolist() == [*exponents]
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64], ids=str)
+def test_integers_are_divided_and_converted_exactly_at_every_size(dtype):
+    def results(x, y):
+        return x // y, x % y, x.fmod(y), x.div(y, rounding_mode="trunc"), x.float(), x.double()
+
+    limits = torch.iinfo(dtype)
+    ends = [end + n for end in (-(2**31), 0, 2**31 - 1, 2**53, limits.max) for n in (-1, 0, 1)]
+    values = torch.tensor([n for n in ends if limits.min <= n <= limits.max], dtype=dtype)
+    x, y = torch.cartesian_prod(values, values[values != 0]).repeat_interleave(40, 0).T.contiguous()
+    x[(x == limits.min) & (y == -1)] = 7  # eager traps there
+    x, y = (torch.cat([z, torch.randint(1, 2**31 - 1, (9999,), dtype=dtype)]) for z in (x, y))
+    y[-5000:] = -(y[-5000:] % 1000) - 1
+    assert all(map(torch.equal, compiled(results)(x, y), results(x, y)))

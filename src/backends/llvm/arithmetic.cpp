@@ -65,6 +65,21 @@ Value* truncate_small_first(Builder& b, Value* x, DType dtype) {
   return with_slow_path(b, is_large, small, [&] { return truncate(b, x, dtype); });
 }
 
+/// Yields `small` of the operands as int32, unless a lane of one needs more bits. Before AVX-512,
+/// x86 converts no wider integers to floats in vectors.
+Value* in_32_bits_if_all_fit(Builder& b, llvm::ArrayRef<Value*> operands,
+                             llvm::function_ref<Value*(llvm::ArrayRef<Value*>)> small,
+                             llvm::function_ref<Value*()> any) {
+  Value* is_large = llvm::ConstantInt::getFalse(like(operands[0], b.getInt1Ty()));
+  std::vector<Value*> narrowed;
+  for (Value* operand : operands) {
+    Value* x = b.CreateFreeze(operand);
+    narrowed.push_back(b.CreateTrunc(x, like(x, b.getInt32Ty())));
+    is_large = b.CreateOr(is_large, b.CreateICmpNE(b.CreateSExt(narrowed.back(), x->getType()), x));
+  }
+  return with_slow_path(b, is_large, small(narrowed), any);
+}
+
 // Halves or doubles a product of two significands to bring it back between sqrt(1/2) and sqrt(2).
 Value* significand_of(Builder& b, Value* product) {
   const auto number = [&](double value) {
@@ -117,15 +132,30 @@ Value* divide(Builder& b, ScalarOp op, bool is_signed, Value* x, Value* y) {
   Value* special = b.CreateICmpEQ(y, zero);
   if (is_signed) special = b.CreateOr(special, b.CreateICmpEQ(y, integer_like(y, -1)));
   Value* divisor = b.CreateSelect(special, integer_like(y, 1), y);
-  Value* rest = is_signed ? b.CreateSRem(x, divisor) : b.CreateURem(x, divisor);
-  if (op == Rem) return rest;
-  Value* quotient = is_signed ? b.CreateSDiv(x, divisor) : b.CreateUDiv(x, divisor);
-  if (op == FloorDiv && is_signed) {
+  const auto exactly = [&] {
+    Value* rest = is_signed ? b.CreateSRem(x, divisor) : b.CreateURem(x, divisor);
+    if (op == Rem) return rest;
+    Value* quotient = is_signed ? b.CreateSDiv(x, divisor) : b.CreateUDiv(x, divisor);
+    if (op != FloorDiv || !is_signed) return quotient;
     Value* is_inexact = b.CreateICmpNE(rest, zero);
     Value* rounded_up = b.CreateAnd(is_inexact, b.CreateICmpSLT(b.CreateXor(x, y), zero));
-    quotient = b.CreateSub(quotient, b.CreateZExt(rounded_up, x->getType()));
-  }
-  return b.CreateSelect(special, b.CreateMul(x, y), quotient);
+    return b.CreateSub(quotient, b.CreateZExt(rounded_up, x->getType()));
+  };
+  // No processor divides integers in vectors, but float64 has digits enough for those of 32 bits.
+  const auto as_floats = [&](llvm::ArrayRef<Value*> small) {
+    llvm::Type* floats = like(x, b.getDoubleTy());
+    Value* ratio = b.CreateFDiv(b.CreateSIToFP(small[0], floats), b.CreateSIToFP(small[1], floats));
+    if (op == FloorDiv) ratio = b.CreateUnaryIntrinsic(Intrinsic::floor, ratio);
+    Value* quotient = b.CreateFPToSI(ratio, small[0]->getType());
+    return b.CreateSExt(
+        op == Rem ? b.CreateSub(small[0], b.CreateMul(quotient, small[1])) : quotient,
+        x->getType());
+  };
+  const bool has_lanes = is_signed && x->getType()->isVectorTy() && !llvm::isa<llvm::Constant>(y) &&
+                         x->getType()->getScalarSizeInBits() >= 32;
+  Value* result =
+      has_lanes ? in_32_bits_if_all_fit(b, {x, divisor}, as_floats, exactly) : exactly();
+  return op == Rem ? result : b.CreateSelect(special, b.CreateMul(x, y), result);
 }
 
 // LLVM gives poison for a count of the bit width or more. Here such a count, or a negative one,
@@ -199,7 +229,10 @@ Value* emit_cast(Builder& builder, Value* value, DType from, DType to) {
     return is_float(to) ? builder.CreateFPCast(value, type)
                         : truncate_small_first(builder, value, to);
   if (!is_float(to)) return builder.CreateIntCast(value, type, !is_unsigned(from));
-  return is_unsigned(from) ? builder.CreateUIToFP(value, type) : builder.CreateSIToFP(value, type);
+  if (is_unsigned(from)) return builder.CreateUIToFP(value, type);
+  const auto converted = [&](llvm::ArrayRef<Value*> x) { return builder.CreateSIToFP(x[0], type); };
+  if (from != DType::I64 || !type->isVectorTy()) return converted(value);
+  return in_32_bits_if_all_fit(builder, value, converted, [&] { return converted(value); });
 }
 
 Value* emit_multiply_add(Builder& builder, const Machine& machine, Value* a, Value* b, Value* sum) {

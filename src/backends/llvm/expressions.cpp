@@ -1,5 +1,7 @@
 #include "backends/llvm/expressions.h"
 
+#include <bit>
+
 #include "backends/llvm/address.h"
 #include "backends/llvm/arithmetic.h"
 #include "core/algorithm.h"
@@ -81,10 +83,53 @@ llvm::Value* Expressions::compute(Expr expr) {
   if (expr->op == ScalarOp::Cast)
     return emit_cast(builder_, value(operands[0]), operands[0]->dtype, expr->dtype);
   if (schedule_.branches.contains(expr)) return branching_select(expr);
+  if (is_comparison(expr->op) && along(expr) != 0 && counts_lanes(operands[0]) &&
+      counts_lanes(operands[1]))
+    return compare_lanes(expr);
   auto values = map_each(operands, [&](Expr operand) { return value(operand, along(expr)); });
   // The padding lanes are divided too, and a poison divisor could trap.
   if (can_trap(expr)) values[1] = tile_.without_poison(values[1], along(expr));
   return emit_operation(builder_, expr->op, operands.back()->dtype, values);
+}
+
+/// Whether it is an index that only adds and subtracts the variables of lanes.
+bool Expressions::counts_lanes(Expr expr) const {
+  if (expr->dtype != DType::I64) return false;
+  if (along(expr) == 0 || expr->kind == ExprKind::Variable) return true;
+  return (expr->is(ScalarOp::Add) || expr->is(ScalarOp::Sub)) && !expr->aggregates &&
+         std::ranges::all_of(expr->operands, [&](Expr part) { return counts_lanes(part); });
+}
+
+/// The value of such an index in the first lane. Adds `sign` times each lane's distance from that
+/// to `offsets`.
+llvm::Value* Expressions::first_lane(Expr expr, int sign, std::vector<int32_t>& offsets,
+                                     VariableSet lanes) {
+  if (along(expr) == 0) return value(expr);
+  if (expr->kind == ExprKind::Variable) {
+    for (int lane = 0; lane < tile_.lanes(lanes); ++lane)
+      offsets[lane] += sign * tile_.coordinate(lanes, lane, expr->id);
+    return tile_.axis(expr->id).start;
+  }
+  const bool adds = expr->is(ScalarOp::Add);
+  llvm::Value* left = first_lane(expr->operands[0], sign, offsets, lanes);
+  llvm::Value* right = first_lane(expr->operands[1], adds ? sign : -sign, offsets, lanes);
+  return adds ? builder_.CreateAdd(left, right) : builder_.CreateSub(left, right);
+}
+
+// The lanes differ by little, so they can be compared in 32 bits with the gap between the first
+// ones. That takes half as many vectors, and gives masks as wide as a float.
+llvm::Value* Expressions::compare_lanes(Expr comparison) {
+  const VariableSet lanes = along(comparison);
+  std::vector<int32_t> offsets(std::bit_ceil(static_cast<unsigned>(tile_.lanes(lanes))));
+  llvm::Value* left = first_lane(comparison->operands[0], 1, offsets, lanes);
+  llvm::Value* right = first_lane(comparison->operands[1], -1, offsets, lanes);
+  llvm::Value* gap = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::ssub_sat, right, left);
+  gap = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, gap, builder_.getInt64(1 << 30));
+  gap = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, gap, builder_.getInt64(-(1 << 30)));
+  llvm::Value* distances = llvm::ConstantVector::get(map_each(
+      offsets, [&](int32_t offset) -> llvm::Constant* { return builder_.getInt32(offset); }));
+  llvm::Value* gaps = tile_.broadcast(builder_.CreateTrunc(gap, builder_.getInt32Ty()), 0, lanes);
+  return emit_operation(builder_, comparison->op, DType::I32, {distances, gaps});
 }
 
 llvm::Value* Expressions::branching_select(Expr select) {

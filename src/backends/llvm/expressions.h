@@ -42,6 +42,9 @@ class Expressions {
  private:
   llvm::Value* compute(Expr expr);
   llvm::Value* branching_select(Expr select);
+  bool counts_lanes(Expr expr) const;
+  llvm::Value* first_lane(Expr expr, int sign, std::vector<int32_t>& offsets, VariableSet lanes);
+  llvm::Value* compare_lanes(Expr comparison);
   Access access(BufferId buffer, DType dtype, Expr offset, VariableSet lanes);
   Access access(Expr load);
   void load_record(const Record& fields);

@@ -26,10 +26,9 @@
 
 // clang-format off
 #define SERRIED_EACH_FUNCTION(X, Y)                                                           \
-  X(Y, log, u10) X(Y, log1p, u10) X(Y, sin, u10) X(Y, cos, u10) X(Y, exp2, u10)               \
-  X(Y, log2, u10) X(Y, log10, u10) X(Y, tan, u10) X(Y, asin, u10) X(Y, acos, u10)             \
-  X(Y, atan, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10) X(Y, erfc, u15)          \
-  X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05) X(Y, fmod, )
+  X(Y, sin, u10) X(Y, cos, u10) X(Y, exp2, u10) X(Y, tan, u10) X(Y, asin, u10)                \
+  X(Y, acos, u10) X(Y, atan, u10) X(Y, asinh, u10) X(Y, acosh, u10) X(Y, atanh, u10)          \
+  X(Y, erfc, u15) X(Y, atan2, u10) X(Y, pow, u10) X(Y, hypot, u05) X(Y, fmod, )
 // clang-format on
 
 #define SERRIED_DECLARE(name, error, kind, lanes, isa) \
@@ -132,7 +131,6 @@ Value* call_sleef(Builder& builder, ScalarOp op, llvm::ArrayRef<Value*> operands
     case Rem: return unless_beyond(builder.CreateFDiv(operands[0], operands[1]), 1e38, 1e300);
     case Asinh:
     case Acosh: return unless_beyond(operands[0], 1e19, 1e154);
-    case Log1p: return unless_beyond(operands[0], 1e38, 1e307);
     default: return usual;
   }
 }

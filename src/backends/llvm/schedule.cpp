@@ -67,6 +67,20 @@ int cost_of_first_arm(Routine& routine, Expr select) {
   return cost_of(sinks) - cost_of(map_each(sinks, std::ref(without)));
 }
 
+/// Whether the select lays a stripe of a few positions over something else, as a border or one
+/// column is. Most tiles then need none of the masked loads of its first arm.
+bool lays_stripe(Expr select) {
+  const Expr condition = select->operands[0];
+  if (condition->loads || !condition->is(ScalarOp::And) || !select->operands[1]->loads)
+    return false;
+  const Expr from = condition->operands[0];
+  const Expr to = condition->operands[1];
+  if (!from->is(ScalarOp::Le) || !to->is(ScalarOp::Lt) || from->operands[1] != to->operands[0])
+    return false;
+  const auto width = to->operands[1]->as_integer();
+  return from->operands[0]->as_integer() == 0 && width && !is_worth_following(width);
+}
+
 std::unordered_set<Expr> choose_branches(Routine& routine, const Schedule& plan) {
   std::unordered_set<Expr> branches;
   for (const Expr expr : post_order(routine.stage.sinks())) {
@@ -79,7 +93,7 @@ std::unordered_set<Expr> choose_branches(Routine& routine, const Schedule& plan)
                           : condition->kind == ExprKind::Load && !expr->aggregates &&
                                 is_worth_testing_lanes(arms) &&
                                 is_worth_testing_lanes(cost_of_first_arm(routine, expr));
-    if (pays) branches.insert(expr);
+    if (pays || (!expr->aggregates && lays_stripe(expr))) branches.insert(expr);
   }
   return branches;
 }

@@ -22,6 +22,9 @@ constexpr std::array kExpDouble{
     0.5000000000000006,    0.1666666666666658,     0.04166666666657051,    0.008333333333395431,
     0.0013888888933910747, 0.00019841269708428016, 2.4801502206029894e-05, 2.755741413231509e-06,
     2.762733244298275e-07, 2.505279162774612e-08};
+constexpr std::array kLogDouble{0.6666666666666735,  0.399999999994086,   0.28571428743966365,
+                                0.22222198391453085, 0.18183574683833667, 0.15313764179079845,
+                                0.14799014165054136};
 constexpr std::array kErfDouble{
     -0.12837916709551245,    -0.6366197723676292,     -0.10277260329899142,
     0.01912844693777872,     0.00020919554343999363,  -0.0016962128803651524,
@@ -60,8 +63,23 @@ constexpr double rest(double x) { return x - single(x); }
 constexpr double kPiBeyondDouble = 1.2246467991473532e-16;  // pi minus its nearest double
 constexpr double kLn2BeyondDouble = 2.3190468138462996e-17;
 
-/// Expands math functions inline, for one scalar or vector type. Only those that are built on the
-/// exponential take float64. Most reduce the argument to a small range and evaluate a polynomial
+/// A number with more digits than a double has.
+struct Long {
+  double high;
+  double low;
+};
+/// The logarithms of 2 and of e in some base.
+struct Base {
+  Long of_two;
+  Long of_e;
+};
+constexpr Base kNatural{{std::numbers::ln2, kLn2BeyondDouble}, {1, 0}};
+constexpr Base kBinary{{1, 0}, {std::numbers::log2e, 2.0355273740931033e-17}};
+constexpr Base kDecimal{{0.3010299956639812, -2.8037281277851704e-18},
+                        {std::numbers::log10e, 1.098319650216765e-17}};
+
+/// Expands math functions inline, for one scalar or vector type. The sine and the cosine take
+/// only float32. Most reduce the argument to a small range and evaluate a polynomial
 /// there. Rare arguments are handled behind a branch.
 class Expander {
  public:
@@ -105,18 +123,19 @@ class Expander {
     return select(is_tiny(x), x, twice);
   }
 
-  V log(V x) {
-    V is_subnormal = less(x, of(std::numeric_limits<float>::min()));
-    V bits = bits_of(select(is_subnormal, mul(x, of(0x1p23)), x));
-    // Write x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). Then log(x) is e * ln(2) +
-    // f + f^2 * polynomial(f).
-    V e = b_.CreateAShr(b_.CreateSub(bits, bits_of(of(std::numbers::sqrt2 / 2))),
-                        format_.mantissa_bits);
-    V f = sub(float_of(b_.CreateSub(bits, b_.CreateShl(e, format_.mantissa_bits))), of(1));
-    V exponent =
-        sub(b_.CreateSIToFP(e, floats_), select(is_subnormal, of(format_.mantissa_bits), of(0)));
-    V small = fma(exponent, of(rest(std::numbers::ln2)), mul(mul(f, f), polynomial(f, kLog)));
-    V result = fma(exponent, of(std::numbers::ln2), add(f, small));
+  V log(V x, const Base& base = kNatural) {
+    V is_subnormal = less(x, of(std::ldexp(1, 1 - format_.exponent_bias)));
+    V bits = bits_of(select(is_subnormal, mul(x, of(std::ldexp(1, format_.mantissa_bits))), x));
+    // Write x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). The exponent stays biased,
+    // and so is never negative, which lets it be read as the low bits of a float.
+    V shifted = b_.CreateAdd(bits, b_.CreateSub(bits_of(of(1)), bits_of(of(std::numbers::sqrt2 / 2))));
+    V biased = b_.CreateLShr(shifted, format_.mantissa_bits);
+    V scale = b_.CreateSub(b_.CreateShl(biased, format_.mantissa_bits), bits_of(of(1)));
+    V f = sub(float_of(b_.CreateSub(bits, scale)), of(1));
+    const double bias = format_.rounder() + format_.exponent_bias;
+    V e = sub(float_of(b_.CreateOr(biased, bits_of(of(format_.rounder())))),
+              select(is_subnormal, of(bias + format_.mantissa_bits), of(bias)));
+    V result = in_base(base, e, f, log1p_less_argument(f));
     V at_edge = select(b_.CreateFCmpOEQ(x, of(0)), of(-kInfinity), of(std::nan("")));
     return select(less(of(0), x), select(less(x, of(kInfinity)), result, x), at_edge);
   }
@@ -187,6 +206,7 @@ class Expander {
   // The squares are taken in float64, where they can neither overflow nor underflow. As in C, an
   // infinite operand gives infinity even if the other is NaN.
   V hypot(V x, V y) {
+    if (!is_single_) return hypot_of_doubles(x, y);
     llvm::Type* wide = floats_->getWithNewType(b_.getDoubleTy());
     const auto square = [&](V value) {
       return mul(b_.CreateFPExt(value, wide), b_.CreateFPExt(value, wide));
@@ -199,6 +219,41 @@ class Expander {
   }
 
  private:
+  // A polynomial in f would need too many terms for float64. But log(1 + f) is 2 atanh(s) with
+  // s = f / (2 + f), whose series has only odd powers.
+  V log1p_less_argument(V f) {
+    if (is_single_) return mul(mul(f, f), polynomial(f, kLog));
+    V s = b_.CreateFDiv(f, add(f, of(2)));
+    V square = mul(s, s);
+    V half_square = mul(mul(f, f), of(0.5));
+    return fma(s, fma(square, polynomial(square, kLogDouble), half_square),
+               b_.CreateFNeg(half_square));
+  }
+
+  // Computes e * log(2) + (f + small) * log(e). For other bases than e, the rounding errors are
+  // carried along, so that the logarithm of a power of the base is a whole number.
+  V in_base(const Base& base, V e, V f, V small) {
+    const auto low = [&](Long x) { return of(is_single_ ? rest(x.high) : x.low); };
+    V of_two = of(base.of_two.high);
+    if (base.of_e.high == 1) return fma(e, of_two, add(f, fma(e, low(base.of_two), small)));
+    V of_e = of(base.of_e.high);
+    V part = mul(f, of_e);
+    V lost = fma(small, of_e, fma(f, low(base.of_e), fma(f, of_e, b_.CreateFNeg(part))));
+    V sum = fma(e, of_two, part);
+    lost = add(lost, add(fma(e, of_two, b_.CreateFNeg(sum)), part));
+    return add(sum, base.of_two.high == 1 ? lost : fma(e, low(base.of_two), lost));
+  }
+
+  V hypot_of_doubles(V x, V y) {
+    V sum = fma(x, x, mul(y, y));
+    V is_zero = b_.CreateFCmpOEQ(add(abs(x), abs(y)), of(0));
+    V is_usual = b_.CreateAnd(b_.CreateOr(less(of(0x1p-900), sum), is_zero), less(sum, of(kInfinity)));
+    V root = b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, sum);
+    return with_slow_path(b_, b_.CreateFreeze(b_.CreateNot(is_usual)), root, [&] {
+      return select(is_usual, root, call_sleef(b_, ScalarOp::Hypot, {x, y}));
+    });
+  }
+
   V of(double value) { return llvm::ConstantFP::get(floats_, is_single_ ? single(value) : value); }
 
   V bits_of(V x) { return b_.CreateBitCast(x, integers_); }
@@ -300,17 +355,17 @@ llvm::Value* emit_math(Builder& builder, ScalarOp op, llvm::ArrayRef<llvm::Value
     case ScalarOp::Sinh: return expander.sinh(x);
     case ScalarOp::Cosh: return expander.cosh(x);
     case ScalarOp::Erf: return expander.erf(x);
+    case ScalarOp::Log: return expander.log(x);
+    case ScalarOp::Log2: return expander.log(x, kBinary);
+    case ScalarOp::Log10: return expander.log(x, kDecimal);
+    case ScalarOp::Log1p: return expander.log1p(x);
+    case ScalarOp::Hypot: return expander.hypot(x, operands[1]);
     default: break;
   }
-  if (!x->getType()->getScalarType()->isFloatTy()) return call_sleef(builder, op, operands);
-  switch (op) {
-    case ScalarOp::Log: return expander.log(x);
-    case ScalarOp::Log1p: return expander.log1p(x);
-    case ScalarOp::Sin:
-    case ScalarOp::Cos: return expander.sin_or_cos(op, x);
-    case ScalarOp::Hypot: return expander.hypot(x, operands[1]);
-    default: return call_sleef(builder, op, operands);
-  }
+  const bool is_single = x->getType()->getScalarType()->isFloatTy();
+  return is_single && (op == ScalarOp::Sin || op == ScalarOp::Cos)
+             ? expander.sin_or_cos(op, x)
+             : call_sleef(builder, op, operands);
 }
 
 }  // namespace serried::cpu

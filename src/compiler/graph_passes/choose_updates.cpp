@@ -22,7 +22,8 @@ Value unviewed(Value view, Value x) {
 // A chain is a list of values, of which each is a revision of the next.
 class Chooser {
  public:
-  Chooser(Graph& graph, const CostModel& costs) : graph_(graph), costs_(costs), revisions_(graph) {}
+  Chooser(Graph& graph, Capabilities capabilities, const CostModel& costs)
+      : graph_(graph), has_buckets_(capabilities.has_every_algorithm), costs_(costs), revisions_(graph) {}
 
   void choose() {
     const Values live = graph_.live_values();
@@ -50,6 +51,7 @@ class Chooser {
     patch.source = copy(patch.source);
     patch.placement.positions = copy(patch.placement.positions);
     copy.target().origin = innermost(old)->origin;
+    if (by_buckets_.contains(old->id)) return patched_by_buckets(base, patch);
     return is_chosen ? patched(base, patch) : patched_densely(base, patch);
   }
 
@@ -100,14 +102,21 @@ class Chooser {
     for (size_t first = 0, end = 0; first < chain.size(); first = ++end) {
       while (end < chain.size() && costs_.pays_to_patch(changes[end])) ++end;
       if (!costs_.pays_to_copy_for(std::span(changes).subspan(first, end - first))) continue;
-      for (size_t i = first; i < end; ++i) chosen_.insert(chain[i]->id);
+      for (size_t i = first; i < end; ++i) {
+        chosen_.insert(chain[i]->id);
+        if (has_buckets_ && chain[i].rank() == 1 && costs_.pays_to_write_by_buckets(changes[i]) &&
+            revision(chain[i]).patch.placement.positions.size() == 1)
+          by_buckets_.insert(chain[i]->id);
+      }
     }
   }
 
   Graph& graph_;
+  bool has_buckets_;
   const CostModel& costs_;
   Revisions revisions_;
   std::set<int> chosen_;
+  std::set<int> by_buckets_;  // those of the chosen that are too large for one thread to write
   std::map<int, Value> views_;  // by the id of a value, the view through which it is chosen
 };
 
@@ -116,7 +125,7 @@ class Chooser {
 std::unique_ptr<Graph> choose_updates(const Graph& graph, Capabilities capabilities,
                                       const CostModel& costs) {
   const std::unique_ptr<Graph> own = rewritten(graph, nullptr);
-  Chooser chooser(*own, costs);
+  Chooser chooser(*own, capabilities, costs);
   if (capabilities.updates_in_place) chooser.choose();
   return rewritten(*own, std::bind_front(&Chooser::replacement, &chooser));
 }

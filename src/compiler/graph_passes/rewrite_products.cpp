@@ -3,6 +3,7 @@
 #include "compiler/graph_passes/products/evaluation.h"
 #include "compiler/graph_passes/products/expansion.h"
 #include "compiler/graph_passes/products/fewer_rows.h"
+#include "compiler/graph_passes/products/infinities.h"
 #include "compiler/graph_passes/products/search.h"
 #include "graph/copier.h"
 #include "primitives/arithmetic.h"
@@ -37,26 +38,49 @@ class Builder {
   Builder(DType dtype, const std::set<Size>& looped, Copier& copy)
       : dtype_(dtype), looped_(looped), copy_(copy) {}
 
-  Value computed(const Plan& plan, const std::optional<Value>& scale = std::nullopt) {
-    // The pieces of a sum may cancel, so wide ones are added before they are rounded.
-    const DType own = plan.is_wide ? DType::F64 : dtype_;
-    if (plan.order) return term_of(plan, own, scale);
-    if (!plan.joined_axis && !plan.is_wide && !scale) return computed_in_range(plan);
-    const Values pieces =
-        map_each(plan.pieces, [&](const Plan& piece) { return cast(computed(piece, scale), own); });
+  Value result(const Plan& plan) {
+    const Value value = cast(computed(plan), dtype_);
+    return has_stand_ins(plan) ? algebra::with_lost_infinities(value, reach_of(plan)) : value;
+  }
+
+  const Values& products() const { return products_; }
+
+ private:
+  static Value combined(const Plan& plan, const Values& pieces) {
     if (plan.joined_axis) return concat(pieces, *plan.joined_axis);
     Value sum = pieces[0];
     for (const Value piece : from_nth(pieces, 1)) sum = sum + piece;
     return sum;
   }
 
-  const Values& products() const { return products_; }
+  Value computed(const Plan& plan, const std::optional<Value>& scale = std::nullopt) {
+    // The pieces of a sum may cancel, so wide ones are added before they are rounded.
+    const DType own = plan.is_wide ? DType::F64 : dtype_;
+    if (plan.order) return term_of(plan, own, scale);
+    if (!plan.joined_axis && !plan.is_wide && !scale) return computed_in_range(plan);
+    return combined(plan, map_each(plan.pieces, [&](const Plan& piece) {
+                      return cast(computed(piece, scale), own);
+                    }));
+  }
 
- private:
-  Value term_of(const Plan& plan, DType own, const std::optional<Value>& scale) {
-    algebra::Term term = plan.term;
+  static bool has_stand_ins(const Plan& plan) {
+    return std::ranges::any_of(plan.term.factors, &algebra::Factor::meets_sum) ||
+           std::ranges::any_of(plan.pieces, has_stand_ins);
+  }
+
+  Value reach_of(const Plan& plan) {
+    if (plan.order) return algebra::reach_of_stand_ins(copied(plan.term), copy_.target());
+    return combined(plan, map_each(plan.pieces, std::bind_front(&Builder::reach_of, this)));
+  }
+
+  algebra::Term copied(algebra::Term term) {
     for (algebra::Factor& factor : term.factors) factor.value = copy_(factor.value);
     for (algebra::Link& link : term.links) link.index = copy_(link.index);
+    return term;
+  }
+
+  Value term_of(const Plan& plan, DType own, const std::optional<Value>& scale) {
+    algebra::Term term = copied(plan.term);
     const std::optional<int> scaled = scale ? smallest_factor(term) : std::nullopt;
     if (scaled) term.factors[*scaled].value = cast(term.factors[*scaled].value, own) * *scale;
     const Value value = on_fewer_rows(term, *plan.order, looped_, [&](const algebra::Term& final) {
@@ -188,7 +212,7 @@ std::unique_ptr<Graph> rewrite_products(const Graph& graph) {
     if (found == plans.end()) return std::nullopt;
     const Plan& plan = found->second;
     Builder builder(widened(old.dtype()), looped, copy);
-    const Value value = cast(builder.computed(plan), old.dtype());
+    const Value value = cast(builder.result(plan), old.dtype());
     const auto absorbed = map_each(plan.absorbed, [&](Value node) {
       return std::pair(node, node == old ? value : copy(node));
     });

@@ -64,9 +64,19 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
   return rider.levels == levels && std::ranges::any_of(rider.buffers(), is_shared);
 }
 
+// Stages that share no buffer gain nothing in one loop, but may then move through more streams than
+// a set of the cache has ways.
+bool would_only_add_streams(const Stage& first, const Stage& second) {
+  const std::set<BufferId> own = first.buffers();
+  const std::set<BufferId> other = second.buffers();
+  return are_many_streams(own.size() + other.size()) &&
+         std::ranges::none_of(other, [&](BufferId id) { return own.contains(id); });
+}
+
 /// The two stages as one, or nullopt if they cannot be merged.
 std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
   if (first.selects() || second.selects()) return std::nullopt;
+  if (capabilities.runs_blocks && would_only_add_streams(first, second)) return std::nullopt;
   if (!loops_fit(first, second)) {
     const auto [rider, reducing] =
         first.has(Role::Reduced) ? std::tie(second, first) : std::tie(first, second);

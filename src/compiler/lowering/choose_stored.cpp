@@ -10,6 +10,7 @@
 #include "primitives/creation.h"
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
+#include "primitives/reductions.h"
 #include "primitives/scatters.h"
 #include "primitives/segments.h"
 #include "primitives/sparse_products.h"
@@ -63,13 +64,14 @@ class Chooser {
       }
     }
     store_what_outlives_its_operands();
+    find_stages();
   }
 
   std::vector<bool> choose() {
     for (const Value value : std::views::reverse(live_)) {
       const int id = value->id;
       stored_[id] = stored_[id] || is_worth_storing(value);
-      if (stored_[id]) uses_[id] = {{id, elements_of(value)}};
+      if (stored_[id]) uses_[id] = {{stage_of_[id], elements_of(value)}};
       for (int position = 0; position < count_of(value->operands); ++position) {
         pass_uses_on(value, position);
       }
@@ -83,6 +85,23 @@ class Chooser {
   // there. A place is a hash of the stage and of the way the value is indexed. Uses in the same
   // place count once, because they give the same interned expression.
   using Uses = std::map<size_t, double>;
+
+  // Reductions with the same loops will be merged into one stage, unless one needs the other. It
+  // cannot if both come after equally many values that have to be stored.
+  void find_stages() {
+    std::vector<int> depths(graph_.size());
+    std::map<std::tuple<int, Shape, Axes>, int> reductions;
+    stage_of_.resize(graph_.size());
+    for (const Value value : live_) {
+      int& depth = depths[value->id];
+      for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id]);
+      depth += static_cast<int>(value->primitive->formula == nullptr);
+      stage_of_[value->id] = value->id;
+      if (!value.is(kReduce)) continue;
+      const std::tuple loops(depth, value.operand(0).shape(), value->get(attr::kAxes));
+      stage_of_[value->id] = reductions.emplace(loops, value->id).first->second;
+    }
+  }
 
   /// Whether each element of `value` is a plain load, with no division in its index.
   bool is_in_memory(Value value) const {
@@ -281,6 +300,7 @@ class Chooser {
   Values live_;
   std::vector<bool> stored_;
   std::vector<Uses> uses_;
+  std::vector<int> stage_of_;  // by id, the first value of the stage that would compute it
   std::vector<int> readers_;
   std::vector<bool> of_positions_;  // by id, the result of `is_light_on_positions`
   std::vector<bool> of_windows_;    // by id, the result of `is_light_on_windows`

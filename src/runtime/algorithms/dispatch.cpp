@@ -1,6 +1,7 @@
 #include "runtime/algorithms/dispatch.h"
 
 #include "core/algorithm.h"
+#include "runtime/algorithms/assign.h"
 #include "runtime/algorithms/compact.h"
 #include "runtime/algorithms/concatenate.h"
 #include "runtime/algorithms/group_by.h"
@@ -74,6 +75,9 @@ void run_algorithm(const Program& program, const AlgorithmCall& call,
     case Algorithm::Concatenate:
       return concatenate(operands, static_cast<int>(call.size.evaluate(symbols)), bytes_of(dtype),
                          views[call.results[0].value()], workers);
+    case Algorithm::Assign:
+      return assign(first, operands[1], operands[2], bytes_of(dtype),
+                    views[call.results[0].value()], workers);
     case Algorithm::ListNonzeros: {
       const SteppedMatrix table{first, evaluate(call.steps[0], symbols),
                                 evaluate(call.steps[1], symbols)};

@@ -1,5 +1,6 @@
 #include "compiler/graph_passes/products/evaluation.h"
 
+#include "compiler/graph_passes/products/infinities.h"
 #include "compiler/graph_passes/products/layout.h"
 #include "primitives/arithmetic.h"
 #include "primitives/contractions.h"
@@ -19,6 +20,7 @@ using enum ScalarOp;
 struct Labelled {
   Value value;
   Labels labels;
+  bool meets_sum = false;
 
   LabelSet set() const { return set_of(labels); }
 };
@@ -49,10 +51,7 @@ class Evaluator {
     const Labels labels = term_.result_labels();
     Partial product = evaluated(whole, labels);
     if (product.reached) product = {masked(product, *product.reached)};
-    Value value = cast(spread_over(product, labels), dtype_);
-    // With no terms the result is zero, whatever the factors that were not summed early hold.
-    const LabelSet summed = term_.labels & ~set_of(labels) & ~term_.targets();
-    value = where(size_value(graph_, term_.extent_of(members_of(summed))) > 0, value, 0);
+    const Value value = zero_without_terms(cast(spread_over(product, labels), dtype_), term_);
     return reshape(term_.is_negated ? -value : value, term_.result_shape());
   }
 
@@ -79,7 +78,7 @@ class Evaluator {
   }
 
   Labelled viewed(const Factor& factor) const {
-    return {labelled_view(factor, term_), factor.labels()};
+    return {labelled_view(factor, term_), factor.labels(), factor.meets_sum};
   }
 
   Value spread_over(const Labelled& x, const Labels& labels) const {
@@ -92,7 +91,7 @@ class Evaluator {
     for (const Label label : mask.labels) {
       if (!contains(labels, label)) labels.insert(labels.begin() + 1, label);
     }
-    return {where(spread_over(mask, labels), spread_over(x, labels), 0), labels};
+    return {where(spread_over(mask, labels), spread_over(x, labels), 0), labels, x.meets_sum};
   }
 
   /// The rows that are still marked in the product of `sums` and `other`, which keeps the labels
@@ -150,7 +149,8 @@ class Evaluator {
     Value value = merged(x, concatenated(singletons(targets), picked(domain.axes, axes)));
     const Shape shape = shape_of(term_, domain.axes);
     if (!targets.empty()) value = gathered(value, targets, first_n(shape, edge_axes));
-    return arrange(cast_core(value, dtype_), concatenated(axes_from(0, edge_axes), axes), shape);
+    value = x.meets_sum ? widened_without_infinities(value) : cast_core(value, dtype_);
+    return arrange(value, concatenated(axes_from(0, edge_axes), axes), shape);
   }
 
   /// Gathers along the leading axes of `table`, one for each target.
@@ -250,6 +250,11 @@ class Evaluator {
 
 Value evaluate(const Term& term, const Part& whole, DType dtype, Values& products) {
   return Evaluator(term, dtype, products).result(whole);
+}
+
+Value zero_without_terms(Value x, const Term& term) {
+  const LabelSet summed = term.labels & ~set_of(term.result_labels()) & ~term.targets();
+  return where(size_value(x.graph(), term.extent_of(members_of(summed))) > 0, x, 0);
 }
 
 Value labelled_view(const Factor& factor, const Term& term) {

@@ -11,6 +11,9 @@ namespace serried::algebra {
 /// A row that no edge reads or reaches has no effect on the result, even if it holds NaN.
 Value evaluate(const Term& term, const Part& whole, DType dtype, Values& products);
 
+/// `x`, or zero in a call where the term sums over nothing, whatever its factors then hold.
+Value zero_without_terms(Value x, const Term& term);
+
 /// The part of a factor that its subscripts cover, with an axis for each of its labels.
 Value labelled_view(const Factor& factor, const Term& term);
 

@@ -98,11 +98,19 @@ class Expander {
   }
 
   bool replace(const Values& operands, const Subscripts& own) {
-    const auto factors = map_each(operands, [&](Value operand) { return Factor{operand, own}; });
+    const bool meets_sum = term_.factors[place_].meets_sum;
+    const auto factors =
+        map_each(operands, [&](Value operand) { return Factor{operand, own, meets_sum}; });
     const auto next = term_.factors.erase(term_.factors.begin() + place_);
     term_.factors.insert(next, factors.begin(), factors.end());
     term_.is_compound |= term_.factors.size() > 2;
     return term_.factors.size() <= effort::kMostFactors;
+  }
+
+  void open_sum() {
+    for (int place = 0; place < count_of(term_.factors); ++place)
+      term_.factors[place].meets_sum |= place != place_;
+    term_.is_compound |= term_.factors.size() > 1;
   }
 
   bool view() {
@@ -221,6 +229,7 @@ class Expander {
   bool sum() {
     const Axes& summed = value_->get(attr::kAxes);
     term_.has_plain_sum |= value_.is(kReduce);
+    open_sum();
     Subscripts own = subscripts();
     for (const int axis : summed)
       own.insert(own.begin() + axis, term_.add_subscript(value_.operand(0).extent(axis)));
@@ -240,6 +249,7 @@ class Expander {
 
   Expansion bracket() {
     term_.is_compound = true;
+    open_sum();
     Expansion sum{{term_, term_}};
     for (const int side : {0, 1}) sum.terms[side].factors[place_].value = value_.operand(side);
     sum.terms[1].is_negated ^= is_map(value_, Sub);

@@ -62,8 +62,8 @@ Value with_choice(Term term, int place, const Evaluate& evaluate) {
     const Placement placement{shape,
                               with_replaced(axes_from(0, count_of(shape)), axis, kNoAxis),
                               {arrange(picked, {axis}, shape)}};
-    factor = {gather(labelled_view(factor, as_it_was), placement),
-              map_each(labels, [](Label label) { return Subscript{{label}}; })};
+    factor.value = gather(labelled_view(factor, as_it_was), placement);
+    factor.subscripts = map_each(labels, [](Label label) { return Subscript{{label}}; });
   }
   const Value result = evaluate(term);
   if (!contains(term.result_labels(), link.target)) return result;

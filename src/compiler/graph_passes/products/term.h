@@ -37,6 +37,8 @@ struct Subscript {
 struct Factor {
   Value value;
   std::vector<Subscript> subscripts;
+  /// Whether the program multiplies it by the total of a sum whose terms are now spelled out.
+  bool meets_sum = false;
 
   Labels labels() const;
 };

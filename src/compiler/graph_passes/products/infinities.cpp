@@ -1,0 +1,52 @@
+#include "compiler/graph_passes/products/infinities.h"
+
+#include "compiler/graph_passes/products/evaluation.h"
+#include "primitives/arithmetic.h"
+#include "primitives/contractions.h"
+#include "primitives/creation.h"
+#include "primitives/views.h"
+
+namespace serried::algebra {
+namespace {
+
+/// The term with no other factor than zero times this one.
+Term reach_of(const Factor& factor, const Term& term) {
+  Term reach{.extents = term.extents,
+             .labels = set_of(factor.labels()) | set_of(term.result_labels()),
+             .factors = {{cast(factor.value, DType::F32) * 0, factor.subscripts}},
+             .result = term.result};
+  for (const Link& link : term.links) {
+    if ((reach.labels & bit_of(link.target)) != 0) reach.links.push_back(link);
+  }
+  if (!reach.links.empty()) reach.edges = term.edges;
+  reach.labels |= set_of(reach.edges);
+  return reach;
+}
+
+}  // namespace
+
+Value widened_without_infinities(Value x) {
+  // It overflows float32 even times the least float32, and its cube is still a float64.
+  constexpr double kStandIn = 0x1p320;
+  const auto [core, axes] = as_arranged(cast_core(x, DType::F64));
+  const Value below = where(core > kStandIn, kStandIn, core);
+  return arrange(where(below < -kStandIn, -kStandIn, below), axes, x.shape());
+}
+
+Value reach_of_stand_ins(const Term& term, Graph& graph) {
+  Value reach = zeros(graph, term.result_shape(), DType::F32);
+  for (const Factor& factor : term.factors) {
+    if (!factor.meets_sum) continue;
+    const Term alone = reach_of(factor, term);
+    Values products;
+    reach = reach + evaluate(alone, best_order(alone, Sums::Early, graph.hints).value(), DType::F32,
+                             products);
+  }
+  return zero_without_terms(reach, term);
+}
+
+Value with_lost_infinities(Value result, Value reach) {
+  return where(abs(result) < HUGE_VAL, result + reach, result);
+}
+
+}  // namespace serried::algebra
