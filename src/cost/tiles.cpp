@@ -53,7 +53,8 @@ int TileModel::lanes_for(const Level& level, int taken) const {
   if (extent && *extent <= budget_ / taken) return static_cast<int>(*extent);
   // Each trip of a parallel loop runs the sequential loops again, so it gets the whole budget.
   const bool has_sequential = stage_.has(Role::Reduced) || stage_.has(Role::Ordered);
-  if (extent && level.role == Role::Parallel && has_sequential && taken == 1) return budget_;
+  const bool is_long = extent || (level.kind == LevelKind::Outer && stage_.has(Role::Ordered));
+  if (is_long && level.role == Role::Parallel && has_sequential && taken == 1) return budget_;
   // A reduction needs more vectors in flight, since each addition waits for the one before it.
   const int vectors = level.role == Role::Reduced && taken == 1 ? 4 : 2;
   return floor_pow2(std::min(budget_, vectors * vector_) / taken);
@@ -83,6 +84,9 @@ std::pair<int, int> TileModel::transposing_lanes(DType dtype) const {
 }
 
 bool is_worth_following(std::optional<int64_t> extent) { return !extent || *extent >= 8; }
+
+// In a longer loop, few tiles are at an end.
+bool pays_to_unroll(int64_t trips, int cost) { return trips <= 8 && !is_spilling(cost); }
 
 // In a longer window, the horizontal reduction at the end is no longer the main cost. With a longer
 // hop, too few windows share a vector.

@@ -65,6 +65,9 @@ class TileModel {
 /// side by side with it. An unknown extent is taken as large.
 bool is_worth_following(std::optional<int64_t> extent);
 
+/// Whether to write out a loop of so many trips, whose body has this cost and masks at its ends.
+bool pays_to_unroll(int64_t trips, int cost);
+
 /// Whether to vectorise a reduction across its overlapping windows, rather than within each. The
 /// windows have `size` elements and start `hop` apart. An unknown `count` is taken as large.
 bool pays_to_align_windows(std::optional<int64_t> count, int64_t size, int64_t hop);

@@ -156,12 +156,18 @@ class LoopNest {
         iteration(loop, b_.CreateSub(last, at), nullptr, body);
       });
     }
-    count(b_, begin, tail, loop.lanes, [&](llvm::Value* at) {
+    const auto run_tile = [&](llvm::Value* at) {
       iteration(loop, at, nullptr, [&] {
         prefetch_flat(loop, at, end);
         body();
       });
-    });
+    };
+    if (schedule_.unrolled == loop.level.variable) {
+      const int64_t full = llvm::cast<llvm::ConstantInt>(tail)->getSExtValue();
+      for (int64_t at = 0; at < full; at += loop.lanes) run_tile(b_.getInt64(at));
+    } else {
+      count(b_, begin, tail, loop.lanes, run_tile);
+    }
     run_tail();
   }
 

@@ -98,6 +98,19 @@ std::unordered_set<Expr> choose_branches(Routine& routine, const Schedule& plan)
   return branches;
 }
 
+std::optional<VariableId> choose_unrolled(const Stage& stage, const Schedule& plan) {
+  if (plan.parallel.empty() || !plan.sequential.empty()) return std::nullopt;
+  const Loop& loop = plan.loops[plan.parallel.back()];
+  const auto is_masked = [&](Expr expr) {
+    return expr->is_guarded() && !expr->guard()->loads &&
+           (expr->guard()->variables & bit_of(loop.level.variable)) != 0;
+  };
+  const auto trips = loop.known_trips();
+  const bool pays = trips && loop.lanes > 1 && pays_to_unroll(*trips, cost_of(stage.sinks())) &&
+                    std::ranges::any_of(post_order(stage.sinks()), is_masked);
+  return pays ? std::optional(loop.level.variable) : std::nullopt;
+}
+
 }  // namespace
 
 int Schedule::lanes(VariableSet axes) const {
@@ -132,6 +145,7 @@ Schedule schedule(Routine& routine, const Machine& machine) {
   plan.overruns_rows = may_overrun_rows(routine.stage);
   plan.branches = choose_branches(routine, plan);
   plan.records = find_records(routine, plan);
+  plan.unrolled = choose_unrolled(routine.stage, plan);
   if (routine.stage.has(Role::Ordered) || plan.sequential.empty()) return plan;
   plan.edge_tests = edge_tests(routine, plan.loops);
   const std::vector<Expr> all = post_order(routine.stage.sinks());
@@ -159,6 +173,7 @@ std::string to_string(const Schedule& schedule) {
   if (!schedule.streams.empty()) text += prefetches ? " and streams" : "; prefetches streams";
   if (!schedule.records.empty()) text += "; gathers records";
   if (!schedule.branches.empty()) text += "; branches";
+  if (schedule.unrolled) text += "; unrolled";
   if (!schedule.edge_tests.empty()) text += "; edges apart";
   if (schedule.sums_in_two_levels) text += "; sums in two levels";
   return text;

@@ -72,6 +72,8 @@ struct Schedule {
   /// A tile that passes all of these tests runs a second version of the sequential loops, in which
   /// the tested comparisons are known to be true and so need no masks.
   std::vector<EdgeTest> edge_tests{};
+  /// A loop that is written out tile by tile, so that the masks at its borders are constants.
+  std::optional<VariableId> unrolled{};
   /// Whether floating-point sums are long enough to be flushed periodically into a second, float64
   /// accumulator (the "bank"), which limits their rounding error.
   bool sums_in_two_levels = false;

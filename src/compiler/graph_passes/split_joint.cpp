@@ -214,8 +214,10 @@ class Splitter {
     for (const Value carrier : carriers_) {
       const Value value = copy(carrier);
       forward.origin = carrier->origin;
-      graphs.saved.push_back(
-          can_be_saved_as_it_is(carrier) ? value : exported(value, axes_from(0, value.rank())));
+      // A copy of the host's tensor keeps its order, which the backward pass was planned for.
+      Axes order = example_of(carrier).order;
+      if (order.empty()) order = axes_from(0, value.rank());
+      graphs.saved.push_back(can_be_saved_as_it_is(carrier) ? value : exported(value, order));
       if (is_private(carrier)) ++graphs.private_count;
     }
     forward.outputs = concatenated(forward.outputs, graphs.saved);

@@ -64,19 +64,32 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
   return rider.levels == levels && std::ranges::any_of(rider.buffers(), is_shared);
 }
 
-// Stages that share no buffer gain nothing in one loop, but may then move through more streams than
+/// The runs of memory that a stage moves through: each a buffer, and the index of its first axis.
+std::set<std::pair<BufferId, int>> streams_of(const Stage& stage) {
+  std::set<std::pair<BufferId, int>> streams;
+  for (const Expr expr : post_order(stage.sinks())) {
+    if (expr->kind == ExprKind::Load && expr->variables != 0) streams.emplace(expr->id, expr->operands[0]->serial);
+  }
+  for (const Store& store : stage.stores) {
+    if (!store.index.empty()) streams.emplace(store.buffer, store.index[0]->serial);
+  }
+  return streams;
+}
+
+// Stages that share no memory gain nothing in one loop, but may then move through more streams than
 // a set of the cache has ways.
 bool would_only_add_streams(const Stage& first, const Stage& second) {
-  const std::set<BufferId> own = first.buffers();
-  const std::set<BufferId> other = second.buffers();
-  return are_many_streams(own.size() + other.size()) &&
-         std::ranges::none_of(other, [&](BufferId id) { return own.contains(id); });
+  auto streams = streams_of(first);
+  auto shared = streams_of(second);
+  std::erase_if(shared, [&](const auto& stream) {
+    return streams.insert(stream).second;
+  });
+  return are_many_streams(streams.size()) && shared.empty();
 }
 
 /// The two stages as one, or nullopt if they cannot be merged.
 std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabilities capabilities) {
   if (first.selects() || second.selects()) return std::nullopt;
-  if (capabilities.runs_blocks && would_only_add_streams(first, second)) return std::nullopt;
   if (!loops_fit(first, second)) {
     const auto [rider, reducing] =
         first.has(Role::Reduced) ? std::tie(second, first) : std::tie(first, second);
@@ -85,6 +98,7 @@ std::optional<Stage> merged(ExprPool& exprs, Stage first, Stage second, Capabili
     rider.levels = reducing.levels;
     for (Store& store : rider.stores) store.for_each_term = true;
   }
+  if (capabilities.runs_blocks && would_only_add_streams(first, second)) return std::nullopt;
   // Store-to-load forwarding: where `second` loads exactly the element that `first` stores, it uses
   // the stored expression instead. Any other load of what `first` writes prevents the merge,
   // because that element may belong to an iteration that has not run yet.

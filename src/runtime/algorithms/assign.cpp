@@ -28,9 +28,11 @@ void assign_as(const View& places, const View& values, const View& base, const V
   const int64_t width = int64_t{1} << shift;
   invariant(shift <= 32, "a bucket is too long");
 
-  const Memory memory = allocate_bytes(count * int64_t{sizeof(Write<T>)});
-  auto* const writes = reinterpret_cast<Write<T>*>(memory.get());
+  // A permutation fills all buckets alike, so without gaps they would share one set of the cache.
+  constexpr int64_t kGap = kCacheLine / 2 + 8;
   std::vector<int64_t> ends((length + width - 1) / width);
+  const Memory memory = allocate_bytes((count + kGap * std::ssize(ends)) * int64_t{sizeof(Write<T>)});
+  auto* const writes = reinterpret_cast<Write<T>*>(memory.get());
   const auto reader = []<class Element>(const View& view, Element /*like*/) {
     return [data = reinterpret_cast<const Element*>(view.data),
             stride = view.shape.empty() ? 0 : view.strides[0]](int64_t at) {
@@ -42,14 +44,14 @@ void assign_as(const View& places, const View& values, const View& base, const V
       [=, value = reader(values, T{})](int64_t place, int64_t at) {
         return Write<T>{static_cast<uint32_t>(place & (width - 1)), value(at)};
       },
-      writes, 0, ends, workers);
+      writes, 0, ends, workers, kGap);
 
   for_each_run(workers, length, width, [&](int64_t begin, int64_t end) {
     T* const own = reinterpret_cast<T*>(result.data) + begin;
     const auto old = reader(base, T{});
     for (int64_t at = begin; at < end; ++at) own[at - begin] = old(at);
     const int64_t bucket = begin >> shift;
-    for (const Write<T>& write : std::span(writes + (bucket == 0 ? 0 : ends[bucket - 1]),
+    for (const Write<T>& write : std::span(writes + (bucket == 0 ? 0 : ends[bucket - 1] + kGap),
                                            writes + ends[bucket]))
       own[write.place] = write.value;
   });

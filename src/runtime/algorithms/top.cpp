@@ -26,6 +26,9 @@ class Selector {
 
   void select(std::span<int64_t> positions) const {
     const int64_t count = std::ssize(positions);
+    if (length_ == 2 && by_counting_few<2>(positions)) return;
+    if (length_ == 3 && by_counting_few<3>(positions)) return;
+    if (length_ == 4 && by_counting_few<4>(positions)) return;
     if (stride_ != 1 && length_ <= sort_method::kMostCounted) {
       std::array<T, sort_method::kMostCounted> adjacent;
       for (int64_t at = 0; at < length_; ++at) adjacent[at] = values_[at * stride_];
@@ -75,6 +78,20 @@ class Selector {
     std::fill_n(order.begin(), positions.size(), 0);
     for (int own = 0; own < count; ++own) order[rank_of(values_, count, own)] = own;
     std::copy_n(order.begin(), positions.size(), positions.begin());
+    return true;
+  }
+
+  // With a constant length, such as that of a point's coordinates, the values stay in registers.
+  template <int kLength>
+  bool by_counting_few(std::span<int64_t> positions) const {
+    std::array<T, kLength> values;
+    for (int at = 0; at < kLength; ++at) values[at] = values_[at * stride_];
+    if (std::ranges::any_of(values, [](T x) { return std::isnan(x); })) return false;
+    std::array<int64_t, kLength> order{};
+    for (int own = 0; own < kLength; ++own) order[rank_of(values.data(), kLength, own)] = own;
+    for (int rank = 0; rank < kLength; ++rank) {
+      if (rank < std::ssize(positions)) positions[rank] = order[rank];
+    }
     return true;
   }
 

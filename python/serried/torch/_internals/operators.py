@@ -25,6 +25,9 @@ require(decompositions, "_upsample_linear", "_upsample_nearest")
 # Meanwhile, a trace records the operators that PyTorch would decompose before autograd.
 without_decompositions = no_python_dispatcher
 
+# What `F.pad` calls, and so what Dynamo records for it.
+pad = torch._C._nn.pad
+
 # Assertions that a trace records, and checks when the graph runs, where `assert` would end it.
 assert_tensor = torch._assert_async
 assert_size = torch._check
