@@ -146,6 +146,8 @@ bool crowds_cache(int64_t gap, double terms) {
 }
 
 // Otherwise the counters and the prefetches take issue slots from the multiply-adds.
+bool pays_to_pack_rows(int64_t gap, int64_t terms) { return gap * terms >= kPackedBytes; }
+
 int terms_in_each_trip(double terms) { return terms >= 16 ? 4 : 1; }
 
 // Four vectors hide the latency of a multiply-add, and share the loads from the lists.

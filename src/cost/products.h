@@ -86,6 +86,12 @@ constexpr int64_t kTermsInChunk = 256;
 constexpr int64_t kRowsInProgress = 256;
 /// The most bytes of a factor that are packed at a time.
 constexpr int64_t kPackedBytes = 64 << 10;
+/// The same for a chunk of a long sum, whose panels share one copy of the rows.
+constexpr int64_t kPackedBytesOfChunk = 128 << 10;
+/// A transposed row factor is packed if so many panels use the copy. A few cache lines of each term
+/// are copied at a time, so that little of a line is fetched twice.
+constexpr int64_t kLeastPanelsToPackRows = 4;
+constexpr int64_t kPackedRowBytes = 192;
 
 /// The most bytes of the panel of a product that skips zeros. It lies on the stack.
 constexpr int64_t kSparsePanelBytes = 128 << 10;
@@ -130,6 +136,9 @@ struct RegisterTile {
 
 /// Whether so many terms, each so many bytes after the last, evict each other from the first cache.
 bool crowds_cache(int64_t gap, double terms);
+
+/// Whether to copy the row factor of so many terms, each so many bytes after the last.
+bool pays_to_pack_rows(int64_t gap, int64_t terms);
 
 /// How far the innermost loop of a tile is unrolled, if it has so many terms.
 int terms_in_each_trip(double terms);

@@ -58,7 +58,8 @@ Footprint footprint_of(const HostCall& call) {
 std::string_view name_of(Algorithm algorithm) {
   constexpr std::array kNames{"group_by",        "compact",    "rank",        "sort_ascending",
                               "sort_descending", "select",     "search_left", "search_right",
-                              "distinct",        "order_rows", "concatenate", "list_nonzeros", "assign"};
+                              "distinct",        "order_rows", "concatenate", "list_nonzeros",
+                              "assign"};
   return kNames[static_cast<int>(algorithm)];
 }
 

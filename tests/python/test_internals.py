@@ -79,6 +79,10 @@ class TestOperators:
         assert operators.has_effects(aten._print.default)
         assert not operators.has_effects(aten.add.Tensor)
 
+    def test_padding_is_recorded_whole(self):
+        look = lambda module, _: [node.target for node in module.graph.nodes]  # noqa: E731
+        assert operators.pad in Probe(look).run(lambda x: F.pad(x, (1, 1), "circular"), leaf(2, 3))
+
     def test_decompositions_are_listed_by_overload(self):
         assert operators.decomposition_table[aten.trace.default](torch.eye(3)) == 3
 

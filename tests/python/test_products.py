@@ -165,9 +165,21 @@ def test_the_bits_do_not_depend_on_the_threads():
         torch.set_num_threads(threads)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_a_transposed_factor_is_packed(dtype):
+    def product(a, b):
+        return a.T @ b
+
+    # Small integers make every order of the sum exact.
+    for terms, rows, columns in [(30, 1031, 250), (700, 131, 135), (5003, 97, 128)]:
+        a, b = (torch.randint(-3, 4, (terms, n)).to(dtype) for n in (rows, columns))
+        assert torch.equal(compiled(product, dynamic=False)(a, b), product(a, b))
+        assert terms > 30 or "packs rows" in str(explain(product, a, b))
+
+
 @pytest.mark.parametrize("isa", ["sse2", "avx2"])
 def test_tiles_on_a_smaller_instruction_set(isa):
-    chosen = "(any_shape and dtype0) or skipped or few_of_each_row"
+    chosen = "(any_shape and dtype0) or skipped or few_of_each_row or is_packed"
     command = [
         sys.executable,
         "-m",

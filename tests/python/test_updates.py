@@ -481,7 +481,9 @@ def test_the_last_of_many_writes_to_a_long_vector_wins(dtype):
     for length, count in [(1_100_000, 600_000), (1_300_001, 2), (5, 70_000)]:
         base, values = (torch.randint(3, (2 * n,)).to(dtype)[::2] for n in (length, count))
         places = torch.randint(-length, length, (count,))
-        for got, wanted in zip(fast(base, places, values), [base, torch.ones_like(base)], strict=True):
+        for got, wanted in zip(
+            fast(base, places, values), [base, torch.ones_like(base)], strict=True
+        ):
             wanted = wanted.numpy().copy()
             wanted[places.numpy()] = values.numpy()
             assert (got.numpy() == wanted).all()

@@ -2,6 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include <bit>
+
 #include "backends/llvm/arithmetic.h"
 #include "backends/llvm/product_emitter.h"
 #include "backends/llvm/shuffles.h"
@@ -16,8 +18,9 @@ namespace {
 ///   for each group of rows, for each group of panels:
 ///     for each chunk of the terms:
 ///       pack the panels, if that pays
-///       for each tile: add the chunk's terms in registers, run by run, and move the sums to the
-///       totals
+///       for each row of tiles:
+///         pack its rows, if that pays
+///         for each tile: add the terms in registers, run by run, and move the sums to the totals
 ///     evaluate the stage's stores on the totals
 ///
 /// The factors and the stores are arbitrary expressions, so they may gather, convert or apply an
@@ -36,9 +39,13 @@ class ProductNest : ProductEmitter {
                                       : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
         // Transposing writes whole squares, and so may pass the end of a panel.
         panel_rows_(plan.chunk.terms + plan.tile.lanes),
-        totals_(stack_matrix(group_rows_, width_)),
+        totals_(stack_matrix(group_rows_, plan.chunk.is_all ? width_ : group_columns())),
         earlier_runs_(stack_matrix(plan.tile.rows, plan.tile.vectors * plan.tile.lanes)) {
     if (plan.tile.packs) panels_ = stack_matrix(plan.panels_at_once * panel_rows_, width_);
+    if (plan.packed_row_tiles > 0) {
+      const auto lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(plan.tile.rows)));
+      strips_ = stack_matrix(plan.packed_row_tiles * panel_rows_, lanes);
+    }
   }
 
   void emit() {
@@ -58,6 +65,8 @@ class ProductNest : ProductEmitter {
   using Panel = std::optional<Matrix>;
 
   using Run = llvm::function_ref<void(Range, Value*)>;
+
+  int group_columns() const { return static_cast<int>(plan_.panels_at_once) * width_; }
 
   /// Runs over the levels of terms from `depth` on, up to `last`. `body` gets the range of that
   /// level, and the number within the chunk that its iteration 0 would have.
@@ -145,6 +154,54 @@ class ProductNest : ProductEmitter {
     });
   }
 
+  Matrix strip(Value* number) {
+    return {address(*strips_, b_.CreateMul(number, integer(panel_rows_)), integer(0)),
+            strips_->width};
+  }
+
+  /// Copies the row factor of some rows, with a strip for each tile and a vector for each term.
+  void pack_rows(Range rows, Range chunk) {
+    const auto copy = [&](Value* term, Value* number, Value* row, Value* place, Value* limit) {
+      at(plan_.terms[0], term, [&] {
+        in_lanes(plan_.rows, row, strips_->width, limit, [&] {
+          store(values_.value(plan_.row_factor, lanes_.tiled),
+                address(strip(place), number, integer(0)));
+        });
+      });
+    };
+    const int64_t last = (plan_.packed_row_tiles - 1) * plan_.tile.rows;
+    Value* end = values_.value(plan_.rows.end);
+    Value* is_whole = b_.CreateICmpSLE(plus(rows.begin, last + strips_->width), end);
+    when(b_, is_whole, [&] {
+      each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
+        for (int64_t place = 0; place < plan_.packed_row_tiles; ++place)
+          copy(term, number, plus(rows.begin, place * plan_.tile.rows), integer(place), nullptr);
+      });
+    });
+    when(b_, b_.CreateNot(is_whole), [&] {
+      each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
+        each_part(rows, plan_.tile.rows,
+                  [&](Range own) { copy(term, number, own.begin, tiles_between(rows, own), end); });
+      });
+    });
+  }
+
+  Value* tiles_between(Range first, Range later) {
+    return b_.CreateUDiv(b_.CreateSub(later.begin, first.begin), integer(plan_.tile.rows));
+  }
+
+  /// Cuts `rows` into those of each tile. Meanwhile `strip_` has their row factor, if it is packed.
+  void each_row_of_tiles(Range rows, Range chunk, llvm::function_ref<void(Range)> body) {
+    if (!strips_) return each_part(rows, plan_.tile.rows, body);
+    each_part(rows, plan_.packed_row_tiles * plan_.tile.rows, [&](Range packed) {
+      pack_rows(packed, chunk);
+      each_part(packed, plan_.tile.rows, [&](Range own) {
+        strip_ = strip(tiles_between(packed, own));
+        body(own);
+      });
+    });
+  }
+
   /// Plans the prefetches of `Stage::upcoming`. Each is the start of a row, and stands for all the
   /// block's rows. Every step of a tile fetches a little, so that the last step reaches the end.
   void start_streams() {
@@ -218,11 +275,11 @@ class ProductNest : ProductEmitter {
     });
   }
 
-  /// One step of a tile. `fit` makes a vector of the row factor's value.
+  /// One step of a tile. `factor_at` gives the row factor of a row as a vector.
   void accumulate(const Sums& sums, const Vectors& rows, const Vectors& columns,
-                  llvm::function_ref<Value*(Value*)> fit) {
+                  llvm::function_ref<Value*(Value*)> factor_at) {
     for (size_t i = 0; i < rows.size(); ++i) {
-      Value* factor = fit(value_at(plan_.row_factor, plan_.rows, rows[i]));
+      Value* factor = factor_at(rows[i]);
       for (size_t j = 0; j < columns.size(); ++j) {
         Value* before = b_.CreateLoad(vector_, sums[i][j]);
         b_.CreateStore(emit_multiply_add(b_, machine_, factor, columns[j], before), sums[i][j]);
@@ -240,7 +297,12 @@ class ProductNest : ProductEmitter {
         Vectors columns = panel ? Vectors() : panel_row(column);
         for (int offset = 0; panel && offset < width_; offset += lanes)
           columns.push_back(load(vector_, address(*panel, number, integer(offset))));
-        accumulate(sums, rows, columns, [&](Value* x) { return b_.CreateVectorSplat(lanes, x); });
+        accumulate(sums, rows, columns, [&](Value* row) {
+          return b_.CreateVectorSplat(
+              lanes, strip_
+                         ? load(element_, address(*strip_, number, b_.CreateNSWSub(row, rows[0])))
+                         : value_at(plan_.row_factor, plan_.rows, row));
+        });
       });
     };
     if (plan_.awaited.empty()) {
@@ -274,7 +336,8 @@ class ProductNest : ProductEmitter {
           columns.push_back(masked(value_at(plan_.column_factor, plan_.columns, index)));
         }
         advance_streams();
-        accumulate(sums, rows, columns, masked);
+        accumulate(sums, rows, columns,
+                   [&](Value* row) { return masked(value_at(plan_.row_factor, plan_.rows, row)); });
       });
     });
   }
@@ -336,11 +399,12 @@ class ProductNest : ProductEmitter {
     return sums;
   }
 
-  /// Moves a tile's sums to the totals, from their row `first` on.
-  void keep(const Sums& sums, Value* first, bool adds) {
+  /// Moves a tile's sums to the totals, from their row `first` and their `column` on.
+  void keep(const Sums& sums, Value* first, Value* column, bool adds) {
     for (int i = 0; i < count_of(sums); ++i) {
       for (int j = 0; j < count_of(sums[i]); ++j) {
-        Value* total = address(totals_, plus(first, i), integer(j * plan_.tile.lanes));
+        Value* total =
+            address(totals_, plus(first, i), plus(column, int64_t{j} * plan_.tile.lanes));
         Value* sum = sums[i][j];
         store(adds ? b_.CreateFAdd(load(sum->getType(), total), sum) : sum, total);
       }
@@ -375,17 +439,21 @@ class ProductNest : ProductEmitter {
     });
   }
 
+  void pack_panels(Range group, Range chunk) {
+    if (panels_)
+      each_panel(group, [&](Range columns, Panel panel) { pack(*panel, columns.begin, chunk); });
+  }
+
   void multiply_at_once(Range rows) {
     const Range chunk = range_of(plan_.terms[0]);
-    each_part(range_of(plan_.columns), plan_.panels_at_once * width_, [&](Range group) {
-      if (panels_)
-        each_panel(group, [&](Range columns, Panel panel) { pack(*panel, columns.begin, chunk); });
-      each_part(rows, plan_.tile.rows, [&](Range own) {
+    each_part(range_of(plan_.columns), group_columns(), [&](Range group) {
+      pack_panels(group, chunk);
+      each_row_of_tiles(rows, chunk, [&](Range own) {
         prefetch_rows(plus(own.begin, 2 * plan_.tile.rows));
         each_panel(group, [&](Range columns, Panel panel) {
           const Sums sums = tile_sums(own.begin, columns.begin, panel, chunk);
           if (plan_.stores_from_registers) return write_registers(sums, own.begin, columns.begin);
-          keep(sums, integer(0), false);
+          keep(sums, integer(0), integer(0), false);
           write_totals(own, columns);
         });
       });
@@ -393,22 +461,25 @@ class ProductNest : ProductEmitter {
   }
 
   void multiply_in_chunks(Range rows) {
-    each_part(range_of(plan_.columns), width_, [&](Range columns) {
+    each_part(range_of(plan_.columns), group_columns(), [&](Range group) {
       Value* touched = plus(b_.CreateSub(rows.end, rows.begin), plan_.tile.rows - 1);
       b_.CreateMemSet(totals_.memory, b_.getInt8(0),
                       b_.CreateMul(least(touched, integer(group_rows_)),
-                                   integer(int64_t{width_} * plan_.form.element_bytes)),
+                                   integer(int64_t{totals_.width} * plan_.form.element_bytes)),
                       llvm::Align(kCacheLine));
       each_iteration(std::span(plan_.terms).first(plan_.chunk.level), [&] {
         each_part(range_of(plan_.terms[plan_.chunk.level]), plan_.chunk.length, [&](Range chunk) {
-          if (panels_) pack(*panels_, columns.begin, chunk);
-          each_part(rows, plan_.tile.rows, [&](Range own) {
-            const Sums sums = tile_sums(own.begin, columns.begin, panels_, chunk);
-            keep(sums, b_.CreateNSWSub(own.begin, rows.begin), true);
+          pack_panels(group, chunk);
+          each_row_of_tiles(rows, chunk, [&](Range own) {
+            each_panel(group, [&](Range columns, Panel panel) {
+              keep(tile_sums(own.begin, columns.begin, panel, chunk),
+                   b_.CreateNSWSub(own.begin, rows.begin),
+                   b_.CreateNSWSub(columns.begin, group.begin), true);
+            });
           });
         });
       });
-      write_totals(rows, columns);
+      write_totals(rows, group);
     });
   }
 
@@ -418,7 +489,9 @@ class ProductNest : ProductEmitter {
   int64_t panel_rows_;
   Matrix totals_;
   Matrix earlier_runs_;
-  Panel panels_;                                    // one below another, if they are packed
+  Panel panels_;                  // one below another, if they are packed
+  std::optional<Matrix> strips_;  // the packed row factor of several tiles, one below another
+  std::optional<Matrix> strip_;   // that of the current tile
   std::vector<std::pair<Value*, Value*>> streams_;  // the cursor of each, and its stride in bytes
 };
 

@@ -167,15 +167,31 @@ class Scheduler {
     return stretch;
   }
 
+  /// Whether the row factor is transposed, so that a tile reads a few values from each of many
+  /// lines.
+  bool has_rows_to_pack(const ProductSchedule& plan) const {
+    const Expr factor = plan.row_factor;
+    if (plan.terms.size() > 1 || plan.tile.rows == 1 || factor->kind != ExprKind::Load ||
+        !is_contiguous(factor, plan.rows))
+      return false;
+    const auto step = step_of(factor->operands[0], plan.terms[0]);
+    return !step || pays_to_pack_rows(std::abs(*step) * plan.form.element_bytes, plan.chunk.terms);
+  }
+
   void plan_chunks(ProductSchedule& plan) const {
     plan.chunk = stretch_of(plan, kTermsInChunk);
     plan.run = stretch_of(plan, kTermsInRegisters);
     if (!plan.form.has_terms_in_lanes)
       plan.unrolled = terms_in_each_trip(expected_extent(plan.terms.back()));
     const int64_t panel_bytes = plan.chunk.terms * plan.panel_width() * plan.form.element_bytes;
-    if (plan.chunk.is_all && !plan.form.has_terms_in_lanes) {
+    if (!plan.form.has_terms_in_lanes) {
       const auto panels = static_cast<int64_t>(std::ceil(plan.form.columns / plan.panel_width()));
-      plan.panels_at_once = std::clamp<int64_t>(kPackedBytes / panel_bytes, 1, panels);
+      const int64_t room = plan.chunk.is_all ? kPackedBytes : kPackedBytesOfChunk;
+      const int64_t at_once = std::clamp<int64_t>(room / panel_bytes, 1, panels);
+      if (has_rows_to_pack(plan) && at_once >= kLeastPanelsToPackRows)
+        plan.packed_row_tiles = std::max<int64_t>(
+            1, kPackedRowBytes / (int64_t{plan.tile.rows} * plan.form.element_bytes));
+      if (plan.chunk.is_all || plan.packed_row_tiles > 0) plan.panels_at_once = at_once;
     }
     const auto width = static_cast<uint64_t>(plan.panel_width());
     const int epilogue = cost_of(stage_.sinks()) - cost_of({&plan.sum, 1});
@@ -238,6 +254,7 @@ std::string to_string(const ProductSchedule& schedule) {
   }
   if (schedule.tile.packs)
     text += schedule.form.source == PanelSource::Transposed ? "; packs transposed" : "; packs";
+  if (schedule.packed_row_tiles > 0) text += "; packs rows";
   if (schedule.prefetched_bytes > 0 || !schedule.awaited.empty()) text += "; prefetches rows";
   return text;
 }

@@ -47,6 +47,9 @@ struct ProductSchedule {
   bool skips_zeros = false;
 
   int64_t panels_at_once = 1;  // which a row of tiles visits before the next row does
+  /// If the terms of the row factor lie far apart, it is copied for so many rows of tiles at a
+  /// time.
+  int64_t packed_row_tiles = 0;
   /// The bytes of the row factor that are prefetched for each row of the next tile.
   int64_t prefetched_bytes = 0;
   /// What the stores of a tile will read and write outside the caches. It is prefetched row by row,

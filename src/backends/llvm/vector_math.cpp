@@ -128,7 +128,8 @@ class Expander {
     V bits = bits_of(select(is_subnormal, mul(x, of(std::ldexp(1, format_.mantissa_bits))), x));
     // Write x = 2^e * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2). The exponent stays biased,
     // and so is never negative, which lets it be read as the low bits of a float.
-    V shifted = b_.CreateAdd(bits, b_.CreateSub(bits_of(of(1)), bits_of(of(std::numbers::sqrt2 / 2))));
+    V shifted =
+        b_.CreateAdd(bits, b_.CreateSub(bits_of(of(1)), bits_of(of(std::numbers::sqrt2 / 2))));
     V biased = b_.CreateLShr(shifted, format_.mantissa_bits);
     V scale = b_.CreateSub(b_.CreateShl(biased, format_.mantissa_bits), bits_of(of(1)));
     V f = sub(float_of(b_.CreateSub(bits, scale)), of(1));
@@ -247,7 +248,8 @@ class Expander {
   V hypot_of_doubles(V x, V y) {
     V sum = fma(x, x, mul(y, y));
     V is_zero = b_.CreateFCmpOEQ(add(abs(x), abs(y)), of(0));
-    V is_usual = b_.CreateAnd(b_.CreateOr(less(of(0x1p-900), sum), is_zero), less(sum, of(kInfinity)));
+    V is_usual =
+        b_.CreateAnd(b_.CreateOr(less(of(0x1p-900), sum), is_zero), less(sum, of(kInfinity)));
     V root = b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, sum);
     return with_slow_path(b_, b_.CreateFreeze(b_.CreateNot(is_usual)), root, [&] {
       return select(is_usual, root, call_sleef(b_, ScalarOp::Hypot, {x, y}));

@@ -23,7 +23,10 @@ Value unviewed(Value view, Value x) {
 class Chooser {
  public:
   Chooser(Graph& graph, Capabilities capabilities, const CostModel& costs)
-      : graph_(graph), has_buckets_(capabilities.has_every_algorithm), costs_(costs), revisions_(graph) {}
+      : graph_(graph),
+        has_buckets_(capabilities.has_every_algorithm),
+        costs_(costs),
+        revisions_(graph) {}
 
   void choose() {
     const Values live = graph_.live_values();
@@ -116,7 +119,7 @@ class Chooser {
   const CostModel& costs_;
   Revisions revisions_;
   std::set<int> chosen_;
-  std::set<int> by_buckets_;  // those of the chosen that are too large for one thread to write
+  std::set<int> by_buckets_;    // those of the chosen that are too large for one thread to write
   std::map<int, Value> views_;  // by the id of a value, the view through which it is chosen
 };
 

@@ -65,10 +65,11 @@ bool can_ride_along(const Stage& rider, const Stage& reducing) {
 }
 
 /// The runs of memory that a stage moves through: each a buffer, and the index of its first axis.
-std::set<std::pair<BufferId, int>> streams_of(const Stage& stage) {
+std::set<std::pair<BufferId, int>> accessed_runs(const Stage& stage) {
   std::set<std::pair<BufferId, int>> streams;
   for (const Expr expr : post_order(stage.sinks())) {
-    if (expr->kind == ExprKind::Load && expr->variables != 0) streams.emplace(expr->id, expr->operands[0]->serial);
+    if (expr->kind == ExprKind::Load && expr->variables != 0)
+      streams.emplace(expr->id, expr->operands[0]->serial);
   }
   for (const Store& store : stage.stores) {
     if (!store.index.empty()) streams.emplace(store.buffer, store.index[0]->serial);
@@ -79,11 +80,9 @@ std::set<std::pair<BufferId, int>> streams_of(const Stage& stage) {
 // Stages that share no memory gain nothing in one loop, but may then move through more streams than
 // a set of the cache has ways.
 bool would_only_add_streams(const Stage& first, const Stage& second) {
-  auto streams = streams_of(first);
-  auto shared = streams_of(second);
-  std::erase_if(shared, [&](const auto& stream) {
-    return streams.insert(stream).second;
-  });
+  auto streams = accessed_runs(first);
+  auto shared = accessed_runs(second);
+  std::erase_if(shared, [&](const auto& stream) { return streams.insert(stream).second; });
   return are_many_streams(streams.size()) && shared.empty();
 }
 

@@ -31,7 +31,8 @@ void assign_as(const View& places, const View& values, const View& base, const V
   // A permutation fills all buckets alike, so without gaps they would share one set of the cache.
   constexpr int64_t kGap = kCacheLine / 2 + 8;
   std::vector<int64_t> ends((length + width - 1) / width);
-  const Memory memory = allocate_bytes((count + kGap * std::ssize(ends)) * int64_t{sizeof(Write<T>)});
+  const Memory memory =
+      allocate_bytes((count + kGap * std::ssize(ends)) * int64_t{sizeof(Write<T>)});
   auto* const writes = reinterpret_cast<Write<T>*>(memory.get());
   const auto reader = []<class Element>(const View& view, Element /*like*/) {
     return [data = reinterpret_cast<const Element*>(view.data),
@@ -51,8 +52,8 @@ void assign_as(const View& places, const View& values, const View& base, const V
     const auto old = reader(base, T{});
     for (int64_t at = begin; at < end; ++at) own[at - begin] = old(at);
     const int64_t bucket = begin >> shift;
-    for (const Write<T>& write : std::span(writes + (bucket == 0 ? 0 : ends[bucket - 1] + kGap),
-                                           writes + ends[bucket]))
+    for (const Write<T>& write :
+         std::span(writes + (bucket == 0 ? 0 : ends[bucket - 1] + kGap), writes + ends[bucket]))
       own[write.place] = write.value;
   });
 }
