@@ -69,7 +69,8 @@ class Builder {
   }
 
   Value reach_of(const Plan& plan) {
-    if (plan.order) return algebra::reach_of_stand_ins(copied(plan.term), copy_.target());
+    if (plan.order)
+      return algebra::reach_of_stand_ins(copied(plan.term), *plan.order, copy_.target());
     return combined(plan, map_each(plan.pieces, std::bind_front(&Builder::reach_of, this)));
   }
 

@@ -23,6 +23,17 @@ Term reach_of(const Factor& factor, const Term& term) {
   return reach;
 }
 
+/// The same with all of the term's links and labels, so that any order of the term serves for it.
+Term among_ones(const Factor& factor, const Term& term, Graph& graph) {
+  Term reach = term;
+  reach.factors = map_each(term.factors, [&](const Factor& one) {
+    return Factor{&one == &factor ? cast(one.value, DType::F32) * 0
+                                  : zeros(graph, one.value.shape(), DType::F32) + 1,
+                  one.subscripts};
+  });
+  return reach;
+}
+
 }  // namespace
 
 Value widened_without_infinities(Value x) {
@@ -33,14 +44,19 @@ Value widened_without_infinities(Value x) {
   return arrange(where(below < -kStandIn, -kStandIn, below), axes, x.shape());
 }
 
-Value reach_of_stand_ins(const Term& term, Graph& graph) {
+Value reach_of_stand_ins(const Term& term, const Part& order, Graph& graph) {
   Value reach = zeros(graph, term.result_shape(), DType::F32);
   for (const Factor& factor : term.factors) {
     if (!factor.meets_sum) continue;
     const Term alone = reach_of(factor, term);
     Values products;
-    reach = reach + evaluate(alone, best_order(alone, Sums::Early, graph.hints).value(), DType::F32,
-                             products);
+    // A partial link leaves edges out, so it counts even if nothing here has its target.
+    const bool has_same_edges = std::ranges::count_if(alone.links, &Link::is_partial) ==
+                                std::ranges::count_if(term.links, &Link::is_partial);
+    const auto cheap = has_same_edges ? best_order(alone, Sums::Early, graph.hints) : std::nullopt;
+    reach =
+        reach + (cheap ? evaluate(alone, *cheap, DType::F32, products)
+                       : evaluate(among_ones(factor, term, graph), order, DType::F32, products));
   }
   return zero_without_terms(reach, term);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/graph_passes/products/term.h"
+#include "compiler/graph_passes/products/ordering.h"
 
 // Keeps an infinite factor from turning into NaN when a sum is multiplied out.
 //
@@ -14,8 +14,9 @@ namespace serried::algebra {
 Value widened_without_infinities(Value x);
 
 /// A tensor of the term's shape that is NaN wherever the term has a stand-in or a NaN of such a
-/// factor among its products, and zero elsewhere. It takes no product of its own.
-Value reach_of_stand_ins(const Term& term, Graph& graph);
+/// factor among its products, and zero elsewhere. It seldom takes a product of its own, and then in
+/// the term's `order`.
+Value reach_of_stand_ins(const Term& term, const Part& order, Graph& graph);
 
 /// `result`, but NaN wherever a stand-in has reached it and left it finite.
 Value with_lost_infinities(Value result, Value reach);
