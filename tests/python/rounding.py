@@ -27,10 +27,7 @@ FORMATS = {
 # Eager adds these in a tree or in float64, which hides what another order of the sum would cost.
 SUMS = {aten.sum, aten.nansum, aten.mean, aten.cumsum}
 
-# A product is a sum too. Eager's order may happen to suit its terms, as another need not.
-PRODUCTS = {aten.mm, aten.bmm, aten.mv, aten.dot, aten.addmm, aten.baddbmm, aten.addmv}
-
-# These are sums as well, but their terms are positive, and so the result tells their magnitude.
+# So with these, but their terms are positive, and so the result tells their magnitude.
 SPREADS = {aten.var, aten.std, aten.linalg_vector_norm}
 
 # Eager adds these one by one, and so loses the last bits of each term, whatever they are.
@@ -134,11 +131,6 @@ class OtherRounding(TorchDispatchMode):
         args = tree_map_only(torch.Tensor, self.rounded, args)
         if op.overloadpacket in SUMS and has_long_values(args):
             return self.in_another_order(op, args, kwargs)
-        if op.overloadpacket in PRODUCTS and has_long_values(args):
-            total, terms = op(*args, **kwargs), args[-2].shape[-1]
-            if has_bits(total):
-                magnitude = op(*map(torch.abs, args), **kwargs) + total.abs() * terms**0.5 / 4
-                return self.moved(total, magnitude)
         if op.overloadpacket in SPREADS and has_bits(total := spread_of(op, args, kwargs)):
             count = args[0].numel() / max(total.numel(), 1)
             return self.moved(total, total * (1 + count**0.5 / 4))

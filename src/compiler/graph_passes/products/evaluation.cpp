@@ -222,6 +222,11 @@ class Evaluator {
     auto [core, axes] = as_arranged(over(matrices, of_rows));
     const Shape shape = with_replaced(shape_of(term_, of_rows.axes), 0, rows.count());
     if (link_to(group).is_unchecked) {
+      // Even if all groups have the same matrix, the last one needs another.
+      if (!contains(axes, 0)) {
+        core = over(matrices, of_rows);
+        axes = axes_from(0, core.rank());
+      }
       const int axis = place_of(0, axes);
       core = embed(zeros(graph_, with_replaced(core.shape(), axis, rows.count()), dtype_), core,
                    axis, 0);

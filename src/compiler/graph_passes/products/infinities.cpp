@@ -50,9 +50,13 @@ Value reach_of_stand_ins(const Term& term, const Part& order, Graph& graph) {
     if (!factor.meets_sum) continue;
     const Term alone = reach_of(factor, term);
     Values products;
-    // A partial link leaves edges out, so it counts even if nothing here has its target.
-    const bool has_same_edges = std::ranges::count_if(alone.links, &Link::is_partial) ==
-                                std::ranges::count_if(term.links, &Link::is_partial);
+    // Edges outside a partition reach nothing, so it counts even if nothing here has its target.
+    // An edge that a one-hot encoding leaves out is multiplied by zero, and gives NaN as written.
+    const auto leaves_out = [](const Link& link) {
+      return link.is_partial() && !link.is_unchecked;
+    };
+    const bool has_same_edges = std::ranges::count_if(alone.links, leaves_out) ==
+                                std::ranges::count_if(term.links, leaves_out);
     const auto cheap = has_same_edges ? best_order(alone, Sums::Early, graph.hints) : std::nullopt;
     reach =
         reach + (cheap ? evaluate(alone, *cheap, DType::F32, products)
