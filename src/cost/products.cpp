@@ -145,9 +145,9 @@ bool crowds_cache(int64_t gap, double terms) {
   return 2 * terms > kTermsInChunk && gap * kTermsInChunk >= 2 * kBaseline.first_cache_bytes;
 }
 
-// Otherwise the counters and the prefetches take issue slots from the multiply-adds.
 bool pays_to_pack_rows(int64_t gap, int64_t terms) { return gap * terms >= kPackedBytes; }
 
+// Otherwise the counters and the prefetches take issue slots from the multiply-adds.
 int terms_in_each_trip(double terms) { return terms >= 16 ? 4 : 1; }
 
 // Four vectors hide the latency of a multiply-add, and share the loads from the lists.
