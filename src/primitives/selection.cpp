@@ -16,17 +16,25 @@ using enum ScalarOp;
 Type compact_meta(const Node& node) { return {DType::I64, {node.get(attr::kCount)}}; }
 Type rank_meta(const Node& node) { return {DType::I64, node.operands[0].shape()}; }
 
-// The algorithm reads a copy of the mask, which is contiguous and cannot change while it runs.
-template <Algorithm Which>
-void lower_on_mask(Lowering& lowering, Value value) {
-  const Value mask = value.operand(0);
+/// The mask in a buffer that is contiguous, and that the host cannot change while it is read.
+BufferId private_buffer(Lowering& lowering, Value mask, const Origin& origin) {
+  if (lowering.is_stored(mask)) {
+    const BufferId own = lowering.buffer(mask);
+    if (lowering.program().buffers[own].storage == Storage::Temporary) return own;
+  }
   const BufferId copy =
-      lowering.program().add_buffer({Storage::Temporary, DType::Bool, mask.shape(), value->origin});
+      lowering.program().add_buffer({Storage::Temporary, DType::Bool, mask.shape(), origin});
   const Index index = lowering.open({mask.shape()});
   const Expr element = lowering.read(mask, index);
   lowering.stage().stores.push_back({copy, index, element});
+  return copy;
+}
+
+template <Algorithm Which>
+void lower_on_mask(Lowering& lowering, Value value) {
+  const BufferId mask = private_buffer(lowering, value.operand(0), value->origin);
   lowering.add_step(AlgorithmCall{
-      Which, {copy}, {lowering.buffer(value)}, value->origin, value->get(attr::kCount)});
+      Which, {mask}, {lowering.buffer(value)}, value->origin, value->get(attr::kCount)});
 }
 
 }  // namespace

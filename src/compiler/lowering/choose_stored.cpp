@@ -59,8 +59,12 @@ class Chooser {
       int& depth = depths[value->id];
       for (const Value operand : value->operands) depth = std::max(depth, depths[operand->id] + 1);
       if (value->primitive->formula == nullptr || depth > effort::kDeepestInlining) {
-        stored_[value->id] = true;
-        depth = 0;
+        // A broadcast has more elements than its operand, and would hide that they repeat.
+        const bool is_broadcast = value.is(kArrange);
+        const Value kept = is_broadcast ? value.operand(0) : value;
+        stored_[kept->id] = true;
+        depths[kept->id] = 0;
+        depth = static_cast<int>(is_broadcast);
       }
     }
     store_what_outlives_its_operands();
@@ -214,6 +218,8 @@ class Chooser {
   // The cost of computing one element of `value` inline. `seen` makes shared operands count once.
   // Operands are not decided yet, so they count as inlined unless they must be stored.
   double cost_of(Value value, std::unordered_set<int>& seen) const {
+    const bool is_free_view = is_view(value) && !stored_[value->id] && product(value.shape()) == 1;
+    if (is_free_view) return cost_of(value.operand(0), seen);
     if (!seen.insert(value->id).second || seen.size() > effort::kDeepestInlining) return 0;
     if (value.is(kRowIds) || value.is(kCovered) || of_positions_[value->id]) return 0;
     if (stored_[value->id]) return costs_.machine().load_cost;
@@ -235,14 +241,25 @@ class Chooser {
                              }) > 1;
   }
 
+  /// A scalar is computed outside the loops, but a long formula would swell each stage that uses
+  /// it, and make that stage seem costly.
+  bool is_long_scalar(Value value) const {
+    const Uses& uses = uses_[value->id];
+    std::unordered_set<int> seen;
+    const bool is_repeated =
+        uses.size() > 1 || std::ranges::any_of(uses, [](auto use) { return use.second > 1; });
+    return is_repeated && is_spilling(cost_of(value, seen));
+  }
+
   bool is_worth_storing(Value value) const {
     if (is_view(value) || value->operands.empty()) return false;
     const Uses& uses = uses_[value->id];
     // Two inlined copies of a math function could differ in the last bit on this back end.
     if (uses.size() > 1 && is_inexact(value) && !capabilities_.repeats_math_to_the_bit) return true;
-    if (uses.size() > effort::kMostInlinedUses) return value.rank() > 0;
-    if (value.rank() == 0 || value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow))
-      return false;
+    if (product(value.shape()) == 1 && is_long_scalar(value)) return true;
+    if (value.rank() == 0) return false;
+    if (uses.size() > effort::kMostInlinedUses) return true;
+    if (value.is(kCheckedPosition) || value.is(kCovered) || value.is(kInRow)) return false;
 
     if (uses.size() > 1 && replaces_products(value)) return true;
 
