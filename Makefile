@@ -29,8 +29,8 @@ POTENTIALS := sevenn chgnet mace
 
 .PHONY: setup demo demo-dynamics check test test-cpp test-python test-full test-gpu test-potentials \
         dist lint tidy format docs bench \
-        bench-library bench-limits bench-models bench-operators bench-potentials bench-products \
-        bench-sweep bench-threads surface sanitize test-install clean
+        bench-library bench-limits bench-models bench-neighbours bench-operators bench-potentials \
+        bench-products bench-sweep bench-threads surface sanitize test-install clean
 
 setup: build/installed
 
@@ -61,6 +61,9 @@ bench-products: setup
 bench-operators: setup
 	tools/install_packages.sh libtcmalloc-minimal4
 	LD_PRELOAD=libtcmalloc_minimal.so.4 $(BIN)/python bench/operators.py $(ARGS)
+
+bench-neighbours: setup
+	$(BIN)/python bench/neighbours.py $(ARGS)
 
 bench-threads: setup
 	$(BIN)/python bench/threads.py $(ARGS)

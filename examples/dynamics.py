@@ -1,7 +1,7 @@
 """Runs molecular dynamics of strontium titanate at constant energy, and plots that energy.
 
 The potential is SevenNet-0 (Park, Kim, Hwang and Han, 2024), whose checkpoint comes with the
-package `sevenn`. One line compiles it.
+package `sevenn`. One line compiles it, and another gives it Serried's neighbour list.
 """
 
 import argparse
@@ -11,20 +11,30 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from ase import Atoms, units
-from ase.md.velocitydistribution import MaxwellBoltzmannDistribution
+from ase.md.velocitydistribution import thermalize_momenta
 from ase.md.verlet import VelocityVerlet
 from ase.spacegroup import crystal
 from sevenn.calculator import SevenNetCalculator
+from sevenn.train import dataload
 from tqdm import trange
 
+import serried as sr
 import serried.torch
 
 
 def warm_crystal(cells: int) -> Atoms:
     sites = [(0, 0, 0), (0.5, 0.5, 0.5), (0.5, 0.5, 0)]
     atoms = crystal(["Sr", "Ti", "O"], sites, spacegroup=221, cellpar=3.905, size=(cells,) * 3)
-    MaxwellBoltzmannDistribution(atoms, temperature_K=600, rng=np.random.default_rng(0))
+    thermalize_momenta(atoms, temperature_K=600, rng=np.random.default_rng(0))
     return atoms
+
+
+def neighbour_list(
+    cutoff: float, periodic: np.ndarray, cell: np.ndarray, positions: np.ndarray
+) -> list[np.ndarray]:
+    """As SevenNet takes it: the two atoms of each pair, the vector between them, and its shift."""
+    indices, shifts, vectors = sr.neighbours(positions, cutoff, cell=cell, periodic=periodic)
+    return [np.array(x) for x in (indices.row_ids, indices.values, vectors.values, shifts.values)]
 
 
 def plot(potential: np.ndarray, kinetic: np.ndarray, path: Path) -> None:
@@ -49,6 +59,7 @@ def main() -> None:
     atoms.calc = calculator = SevenNetCalculator("7net-0", device="cpu")
     if not options.eager:
         calculator.model = serried.torch.compile(calculator.model)
+        dataload._graph_build_f = neighbour_list
 
     dynamics, energies, seconds = VelocityVerlet(atoms, units.fs), [], []
     for _ in trange(options.steps, desc=f"{len(atoms)} atoms", unit="step"):

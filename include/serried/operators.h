@@ -233,6 +233,19 @@ SERRIED_API Tensors combinations(const TensorArg& x, int n, int axis = 1,
 SERRIED_API Tensors cartesian(const TensorArg& x, const TensorArg& y, int axis = 1,
                               bool nested = false, const std::optional<Dim>& output_size = {});
 
+// Points, as [points, coordinates] or as [sets, ragged, coordinates]. Each result has a row for
+// each point, or for each of the `queries`.
+
+/// The indices of the other points that are less than `cutoff` away, how often each row of `cell`
+/// is added to them, and the vectors to them. By default, each vector of a cell is `periodic`.
+SERRIED_API Tensors neighbours(const TensorArg& points, const TensorArg& cutoff,
+                               const std::optional<Tensor>& cell = {},
+                               const std::optional<Tensor>& periodic = {},
+                               const std::optional<Tensor>& queries = {});
+/// The indices of up to `k` other points, nearest first.
+SERRIED_API Tensor nearest_neighbours(const TensorArg& points, const Dim& k,
+                                      const std::optional<Tensor>& queries = {});
+
 inline Tensor operator+(const TensorArg& x, const TensorArg& y) { return add(x, y); }
 inline Tensor operator-(const TensorArg& x, const TensorArg& y) { return subtract(x, y); }
 inline Tensor operator*(const TensorArg& x, const TensorArg& y) { return multiply(x, y); }

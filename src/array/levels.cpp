@@ -13,8 +13,6 @@
 namespace serried {
 namespace {
 
-Value taken(Value x, Value positions) { return gather(x, rows_at(x.shape(), positions)); }
-
 Value entry(Value vector, const Size& position) {
   return cast(reshape(slice(vector, 0, position, 1), {}), DType::I64);
 }
@@ -139,11 +137,6 @@ Arrays broadcast_levels(Arrays operands) {
     x.levels = deepest.levels;
   }
   return operands;
-}
-
-Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
-             const std::optional<Size>& most) {
-  return Rows::from_lengths(lengths, total ? *total : total_length(lengths, guess, most), true);
 }
 
 Rows merged(const Rows& outer, const Rows& inner) {

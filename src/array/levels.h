@@ -27,9 +27,6 @@ Value conformed(const Array& x, const Array& like);
 /// broadcast against each other as dense tensors.
 Arrays broadcast_levels(Arrays operands);
 
-/// Makes rows of these lengths. Their total is measured at run time unless `total` gives it.
-Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
-             const std::optional<Size>& most = std::nullopt);
 /// Flattens two nested levels into one: each row of `outer` gets the elements of all its rows in
 /// `inner`.
 Rows merged(const Rows& outer, const Rows& inner);

@@ -10,6 +10,7 @@ std::vector<Operator> array_combination_operators();
 std::vector<Operator> array_counting_operators();
 std::vector<Operator> array_elementwise_operators();
 std::vector<Operator> array_indexing_operators();
+std::vector<Operator> array_neighbour_operators();
 std::vector<Operator> array_ragged_operators();
 std::vector<Operator> array_reduction_operators();
 std::vector<Operator> array_shaping_operators();

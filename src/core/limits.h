@@ -13,6 +13,12 @@ constexpr int kMostAxes = 32;
 /// The most nodes in one graph. An operator and its gradient take about ten.
 constexpr int kMostNodes = 1'000'000;
 
+/// The bound on a coordinate in a search for neighbours. Squares of such lengths, and their ratios,
+/// are finite in float64.
+constexpr double kFarthestPoint = 1e150;
+/// The most periodic images of one point that a cut-off may reach.
+constexpr int64_t kMostImages = 1'000'000;
+
 /// The bounds of a slice are clamped to this magnitude, so that the formula for the slice's length
 /// cannot overflow.
 constexpr int64_t kFarthestBound = int64_t{1} << 60;

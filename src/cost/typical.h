@@ -6,6 +6,9 @@
 namespace serried::typical {
 
 constexpr double kRowLength = 8;
+/// Of a point: how many others are within a cut-off, and how many of its periodic images may be.
+constexpr double kNeighbours = 48;
+constexpr double kImages = 3;
 
 /// For a spec that gives its sizes only by name.
 constexpr int64_t kRows = 4096;

@@ -129,6 +129,7 @@ std::vector<Operator> gather_operators();
 std::vector<Operator> histogram_operators();
 std::vector<Operator> joining_operators();
 std::vector<Operator> loss_operators();
+std::vector<Operator> neighbour_operators();
 std::vector<Operator> normalisation_operators();
 std::vector<Operator> padding_operators();
 std::vector<Operator> product_operators();

@@ -16,6 +16,7 @@ Value gather_where(Value valid, Value x, const Placement& placement, bool distin
 
 /// The placement that takes the rows `positions` of a tensor of `shape`, without a check.
 Placement rows_at(const Shape& shape, Value positions);
+inline Value taken(Value x, Value positions) { return gather(x, rows_at(x.shape(), positions)); }
 
 /// Maps `index` in the domain of the gather or scatter node `value` to an index of the tensor that
 /// it reads or writes. The last operands of such a node are its positions.

@@ -51,6 +51,11 @@ Size total_length(Value lengths, double guess, const std::optional<Size>& most) 
   return measured(maximum(sum, 0), guess, most);
 }
 
+Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
+             const std::optional<Size>& most) {
+  return Rows::from_lengths(lengths, total ? *total : total_length(lengths, guess, most), true);
+}
+
 Value reduce_rows(Value x, const Rows& rows, ScalarOp op) {
   op = on_dtype(op, x.dtype());
   const Value reduced = x.graph().add(kSegmentReduce, {x, rows.value()}, {attr::kOp(op)});

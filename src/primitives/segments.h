@@ -15,5 +15,8 @@ Value index_in_row(const Rows& rows);
 
 /// Measures the sum of `lengths`, which is the number of elements in such rows.
 Size total_length(Value lengths, double guess, const std::optional<Size>& most = std::nullopt);
+/// Makes rows of these lengths. Their total is measured at run time unless `total` gives it.
+Rows rows_of(Value lengths, const std::optional<Size>& total, double guess,
+             const std::optional<Size>& most = std::nullopt);
 
 }  // namespace serried

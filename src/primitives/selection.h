@@ -12,6 +12,8 @@ extern const Primitive kRankInMask;
 class Selection {
  public:
   explicit Selection(Value mask);
+  /// For a mask whose true elements have been counted already.
+  Selection(Value mask, Size count) : mask_(mask), count_(std::move(count)) {}
   /// Returns the selection whose `positions()` are the only positions of `placement`, if there is
   /// one. `shape` is that of the indexed tensor.
   static std::optional<Selection> from_placement(const Placement& placement, const Shape& shape);
@@ -28,8 +30,6 @@ class Selection {
   Value spread(Value x, int axis) const;
 
  private:
-  Selection(Value mask, Size count) : mask_(mask), count_(std::move(count)) {}
-
   Value mask_;
   Size count_;
 };

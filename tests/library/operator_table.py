@@ -581,6 +581,39 @@ sample("arange", lambda x: x.sum() + sr.arange(5, x.shape[0]), lambda x: np.aran
 sample("repeat", lambda *x: sr.repeat(*x, output_size=11), np.repeat, real(6), LENGTHS)
 sample("repeat", lambda x: sr.repeat(x, 2), lambda x: np.repeat(x, 2), MATRIX)
 
+# Points. The order within a row of neighbours is not promised, so these samples reduce it.
+
+
+def of_neighbours(points, cell):
+    found = sr.neighbours(points, 1.9, cell=cell)
+    return (
+        sr.sum(found.indices, 1),
+        sr.sum(abs(found.shifts), 1),
+        sr.sum(found.vectors**3, 1),
+        found.vectors * 0,
+    )
+
+
+def of_all_images(points, cell):
+    shifts = np.array([*itertools.product(range(-4, 5), repeat=3)])
+    vectors = points[None, :, None] + shifts @ cell - points[:, None, None]
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    is_near = (lengths > 0) & (lengths < 1.9)
+    terms = np.arange(len(points))[:, None], abs(shifts), vectors**3
+    masks = is_near[..., 0], is_near, is_near
+    sums = [(x * mask).sum((1, 2)) for x, mask in zip(terms, masks, strict=True)]
+    return *sums, [np.zeros((row.sum(), 3)) for row in is_near]
+
+
+CELL = np.array([[1.7, 0.1, 0], [0.4, 2.5, 0], [0.2, -0.3, 3]])
+unsized("neighbours", of_neighbours, of_all_images, real(3, 3), CELL)
+unsized(
+    "nearest_neighbours",
+    lambda x: sr.nearest_neighbours(x, 2),
+    lambda x: np.linalg.norm(x[:, None] - x, axis=2).argsort(1)[:, 1:3],
+    real(5, 4),
+)
+
 # Operators of a user's.
 
 cube = sr.CustomOperator.from_kernel(

@@ -10,7 +10,14 @@ import pytest
 import serried as sr
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "docs/guide.md", "docs/reference.md", "docs/cpp.md", "docs/backends.md"]
+PAGES = [
+    "README.md",
+    "docs/guide.md",
+    "docs/reference.md",
+    "docs/cpp.md",
+    "docs/backends.md",
+    "docs/neighbours.md",
+]
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None\n"
 
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from harness import floats, offsets_of
 
 from serried.torch import jagged
+from serried.torch._rules.neighbours import nearest_edges, radius_edges
 
 aten = torch.ops.aten
 
@@ -195,6 +196,14 @@ BINARY = [
 ]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift", "bitwise_right_shift"]
 
+
+def edges_of_points(x, lengths):
+    """On whole numbers, the order does not depend on rounding."""
+    x, offsets = (x.detach().nan_to_num() * 2).round(), F.pad(lengths.cumsum(0), (1, 0))
+    radius = torch.tensor(9.5, dtype=torch.float64)
+    return radius_edges(x, x, offsets, offsets, radius, 4, True), nearest_edges(x, x, None, None, 3)
+
+
 ELEMENTWISE = {
     **{name: (getattr(torch, name), one) for name in UNARY},
     **{name: (getattr(torch, name), two) for name in BINARY},
@@ -316,6 +325,7 @@ STRUCTURAL = {
         lambda x, lengths: jagged.offsets_range(lengths.cumsum(0) - lengths, len(x)),
         ragged,
     ),
+    "radius_edges nearest_edges": (edges_of_points, ragged),
     "embedding_bag embedding_bag_backward embedding_bag_weights_backward": (bags, bagged),
 }
 

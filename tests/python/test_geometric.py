@@ -66,7 +66,9 @@ def test_a_layer_that_pytorch_cannot_trace_whole():
     assert any("cannot trace" in found.reason for found in explanation.graph_breaks)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/potentials.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/neighbours.md", "docs/potentials.md"]
+)
 def test_the_snippets_run(page, tmp_path):
     text = (Path(__file__).parents[2] / page).read_text()
     snippets = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)

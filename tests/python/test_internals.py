@@ -369,6 +369,14 @@ class TestHooks:
         assert serried.torch.explain(serried.torch.compile(function), x).graph_breaks == ()
         assert serried.torch.explain(function, x).graph_breaks[0].avoidable
 
+    def test_a_function_is_substituted_for_one_trace(self):
+        probe = Probe()
+        with hooks.substituting(torch.sin, lambda x: x + 1):
+            probe.run(lambda x: torch.sin(x), torch.zeros(()))
+        assert probe.result == 1
+        probe.run(lambda x: torch.sin(x), torch.zeros(()))
+        assert probe.result == 0
+
 
 class TestDynamo:
     def test_the_flags_capture_sizes_from_data_while_they_are_set(self):

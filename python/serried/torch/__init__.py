@@ -6,6 +6,7 @@ try:
     from serried.torch import jagged
     from serried.torch._capture.compile import compile
     from serried.torch._explain import explain
+    from serried.torch._geometric import provide_neighbour_search
     from serried.torch._report import (
         AtenCall,
         Explanation,
@@ -32,4 +33,5 @@ __all__ = [
     "compile",
     "explain",
     "jagged",
+    "provide_neighbour_search",
 ]

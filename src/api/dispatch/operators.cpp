@@ -315,4 +315,15 @@ Tensors cartesian(const TensorArg& x, const TensorArg& y, int axis, bool nested,
   return call("cartesian", x.where, x, y, axis, nested, output_size);
 }
 
+Tensors neighbours(const TensorArg& points, const TensorArg& cutoff,
+                   const std::optional<Tensor>& cell, const std::optional<Tensor>& periodic,
+                   const std::optional<Tensor>& queries) {
+  return call("neighbours", points.where, points, cutoff, cell, periodic, queries);
+}
+
+Tensor nearest_neighbours(const TensorArg& points, const Dim& k,
+                          const std::optional<Tensor>& queries) {
+  return call_for_one("nearest_neighbours", points.where, points, k, queries);
+}
+
 }  // namespace serried

@@ -18,6 +18,7 @@ from serried.torch._corrections.interpolation import interpolating_by_axes
 from serried.torch._corrections.items import sharing_items_with_dynamo
 from serried.torch._corrections.layouts import traced_with_true_layouts, updates_keeping_layouts
 from serried.torch._corrections.masked_select import bounding_masked_select
+from serried.torch._corrections.offsets import searching_for_offsets
 from serried.torch._corrections.size_one import checking_copies, checking_squeezes
 from serried.torch._corrections.tangents import packing_tangents
 from serried.torch._corrections.writes import watching_writes, why_write_is_mistraced
@@ -34,6 +35,7 @@ def corrected_for_dynamo() -> Iterator[None]:
         faked_with_memory(),
         watching_writes(),
         interpolating_lists_in_order(),
+        searching_for_offsets(),
     ):
         yield
 

@@ -8,7 +8,9 @@ import contextlib
 import functools
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 from torch import _TorchCompileWrapper
 from torch._dynamo.backends.distributed import DDPOptimizer
@@ -99,6 +101,19 @@ def will_trace_again() -> bool:
     raise restart("its back end calls Serried's")
 
 
+def _traced(substitute: Callable[..., Any], tracer: Tracer, args: Any, kwargs: Any) -> Any:
+    return VariableTracker.build(tracer, substitute).call_function(tracer, args, kwargs)
+
+
+def substituting(function: object, substitute: Callable[..., Any]) -> AbstractContextManager[Any]:
+    """Meanwhile, Dynamo traces `substitute` where the code calls this function of PyTorch's."""
+
+    def handle(_function: Any, tracer: Tracer, *args: Any, **kwargs: Any) -> Any:
+        return _traced(substitute, tracer, args, kwargs)
+
+    return mock.patch.dict(TorchInGraphFunctionVariable._get_handlers(), {function: handle})
+
+
 @functools.cache
 def replace_one_hot(substitute: Callable[..., Any], backend_class: type) -> None:
     """For such back ends, Dynamo traces `substitute` for a `one_hot` that has no class count."""
@@ -111,6 +126,6 @@ def replace_one_hot(substitute: Callable[..., Any], backend_class: type) -> None
         is_ours = isinstance(_backend_if_found(tracer), backend_class)
         if not is_ours or not (count is None or count.is_constant_match(-1)):
             return usual(function, tracer, *args, **kwargs)
-        return VariableTracker.build(tracer, substitute).call_function(tracer, args, kwargs)
+        return _traced(substitute, tracer, args, kwargs)
 
     handlers[one_hot] = handle

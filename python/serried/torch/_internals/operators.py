@@ -28,6 +28,8 @@ without_decompositions = no_python_dispatcher
 # What `F.pad` calls, and so what Dynamo records for it.
 pad = torch._C._nn.pad
 
+offsets_of_sorted = torch._convert_indices_from_coo_to_csr
+
 # Assertions that a trace records, and checks when the graph runs, where `assert` would end it.
 assert_tensor = torch._assert_async
 assert_size = torch._check

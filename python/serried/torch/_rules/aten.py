@@ -6,7 +6,7 @@ import torch
 
 from serried._core import DType, Size, Value
 from serried.torch._internals.operators import OpOverload
-from serried.torch._rules import bags, parts, prims, rows
+from serried.torch._rules import bags, neighbours, parts, prims, rows
 from serried.torch._rules.rule import Call, Rule, named
 
 aten = torch.ops.aten
@@ -258,6 +258,7 @@ RULES: dict[object, Rule] = {
         *arguments, True
     ),
     **bags.RULES,
+    **neighbours.RULES,
     **parts.RULES,
     **prims.RULES,
     **rows.RULES,

@@ -32,7 +32,7 @@ def _described(argument: Any, inputs: list[Any]) -> Any:
     if isinstance(argument, torch.Tensor):
         inputs.append(argument)
         return _Kind(argument.dtype, argument.dim())
-    if isinstance(argument, int | torch.SymInt):
+    if isinstance(argument, int | torch.SymInt) and not isinstance(argument, bool):
         inputs.append(argument)
         return _Kind()
     return argument.hex() if isinstance(argument, float) else argument  # so that NaN equals NaN
