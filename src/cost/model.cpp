@@ -75,8 +75,8 @@ bool CostModel::pays_to_patch_argument(const Change& change) const {
   return !change.is_indexed || pays_to_patch(change);
 }
 
-// Dealing the writes costs about as much as making them, as long as the vector is in cache.
-bool CostModel::pays_to_write_by_buckets(const Change& change) const {
+// Marking the places costs about as much as writing to them, as long as the vector is in cache.
+bool CostModel::pays_to_share_writes(const Change& change) const {
   const auto least = static_cast<double>(machine_.last_cache_bytes) / 8 / sizeof(float);
   return change.is_indexed && !change.adds && change.whole >= least &&
          4 * change.changed >= change.whole;

@@ -81,8 +81,8 @@ class CostModel {
   bool pays_to_patch(const Change& change) const;
   /// The same for an argument, which has no reader that a formula could fuse with.
   bool pays_to_patch_argument(const Change& change) const;
-  /// Whether to deal the writes to a vector into buckets, so that threads can share them.
-  bool pays_to_write_by_buckets(const Change& change) const;
+  /// Whether threads should share the writes to a vector, although the last must win.
+  bool pays_to_share_writes(const Change& change) const;
   /// Whether patches that follow each other are worth storing the tensor for.
   bool pays_to_copy_for(std::span<const Change> changes) const;
 

@@ -138,7 +138,7 @@ enum class Algorithm : uint8_t {
   // each entry that is not zero; and those entries.
   ListNonzeros,
   // places, values, and a vector or one number -> that vector, with each value written to its place
-  // in turn, in its own dtype. The places are in range.
+  // in turn, in its own dtype. A negative place counts from the end.
   Assign,
 };
 

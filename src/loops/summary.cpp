@@ -21,7 +21,7 @@ std::string_view work_of(Algorithm algorithm) {
     case SearchRight: return "searches for {} values";
     case Distinct: return "finds the distinct among {} values";
     case Concatenate: return "joins {} values";
-    case Assign: return "writes by buckets into {} values";
+    case Assign: return "writes on all threads into {} values";
     case ListNonzeros: return "lists the nonzeros among {} values";
   }
   throw InternalError("an unknown algorithm");

@@ -109,6 +109,14 @@ Value trusted_position(Value positions, const Size& extent, const Values& after)
                                {attr::kExtent(extent)});
 }
 
+Value unwrapped_index(Lowering& lowering, Value positions, std::set<CheckId>& after) {
+  if (!positions.is(kCheckedPosition) || lowering.is_stored(positions) ||
+      !lowering.is_stored(positions.operand(0)))
+    return positions;
+  await_check(lowering, positions, after);
+  return positions.operand(0);
+}
+
 void await_check(Lowering& lowering, Value position, std::set<CheckId>& after) {
   for (const Value token : from_nth(position->operands, 1)) after.insert(lowering.check_id(token));
 }

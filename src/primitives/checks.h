@@ -40,5 +40,8 @@ Value checked_position(Value index, const Size& extent, Negative negative);
 Value trusted_position(Value positions, const Size& extent, const Values& after = {});
 /// Adds to `after` the checks that the node `position` relies on, if there are any.
 void await_check(Lowering& lowering, Value position, std::set<CheckId>& after);
+/// For an algorithm that wraps negative indices itself, which saves a copy: the index beneath
+/// `positions` if that is in memory already. Its checks are then added to `after`.
+Value unwrapped_index(Lowering& lowering, Value positions, std::set<CheckId>& after);
 
 }  // namespace serried

@@ -122,14 +122,8 @@ Type group_by_meta(const Node& node) {
   return {DType::I64, {node.get(attr::kCount) + Partition::kExtraBounds}};
 }
 void lower_group_by(Lowering& lowering, Value bounds) {
-  Value keys = bounds.operand(0);
   std::set<CheckId> after;
-  // The sort wraps negative keys itself, which saves a copy of the index.
-  if (keys.is(kCheckedPosition) && !lowering.is_stored(keys) &&
-      lowering.is_stored(keys.operand(0))) {
-    await_check(lowering, keys, after);
-    keys = keys.operand(0);
-  }
+  const Value keys = unwrapped_index(lowering, bounds.operand(0), after);
   lowering.add_step(
       AlgorithmCall{.algorithm = Algorithm::GroupBy,
                     .operands = {lowering.buffer(keys)},

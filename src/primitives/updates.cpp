@@ -2,6 +2,7 @@
 
 #include "graph/lowering.h"
 #include "primitives/arithmetic.h"
+#include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/gathers.h"
 #include "primitives/scatters.h"
@@ -147,18 +148,14 @@ Value add_update(const Primitive& primitive, Value base, const Patch& patch) {
 
 Type assign_meta(const Node& node) { return {node.operands[1].dtype(), node.get(attr::kShape)}; }
 
-// The algorithm reads a copy of the places, which cannot change after their check.
 void lower_assign(Lowering& lowering, Value value) {
+  AlgorithmCall call{Algorithm::Assign, {}, {lowering.buffer(value)}, value->origin};
   const Value places = value.operand(0);
-  const BufferId copy = lowering.program().add_buffer(
-      {Storage::Temporary, DType::I64, places.shape(), value->origin});
-  const Index index = lowering.open({places.shape()});
-  const Expr place = lowering.exprs().cast(lowering.read(places, index), DType::I64);
-  lowering.stage().stores.push_back({copy, index, place});
-  const std::vector operands{copy, lowering.buffer(value.operand(1)),
-                             lowering.buffer(value.operand(2))};
-  lowering.add_step(
-      AlgorithmCall{Algorithm::Assign, operands, {lowering.buffer(value)}, value->origin});
+  const bool is_wide = places.is(kCheckedPosition) && places.operand(0).dtype() == DType::I64;
+  call.operands = {
+      lowering.buffer(is_wide ? unwrapped_index(lowering, places, call.after) : places),
+      lowering.buffer(value.operand(1)), lowering.buffer(value.operand(2))};
+  lowering.add_step(std::move(call));
 }
 
 const Primitive kAssign{.name = "assign", .meta = assign_meta, .lower = lower_assign};
@@ -206,7 +203,7 @@ Value patched_densely(Value base, const Patch& patch) {
   return where(last >= 0, gather_where(last >= 0, patch.source, back, true), base);
 }
 
-Value patched_by_buckets(Value base, const Patch& patch) {
+Value patched_on_all_threads(Value base, const Patch& patch) {
   const Values operands{flattened(patch.placement.positions[0]), flattened(patch.source),
                         as_arranged(base).core.rank() == 0 ? as_arranged(base).core : base};
   return base.graph().add(kAssign, operands, {attr::kShape(base.shape())});

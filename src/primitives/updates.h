@@ -35,7 +35,7 @@ Value patched_densely(Value base, const Patch& patch);
 
 /// The same for a vector whose elements are replaced through indices, by an algorithm whose work
 /// threads can share.
-Value patched_by_buckets(Value base, const Patch& patch);
+Value patched_on_all_threads(Value base, const Patch& patch);
 
 /// Has `input` hold `value` once the program has ended. If the program fails, it is unchanged.
 void write_back(Value input, Value value);

@@ -76,3 +76,18 @@ def test_a_forked_child_runs_and_compiles():
     process.start()
     process.join(60)
     assert process.exitcode == 0
+
+
+@pytest.mark.parametrize("index_dtype", [torch.int32, torch.int64], ids=str)
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_the_last_write_wins_among_any_threads(threads, index_dtype):
+    length = 1_100_000
+    values, write = (
+        torch.rand(length),
+        compiled(lambda x, i: torch.zeros_like(x).index_put((i,), x)),
+    )
+    torch.set_num_threads(threads)
+    for places in (torch.randperm(length), torch.randint(-length, length, (length,))):
+        wanted = torch.zeros(length).numpy()
+        wanted[places.numpy()] = values.numpy()
+        assert (write(values, places.to(index_dtype)).numpy() == wanted).all()

@@ -488,6 +488,6 @@ def test_the_last_of_many_writes_to_a_long_vector_wins(dtype):
             wanted[places.numpy()] = values.numpy()
             assert (got.numpy() == wanted).all()
         if length == 1_100_000:
-            assert "by buckets" in str(explain(write, base, places, values))
+            assert "on all threads" in str(explain(write, base, places, values))
     with pytest.raises(IndexError, match="out of range"):
         fast(base, places + 5, values)

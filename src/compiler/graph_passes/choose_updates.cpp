@@ -24,7 +24,7 @@ class Chooser {
  public:
   Chooser(Graph& graph, Capabilities capabilities, const CostModel& costs)
       : graph_(graph),
-        has_buckets_(capabilities.has_every_algorithm),
+        can_share_writes_(capabilities.has_every_algorithm),
         costs_(costs),
         revisions_(graph) {}
 
@@ -54,7 +54,7 @@ class Chooser {
     patch.source = copy(patch.source);
     patch.placement.positions = copy(patch.placement.positions);
     copy.target().origin = innermost(old)->origin;
-    if (by_buckets_.contains(old->id)) return patched_by_buckets(base, patch);
+    if (shared_.contains(old->id)) return patched_on_all_threads(base, patch);
     return is_chosen ? patched(base, patch) : patched_densely(base, patch);
   }
 
@@ -107,19 +107,19 @@ class Chooser {
       if (!costs_.pays_to_copy_for(std::span(changes).subspan(first, end - first))) continue;
       for (size_t i = first; i < end; ++i) {
         chosen_.insert(chain[i]->id);
-        if (has_buckets_ && chain[i].rank() == 1 && costs_.pays_to_write_by_buckets(changes[i]) &&
+        if (can_share_writes_ && chain[i].rank() == 1 && costs_.pays_to_share_writes(changes[i]) &&
             revision(chain[i]).patch.placement.positions.size() == 1)
-          by_buckets_.insert(chain[i]->id);
+          shared_.insert(chain[i]->id);
       }
     }
   }
 
   Graph& graph_;
-  bool has_buckets_;
+  bool can_share_writes_;
   const CostModel& costs_;
   Revisions revisions_;
   std::set<int> chosen_;
-  std::set<int> by_buckets_;    // those of the chosen that are too large for one thread to write
+  std::set<int> shared_;        // those of the chosen that are too large for one thread to write
   std::map<int, Value> views_;  // by the id of a value, the view through which it is chosen
 };
 

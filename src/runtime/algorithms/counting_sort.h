@@ -11,11 +11,10 @@ namespace serried {
 
 /// A parallel, stable counting sort of `item(0)` .. `item(count - 1)` by `digit(item)`. Unless
 /// `sorted` is null, it receives `kept(item, index)` for each item, from position `start` on.
-/// `ends[d]` receives the position just past the items with digit d, and `gap` positions are
-/// left free after those.
+/// `ends[d]` receives the position just past the items with digit d.
 template <class Item, class Digit, class Kept, class Sorted>
 void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sorted, int64_t start,
-                   std::span<int64_t> ends, const Workers& workers, int64_t gap = 0) {
+                   std::span<int64_t> ends, const Workers& workers) {
   // Each part has a counter for every digit, so a part gets at least as many items as there are
   // digits. The pitch adds a cache line between the parts' counters, against false sharing.
   const Parts parts(count, std::max(task_size::kKeys, std::ssize(ends)), workers);
@@ -33,17 +32,13 @@ void counting_sort(int64_t count, Item item, Digit digit, Kept kept, Sorted* sor
     for (int64_t part = 0; part < parts.parts; ++part)
       start += std::exchange(counters[part * pitch + own], start);
     ends[own] = start;
-    start += gap;
   }
   if (sorted == nullptr) return;
   parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
     [=, next = &counters[part * pitch]] {
       for (int64_t at = begin; at < end; ++at) {
         const int64_t value = item(at);
-        Sorted* const place = sorted + next[digit(value)]++;
-        *place = static_cast<Sorted>(kept(value, at));
-        // The processor's own prefetcher follows only a few runs.
-        if (gap > 0) __builtin_prefetch(place + gap / 2, 1);
+        sorted[next[digit(value)]++] = static_cast<Sorted>(kept(value, at));
       }
     }();
   });
