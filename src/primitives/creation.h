@@ -19,5 +19,6 @@ Value iota(Graph& graph, const Shape& shape, int axis);
 
 /// The value of every element, if `x` is a constant or a broadcast of one.
 std::optional<Scalar> as_constant(Value x);
+inline bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
 
 }  // namespace serried

@@ -2,10 +2,8 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
-#include <bit>
-
 #include "backends/llvm/arithmetic.h"
-#include "backends/llvm/product_emitter.h"
+#include "backends/llvm/product_factors.h"
 #include "backends/llvm/shuffles.h"
 #include "backends/llvm/sparse_product.h"
 #include "core/algorithm.h"
@@ -28,25 +26,16 @@ namespace {
 ///
 /// A tile at the end of the rows repeats the last row, and one at the end of the columns has masked
 /// lanes. So the innermost loop has one version, and every result adds its terms in the same order.
-class ProductNest : ProductEmitter {
+class ProductNest : ProductFactors {
  public:
   ProductNest(Builder& builder, Routine& routine, const ProductSchedule& plan,
               const Machine& machine)
-      : ProductEmitter(builder, routine, plan, machine),
+      : ProductFactors(builder, routine, plan, machine),
         vector_(llvm::FixedVectorType::get(element_, plan.tile.lanes)),
-        width_(plan.panel_width()),
         group_rows_(plan.chunk.is_all ? plan.tile.rows
                                       : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
-        // Transposing writes whole squares, and so may pass the end of a panel.
-        panel_rows_(plan.chunk.terms + plan.tile.lanes),
         totals_(stack_matrix(group_rows_, plan.chunk.is_all ? width_ : group_columns())),
-        earlier_runs_(stack_matrix(plan.tile.rows, plan.tile.vectors * plan.tile.lanes)) {
-    if (plan.tile.packs) panels_ = stack_matrix(plan.panels_at_once * panel_rows_, width_);
-    if (plan.packed_row_tiles > 0) {
-      const auto lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(plan.tile.rows)));
-      strips_ = stack_matrix(plan.packed_row_tiles * panel_rows_, lanes);
-    }
-  }
+        earlier_runs_(stack_matrix(plan.tile.rows, plan.tile.vectors * plan.tile.lanes)) {}
 
   void emit() {
     start_streams();
@@ -62,45 +51,6 @@ class ProductNest : ProductEmitter {
 
  private:
   using Sums = std::vector<Vectors>;  // for each row of a tile, its vectors of columns
-  using Panel = std::optional<Matrix>;
-
-  using Run = llvm::function_ref<void(Range, Value*)>;
-
-  int group_columns() const { return static_cast<int>(plan_.panels_at_once) * width_; }
-
-  /// Runs over the levels of terms from `depth` on, up to `last`. `body` gets the range of that
-  /// level, and the number within the chunk that its iteration 0 would have.
-  void descend(int depth, Range range, Value* origin, int last, Run body) {
-    if (depth == last) return body(range, origin);
-    count_at_least_once(b_, range.begin, range.end, 1, [&](Value* index) {
-      at(plan_.terms[depth], index, [&] {
-        const Range inner = range_of(plan_.terms[depth + 1]);
-        descend(depth + 1, inner, b_.CreateNSWMul(b_.CreateNSWAdd(origin, index), inner.end), last,
-                body);
-      });
-    });
-  }
-
-  /// Some terms of a chunk: a range of the level `terms[depth]`, with an origin as in `descend`.
-  struct Terms {
-    int depth;
-    Range range;
-    Value* origin;
-  };
-
-  Terms terms_of(Range chunk) { return {plan_.chunk.level, chunk, b_.CreateNeg(chunk.begin)}; }
-
-  /// Runs over the terms, `step` at a time along the innermost level, whose variable is left to
-  /// `body`. That also gets the number of the first term within the chunk.
-  void each_term(Terms terms, int step, llvm::function_ref<void(Value*, Value*)> body) {
-    descend(terms.depth, terms.range, terms.origin, count_of(plan_.terms) - 1,
-            [&](Range range, Value* origin) {
-              count_at_least_once(b_, range.begin, range.end, step, [&](Value* index) {
-                const auto scope = values_.scope();
-                body(index, b_.CreateNSWAdd(origin, index));
-              });
-            });
-  }
 
   /// Like `each_term` on a range of the innermost level, with several terms in each trip of the
   /// loop. They share the work on its counters and streams.
@@ -124,157 +74,6 @@ class ProductNest : ProductEmitter {
     count(b_, tail, range.end, 1, [&](Value* term) { trip(term, 1); });
   }
 
-  /// The column factor for the current term, in the vectors of the panel that starts at `column`.
-  Vectors panel_row(Value* column) {
-    Vectors row;
-    for (int offset = 0; offset < width_; offset += plan_.tile.lanes) {
-      Value* first = clamped(plan_.columns, column, offset, width_);
-      in_lanes(plan_.columns, first, plan_.tile.lanes, limit_of(plan_.columns, width_),
-               [&] { row.push_back(values_.value(plan_.column_factor, lanes_.tiled)); });
-    }
-    return row;
-  }
-
-  void pack(Matrix panel, Value* column, Range chunk) {
-    const int lanes = plan_.tile.lanes;
-    if (plan_.form.source != PanelSource::Transposed) {
-      return each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
-        at(plan_.terms.back(), term, [&] {
-          int offset = -lanes;
-          for (Value* vector : panel_row(column))
-            store(vector, address(panel, number, integer(offset += lanes)));
-        });
-      });
-    }
-    count(b_, integer(0), integer(width_), lanes, [&](Value* offset) {
-      each_term(terms_of(chunk), lanes, [&](Value* term, Value* number) {
-        transpose_square(plan_.column_factor, term, plan_.columns, b_.CreateNSWAdd(column, offset),
-                         width_, lanes, panel, number, offset);
-      });
-    });
-  }
-
-  Matrix strip(Value* number) {
-    return {address(*strips_, b_.CreateMul(number, integer(panel_rows_)), integer(0)),
-            strips_->width};
-  }
-
-  /// Copies the row factor of some rows, with a strip for each tile and a vector for each term.
-  void pack_rows(Range rows, Range chunk) {
-    const auto copy = [&](Value* term, Value* number, Value* row, Value* place, Value* limit) {
-      at(plan_.terms[0], term, [&] {
-        in_lanes(plan_.rows, row, strips_->width, limit, [&] {
-          store(values_.value(plan_.row_factor, lanes_.tiled),
-                address(strip(place), number, integer(0)));
-        });
-      });
-    };
-    const int64_t last = (plan_.packed_row_tiles - 1) * plan_.tile.rows;
-    Value* end = values_.value(plan_.rows.end);
-    Value* is_whole = b_.CreateICmpSLE(plus(rows.begin, last + strips_->width), end);
-    when(b_, is_whole, [&] {
-      each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
-        for (int64_t place = 0; place < plan_.packed_row_tiles; ++place)
-          copy(term, number, plus(rows.begin, place * plan_.tile.rows), integer(place), nullptr);
-      });
-    });
-    when(b_, b_.CreateNot(is_whole), [&] {
-      each_term(terms_of(chunk), 1, [&](Value* term, Value* number) {
-        each_part(rows, plan_.tile.rows,
-                  [&](Range own) { copy(term, number, own.begin, tiles_between(rows, own), end); });
-      });
-    });
-  }
-
-  Value* tiles_between(Range first, Range later) {
-    return b_.CreateUDiv(b_.CreateSub(later.begin, first.begin), integer(plan_.tile.rows));
-  }
-
-  /// Cuts `rows` into those of each tile. Meanwhile `strip_` has their row factor, if it is packed.
-  void each_row_of_tiles(Range rows, Range chunk, llvm::function_ref<void(Range)> body) {
-    if (!strips_) return each_part(rows, plan_.tile.rows, body);
-    each_part(rows, plan_.packed_row_tiles * plan_.tile.rows, [&](Range packed) {
-      pack_rows(packed, chunk);
-      each_part(packed, plan_.tile.rows, [&](Range own) {
-        strip_ = strip(tiles_between(packed, own));
-        body(own);
-      });
-    });
-  }
-
-  /// Plans the prefetches of `Stage::upcoming`. Each is the start of a row, and stands for all the
-  /// block's rows. Every step of a tile fetches a little, so that the last step reaches the end.
-  void start_streams() {
-    if (stage_.upcoming.empty()) return;
-    Value* steps = integer(1);
-    for (const Level& level : stage_.levels) {
-      const int64_t each = plan_.step_along(level);
-      const Range range = range_of(level);
-      Value* extent = b_.CreateSub(range.end, range.begin);
-      steps = b_.CreateMul(steps, b_.CreateUDiv(plus(extent, each - 1), integer(each)));
-    }
-    steps = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, steps, integer(1));
-    steps = b_.CreateUDiv(plus(steps, plan_.unrolled - 1), integer(plan_.unrolled));
-    const Level shared = std::ranges::min(stage_.levels, {}, &Level::variable);
-    for (const Expr row : stage_.upcoming) {
-      const auto address_at = [&](Expr index) {
-        Value* offset = value_at(row->operands[0], shared, values_.value(index));
-        return values_.address(row->id, row->dtype, offset);
-      };
-      Value* first = address_at(shared.begin);
-      Value* bytes = b_.CreatePtrDiff(b_.getInt8Ty(), address_at(shared.end), first);
-      Value* stride = b_.CreateBinaryIntrinsic(
-          llvm::Intrinsic::umin, b_.CreateUDiv(b_.CreateAdd(bytes, plus(steps, -1)), steps),
-          integer(kCacheLine));
-      b_.CreateStore(first, streams_.emplace_back(local(b_, b_.getPtrTy()), stride).first);
-    }
-  }
-
-  void advance_streams() {
-    for (const auto& [cursor, stride] : streams_) {
-      Value* next = b_.CreateLoad(b_.getPtrTy(), cursor);
-      emit_prefetch(b_, next, 0, 1, Cache::Second);
-      b_.CreateStore(b_.CreateGEP(b_.getInt8Ty(), next, stride), cursor);
-    }
-  }
-
-  // The next tile's rows may be gathered, and even in order they are too many streams for the
-  // hardware to follow.
-  void prefetch_rows(Value* first) {
-    if (plan_.prefetched_bytes == 0) return;
-    const Expr factor = plan_.row_factor;
-    Value* end = least(plus(first, plan_.tile.rows), values_.value(plan_.rows.end));
-    count(b_, first, end, 1, [&](Value* row) {
-      at(plan_.rows, row, [&] {
-        at(plan_.terms[0], integer(0), [&] {
-          values_.prefetch(
-              {factor->id, factor->dtype, factor->operands[0], plan_.prefetched_bytes});
-        });
-      });
-    });
-  }
-
-  void prefetch_panel_row(Value* term, Value* column) {
-    const Expr factor = plan_.column_factor;
-    at(plan_.terms.back(), term, [&] {
-      at(plan_.columns, column, [&] {
-        values_.prefetch({factor->id, factor->dtype, factor->operands[0],
-                          int64_t{width_} * plan_.form.element_bytes});
-      });
-    });
-  }
-
-  void prefetch_awaited(Value* row, Value* column) {
-    at(plan_.rows, least(row, plus(values_.value(plan_.rows.end), -1)), [&] {
-      at(plan_.columns, column, [&] {
-        for (const Stage::Access& access : plan_.awaited) {
-          values_.prefetch({access.buffer, access.dtype, access.offset,
-                            int64_t{width_} * bytes_of(access.dtype)});
-        }
-      });
-    });
-  }
-
   /// One step of a tile. `factor_at` gives the row factor of a row as a vector.
   void accumulate(const Sums& sums, const Vectors& rows, const Vectors& columns,
                   llvm::function_ref<Value*(Value*)> factor_at) {
@@ -287,8 +86,8 @@ class ProductNest : ProductEmitter {
     }
   }
 
-  void add_with_columns_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Panel panel,
-                                 Terms run) {
+  void add_with_columns_in_lanes(const Sums& sums, const Vectors& rows, Value* column, Packed panel,
+                                 Packed strip, Terms run) {
     const int lanes = plan_.tile.lanes;
     const auto add_term = [&](Value* term, Value* number) {
       if (!panel && plan_.form.source == PanelSource::Paged)
@@ -299,9 +98,8 @@ class ProductNest : ProductEmitter {
           columns.push_back(load(vector_, address(*panel, number, integer(offset))));
         accumulate(sums, rows, columns, [&](Value* row) {
           return b_.CreateVectorSplat(
-              lanes, strip_
-                         ? load(element_, address(*strip_, number, b_.CreateNSWSub(row, rows[0])))
-                         : value_at(plan_.row_factor, plan_.rows, row));
+              lanes, strip ? load(element_, address(*strip, number, b_.CreateNSWSub(row, rows[0])))
+                           : value_at(plan_.row_factor, plan_.rows, row));
         });
       });
     };
@@ -379,7 +177,7 @@ class ProductNest : ProductEmitter {
   }
 
   /// Adds the terms of a chunk for one tile.
-  Sums tile_sums(Value* row, Value* column, Panel panel, Range chunk) {
+  Sums tile_sums(Value* row, Value* column, Packed panel, Packed strip, Range chunk) {
     Sums sums(plan_.tile.rows);
     Vectors rows;
     for (Vectors& of_row : sums) {
@@ -389,8 +187,9 @@ class ProductNest : ProductEmitter {
                        of_row.emplace_back(local(b_, vector_)));
     }
     in_runs(sums, terms_of(chunk), [&](Terms run) {
-      plan_.form.has_terms_in_lanes ? add_with_terms_in_lanes(sums, rows, column, run)
-                                    : add_with_columns_in_lanes(sums, rows, column, panel, run);
+      plan_.form.has_terms_in_lanes
+          ? add_with_terms_in_lanes(sums, rows, column, run)
+          : add_with_columns_in_lanes(sums, rows, column, panel, strip, run);
     });
     for (Vectors& of_row : sums) {
       for (Value*& sum : of_row) sum = b_.CreateLoad(vector_, sum);
@@ -428,30 +227,14 @@ class ProductNest : ProductEmitter {
     }
   }
 
-  void each_panel(Range group, llvm::function_ref<void(Range, Panel)> body) {
-    if (plan_.panels_at_once == 1) return body(group, panels_);
-    each_part(group, width_, [&](Range columns) {
-      if (!panels_) return body(columns, std::nullopt);
-      Value* number = b_.CreateUDiv(b_.CreateSub(columns.begin, group.begin), integer(width_));
-      body(columns,
-           Matrix{address(*panels_, b_.CreateMul(number, integer(panel_rows_)), integer(0)),
-                  width_});
-    });
-  }
-
-  void pack_panels(Range group, Range chunk) {
-    if (panels_)
-      each_panel(group, [&](Range columns, Panel panel) { pack(*panel, columns.begin, chunk); });
-  }
-
   void multiply_at_once(Range rows) {
     const Range chunk = range_of(plan_.terms[0]);
     each_part(range_of(plan_.columns), group_columns(), [&](Range group) {
       pack_panels(group, chunk);
-      each_row_of_tiles(rows, chunk, [&](Range own) {
+      each_row_of_tiles(rows, chunk, [&](Range own, Packed strip) {
         prefetch_rows(plus(own.begin, 2 * plan_.tile.rows));
-        each_panel(group, [&](Range columns, Panel panel) {
-          const Sums sums = tile_sums(own.begin, columns.begin, panel, chunk);
+        each_panel(group, [&](Range columns, Packed panel) {
+          const Sums sums = tile_sums(own.begin, columns.begin, panel, strip, chunk);
           if (plan_.stores_from_registers) return write_registers(sums, own.begin, columns.begin);
           keep(sums, integer(0), integer(0), false);
           write_totals(own, columns);
@@ -470,9 +253,9 @@ class ProductNest : ProductEmitter {
       each_iteration(std::span(plan_.terms).first(plan_.chunk.level), [&] {
         each_part(range_of(plan_.terms[plan_.chunk.level]), plan_.chunk.length, [&](Range chunk) {
           pack_panels(group, chunk);
-          each_row_of_tiles(rows, chunk, [&](Range own) {
-            each_panel(group, [&](Range columns, Panel panel) {
-              keep(tile_sums(own.begin, columns.begin, panel, chunk),
+          each_row_of_tiles(rows, chunk, [&](Range own, Packed strip) {
+            each_panel(group, [&](Range columns, Packed panel) {
+              keep(tile_sums(own.begin, columns.begin, panel, strip, chunk),
                    b_.CreateNSWSub(own.begin, rows.begin),
                    b_.CreateNSWSub(columns.begin, group.begin), true);
             });
@@ -484,15 +267,9 @@ class ProductNest : ProductEmitter {
   }
 
   llvm::Type* vector_;
-  int width_;           // the columns of a panel
   int64_t group_rows_;  // the rows of the totals
-  int64_t panel_rows_;
   Matrix totals_;
   Matrix earlier_runs_;
-  Panel panels_;                  // one below another, if they are packed
-  std::optional<Matrix> strips_;  // the packed row factor of several tiles, one below another
-  std::optional<Matrix> strip_;   // that of the current tile
-  std::vector<std::pair<Value*, Value*>> streams_;  // the cursor of each, and its stride in bytes
 };
 
 }  // namespace

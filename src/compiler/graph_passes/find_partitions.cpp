@@ -23,8 +23,6 @@ Value without_casts(Value x) {
   return x;
 }
 
-bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
-
 bool is_running_sum(Value x) {
   if (!x.is(kScan) || x->get(attr::kOp) != ScalarOp::Add) return false;
   const ScanAxis along = scan_axis_of(x);

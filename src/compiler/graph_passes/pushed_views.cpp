@@ -15,10 +15,6 @@ Shape without_units(Shape shape) {
   return shape;
 }
 
-bool divides(const Size& divisor, const Size& multiple) {
-  return divisor != 0 && floor_div(multiple, divisor) * divisor == multiple;
-}
-
 /// Splits the axes of `shape` wherever an axis of `other` ends, if that is possible. The two have
 /// as many elements.
 std::optional<Factoring> refined(const Shape& shape, Shape other) {

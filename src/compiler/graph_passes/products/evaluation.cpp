@@ -1,6 +1,5 @@
 #include "compiler/graph_passes/products/evaluation.h"
 
-#include "compiler/graph_passes/products/infinities.h"
 #include "compiler/graph_passes/products/layout.h"
 #include "primitives/arithmetic.h"
 #include "primitives/contractions.h"
@@ -15,6 +14,15 @@ namespace serried::algebra {
 namespace {
 
 using enum ScalarOp;
+
+/// Casts to float64, and gives each infinity the stand-in that `infinities.h` describes.
+Value widened_without_infinities(Value x) {
+  // It overflows float32 even times the least float32, and its cube is still a float64.
+  constexpr double kStandIn = 0x1p320;
+  const auto [core, axes] = as_arranged(cast_core(x, DType::F64));
+  const Value below = where(core > kStandIn, kStandIn, core);
+  return arrange(where(below < -kStandIn, -kStandIn, below), axes, x.shape());
+}
 
 /// A value with one axis for each label.
 struct Labelled {

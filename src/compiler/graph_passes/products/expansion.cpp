@@ -53,8 +53,6 @@ std::optional<Value> partition_spread_by(Value gather) {
                                                                     : std::nullopt;
 }
 
-bool is_zero(Value x) { return as_constant(x) == Scalar::of_integer(0, x.dtype()); }
-
 Operation operation_of_map(Value value) {
   switch (value->get(attr::kOp)) {
     case Mul: return Operation::Multiply;
@@ -162,10 +160,6 @@ class Expander {
     }
     skip_unit_axes();
     return missing == 1 && from == source.rank() && replace({source}, dealt);
-  }
-
-  static bool divides(const Size& divisor, const Size& multiple) {
-    return divisor != 0 && floor_div(multiple, divisor) * divisor == multiple;
   }
 
   bool has_room() const { return count_of(term_.extents) + 2 <= kMostLabels; }

@@ -36,14 +36,6 @@ Term among_ones(const Factor& factor, const Term& term, Graph& graph) {
 
 }  // namespace
 
-Value widened_without_infinities(Value x) {
-  // It overflows float32 even times the least float32, and its cube is still a float64.
-  constexpr double kStandIn = 0x1p320;
-  const auto [core, axes] = as_arranged(cast_core(x, DType::F64));
-  const Value below = where(core > kStandIn, kStandIn, core);
-  return arrange(where(below < -kStandIn, -kStandIn, below), axes, x.shape());
-}
-
 Value reach_of_stand_ins(const Term& term, const Part& order, Graph& graph) {
   Value reach = zeros(graph, term.result_shape(), DType::F32);
   for (const Factor& factor : term.factors) {
