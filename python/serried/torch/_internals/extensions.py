@@ -19,6 +19,7 @@ from torch._dynamo.source import AttrSource
 from torch._dynamo.symbolic_convert import InliningInstructionTranslator, InstructionTranslator
 from torch._dynamo.utils import proxy_args_kwargs
 from torch._dynamo.variables import TensorVariable, TorchInGraphFunctionVariable, VariableTracker
+from torch._dynamo.variables import builder as building
 from torch._dynamo.variables.builder import VariableBuilder, wrap_fx_proxy
 from torch._dynamo.variables.torch import tracing_state_functions
 from torch._functorch.autograd_function import autograd_function_apply
@@ -34,6 +35,7 @@ from serried.torch._internals.torchscript import Script
 require(config, "trace_autograd_ops")
 require(TensorVariable, "method_requires_grad_")
 require(VariableBuilder, "wrap_module")
+require(building, "_automatic_dynamic", "is_dynamic_value")
 
 # What a call raises if Dynamo cannot make one graph of it. Nothing of the function has run then.
 TRACE_ERRORS = (exc.TorchDynamoException, exc.FailOnRecompileLimitHit)
@@ -107,6 +109,25 @@ def tracing_autograd(tracer: Tracer) -> Iterator[None]:
 def denying_compilation() -> AbstractContextManager[Any]:
     """`torch.compiler.is_compiling()` is false for the traced code."""
     return mock.patch.dict(tracing_state_functions(), {torch.compiler.is_compiling: False})
+
+
+def freeing_sizes(least: int) -> AbstractContextManager[None]:
+    """Each size of an argument from `least` on is traced as if it had changed before.
+
+    Those of parameters, buffers and captured tensors stay fixed, as do sizes that the trace ties
+    to them.
+    """
+
+    def decide(usual: Any, x: Any, tracer: Tracer, source: Any, *args: Any, **kwargs: Any) -> Any:
+        is_argument = source.name.startswith(("L['args']", "L['kwargs']"))
+
+        def is_free(usually: Callable[[int], bool], size: int) -> bool:
+            return usually(size) or (is_argument and size >= least)
+
+        with wrapped(building, "is_dynamic_value", is_free):
+            return usual(x, tracer, source, *args, **kwargs)
+
+    return wrapped(building, "_automatic_dynamic", decide)
 
 
 class _ScriptVariable(VariableTracker):

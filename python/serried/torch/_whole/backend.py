@@ -24,6 +24,10 @@ from serried.torch._whole.small_matrices import (
 
 GraphCompiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
 
+# Such a function takes long to compile, so its counts of atoms and edges are free from the first
+# call on. A smaller size is more likely that of a vector, of a pair or of a cell.
+_LEAST_COUNT = 5
+
 
 def _refuse_effects(operator: OpOverload, _args: Sequence[Any], call: Callable[[], Any]) -> Any:
     """The graph runs again after a wrong guess, and for its backward pass."""
@@ -75,16 +79,21 @@ def _detach_outputs(module: GraphModule, places: Sequence[int]) -> None:
 class WholeBackend:
     """Compiles a graph whose results need no gradient, and adds a lazy backward pass."""
 
-    def __init__(self, compile_graph: GraphCompiler, compile_function: Compile) -> None:
+    def __init__(
+        self, compile_graph: GraphCompiler, compile_function: Compile, expects_changes: bool
+    ) -> None:
+        self._expects_changes = expects_changes
         self._compile_graph, self._compile_function = compile_graph, compile_function
         self._guesses: Guesses | None = None  # of the trace at hand
 
     @contextlib.contextmanager
     def serried_tracing(self, tracer: Tracer) -> Iterator[None]:
         self._guesses = Guesses(tracer)
+        sizes = extensions.freeing_sizes if self._expects_changes else contextlib.nullcontext
         try:
             with (
                 tracing(tracer),
+                sizes(_LEAST_COUNT),
                 intercepting(_refuse_effects),
                 extensions.tracing_autograd(tracer),
                 extensions.tracing_scripts(),

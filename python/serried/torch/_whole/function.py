@@ -57,9 +57,16 @@ class WholeFunction:
         otherwise: Callable[..., Any],
         compile_graph: GraphCompiler,
         dynamic: bool | None = None,
+        *,
+        is_backward: bool = False,
     ) -> None:
         self._function, self._otherwise, self._dynamic = function, otherwise, dynamic
-        self._backend = WholeBackend(compile_graph, lambda f: WholeFunction(f, f, compile_graph))
+        self._backend = WholeBackend(
+            compile_graph,
+            lambda f: WholeFunction(f, f, compile_graph, is_backward=True),
+            # A backward pass gets the model's buffers as arguments too, and those never change.
+            expects_changes=dynamic is None and not is_backward,
+        )
         self._name = f"whole_{next(_numbers)}"
         self._variants: list[Callable[..., Any]] = []  # the one that served last comes first
         self._failures = 0
