@@ -45,6 +45,7 @@ bench-potentials: setup $(POTENTIALS:%=.venv/potentials/%/ready)
 	    SERRIED_CACHE_DIR= PYTHONPATH=.venv/potentials/$$name \
 	        $(BIN)/python bench/published_potentials.py $$name || exit; \
 	done
+	$(BIN)/python bench/potential.py
 
 bench: setup
 	$(BIN)/python bench/run.py $(ARGS)

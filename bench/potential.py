@@ -10,7 +10,10 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
+from timing import median_times
 from torch import Tensor, nn
+
+import serried.torch
 
 CUTOFF = 3.0
 SPECIES = 4
@@ -130,3 +133,24 @@ def crystal(side: int, seed: int = 0) -> Structure:
         "shifts": images[image],
         "cell": cell,
     }
+
+
+def main() -> None:
+    """Times a step of training on energy, forces and stress."""
+    model, structure = Potential(), crystal(6)
+
+    def gradients(engine: nn.Module) -> tuple[Tensor, ...]:
+        results = engine({name: x.clone() for name, x in structure.items()})
+        loss = torch.stack([x.square().mean() for x in results.values()]).sum()
+        return torch.autograd.grad(loss, [*model.parameters()])
+
+    fast = serried.torch.compile(model)
+    for got, wanted in zip(gradients(fast), gradients(model), strict=True):
+        assert (got - wanted).norm() <= 1e-4 * wanted.norm()
+    times = median_times({"eager": lambda: gradients(model), "ours": lambda: gradients(fast)}, 5)
+    lead = times["eager"] / times["ours"]
+    print(f"| training | {times['eager']:.0f} | {times['ours']:.0f} | {lead:.1f} | |")
+
+
+if __name__ == "__main__":
+    main()

@@ -106,6 +106,8 @@ struct Kernel {
   };
   std::vector<RowAxis> strided_row_axes{};  // of the host's tensors, whose strides a call gives
   bool has_adjacent_rows = false;           // whether any other buffer has such an axis last
+  /// Whether the one stage computes a value once more, so that its reader need not load it.
+  bool recomputes = false;
   /// Whether the one stage changes a buffer that earlier steps have written, and may have read.
   bool overwrites = false;
   /// Whether the kernel runs only after an error. Such kernels end the program, and restore what

@@ -21,7 +21,7 @@ def test_results_at_changing_sizes(name, monkeypatch):
         for got, wanted in zip(step(ours, atoms), step(eager, atoms), strict=True):
             limit = 1e-10 if name == "mace" else 1e-4
             assert np.linalg.norm(got - wanted) <= limit * np.linalg.norm(wanted)
-    assert len(graphs) == (2 if name == "sevenn" else 3)
+    assert len(graphs) == 1
 
 
 def test_the_example_keeps_its_energy_with_sevenn(tmp_path):

@@ -60,7 +60,28 @@ class TestPotential:
             assert_close(
                 fast(crystal(side, seed)), model(crystal(side, seed)), atol=1e-4, rtol=1e-4
             )
-        assert len(compilations) <= 2
+        assert len(compilations) == 1
+
+    def test_sizes_stay_fixed_if_asked(self, compilations):
+        fast = serried.torch.compile(
+            lambda x: slope_of(x.requires_grad_().sin().sum(), x), dynamic=False
+        )
+        for count in (8, 9):
+            assert_close(fast(torch.zeros(count)), torch.ones(count))
+        assert len(compilations) == 2
+
+    def test_what_is_wider_than_its_costly_operand_is_computed_again(self):
+        def slope(x, radial, angular, first, second, source, target):
+            wide = x.requires_grad_()[source] * (radial @ first)[:, None]
+            messages = (angular.requires_grad_().sin() @ wide).tanh()
+            pooled = messages.new_zeros(len(x), 4, 64).index_add(0, target, messages)
+            return torch.autograd.grad((pooled @ second).tanh().sum(), [x, angular])
+
+        shapes = (50, 16, 64), (3000, 64), (3000, 4, 16), (64, 64), (64, 64)
+        arguments = *(torch.randn(shape) / 8 for shape in shapes), *torch.randint(50, (2, 3000))
+        agrees(slope, arguments)
+        explanation = serried.torch.explain(serried.torch.compile(slope), *arguments)
+        assert explanation.programs[0].bytes_written < 3000 * 16 * 64 * 4
 
     def test_training_on_forces_and_stress(self):
         model = Potential(4, (0, 1, 0))

@@ -116,7 +116,12 @@ class Fuser {
       groups_.try_emplace(step, kernel(step), steps_.footprint(step),
                           overwrites(program, program.steps[step]));
       for (const BufferId buffer : steps_.footprint(step).reads) {
-        for (const int writer : writers_[buffer]) handovers_.push_back({writer, step, buffer});
+        for (const int writer : writers_[buffer]) {
+          // A recomputation that joined the source of its operand would have to be stored after
+          // all.
+          if (!kernel(step).recomputes || kernel(writer).recomputes)
+            handovers_.push_back({writer, step, buffer});
+        }
         users_[buffer].push_back(step);
       }
       for (const BufferId buffer : steps_.footprint(step).writes) {

@@ -21,6 +21,8 @@ std::optional<Rows> loop_of(Value value) {
 
 bool is_grouped(Value value) { return value.is(kContract) && Contraction(value).is_grouped(); }
 
+bool is_slice(Value value) { return as_arranged(value).core.is(kSlice); }
+
 bool is_table(Value user, Value operand) { return user.is(kGather) && operand == user.operand(0); }
 
 // A region is a connected set of computed floats with an axis of elements, which one kernel could
@@ -57,7 +59,8 @@ class Regions {
     }
     loops_.home.resize(graph_.size());
     loops_.is_repeated.resize(graph_.size());
-    std::vector<bool> is_costly(graph_.size());
+    // By id, how many values must pass through memory for another loop to have this one.
+    std::vector<double> passed(graph_.size());
     for (const Value value : live_) {
       const int id = value->id;
       const auto& reads = read_by_partition[region_of(value)];
@@ -68,11 +71,16 @@ class Regions {
       if (!is_on_elements(value) || exported.contains(id) ||
           !is_wide(estimate(from_nth(value.shape(), 1), graph_.hints)))
         continue;
-      is_costly[id] = (value->primitive->formula == nullptr && !is_shallow_product(value)) ||
-                      std::ranges::any_of(value->operands,
-                                          [&](Value operand) { return is_costly[operand->id]; });
-      if (is_owned_by_host(value)) is_costly[id] = false;
-      loops_.is_repeated[id] = !is_costly[id] && !is_owned_by_host(value);
+      if (is_owned_by_host(value)) continue;
+      double sources = 0;
+      for (const Value operand : value->operands) sources += passed[operand->id];
+      // The whole of which a slice is part is likely to be in memory anyway.
+      const bool saves =
+          sources < size_of(value) ||
+          (sources == size_of(value) && std::ranges::any_of(value->operands, is_slice));
+      loops_.is_repeated[id] =
+          saves && (value->primitive->formula != nullptr || is_shallow_product(value));
+      passed[id] = loops_.is_repeated[id] ? sources : size_of(value);
     }
     return std::move(loops_);
   }
@@ -106,12 +114,15 @@ class Regions {
       const int id = value->id;
       for (const Value operand : value->operands) {
         const auto is_other = [&](int partition) {
+          if (is_grouped(value)) return partition != loop_of(value)->value()->id;
           const Value index = as_arranged(value->operands.back()).core;
           return partition == kPastProduct ||
                  !Rows(graph_.value(partition)).is_row_of_each_element(index);
         };
         const std::set<int>& before = partitions[operand->id];
-        const bool waits = is_table(value, operand) && std::ranges::any_of(before, is_other);
+        const bool looks_up =
+            is_table(value, operand) || (is_grouped(value) && operand == value.operand(1));
+        const bool waits = looks_up && std::ranges::any_of(before, is_other);
         const int own = wave[operand->id] + (waits ? 1 : 0);
         if (own > wave[id]) partitions[id].clear();
         wave[id] = std::max(wave[id], own);

@@ -14,7 +14,8 @@ struct RowLoops {
   /// A wave ends at a gather from the results of a row loop, as a layer of a graph network does. No
   /// loop spans two waves. This is the first in which the value can be computed.
   std::vector<int> wave;
-  /// Whether the value is so cheap that any other row loop computes a copy of its own.
+  /// Whether the value is so cheap that any other row loop computes a copy of its own. That loads
+  /// no more of the costly values before it than it would of this one.
   std::vector<bool> is_repeated;
   /// A round ends where all elements of a value have to be there, as for a gather or a sum across
   /// them. These are the first round in which the value can be computed, and the first that needs

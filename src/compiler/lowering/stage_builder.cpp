@@ -185,7 +185,8 @@ void StageBuilder::open_rows(Value partition, Role outer, Role ragged, bool desc
 }
 
 Index StageBuilder::open(const Nest& nest) {
-  steps_.emplace_back(Kernel{.stages = {Stage{.origins = {current_.value()->origin}}}});
+  steps_.emplace_back(Kernel{.stages = {Stage{.origins = {current_.value()->origin}}},
+                             .recomputes = loop_of_copy_.has_value()});
   partition_.reset();
   computed_.clear();
   rows_of_.clear();
