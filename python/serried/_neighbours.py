@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, cast
 
+import serried as sr
 from serried._arguments import Operand
 from serried._arguments import size as _size
 from serried._dim import Size
@@ -14,6 +15,11 @@ class Neighbours(NamedTuple):
     indices: Ragged  # among the points of all sets together
     shifts: Ragged  # how often each vector of the cell is added to the neighbour
     vectors: Ragged  # from the row's point to the neighbour, after that shift
+
+
+def _lengths(x: Operand | None) -> Operand | None:
+    """Python's floats keep their digits, where the library would usually take them as float32."""
+    return sr.asarray(x, dtype=sr.float64) if isinstance(x, list | tuple) else optional(x)
 
 
 def neighbours(
@@ -31,13 +37,11 @@ def neighbours(
     `periodic` says which of those repeat the set; by default all do. Either may be given for each
     set. With `queries`, the rows are theirs.
     """
-    boundaries = optional(cell), optional(periodic)
-    return Neighbours(
-        *call("neighbours", operand(points), operand(cutoff), *boundaries, optional(queries))
-    )
+    given = _lengths(points), operand(cutoff), _lengths(cell), optional(periodic), _lengths(queries)
+    return Neighbours(*call("neighbours", *given))
 
 
 def nearest_neighbours(points: Operand, k: Size, /, *, queries: Operand | None = None) -> Ragged:
     """For each point, the indices of up to `k` others of its set, nearest first."""
-    found = call_for_one("nearest_neighbours", operand(points), _size(k), optional(queries))
+    found = call_for_one("nearest_neighbours", _lengths(points), _size(k), _lengths(queries))
     return cast(Ragged, found)

@@ -1,6 +1,7 @@
 #include "operators/neighbours.h"
 
 #include "array/operators.h"
+#include "primitives/checks.h"
 #include "primitives/creation.h"
 #include "primitives/views.h"
 
@@ -23,8 +24,15 @@ Lattice lattice_of(const Cloud& cloud, Value cell, const std::optional<Value>& i
   for (const Size& side : from_nth(cell.shape(), cell.rank() - 2))
     graph.require_equal(side, 3, "the cell has a side of {}, but must have {}");
   const Value flags = is_periodic.value_or(constant(graph, Scalar::of_bool(true)));
-  return {expand(cell, {cloud.set_count(), 3, 3}),
-          expand(cast(flags, DType::Bool), {cloud.set_count(), 3})};
+  const Shape wanted{cloud.set_count(), 3};
+  if (cell.rank() == 3)
+    graph.require_equal(cell.extent(0), wanted[0], "there are {} cells for {} sets");
+  if (flags.rank() > 2) graph.reject("periodic must have up to two axes, not {}", flags.rank());
+  if (flags.rank() > 0)
+    graph.require_equal(flags.shape().back(), 3, "periodic has {} flags for the {} vectors");
+  if (flags.rank() == 2)
+    graph.require_equal(flags.extent(0), wanted[0], "periodic has {} rows for {} sets");
+  return {expand(cell, {cloud.set_count(), 3, 3}), expand(cast(flags, DType::Bool), wanted)};
 }
 
 Arrays neighbours(const Array& points, const Operand& cutoff, const std::optional<Value>& cell,
@@ -33,7 +41,8 @@ Arrays neighbours(const Array& points, const Operand& cutoff, const std::optiona
   const Cloud others = cloud_of(points);
   const Cloud centres = queries ? cloud_of(*queries) : others;
   graph.require_at_most(others.points.extent(1), 3, "the points have {} coordinates, more than {}");
-  if (is_periodic && !cell) graph.reject("periodic boundaries need a cell");
+  if (is_periodic && !cell)
+    check(~cast(*is_periodic, DType::Bool), {"periodic boundaries need a cell"});
   const auto lattice = cell ? std::optional(lattice_of(others, *cell, is_periodic)) : std::nullopt;
   const Pairs pairs = pairs_within(centres, others, cutoff, lattice, !queries);
   const Value vectors = vectors_of(pairs, centres, others, lattice);

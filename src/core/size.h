@@ -87,7 +87,7 @@ std::string to_string(const Shape& shape);
 double estimate(const Size& size, std::span<const int64_t> hints);
 double estimate(const Shape& shape, std::span<const int64_t> hints);
 
-/// Whether that can be proved.
+/// Whether `multiple` is provably a whole multiple of `divisor`.
 inline bool divides(const Size& divisor, const Size& multiple) {
   return divisor != 0 && floor_div(multiple, divisor) * divisor == multiple;
 }

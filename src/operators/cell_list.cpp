@@ -25,32 +25,39 @@ Value clamped(Value x, const Operand& low, const Operand& high) {
   return maximum(minimum(x, high), low);
 }
 
-/// The coordinate along x or y, in widths of a column.
+/// A coordinate in widths of a column.
 Value across(const Grid& grid, int axis, Value x) {
   return clamped((x - grid.corner[axis]) * (1 / grid.width), -kFarthestColumn, kFarthestColumn);
 }
 
+/// The coordinate along z, folded into the layers like a ruler. Unlike repeating them, that keeps
+/// close points close, so a centre needs only one run of a column.
+Value height_of(const Grid& grid, Value z) {
+  const Value period = grid.counts[2] * (2 / kLayersInCutoff);
+  const Value height = across(grid, 2, z);
+  return abs(height - period * real<Round>(height / period));
+}
+
 // Floats are exact here, and unlike integers they are divided in vectors.
-Value bin_at(const Grid& grid, Value x_column, Value y_column, Value z) {
+Value bin_at(const Grid& grid, Value x_column, Value y_column, Value height) {
   const auto repeated = [&](int axis, Value column) {
     return column - grid.counts[axis] * real<Floor>(column / grid.counts[axis]);
   };
-  const Value layer =
-      clamped(real<Floor>((z - grid.corner[2]) * grid.layers_per_length), 0, grid.counts[2] - 1);
+  const Value layer = clamped(real<Floor>(height * kLayersInCutoff), 0, grid.counts[2] - 1);
   const Value column = repeated(0, x_column) * grid.counts[1] + repeated(1, y_column);
   return grid.first_bin + cast(column * grid.counts[2] + layer, DType::I64);
 }
 
 Rows bins_of(const Grid& grid, const Triple& points) {
   const Value bins = bin_at(grid, real<Floor>(across(grid, 0, points[0])),
-                            real<Floor>(across(grid, 1, points[1])), points[2]);
+                            real<Floor>(across(grid, 1, points[1])), height_of(grid, points[2]));
   return Rows::grouped_by(checked_position(bins, grid.bin_count, Negative::Refused),
                           grid.bin_count);
 }
 
 /// The same grid, with `spread` applied to each of its vectors.
 Grid spread_by(Grid grid, const std::function<Value(Value)>& spread) {
-  for (Value* x : {&grid.width, &grid.layers_per_length, &grid.first_bin}) *x = spread(*x);
+  for (Value* x : {&grid.width, &grid.first_bin}) *x = spread(*x);
   for (Triple* triple : {&grid.corner, &grid.counts}) {
     for (Value& x : *triple) x = spread(x);
   }
@@ -64,24 +71,27 @@ Grid grid_around(const Cloud& cloud, const Triple& points, Value cutoff) {
   Graph& graph = cutoff.graph();
   const Span span = cloud.span();
   // The box has a margin for the periodic images.
-  const Triple corner = triple_of([&](int k) { return span.total(points[k], Min) - width; });
-  const Triple extents = triple_of(
-      [&](int k) { return maximum(span.total(points[k], Max) + width - corner[k], width); });
-  const Triple wanted = triple_of(
-      [&](int k) { return real<Ceil>(extents[k] / width * (k == 2 ? kLayersInCutoff : 1)); });
+  const Triple low = triple_of([&](int k) { return span.total(points[k], Min) - width; });
+  const Triple high = triple_of([&](int k) { return span.total(points[k], Max) + width; });
+  const Triple sides = triple_of([&](int k) { return maximum((high[k] - low[k]) / width, 1); });
+  // If a stray point were the corner, all the others would be clamped into one bin.
+  const Triple corner = triple_of([&](int k) {
+    return where(sides[k] < kFarthestColumn, low[k], minimum(maximum(low[k], 0), high[k]));
+  });
   const Value room =
       cast(span.total(expand(size_value(graph, 1), points[0].shape()), Add), DType::F64) + 16;
-  const auto fitted = [&](int k, Value most, int least) {
-    return maximum(minimum(wanted[k], real<Floor>(most)), least);
+  const auto fitted = [&](Value wanted, Value most, int least) {
+    return maximum(minimum(real<Ceil>(wanted), real<Floor>(most)), least);
   };
-  const Value along_x = fitted(0, room / minimum(wanted[1], real<Sqrt>(room)), kSide);
-  const Value along_y = fitted(1, room / along_x, kSide);
-  const Value layers = fitted(2, kLayersInCutoff * room / (along_x * along_y), 1);
+  // Each axis leaves the later ones an equal share of the room, if they need it.
+  const Value ground = room / minimum(sides[2], binary(Pow, room, 1.0 / 3));
+  const Value along_x = fitted(sides[0], ground / minimum(sides[1], real<Sqrt>(ground)), kSide);
+  const Value along_y = fitted(sides[1], ground / along_x, kSide);
+  const Value layers =
+      fitted(kLayersInCutoff * sides[2], kLayersInCutoff * room / (along_x * along_y), 1);
   const Rows bins = rows_of(cast(along_x * along_y * layers, DType::I64), std::nullopt,
                             estimate(points[0].shape(), graph.hints));
-  return {
-      cloud,        bins.elements(), width, corner, {along_x, along_y, layers}, layers / extents[2],
-      bins.starts()};
+  return {cloud, bins.elements(), width, corner, {along_x, along_y, layers}, bins.starts()};
 }
 
 Runs::Runs(Value firsts, Value lengths)
@@ -142,13 +152,14 @@ Runs CellList::runs_near(const Cloud& centres, const Triple& points) const {
     const Value gap = maximum(maximum(column - own, own - column - 1), 0);
     left = left - gap * gap;
   }
-  const Value height = real<Sqrt>(maximum(left, 0)) * grid.width;
-  const Value z = for_runs(points[2]);
+  const Value reach = real<Sqrt>(maximum(left, 0));
+  const Value height = for_runs(
+      height_of(spread_by(grid_, [&](Value x) { return centres.span().spread(x); }), points[2]));
   const auto slot_before = [&](Value bin) {
     return taken(bins_.offsets(), clamped(bin, 0, grid.bin_count));
   };
-  const Value firsts = slot_before(bin_at(grid, columns[0], columns[1], z - height));
-  const Value ends = slot_before(bin_at(grid, columns[0], columns[1], z + height) + 1);
+  const Value firsts = slot_before(bin_at(grid, columns[0], columns[1], height - reach));
+  const Value ends = slot_before(bin_at(grid, columns[0], columns[1], height + reach) + 1);
   return {firsts, where(left > 0, ends - firsts, 0)};
 }
 

@@ -10,7 +10,7 @@ namespace serried {
 /// The bins of each set. A column is as wide as the cut-off, and is cut into thin layers.
 ///
 /// A set has only a few bins for each point, however far apart those lie. If that is too few for
-/// its box, the layers get thicker, and the columns repeat, so that distant ones share their bins.
+/// its box, the columns repeat and the layers fold back, so that distant points share their bins.
 struct Grid {
   Cloud cloud;
   Size bin_count;
@@ -18,7 +18,6 @@ struct Grid {
   Value width;  // of a column
   Triple corner;
   Triple counts;  // of the columns along x and y, and of the layers
-  Value layers_per_length;
   Value first_bin;
 };
 

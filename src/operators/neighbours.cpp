@@ -55,17 +55,26 @@ double guess_of_pairs(const Cloud& centres) {
   return typical::kNeighbours * estimate(centres.points.extent(0), centres.points.graph().hints);
 }
 
-Value squared_lengths(Value vectors) {
-  return reduce(vectors * vectors, Add, {vectors.rank() - 1});
-}
+Value squared_lengths(Value vectors) { return reduce(vectors * vectors, Add, {1}); }
 
 // The operators of pyg-lib. Each gives the centres in one row, and their partners in another.
 
-Cloud cloud_between(Value points, const OptionalValue& offsets) {
+// The offsets of a batch end with its last graph that has a point, so the other cloud may have
+// more.
+Cloud cloud_between(Value points, const OptionalValue& offsets, const OptionalValue& of_other) {
+  Graph& graph = points.graph();
+  if (offsets.has_value() != of_other.has_value())
+    graph.reject("either both or neither of x and y must have a batch");
   if (!offsets || points.rank() == 0) return {points, std::nullopt};
-  const Value first = slice(at_least_1d(*offsets), 0, 0, 1);
+  if (offsets->rank() != 1 || of_other->rank() != 1) graph.reject("the offsets must be vectors");
+  const Value given = cast(*offsets, DType::I64);
+  const Size& count = given.extent(0);
+  graph.require_at_most(1, count, "offsets need at least {} entry, but have {}");
+  const Value ends = slice(given, 0, count - 1, 1);
+  const Value first = slice(given, 0, 0, 1);
   check(eq(first, 0), {"the offsets must start at 0, not at {}", {first}});
-  return {points, Rows::spanning(*offsets, points.extent(0))};
+  const Value padded = embed(expand(ends, {max(count, of_other->extent(0))}), given, 0, 0);
+  return {points, Rows::spanning(padded, points.extent(0))};
 }
 
 Value as_edges(const Pairs& pairs) {
@@ -77,9 +86,10 @@ Value radius_edges(Value x, Value y, const OptionalValue& x_offsets, const Optio
                    const Operand& radius, const Size& most, bool skips_self) {
   Graph& graph = x.graph();
   graph.require_at_most(0, most, "max_num_neighbors must be at least {}, but is {}");
-  const Cloud centres = cloud_between(cast(y, DType::F64), y_offsets);
-  const Cloud others = cloud_between(cast(x, DType::F64), x_offsets);
+  const Cloud centres = cloud_between(cast(y, DType::F64), y_offsets, x_offsets);
+  const Cloud others = cloud_between(cast(x, DType::F64), x_offsets, y_offsets);
   const Pairs near = pairs_within(centres, others, radius, std::nullopt, skips_self);
+  // The search saw only three coordinates, and there may be more.
   const Value squares = squared_lengths(vectors_of(near, centres, others, std::nullopt));
   const Value cutoff = checked_cutoff(graph, radius);
   const Value counts = reduce_rows(cast(squares < cutoff * cutoff, DType::I64), near.rows, Add);
@@ -91,8 +101,8 @@ Value radius_edges(Value x, Value y, const OptionalValue& x_offsets, const Optio
 
 Value nearest_edges(Value x, Value y, const OptionalValue& x_offsets,
                     const OptionalValue& y_offsets, const Size& count) {
-  return as_edges(
-      nearest_pairs(cloud_between(y, y_offsets), cloud_between(x, x_offsets), count, false));
+  return as_edges(nearest_pairs(cloud_between(y, y_offsets, x_offsets),
+                                cloud_between(x, x_offsets, y_offsets), count, false));
 }
 
 }  // namespace
@@ -177,7 +187,7 @@ Pairs nearest_pairs(const Cloud& centres, const Cloud& others, const Size& count
   const Value gaps = gather_where(arrange(is_real, {0, 2}, terms), columns,
                                   {terms, {1, kNoAxis}, {arrange(places, {0, 2}, terms)}}) -
                      arrange(cast(centres.points, dtype), {0, 1}, terms);
-  Value squares = reduce(gaps * gaps, Add, {1});
+  Value squares = squared_lengths(gaps);
   // The centre itself is sorted first and then skipped, since a NaN would tie with it at the end.
   if (skips_self) squares = where(eq(places, iota(graph, table, 0)), -1, squares);
   const int skipped = skips_self ? 1 : 0;

@@ -57,7 +57,8 @@ Cell checked_cell(const Lattice& lattice) {
   });
   const Value determinant = dot(gram[0], cofactors[0]);
   const Value is_sound = determinant > kLeastSquaredSine * gram[0][0] * gram[1][1] * gram[2][2];
-  check(is_sound, {"the periodic vectors of cell {} must be finite and linearly independent",
+  check(is_sound, {"the periodic vectors of cell {} must be finite and linearly independent; "
+                   "periodic= says which they are",
                    {iota(cells.graph(), {count}, 0)}});
   const Basis duals = triple_of([&](int k) { return combined(cofactors[k], vectors); });
   return {mapped(vectors, [&](Value x) { return where(is_sound, x, 0); }),

@@ -1,6 +1,7 @@
 """Neighbour lists against ASE's, and the nearest neighbours against a sort of all distances."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -96,6 +97,17 @@ def test_a_pair_at_the_very_cutoff_is_in_both_rows_or_in_neither(structure):
 def test_a_distance_of_the_cutoff_is_too_far():
     found = sr.neighbours(np.zeros((1, 3)), 3.905, cell=3.905 * np.eye(3))
     assert found.indices.tolist() == [[]]
+    assert sr.neighbours([[0, 0, 0], [0.7, 0, 0]], 0.7, periodic=False).indices.tolist() == [[], []]
+
+
+@pytest.mark.parametrize("axis", range(3))
+@pytest.mark.parametrize("stray", [1e5, -1e12])
+def test_a_stray_point_leaves_the_others_their_own_bins(axis, stray):
+    chain = np.zeros((5000, 3))
+    chain[:, axis] = [*range(4999), stray]
+    report = str(sr.explain(lambda x: sr.neighbours(x, 1.5).indices, chain))
+    candidates = int(re.findall(r"compacts a mask of (\d+)", report)[0])
+    assert 2 * 4998 <= candidates < len(chain) ** 2 / 100
 
 
 @pytest.mark.parametrize("filler", [0, np.nan, np.inf])
@@ -118,6 +130,7 @@ def clouds():
     yield "line", cube[:, :1] * 30
     yield "wire", cube * [100, 0.01, 0.01]
     yield "outliers", np.vstack([cube, [[1e12, 0, 0], [1e12, 0.5, 0], [0, -1e100, 1e100]]])
+    yield "a stray point below", np.vstack([cube * [0.1, 0.1, 50], [[0, 0, -1e12]]])
     yield "clusters", cube + rng.integers(3, size=(300, 3)) * 1e5
     yield "repeated", cube[rng.integers(20, size=100)]
     yield "integers", rng.integers(8, size=(200, 3), dtype=np.int32)
@@ -181,6 +194,8 @@ POINTS = np.array([[0, 0, 0], [1, 1, 1.0]])
         ((POINTS, np.inf), {"cell": np.eye(3)}, "periodic images of point 0"),
         ((POINTS * 1e12, 2.0), {"cell": np.eye(3)}, "point 1 lies more than"),
         ((POINTS, 2.0), {"periodic": True}, "need a cell"),
+        ((POINTS, 2.0), {"cell": np.eye(3), "periodic": [True, False]}, "2 flags for the 3"),
+        ((POINTS, 2.0), {"cell": np.stack([np.eye(3)] * 2)}, "2 cells for 1 sets"),
         ((POINTS[:, :2], 2.0), {"cell": np.eye(3)}, "2 coordinates must be 3"),
         ((np.ones((2, 4)), 2.0), {}, "4 coordinates, more than 3"),
         ((POINTS[0], 2.0), {}, r"needs points as \["),

@@ -59,6 +59,18 @@ def test_two_clouds(wrap):
     )
 
 
+@on_each_engine
+def test_the_last_graph_may_lack_points_or_queries(wrap):
+    def both(x, y, of_x, of_y):
+        return gnn.radius(x, y, 9.0, of_x, of_y), gnn.knn(x, y, 9, of_x, of_y)
+
+    fast = wrap(both)
+    for lengths in ([[3, 2, 4], [2, 5]], [[3, 2], [2, 0, 5]]):
+        (x, of_x), (y, of_y) = (cloud(own, 3) for own in lengths)
+        wanted = nearest_first((y[:, None] - x).norm(dim=2), of_y[:, None] == of_x, 9)
+        assert all(edges.equal(wanted) for edges in fast(x, y, of_x, of_y))
+
+
 def test_a_new_radius_needs_no_new_code():
     x = torch.rand(30, 3)
     gnn.radius_graph(x, 0.1)
@@ -74,7 +86,7 @@ def test_a_new_radius_needs_no_new_code():
         (lambda x: gnn.radius_graph(x.log(), 1.0), "is not finite"),
         (lambda x: gnn.knn(x, x[:, :2], 1), "2 coordinates, but the points have 3"),
         (lambda x: gnn.knn(x, x, -1), "k must be at least 0"),
-        (lambda x: gnn.knn_graph(x, 1, torch.tensor([0, 1])), "4 elements|there are 4"),
+        (lambda x: gnn.knn_graph(x, 1, torch.tensor([0, 1])), "span 2 elements, but there are 4"),
         (lambda x: gnn.knn(x, x, 1, torch.tensor([0, 0, 1, 1])), "both or neither"),
     ],
 )

@@ -59,6 +59,7 @@ def provide_neighbour_search() -> None:
     """
     features: Any = importlib.import_module("torch_geometric.typing")
     for name, (parameters, function) in _OPERATORS.items():
+        # Either pyg-lib or an earlier call may have defined it.
         if not hasattr(torch.ops.pyg, name):
             torch.library.define(f"pyg::{name}", f"({_CLOUDS}, {parameters}) -> Tensor")
             torch.library.impl(f"pyg::{name}", "CompositeImplicitAutograd", function)

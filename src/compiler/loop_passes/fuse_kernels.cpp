@@ -117,8 +117,7 @@ class Fuser {
                           overwrites(program, program.steps[step]));
       for (const BufferId buffer : steps_.footprint(step).reads) {
         for (const int writer : writers_[buffer]) {
-          // A recomputation that joined the source of its operand would have to be stored after
-          // all.
+          // In the kernel of its operand, a recomputed value would be stored after all.
           if (!kernel(step).recomputes || kernel(writer).recomputes)
             handovers_.push_back({writer, step, buffer});
         }

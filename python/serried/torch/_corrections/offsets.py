@@ -14,7 +14,9 @@ from serried.torch._internals import hooks, operators
 
 def _offsets_of(input: Tensor, size: int, *, out_int32: bool = False) -> Tensor:
     index = input.reshape(-1)
-    operators.assert_tensor((index[:-1] <= index[1:]).all(), "the index must be sorted")
+    operators.assert_tensor(
+        (index[:-1] <= index[1:]).all(), "an index, such as a batch, must be sorted"
+    )
     rows = torch.arange(size + 1, device=index.device)
     return torch.searchsorted(index, rows, out_int32=out_int32)
 

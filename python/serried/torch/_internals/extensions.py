@@ -111,18 +111,15 @@ def denying_compilation() -> AbstractContextManager[Any]:
     return mock.patch.dict(tracing_state_functions(), {torch.compiler.is_compiling: False})
 
 
-def freeing_sizes(least: int) -> AbstractContextManager[None]:
-    """Each size of an argument from `least` on is traced as if it had changed before.
+def freeing_sizes(is_chosen: Callable[[str, int], bool]) -> AbstractContextManager[None]:
+    """A size is traced as if it had changed before, if chosen by its tensor's name and its value.
 
-    Those of parameters, buffers and captured tensors stay fixed, as do sizes that the trace ties
-    to them.
+    Those of parameters and buffers stay fixed, as do sizes that the trace ties to them.
     """
 
     def decide(usual: Any, x: Any, tracer: Tracer, source: Any, *args: Any, **kwargs: Any) -> Any:
-        is_argument = source.name.startswith(("L['args']", "L['kwargs']"))
-
         def is_free(usually: Callable[[int], bool], size: int) -> bool:
-            return usually(size) or (is_argument and size >= least)
+            return usually(size) or is_chosen(source.name, size)
 
         with wrapped(building, "is_dynamic_value", is_free):
             return usual(x, tracer, source, *args, **kwargs)

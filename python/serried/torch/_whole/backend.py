@@ -86,14 +86,18 @@ class WholeBackend:
         self._compile_graph, self._compile_function = compile_graph, compile_function
         self._guesses: Guesses | None = None  # of the trace at hand
 
+    def _is_count(self, source: str, size: int) -> bool:
+        """Dynamo names a tensor by the path to it, here from the parameters of `_entry_to`."""
+        is_argument = source.startswith(("L['args']", "L['kwargs']"))
+        return self._expects_changes and is_argument and size >= _LEAST_COUNT
+
     @contextlib.contextmanager
     def serried_tracing(self, tracer: Tracer) -> Iterator[None]:
         self._guesses = Guesses(tracer)
-        sizes = extensions.freeing_sizes if self._expects_changes else contextlib.nullcontext
         try:
             with (
                 tracing(tracer),
-                sizes(_LEAST_COUNT),
+                extensions.freeing_sizes(self._is_count),
                 intercepting(_refuse_effects),
                 extensions.tracing_autograd(tracer),
                 extensions.tracing_scripts(),
