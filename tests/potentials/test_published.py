@@ -16,12 +16,15 @@ def test_results_at_changing_sizes(name, monkeypatch):
     graphs, usual = [], Compiler.__call__
     monkeypatch.setattr(Compiler, "__call__", lambda *args: graphs.append(None) or usual(*args))
     eager, ours = calculators_of(name)
+    step(ours, shaken_crystal((2, 2, 2)))
+    assert graphs
+    graphs.clear()
     for cells in [(2, 2, 2), (3, 2, 1), (1, 2, 2), (3, 2, 2)]:
         atoms = shaken_crystal(cells)
         for got, wanted in zip(step(ours, atoms), step(eager, atoms), strict=True):
             limit = 1e-10 if name == "mace" else 1e-4
             assert np.linalg.norm(got - wanted) <= limit * np.linalg.norm(wanted)
-    assert len(graphs) == 1
+    assert not graphs
 
 
 def test_the_example_keeps_its_energy_with_sevenn(tmp_path):
