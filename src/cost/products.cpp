@@ -127,12 +127,14 @@ bool are_long_rows(double length) { return length > 128; }
 
 // Packing a weight costs as much as a few rows' use of it. Partial results should be a small part
 // of the block's memory traffic, but a few blocks more let the threads finish together.
-int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums) {
+int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums,
+                              bool is_alone) {
   // The "weight" of a matrix by a vector is the vector, and its rows may be columns in memory.
   if (!sums)
     return std::min(kRowsInProgress, shared_values / (own_values > shared_values ? 8 : 32));
   const int64_t break_even = shared_values / std::max<int64_t>(own_values, 1);
-  return std::clamp(rows / 8, 2 * break_even, 8 * break_even);
+  const int64_t shared_with_stages = std::clamp(rows / 8, 2 * break_even, 8 * break_even);
+  return std::max(shared_with_stages, is_alone ? std::min(rows / 32, 32 * break_even) : 0);
 }
 
 // Waking a thread takes as long as some hundred thousand multiply-adds.
@@ -141,8 +143,20 @@ int64_t least_blocks_of_product(double multiply_adds) {
   return multiply_adds >= 8 * kWorthABlock ? 4 : multiply_adds >= 2 * kWorthABlock ? 2 : 1;
 }
 
-bool crowds_cache(int64_t gap, double terms) {
-  return 2 * terms > kTermsInChunk && gap * kTermsInChunk >= 2 * kBaseline.first_cache_bytes;
+// Terms that follow one another within the width of a panel lie as a packed copy would.
+bool crowds_cache(int64_t gap, double terms, const Machine& machine) {
+  return 2 * terms > kTermsInChunk && gap * kTermsInChunk >= 2 * kBaseline.first_cache_bytes &&
+         gap > int64_t{kMostTileVectors} * machine.vector_bytes;
+}
+
+bool has_room_for_all_totals(const ProductForm& form) {
+  return form.rows <= kRowsInProgress &&
+         2 * form.rows * form.columns * form.element_bytes <= kBaseline.second_cache_bytes;
+}
+
+// With more, a product waits for memory anyway, and the prefetches only take up the queues.
+int64_t bytes_streamed_in_each_trip(double bytes) {
+  return kCacheLine * std::clamp<int64_t>(std::lround(std::ceil(bytes / kCacheLine)), 1, 4);
 }
 
 bool pays_to_pack_rows(int64_t gap, int64_t terms) { return gap * terms >= kPackedBytes; }

@@ -69,8 +69,9 @@ bool are_long_rows(double length);
 
 /// How many of all `rows`, or elements, a block needs so that its work outweighs the values that
 /// every block touches: weights that it packs, or the partial results that it writes if it `sums`
-/// its rows.
-int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums);
+/// its rows. If it `is_alone` in its kernel, no other stage needs the block to stay in the cache.
+int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums,
+                              bool is_alone);
 
 /// The blocks that products of so many multiply-adds should have, even if they would fit in one.
 int64_t least_blocks_of_product(double multiply_adds);
@@ -135,7 +136,13 @@ struct RegisterTile {
 };
 
 /// Whether so many terms, each so many bytes after the last, evict each other from the first cache.
-bool crowds_cache(int64_t gap, double terms);
+bool crowds_cache(int64_t gap, double terms, const Machine& machine);
+
+/// Whether a long sum can keep the totals of all its columns, and so read each chunk just once.
+bool has_room_for_all_totals(const ProductForm& form);
+
+/// What a trip of a tile's innermost loop may prefetch of a stream that needs so many `bytes`.
+int64_t bytes_streamed_in_each_trip(double bytes);
 
 /// Whether to copy the row factor of so many terms, each so many bytes after the last.
 bool pays_to_pack_rows(int64_t gap, int64_t terms);

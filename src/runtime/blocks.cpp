@@ -71,7 +71,8 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
       const int64_t entries = has_elements ? kernel.partition->elements.evaluate(symbols) : rows_;
       const int64_t shared = product->shared_values.evaluate(symbols);
       wanted =
-          std::max(wanted, least_rows_of_product(entries, own, shared, sums_across_block(stage)));
+          std::max(wanted, least_rows_of_product(entries, own, shared, sums_across_block(stage),
+                                                 kernel.stages.size() == 1));
       multiply_adds += static_cast<double>(shared);
       (has_elements ? element_cost : row_cost) += static_cast<double>(shared);
       sums_rows |= !has_elements && sums_across_block(stage);

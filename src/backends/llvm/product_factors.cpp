@@ -133,6 +133,7 @@ void ProductFactors::start_streams() {
   steps = b_.CreateUDiv(plus(steps, plan_.unrolled - 1), integer(plan_.unrolled));
   const Level shared = std::ranges::min(stage_.levels, {}, &Level::variable);
   for (const Expr row : stage_.upcoming) {
+    const int64_t most = plan_.streamed_bytes[streams_.size()];
     const auto address_at = [&](Expr index) {
       Value* offset = value_at(row->operands[0], shared, values_.value(index));
       return values_.address(row->id, row->dtype, offset);
@@ -141,15 +142,16 @@ void ProductFactors::start_streams() {
     Value* bytes = b_.CreatePtrDiff(b_.getInt8Ty(), address_at(shared.end), first);
     Value* stride = b_.CreateBinaryIntrinsic(
         llvm::Intrinsic::umin, b_.CreateUDiv(b_.CreateAdd(bytes, plus(steps, -1)), steps),
-        integer(kCacheLine));
-    b_.CreateStore(first, streams_.emplace_back(local(b_, b_.getPtrTy()), stride).first);
+        integer(most));
+    streams_.push_back({local(b_, b_.getPtrTy()), stride, most});
+    b_.CreateStore(first, streams_.back().cursor);
   }
 }
 
 void ProductFactors::advance_streams() {
-  for (const auto& [cursor, stride] : streams_) {
+  for (const auto& [cursor, stride, most] : streams_) {
     Value* next = b_.CreateLoad(b_.getPtrTy(), cursor);
-    emit_prefetch(b_, next, 0, 1, Cache::Second);
+    emit_prefetch(b_, next, 0, most, Cache::Second);
     b_.CreateStore(b_.CreateGEP(b_.getInt8Ty(), next, stride), cursor);
   }
 }

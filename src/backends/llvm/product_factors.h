@@ -58,9 +58,14 @@ class ProductFactors : protected ProductEmitter {
   void pack_rows(Range rows, Range chunk);
 
   int64_t panel_rows_;
-  Packed panels_;                                   // one below another
-  Packed strips_;                                   // the row factor of several tiles, likewise
-  std::vector<std::pair<Value*, Value*>> streams_;  // the cursor of each, and its stride in bytes
+  Packed panels_;  // one below another
+  Packed strips_;  // the row factor of several tiles, likewise
+  struct Stream {
+    Value* cursor;
+    Value* stride;  // in bytes
+    int64_t most;   // that the stride can be
+  };
+  std::vector<Stream> streams_;
 };
 
 }  // namespace serried::cpu

@@ -11,10 +11,19 @@
 namespace serried::cpu {
 namespace {
 
+/// The rows whose totals wait in memory, in whole tiles.
+int64_t rows_in_progress(const ProductSchedule& plan) {
+  const int64_t most =
+      plan.chunk.is_all
+          ? 1
+          : std::min(kRowsInProgress, known_extent(plan.rows).value_or(kRowsInProgress));
+  return ((std::max<int64_t>(most, 1) - 1) / plan.tile.rows + 1) * plan.tile.rows;
+}
+
 /// Emits a matrix product in the loops of Goto and van de Geijn's method:
 ///
-///   for each group of rows, for each group of panels:
-///     for each chunk of the terms:
+///   for each group of rows and of columns:
+///     for each chunk of the terms, for each group of panels:
 ///       pack the panels, if that pays
 ///       for each row of tiles:
 ///         pack its rows, if that pays
@@ -32,9 +41,10 @@ class ProductNest : ProductFactors {
               const Machine& machine)
       : ProductFactors(builder, routine, plan, machine),
         vector_(llvm::FixedVectorType::get(element_, plan.tile.lanes)),
-        group_rows_(plan.chunk.is_all ? plan.tile.rows
-                                      : (kRowsInProgress / plan.tile.rows + 1) * plan.tile.rows),
-        totals_(stack_matrix(group_rows_, plan.chunk.is_all ? width_ : group_columns())),
+        group_rows_(rows_in_progress(plan)),
+        totals_(stack_matrix(
+            group_rows_,
+            width_ * (plan.chunk.is_all ? 1 : static_cast<int>(plan.panels_in_progress)))),
         earlier_runs_(stack_matrix(plan.tile.rows, plan.tile.vectors * plan.tile.lanes)) {}
 
   void emit() {
@@ -243,26 +253,31 @@ class ProductNest : ProductFactors {
     });
   }
 
+  void add_to_totals(Range rows, Range in_progress, Range chunk) {
+    each_part(in_progress, group_columns(), [&](Range group) {
+      pack_panels(group, chunk);
+      each_row_of_tiles(rows, chunk, [&](Range own, Packed strip) {
+        each_panel(group, [&](Range columns, Packed panel) {
+          keep(tile_sums(own.begin, columns.begin, panel, strip, chunk),
+               b_.CreateNSWSub(own.begin, rows.begin),
+               b_.CreateNSWSub(columns.begin, in_progress.begin), true);
+        });
+      });
+    });
+  }
+
   void multiply_in_chunks(Range rows) {
-    each_part(range_of(plan_.columns), group_columns(), [&](Range group) {
+    each_part(range_of(plan_.columns), totals_.width, [&](Range columns) {
       Value* touched = plus(b_.CreateSub(rows.end, rows.begin), plan_.tile.rows - 1);
       b_.CreateMemSet(totals_.memory, b_.getInt8(0),
                       b_.CreateMul(least(touched, integer(group_rows_)),
                                    integer(int64_t{totals_.width} * plan_.form.element_bytes)),
                       llvm::Align(kCacheLine));
       each_iteration(std::span(plan_.terms).first(plan_.chunk.level), [&] {
-        each_part(range_of(plan_.terms[plan_.chunk.level]), plan_.chunk.length, [&](Range chunk) {
-          pack_panels(group, chunk);
-          each_row_of_tiles(rows, chunk, [&](Range own, Packed strip) {
-            each_panel(group, [&](Range columns, Packed panel) {
-              keep(tile_sums(own.begin, columns.begin, panel, strip, chunk),
-                   b_.CreateNSWSub(own.begin, rows.begin),
-                   b_.CreateNSWSub(columns.begin, group.begin), true);
-            });
-          });
-        });
+        each_part(range_of(plan_.terms[plan_.chunk.level]), plan_.chunk.length,
+                  [&](Range chunk) { add_to_totals(rows, columns, chunk); });
       });
-      write_totals(rows, group);
+      write_totals(rows, columns);
     });
   }
 

@@ -41,6 +41,7 @@ class Scheduler {
     if (!best_) return std::nullopt;
     plan_chunks(*best_);
     plan_awaited(*best_);
+    plan_streams(*best_);
     return best_;
   }
 
@@ -82,7 +83,7 @@ class Scheduler {
     if (gap >= kPage && !factor->operands[0]->loads) return PanelSource::Paged;
     const bool is_aligned = gap % machine_.vector_bytes == 0 || gap < machine_.vector_bytes;
     const bool is_close = gap > 0 && gap <= kMostPrefetchedBytes &&
-                          !crowds_cache(gap, expected_extent(plan.terms.back()));
+                          !crowds_cache(gap, expected_extent(plan.terms.back()), machine_);
     return is_close && is_aligned ? PanelSource::Compact : PanelSource::Spread;
   }
 
@@ -192,6 +193,11 @@ class Scheduler {
         plan.packed_row_tiles = std::max<int64_t>(
             1, kPackedRowBytes / (int64_t{plan.tile.rows} * plan.form.element_bytes));
       if (plan.chunk.is_all || plan.packed_row_tiles > 0) plan.panels_at_once = at_once;
+      plan.panels_in_progress = plan.panels_at_once;
+      // The prefetches of a stream keep pace only with a single pass over the terms.
+      if (!plan.chunk.is_all && !stage_.upcoming.empty() && known_extent(plan.rows) &&
+          has_room_for_all_totals(plan.form))
+        plan.panels_in_progress = panels;
     }
     const auto width = static_cast<uint64_t>(plan.panel_width());
     const int epilogue = cost_of(stage_.sinks()) - cost_of({&plan.sum, 1});
@@ -215,6 +221,18 @@ class Scheduler {
           uses(access.offset, plan.rows) && step_of(access.offset, plan.columns) == 1 &&
           std::ranges::none_of(stage_.stores, is_streamed))
         plan.awaited.push_back(access);
+    }
+  }
+
+  void plan_streams(ProductSchedule& plan) const {
+    const Level shared = std::ranges::min(stage_.levels, {}, &Level::variable);
+    double trips = 1.0 / plan.step_along(shared) / plan.unrolled;  // for each of the block's rows
+    for (const Level& level : stage_.levels)
+      trips *= level == shared ? 1 : std::ceil(expected_extent(level) / plan.step_along(level));
+    for (const Expr row : stage_.upcoming) {
+      const int64_t bytes = step_of(row->operands[0], shared).value_or(0) * bytes_of(row->dtype);
+      plan.streamed_bytes.push_back(
+          bytes_streamed_in_each_trip(static_cast<double>(bytes) / trips));
     }
   }
 

@@ -46,12 +46,15 @@ struct ProductSchedule {
   /// `form.source` describes the row factor.
   bool skips_zeros = false;
 
-  int64_t panels_at_once = 1;  // which a row of tiles visits before the next row does
+  int64_t panels_at_once = 1;      // which a row of tiles visits before the next row does
+  int64_t panels_in_progress = 1;  // whose totals wait for further chunks at the same time
   /// If the terms of the row factor lie far apart, it is copied for so many rows of tiles at a
   /// time.
   int64_t packed_row_tiles = 0;
   /// The bytes of the row factor that are prefetched for each row of the next tile.
   int64_t prefetched_bytes = 0;
+  /// The most bytes that a trip of the innermost loop prefetches for each of `Stage::upcoming`.
+  std::vector<int64_t> streamed_bytes{};
   /// What the stores of a tile will read and write outside the caches. It is prefetched row by row,
   /// while the tile adds its terms.
   std::vector<Stage::Access> awaited{};

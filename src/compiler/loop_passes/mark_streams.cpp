@@ -157,6 +157,15 @@ Expr leading_variable(ExprPool& exprs, const Stage& stage) {
   return exprs.variable(stage.find(LevelKind::Ragged) != nullptr ? kPosition : kRow);
 }
 
+/// Shifts `load` ahead by so many rows or positions.
+Expr shifted(ExprPool& exprs, Expr load, const Stage& stage, Expr distance) {
+  Index index = load->indices();
+  for (Expr& at : index) {
+    if (at == leading_variable(exprs, stage)) at = exprs.add(at, distance);
+  }
+  return exprs.load(load->id, load->dtype, index, exprs.always());
+}
+
 /// Shifts `load` ahead by the length of the current block, in rows or in positions.
 Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
   const auto start_of = [&](BlockField field) {
@@ -165,12 +174,8 @@ Expr in_next_block(ExprPool& exprs, Expr load, const Stage& stage) {
                ? exprs.block(field)
                : substitute(exprs, ragged->begin, exprs.variable(kRow), exprs.block(field));
   };
-  const Expr length = exprs.sub(start_of(BlockField::End), start_of(BlockField::Begin));
-  Index index = load->indices();
-  for (Expr& at : index) {
-    if (at == leading_variable(exprs, stage)) at = exprs.add(at, length);
-  }
-  return exprs.load(load->id, load->dtype, index, exprs.always());
+  return shifted(exprs, load, stage,
+                 exprs.sub(start_of(BlockField::End), start_of(BlockField::Begin)));
 }
 
 // Lets the most compute-heavy stage with the same loops prefetch each stage's streams for the next
@@ -217,6 +222,14 @@ std::map<BufferId, int> buffers_in_order(Program& program, const Stage& stage) {
   return buffers;
 }
 
+/// Shifts `load` to what a product reads next. A sum of rows that is alone in its kernel has blocks
+/// too long to wait in the cache, so it looks one chunk ahead.
+Expr next_for(ExprPool& exprs, Expr load, const Stage& product, bool is_alone) {
+  return is_alone && product.find(LevelKind::Outer)->role == Role::Reduced
+             ? shifted(exprs, load, product, exprs.integer(kTermsInChunk))
+             : in_next_block(exprs, load, product);
+}
+
 // A product leaves the memory idle, so it fetches what the stages after it will read or write, up
 // to its own operands in the next block. A result that is fetched so need not bypass the caches.
 void overlap_with_products(Program& program, Kernel& kernel) {
@@ -236,7 +249,7 @@ void overlap_with_products(Program& program, Kernel& kernel) {
         Index index(buffer.shape.size(), exprs.integer(0));
         index[axis] = variable;
         const Expr load = exprs.load(id, buffer.dtype, index, exprs.always());
-        product.upcoming.push_back(earlier < 0 ? in_next_block(exprs, load, product) : load);
+        product.upcoming.push_back(earlier < 0 ? next_for(exprs, load, product, count == 1) : load);
         if (axis > 0) break;
         stage.cold.erase(id);
         for (Store& store : stage.stores) {
