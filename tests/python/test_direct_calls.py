@@ -64,6 +64,46 @@ def test_the_gradients_of_a_linear_layer_need_no_call_into_aten():
     agrees(layer, *arguments)
 
 
+def distances(x):
+    return torch.nn.functional.pdist(x)
+
+
+def large_product(x):
+    return x @ x.new_ones(x.shape[1], 1024)
+
+
+def with_a_row(x):
+    return x.select_scatter(x[0] * 2, 0, 5).tanh()
+
+
+@pytest.mark.parametrize("function", [distances, large_product, with_a_row])
+def test_a_step_with_plain_calls_into_aten_is_direct(function):
+    x = floats(1024, 1024 if function is large_product else 4)
+    result = compiled(function)(x)
+    assert is_direct(result)
+    assert torch.allclose(result.add_(1), function(x) + 1, atol=1e-3)
+    gone = weakref.ref(result)
+    del result
+    assert gone() is None
+    agrees(function, x)
+
+
+def test_aten_adds_no_cast_and_no_gradient_to_a_direct_call():
+    def exact_product(a, b):
+        with torch.autocast("cpu", enabled=False), torch.no_grad():
+            return a @ b
+
+    a = floats(1024, 1024)
+    with torch.autocast("cpu"):
+        result = compiled(exact_product)(a, a)
+    assert (result.dtype, result.requires_grad) == (torch.float32, False)
+
+    y = compiled(lambda a, b: a @ b)(a, a)
+    (wanted,) = torch.autograd.grad(y, a, a, retain_graph=True)
+    with torch.autocast("cpu"):
+        assert torch.equal(torch.autograd.grad(y, a, a)[0], wanted)
+
+
 def test_a_call_that_repeats_still_notices_every_change():
     def lookup(x, index, shift):
         return x[index] * 2 + shift

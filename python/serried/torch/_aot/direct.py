@@ -15,6 +15,9 @@ from serried._errors import Error
 from serried.torch._aot.program import Compiled
 from serried.torch._aot.saved import Private, plain_for_backward
 from serried.torch._internals import aot_autograd, runtime
+from serried.torch._translation.host_calls import Role, labelled_product
+
+Run = Callable[[list[Any]], list[Any]]
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 
@@ -35,13 +38,20 @@ class Passes:
     has_gradient: Sequence[bool]  # for each input
 
 
+@dataclasses.dataclass(frozen=True)
+class _Step:
+    passes: Passes
+    forward: Run
+    backward: Run
+
+
 class _SerriedStep(Function):
     @staticmethod
-    def forward(ctx: Any, passes: Passes, *inputs: Any) -> tuple[Any, ...]:
-        results = passes.forward.run([*inputs])
+    def forward(ctx: Any, step: _Step, *inputs: Any) -> tuple[Any, ...]:
+        passes, results = step.passes, step.forward([*inputs])
         end = passes.outputs + passes.saved
-        ctx.save_for_backward(*results[passes.outputs : end])
-        ctx.passes, ctx.sizes = passes, results[end + passes.private :]
+        ctx.save_for_backward(*map(runtime.without_base, results[passes.outputs : end]))
+        ctx.step, ctx.sizes = step, results[end + passes.private :]
         if passes.private:
             ctx.private = Private(results[end : end + passes.private])
         return tuple(results[: passes.outputs])
@@ -49,26 +59,27 @@ class _SerriedStep(Function):
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
+        passes, run = ctx.step.passes, ctx.step.backward
         inputs = [*ctx.sizes, *map(plain_for_backward, ctx.saved_tensors)]
-        if ctx.passes.private:
+        if passes.private:
             inputs += ctx.private.take()
         inputs += map(plain_for_backward, tangents)
         runtime.release_saved_tensors(ctx)  # so that each is freed after its last use
         if torch.is_grad_enabled():
             # The anchor makes autograd record this call even if no saved tensor needs a gradient.
             anchor = torch.empty(0, requires_grad=True)
-            gradients = iter(_LastDerivative.apply(ctx.passes.backward, anchor, *inputs))
+            gradients = iter(_LastDerivative.apply(run, anchor, *inputs))
         else:
-            gradients = iter(ctx.passes.backward.run(inputs))
-        return None, *[next(gradients) if exists else None for exists in ctx.passes.has_gradient]
+            gradients = iter(run(inputs))
+        return None, *[next(gradients) if exists else None for exists in passes.has_gradient]
 
 
 class _LastDerivative(Function):
     """A backward pass under ``create_graph``, which fails only if it is differentiated."""
 
     @staticmethod
-    def forward(_ctx: Any, backward: Compiled, _anchor: Any, *inputs: Any) -> tuple[Any, ...]:
-        return tuple(backward.run([*inputs]))
+    def forward(_ctx: Any, backward: Run, _anchor: Any, *inputs: Any) -> tuple[Any, ...]:
+        return tuple(backward([*inputs]))
 
     @staticmethod
     def backward(_ctx: Any, *_tangents: Any) -> None:
@@ -78,6 +89,22 @@ class _LastDerivative(Function):
         )
 
 
+def _is_plain(program: Compiled) -> bool:
+    """Other calls into ATen may draw random numbers, or run an operator of the user's."""
+    roles = {call.role for call in program.calls if call.function is not labelled_product}
+    return not program.updates and roles <= {Role.BY_COST, Role.BOOKKEEPING}
+
+
+def _as_traced(program: Compiled, run: Run) -> Run:
+    """The trace has the casts and the gradients already, so ATen must not add its own."""
+
+    def running(inputs: list[Any]) -> list[Any]:
+        with runtime.without_autocast(), torch.no_grad():
+            return run(inputs)
+
+    return running if program.executable.calls_host else run
+
+
 def _signature_if_plain(
     given: Sequence[Any], program: Compiled, inputs: int, outputs: int
 ) -> aot_autograd.Signature | None:
@@ -85,9 +112,7 @@ def _signature_if_plain(
     signature = aot_autograd.plain_signature()
     is_plain = (
         signature is not None
-        # ATen's operators need the modes that the wrappers set.
-        and not program.executable.calls_host
-        and not program.updates
+        and _is_plain(program)
         and all(type(x) in _PLAIN for x in given)
         and len(given) == len(signature.needs_gradient) == inputs
         and len(signature.dynamic_axes) == outputs
@@ -115,7 +140,7 @@ def direct_inference(
 ) -> Callable[..., Any] | None:
     if not (signature := _signature_if_plain(given, program, inputs, len(outputs))):
         return None
-    run, versioned = program.with_constants(outputs), signature.versioned
+    run, versioned = _as_traced(program, program.with_constants(outputs)), signature.versioned
 
     def updating(*arguments: Any) -> Any:
         torch.autograd.graph.increment_version([arguments[place] for place in versioned])
@@ -128,7 +153,8 @@ def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] 
     signature = _signature_if_plain(given, passes.forward, len(passes.has_gradient), passes.outputs)
     if not signature or signature.updated or signature.needs_gradient != passes.has_gradient:
         return None
-    backward = passes.backward
-    if backward.executable.calls_host or backward.updates or passes.tangents != passes.outputs:
+    if not _is_plain(passes.backward) or passes.tangents != passes.outputs:
         return None
-    return _marking_sizes(lambda *inputs: _SerriedStep.apply(passes, *inputs), signature)
+    runs = [_as_traced(program, program.run) for program in (passes.forward, passes.backward)]
+    step = _Step(passes, *runs)
+    return _marking_sizes(lambda *inputs: _SerriedStep.apply(step, *inputs), signature)

@@ -82,3 +82,8 @@ class Opaque(CustomClassBase):
 
     def __init_subclass__(cls) -> None:
         register_custom_class(cls, typ="symbolic")
+
+
+def without_base(x: torch.Tensor) -> torch.Tensor:
+    """A saved view of an output would keep that alive, and through it the node that saved it."""
+    return x.detach() if x._is_view() else x
