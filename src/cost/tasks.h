@@ -65,9 +65,10 @@ constexpr int64_t kKeys = block_size::kWork / 2;
 /// The values that one task looks up. Each is a binary search.
 constexpr int64_t kSearches = kKeys / 8;
 /// The most threads that share the writes to a vector, as each needs a bit for every element, and
-/// how many writes ahead each prefetches.
+/// how many writes ahead each prefetches their targets, and their places and values.
 constexpr int64_t kMostWriters = 16;
-constexpr int64_t kWritesAhead = 128;
+constexpr int64_t kWritesAhead = 64;
+constexpr int64_t kReadsAhead = 512;
 
 }  // namespace serried::task_size
 

@@ -1,5 +1,6 @@
 #include "runtime/algorithms/assign.h"
 
+#include <bit>
 #include <ranges>
 #include <utility>
 #include <vector>
@@ -14,33 +15,65 @@ namespace {
 using Marks = std::vector<uint64_t>;
 constexpr uint64_t kBits = 64;
 
+/// The elements of a vector, or one number at every index.
 template <class T>
-auto reader(const View& view) {
-  return
-      [data = reinterpret_cast<const T*>(view.data),
-       stride = view.shape.empty() ? 0 : view.strides[0]](int64_t at) { return data[at * stride]; };
+class Reader {
+ public:
+  explicit Reader(const View& view)
+      : data_(reinterpret_cast<const T*>(view.data)),
+        stride_(view.shape.empty() ? 0 : view.strides[0]) {}
+
+  T operator()(int64_t at) const { return data_[at * stride_]; }
+  /// Fetches an element that is read just once, and so should displace little from the caches.
+  void prefetch(int64_t at) const { __builtin_prefetch(data_ + at * stride_, 0, 0); }
+
+  void copy(int64_t begin, int64_t end, T* into) const {
+    if (stride_ == 0) return std::fill(into + begin, into + end, *data_);
+    for (int64_t at = begin; at < end; ++at) into[at] = (*this)(at);
+  }
+
+ private:
+  const T* data_;
+  int64_t stride_;
+};
+
+/// The element may lie anywhere, since a prefetch never faults.
+template <class T>
+void prefetch_for_writing(T* elements, uint64_t at) {
+  __builtin_prefetch(std::bit_cast<void*>(std::bit_cast<uintptr_t>(elements) + at * sizeof(T)), 1);
 }
 
-/// Makes the writes from `begin` to `end`, in order, to the places for which `takes` holds.
+/// Makes the writes from `begin` to `end`, in order. `takes` gets a place's word of `marks` and its
+/// bit in that, and says whether to write there.
 template <class T, class Takes>
 void write(const View& places, const View& values, const View& result, int64_t begin, int64_t end,
-           Takes takes) {
-  const auto given = reader<int64_t>(places);
-  const auto value = reader<T>(values);
+           Marks& marks, Takes takes) {
+  const Reader<int64_t> given(places);
+  const Reader<T> value(values);
   const auto length = static_cast<uint64_t>(result.shape[0]);
-  const auto place_of = [&](int64_t at) {
-    const int64_t index = given(at);
-    return static_cast<uint64_t>(index) + (index < 0 ? length : 0);
-  };
   T* const elements = reinterpret_cast<T*>(result.data);
-  for (int64_t at = begin; at < end; ++at) {
-    if (at + task_size::kWritesAhead < end)
-      __builtin_prefetch(elements + std::min(place_of(at + task_size::kWritesAhead), length), 1);
+  uint64_t* const words = marks.data();
+  const auto write_one = [=](int64_t at) {
+    auto place = static_cast<uint64_t>(given(at));
     // The places were checked, but another thread of the host may have changed them since.
-    const uint64_t place = place_of(at);
-    if (place < length && takes(place / kBits, uint64_t{1} << place % kBits))
+    if (place >= length) [[unlikely]] {
+      place += length;
+      if (place >= length) return;
+    }
+    if (takes(words[place / kBits], uint64_t{1} << place % kBits))
       __atomic_store_n(elements + place, value(at), __ATOMIC_RELAXED);
+  };
+  // The scattered writes keep the processor's own prefetcher from following the two streams.
+  int64_t at = begin;
+  for (; at < end - task_size::kReadsAhead; ++at) {
+    given.prefetch(at + task_size::kReadsAhead);
+    value.prefetch(at + task_size::kReadsAhead);
+    const auto later = static_cast<uint64_t>(given(at + task_size::kWritesAhead));
+    prefetch_for_writing(elements, later);
+    prefetch_for_writing(words, later / kBits);
+    write_one(at);
   }
+  for (; at < end; ++at) write_one(at);
 }
 
 /// Leaves each mark only in the last part that has it, and only if an earlier part has it too.
@@ -70,23 +103,23 @@ void assign_as(const View& places, const View& values, const View& base, const V
                const Workers& workers) {
   const int64_t length = result.shape[0];
   Parts(length, task_size::kKeys, workers).for_each([&](int64_t, int64_t begin, int64_t end) {
-    [=, old = reader<T>(base), elements = reinterpret_cast<T*>(result.data)] {
-      for (int64_t at = begin; at < end; ++at) elements[at] = old(at);
-    }();
+    Reader<T>(base).copy(begin, end, reinterpret_cast<T*>(result.data));
   });
   const int64_t count = places.shape[0];
   const Parts parts(count, std::max(task_size::kKeys, count / task_size::kMostWriters), workers);
   std::vector<Marks> marks(parts.parts);
   parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
     marks[part].resize(length / kBits + 1);
-    write<T>(places, values, result, begin, end,
-             [own = marks[part].data()](uint64_t word, uint64_t bit) { return own[word] |= bit; });
+    write<T>(places, values, result, begin, end, marks[part], [](uint64_t& word, uint64_t bit) {
+      word |= bit;
+      return true;
+    });
   });
   if (!keep_contested(marks)) return;
   parts.for_each([&](int64_t part, int64_t begin, int64_t end) {
     if (part == 0) return;
-    write<T>(places, values, result, begin, end,
-             [own = marks[part].data()](uint64_t word, uint64_t bit) { return own[word] & bit; });
+    write<T>(places, values, result, begin, end, marks[part],
+             [](uint64_t word, uint64_t bit) { return (word & bit) != 0; });
   });
 }
 
