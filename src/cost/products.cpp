@@ -110,6 +110,12 @@ std::optional<std::string_view> why_host_multiplies(double rows, double columns,
 // A vector takes about as long to go to memory and back as this many multiply-adds.
 bool pays_to_repeat_product(double terms) { return terms <= 32; }
 
+// Fewer values would wait in the cache.
+bool pays_to_repeat_by_row(double values, double sources) {
+  return values * sizeof(float) > static_cast<double>(kBaseline.second_cache_bytes) &&
+         values >= 2 * sources;
+}
+
 // Larger partial results would leave the second cache.
 bool pays_to_split_product(double results, double longest_kept, double longest_summed) {
   return results * sizeof(float) <= static_cast<double>(kBaseline.second_cache_bytes) &&
@@ -135,6 +141,13 @@ int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_v
   const int64_t break_even = shared_values / std::max<int64_t>(own_values, 1);
   const int64_t shared_with_stages = std::clamp(rows / 8, 2 * break_even, 8 * break_even);
   return std::max(shared_with_stages, is_alone ? std::min(rows / 32, 32 * break_even) : 0);
+}
+
+// A block's scratch may outgrow the caches only as far as the weights do.
+int64_t most_rows_of_product(int64_t shared_values, double row_values) {
+  const int64_t room =
+      std::max<int64_t>(shared_values, 4 * kBaseline.second_cache_bytes / int64_t{sizeof(float)});
+  return std::llround(std::ceil(static_cast<double>(room) / row_values));
 }
 
 // Waking a thread takes as long as some hundred thousand multiply-adds.

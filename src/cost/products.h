@@ -53,6 +53,9 @@ std::optional<std::string_view> why_host_multiplies(double rows, double columns,
 /// write to memory and read back.
 bool pays_to_repeat_product(double terms);
 
+/// Whether a later wave should compute so many cheap `values` again from their `sources`.
+bool pays_to_repeat_by_row(double values, double sources);
+
 /// Whether threads should share the terms of a product, as for the gradient of a weight.
 /// `longest_kept` and `longest_summed` are the longest axes of each kind.
 bool pays_to_split_product(double results, double longest_kept, double longest_summed);
@@ -72,6 +75,10 @@ bool are_long_rows(double length);
 /// its rows. If it `is_alone` in its kernel, no other stage needs the block to stay in the cache.
 int64_t least_rows_of_product(int64_t rows, int64_t own_values, int64_t shared_values, bool sums,
                               bool is_alone);
+
+/// The most rows that a block should have for the sake of a product's weights, if some stage has so
+/// many values for each row.
+int64_t most_rows_of_product(int64_t shared_values, double row_values);
 
 /// The blocks that products of so many multiply-adds should have, even if they would fit in one.
 int64_t least_blocks_of_product(double multiply_adds);

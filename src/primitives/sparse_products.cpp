@@ -61,6 +61,14 @@ std::optional<SparseTable> sparse_table_of(const Contraction& product) {
   return std::nullopt;
 }
 
+bool is_cheap_product(Value value) {
+  if (!value.is(kContract)) return false;
+  const Contraction product(value);
+  const auto table = sparse_table_of(product);
+  const double terms = estimate(picked(product.domain(), product.summed), value.graph().hints);
+  return product.is_shallow() || (table && pays_to_repeat_product(terms * table->cost));
+}
+
 std::vector<BufferId> list_nonzeros(Lowering& lowering, Value value, const SparseTable& table) {
   const Contraction contraction(value);
   const Shape& domain = contraction.domain();

@@ -16,6 +16,10 @@ struct SparseTable {
 
 std::optional<SparseTable> sparse_table_of(const Contraction& product);
 
+/// Whether a product has so few terms, or so few that it does not skip, that computing it again is
+/// cheaper than keeping it.
+bool is_cheap_product(Value value);
+
 /// Adds the step that lists the nonzeros, and gives the buffers of its results.
 std::vector<BufferId> list_nonzeros(Lowering& lowering, Value value, const SparseTable& table);
 

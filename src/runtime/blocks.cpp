@@ -30,6 +30,21 @@ bool sums_across_block(const Stage& stage) {
   return stage.find(LevelKind::Outer)->role == Role::Reduced;
 }
 
+/// The most values that one product of the kernel reads and writes for each row.
+double widest_row_of(const Kernel& kernel, std::span<const int64_t> symbols, int64_t rows) {
+  double widest = 1;
+  for (const Stage& stage : kernel.stages) {
+    if (!stage.product) continue;
+    const int64_t entries = stage.find(LevelKind::Ragged) != nullptr
+                                ? kernel.partition->elements.evaluate(symbols)
+                                : rows;
+    widest = std::max(widest, static_cast<double>(stage.product->own_values.evaluate(symbols)) *
+                                  static_cast<double>(entries) /
+                                  static_cast<double>(std::max<int64_t>(rows, 1)));
+  }
+  return widest;
+}
+
 int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int64_t rounded_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 
@@ -57,6 +72,7 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
   double row_cost = 0;       // of the products along the rows, for each of those
   double element_cost = 0;
   bool sums_rows = false;
+  const double widest_row = widest_row_of(kernel, symbols, rows_);
   for (const Stage& stage : kernel.stages) {
     if (stage.find(LevelKind::Outer) == nullptr) {
       block_work_ = std::max(block_work_, dense_work(stage, symbols));
@@ -70,12 +86,13 @@ Blocks::Blocks(const Kernel& kernel, std::span<const int64_t> symbols, std::span
       int64_t& wanted = has_elements ? wanted_elements : wanted_rows;
       const int64_t entries = has_elements ? kernel.partition->elements.evaluate(symbols) : rows_;
       const int64_t shared = product->shared_values.evaluate(symbols);
-      wanted =
-          std::max(wanted, least_rows_of_product(entries, own, shared, sums_across_block(stage),
-                                                 kernel.stages.size() == 1));
+      const bool sums = sums_across_block(stage);
+      int64_t least = least_rows_of_product(entries, own, shared, sums, kernel.stages.size() == 1);
+      if (!sums && !has_elements) least = std::min(least, most_rows_of_product(shared, widest_row));
+      wanted = std::max(wanted, least);
       multiply_adds += static_cast<double>(shared);
       (has_elements ? element_cost : row_cost) += static_cast<double>(shared);
-      sums_rows |= !has_elements && sums_across_block(stage);
+      sums_rows |= !has_elements && sums;
     } else {
       own = dense_work(stage, symbols);
     }

@@ -83,6 +83,31 @@ class TestPotential:
         explanation = serried.torch.explain(serried.torch.compile(slope), *arguments)
         assert explanation.programs[0].bytes_written < 3000 * 16 * 64 * 4
 
+    @pytest.mark.parametrize("terms", [8, 200], ids=["shallow", "sparse"])
+    def test_a_wide_value_of_the_nodes_is_computed_again(self, terms):
+        class Layer(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.table = nn.Buffer(torch.randn(terms, 2048) * (torch.rand(terms, 2048) < 0.02))
+                self.weight = nn.Buffer(torch.randn(terms, terms) / terms)
+
+            def forward(self, x, source, target):
+                def pooled(y):
+                    return torch.zeros_like(y).index_add(0, target, y[source]) @ self.weight
+
+                hidden = pooled(x.requires_grad_())
+                narrow = (hidden @ self.table).sin().mean(1, True) * hidden
+                return slope_of(pooled(narrow).tanh().sum(), x)
+
+        arguments = torch.randn(500, terms) / 8, *torch.randint(500, (2, 2000))
+        layer = Layer()
+        assert_close(
+            serried.torch.compile(layer)(*arguments), layer(*arguments), atol=1e-4, rtol=1e-4
+        )
+        explanation = serried.torch.explain(serried.torch.compile(layer), *arguments)
+        products = [kernel.bytes_written for kernel in explanation.kernels if kernel.schedules]
+        assert max(products) < 500 * 2048 * 4
+
     def test_training_on_forces_and_stress(self):
         model = Potential(4, (0, 1, 0))
 

@@ -9,6 +9,7 @@
 #include "primitives/contractions.h"
 #include "primitives/gathers.h"
 #include "primitives/segments.h"
+#include "primitives/sparse_products.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -82,10 +83,29 @@ class Regions {
           saves && (value->primitive->formula != nullptr || is_shallow_product(value));
       passed[id] = loops_.is_repeated[id] ? sources : size_of(value);
     }
+    choose_repeated_by_row(exported);
     return std::move(loops_);
   }
 
  private:
+  void choose_repeated_by_row(const std::set<int>& exported) {
+    loops_.is_repeated_by_row.resize(graph_.size());
+    // By id, how many values must pass through memory for a later wave to have this one.
+    std::vector<double> passed(graph_.size());
+    for (const Value value : live_) {
+      if (value->type.kind != Kind::Tensor || is_owned_by_host(value) ||
+          exported.contains(value->id))
+        continue;
+      double sources = 0;
+      for (const Value operand : value->operands) sources += passed[operand->id];
+      const bool is_repeated = value.rank() > 1 && is_float(value.dtype()) &&
+                               pays_to_repeat_by_row(size_of(value), sources) &&
+                               (value->primitive->formula != nullptr || is_cheap_product(value));
+      loops_.is_repeated_by_row[value->id] = is_repeated;
+      passed[value->id] = is_repeated || is_view(value) ? sources : size_of(value);
+    }
+  }
+
   void count_rounds() {
     auto& earliest = loops_.earliest = std::vector<int>(graph_.size());
     auto& deadline = loops_.deadline = std::vector(graph_.size(), std::numeric_limits<int>::max());

@@ -17,6 +17,8 @@ struct RowLoops {
   /// Whether the value is so cheap that any other row loop computes a copy of its own. That loads
   /// no more of the costly values before it than it would of this one.
   std::vector<bool> is_repeated;
+  /// The same for a value of the rows, which a later wave computes again for itself.
+  std::vector<bool> is_repeated_by_row;
   /// A round ends where all elements of a value have to be there, as for a gather or a sum across
   /// them. These are the first round in which the value can be computed, and the first that needs
   /// all of it.

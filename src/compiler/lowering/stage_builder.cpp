@@ -265,8 +265,11 @@ BufferId StageBuilder::copy_for_loop(Value value, const RowLoop& loop) {
 }
 
 Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
+  const int wave = loop_of_copy_ ? loop_of_copy_->second : loops_.wave[current_.value()->id];
+  if (loops_.is_repeated_by_row[value->id] && wave > loops_.wave[value->id] &&
+      index[0] == exprs().variable(kRow))
+    return exprs().load(copy_for_loop(value, {std::nullopt, wave}), value.dtype(), index, guard);
   if (partition_ && contains(index, program_.element(kernel().partition.value()))) {
-    const int wave = loop_of_copy_ ? loop_of_copy_->second : loops_.wave[current_.value()->id];
     const bool is_at_home = partition_ == loops_.home[value->id] && wave == loops_.wave[value->id];
     if (loops_.is_repeated[value->id] && !is_at_home && !lowered_[(*partition_)->id])
       return exprs().load(copy_for_loop(value, {*partition_, wave}), value.dtype(), index, guard);

@@ -57,8 +57,8 @@ class StageBuilder final : public Lowering {
   std::optional<Value> partition_to_join(const Size& extent, Role role) const;
   void open_rows(Value partition, Role outer, Role ragged, bool descending);
   void emit(Value value);
-  /// A partition, and the wave in which the loop over its rows runs.
-  using RowLoop = std::pair<Value, int>;
+  /// A partition, or none for a value of the rows, and the wave in which the loop runs.
+  using RowLoop = std::pair<std::optional<Value>, int>;
   BufferId copy_for_loop(Value value, const RowLoop& loop);
   Expr load(Value value, const Index& index, Expr guard);
 
