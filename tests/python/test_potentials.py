@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 
+import numpy as np
 import pytest
 import torch
 from harness import floats
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 import serried.torch
 from serried.torch._backend import Compiler
+from serried.torch._internals import extensions
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*")
 
@@ -36,7 +38,7 @@ def assigning_requires_grad(x):
 def is_one_graph(function, *arguments):
     explanation = serried.torch.explain(serried.torch.compile(function), *arguments)
     assert [*explanation.graph_breaks, *explanation.fallbacks] == []
-    return len(explanation.programs) == 1
+    return [program.name for program in explanation.programs].count("forward") == 1
 
 
 def agrees(function, *calls):
@@ -118,6 +120,38 @@ class TestPotential:
         assert_close(
             gradients(serried.torch.compile(model)), gradients(model), atol=1e-4, rtol=1e-4
         )
+
+    def test_training_compiles_each_pass_once(self, compilations):
+        fast = serried.torch.compile(Potential(4, (0, 0)))
+        for seed, side in enumerate([2, 3, 2]):
+            fast(crystal(side, seed))["forces"].square().sum().backward()
+        assert len(compilations) == 2
+
+    def test_the_backward_pass_is_explained_and_skips_zeros(self):
+        table, weight = torch.randn(81, 40) * (torch.rand(81, 40) < 0.05), floats(81)
+
+        def forces(x):
+            energy = (x.requires_grad_() * weight @ table).sin().sum() * np.sqrt(np.pi)
+            return slope_of(energy, x, create_graph=True)
+
+        x, fast = torch.randn(100, 81), serried.torch.compile(forces, options={"strict": True})
+        explanation = serried.torch.explain(fast, x)
+        assert [program.name for program in explanation.programs] == ["forward", "backward"]
+        assert (explanation.graph_breaks, weight.grad) == ((), None)
+        assert any("zeros" in one.description for one in explanation.programs[1].rewrites)
+        got, wanted = (slope_of(f(x).square().sum(), weight) for f in (fast, forces))
+        assert_close(got, wanted, atol=1e-2, rtol=1e-4)
+
+    def test_a_backward_pass_that_stays_uncompiled_says_so(self, monkeypatch):
+        monkeypatch.setattr(extensions, "is_dynamos_own", lambda _: False)
+
+        def forces(x):
+            return slope_of(x.sin().sum() * np.sqrt(np.pi), x, create_graph=True)
+
+        found = serried.torch.explain(serried.torch.compile(forces), floats(5)).graph_breaks[0]
+        assert "its backward pass runs uncompiled" in found.reason
+        with pytest.raises(serried.torch.NotCompiledError):
+            serried.torch.compile(forces, options={"strict": True})(floats(5)).sum().backward()
 
 
 class TestGradients:

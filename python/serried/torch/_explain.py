@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import starmap
 from traceback import FrameSummary
 from typing import Any
@@ -28,6 +29,7 @@ from serried.torch._report import (
     Source,
 )
 from serried.torch._translation.host_calls import Role
+from serried.torch._whole.backward import recording_backward_passes
 from serried.torch._whole.detection import gradients_in
 from serried.torch._whole.function import WholeFunction, fallback
 
@@ -88,10 +90,16 @@ def _graph_break(message: str, stack: list[FrameSummary]) -> GraphBreak:
     return GraphBreak(location, reason, is_avoided_by_capturing(message))
 
 
+def _failure(outcome: str, error: Exception | None) -> GraphBreak:
+    found = _graph_break(str(error), getattr(error, "real_stack", None) or [])
+    return GraphBreak(found.location, f"{outcome}: {found.reason}", avoidable=False)
+
+
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Compiles a function or module, calls it once, and says what it became.
 
-    If anything requires a gradient, the backward pass is included, but is not run. The result of
+    If anything requires a gradient, the backward pass is included, but is not run, unless the
+    function takes a gradient itself. No gradient is changed. The result of
     `serried.torch.compile` is explained with its `codegen`, and its capture of sizes.
     """
     options = options_of(function)
@@ -105,15 +113,20 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     usual, gradients = compile_(original), gradients_in(original) if options else None
     otherwise = fallback(original, usual, gradients) if gradients else usual
     whole = WholeFunction(original, otherwise, compiler)
-    (whole if gradients else usual)(*args, **kwargs)
+    with recording_backward_passes() as backward_passes:
+        (whole if gradients else usual)(*args, **kwargs)
+    programs = [*_programs(compiler.results)]
+    for run_backward in backward_passes:
+        compiler.results.clear()
+        run_backward()
+        programs += (replace(one, name="backward") for one in _programs(compiler.results))
     breaks = dict.fromkeys(starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:]))
-    if whole.failure:
-        found = _graph_break(str(whole.failure), getattr(whole.failure, "real_stack", None) or [])
-        runs = "in pieces" if otherwise is usual else "uncompiled"
-        reason = f"it takes a gradient but cannot be one graph, so it runs {runs}: {found.reason}"
-        breaks = {GraphBreak(found.location, reason, avoidable=False): None} | breaks
+    runs = "in pieces" if otherwise is usual else "uncompiled"
+    failures = [(f"it takes a gradient but cannot be one graph, so it runs {runs}", whole.failure)]
+    failures += [("its backward pass runs uncompiled", one.failure) for one in whole.backwards]
+    breaks = {_failure(*pair): None for pair in failures if pair[1]} | breaks
     # Dynamo reports a function that it gives up on only the first time.
     is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))
     if is_sparse and all(found.reason != _ABOUT_SPARSE for found in breaks):
         breaks[GraphBreak("", _ABOUT_SPARSE, avoidable=False)] = None
-    return Explanation(tuple(_programs(compiler.results)), tuple(breaks))
+    return Explanation(tuple(programs), tuple(breaks))

@@ -66,7 +66,9 @@ def compile(
         if gradients := gradients_in(original):
             # With `fullgraph`, the usual path raises the error that says why.
             otherwise = compiled if fullgraph else fallback(original, compiled, gradients, parsed)
-            compiled = _as_function(WholeFunction(original, otherwise, Backend(parsed), dynamic))
+            compiled = _as_function(
+                WholeFunction(original, otherwise, Backend(parsed), dynamic, parsed)
+            )
             functools.update_wrapper(compiled, original, updated=())
         _compiled[compiled] = parsed
         return compiled

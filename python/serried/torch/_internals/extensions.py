@@ -247,3 +247,9 @@ def has_custom_backward(module: GraphModule) -> bool:
 
 def has_gradient_hooks(x: torch.Tensor) -> bool:
     return bool(x._backward_hooks)
+
+
+def is_dynamos_own(target: object) -> bool:
+    """Dynamo puts helpers of its own into a graph, as for NumPy, but refuses to trace them."""
+    modules = (getattr(one, "__module__", None) or "" for one in (target, type(target)))
+    return any(module.startswith("torch._dynamo") for module in modules)

@@ -1,7 +1,6 @@
 """The back end for graphs with `autograd.grad` and `requires_grad_` among their nodes."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from serried.torch._internals.operators import OpOverload, has_effects
 from serried.torch._whole.backward import Compile, LazyBackward
 from serried.torch._whole.guesses import Guesses, WrongGuessError
 from serried.torch._whole.histories import places_of_targets, require_plain_histories
+from serried.torch._whole.retracing import Retraceable
 from serried.torch._whole.small_matrices import (
     LinAlgError,
     raising_as_lapack_does,
@@ -46,13 +46,6 @@ def _needs_gradient(node: object) -> bool:
 def _retain_graphs(module: GraphModule) -> None:
     for node in module.graph.find_nodes(op="call_function", target=torch.autograd.grad):
         node.update_arg(3, True) if len(node.args) > 3 else node.update_kwarg("retain_graph", True)
-
-
-def _copy_of(module: GraphModule) -> Callable[..., Any]:
-    graph = copy.deepcopy(module.graph)
-    for node in graph.nodes:
-        node.meta.clear()
-    return GraphModule(module, graph).forward
 
 
 def _detach_new_leaves(module: GraphModule) -> list[int]:
@@ -152,4 +145,4 @@ class WholeBackend:
         if torch.is_autocast_enabled("cpu") or not torch.is_grad_enabled():
             raise RuntimeError("its results need gradients under autocast or no_grad")
         updated = {at for at, x in enumerate(inputs) if any(x is one for one in changed)}
-        return LazyBackward(_copy_of(module), places, updated, self._compile_function)
+        return LazyBackward(Retraceable(module), places, updated, self._compile_function)

@@ -7,13 +7,30 @@ computes the graph again, and is itself a function that takes a gradient.
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import Function
 
+from serried.torch._whole.retracing import Retraceable
+
 Compile = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+_recorded: ContextVar[list[Callable[[], object]] | None] = ContextVar("recorded", default=None)
+
+
+@contextlib.contextmanager
+def recording_backward_passes() -> Iterator[list[Callable[[], object]]]:
+    """Gives a function for each call that expects a backward pass, which runs that pass on ones."""
+    passes: list[Callable[[], object]] = []
+    token = _recorded.set(passes)
+    try:
+        yield passes
+    finally:
+        _recorded.reset(token)
 
 
 @contextlib.contextmanager
@@ -31,17 +48,18 @@ class LazyBackward:
 
     def __init__(
         self,
-        graph: Callable[..., Any],
+        graph: Retraceable,
         places: Sequence[int],
         updated: Collection[int],
         compile_: Compile,
     ) -> None:
-        def gradients(inputs: Any, wanted: Any, tangents: Any, create_graph: bool) -> Any:
+        def gradients(parts: Any, wanted: Any, tangents: Any, create_graph: bool) -> Any:
+            inputs = graph.joined(*parts)
             own = [x.clone() if at in updated else x for at, x in enumerate(inputs)]
             # Each gradient ends at a view, even if one input was computed from another.
             for at in wanted:
                 own[at] = own[at].view_as(own[at])
-            outputs = graph(*own)
+            outputs = graph.function(*own)
             used = [(at, x) for at, x in zip(places, tangents, strict=True) if x is not None]
             return torch.autograd.grad(
                 [outputs[at] for at, _ in used],
@@ -51,7 +69,7 @@ class LazyBackward:
                 allow_unused=True,
             )
 
-        self._places, self._updated = places, updated
+        self._graph, self._places, self._updated = graph, places, updated
         self._gradients = compile_(gradients)
         self._default_dtype = torch.get_default_dtype()
 
@@ -67,6 +85,9 @@ class LazyBackward:
             attached = _Step.apply(self, [outputs[at] for at in self._places], anchor, *kept)
         for at, output in zip(self._places, attached, strict=True):
             results[at] = output
+        if self._graph.creates_graph and (passes := _recorded.get()) is not None:
+            run = torch.no_grad()(attached[0].grad_fn.apply)
+            passes.append(lambda: run(*map(torch.ones_like, attached)))
         return results
 
     def gradients(self, inputs: list[Any], wanted: list[int], tangents: Any) -> dict[int, Any]:
@@ -78,7 +99,7 @@ class LazyBackward:
             torch.autocast("cpu", enabled=False),
             _default_dtype(self._default_dtype),
         ):
-            found = self._gradients(inputs, wanted, tangents, create_graph)
+            found = self._gradients(self._graph.split(inputs), wanted, tangents, create_graph)
         return dict(zip(wanted, found, strict=True))
 
 

@@ -57,16 +57,21 @@ class WholeFunction:
         otherwise: Callable[..., Any],
         compile_graph: GraphCompiler,
         dynamic: bool | None = None,
-        *,
-        is_backward: bool = False,
+        options: Options | None = None,
     ) -> None:
+        def compile_backward(gradients: Callable[..., Any]) -> WholeFunction:
+            uncompiled = fallback(gradients, gradients, Gradients.DIFFERENTIABLE, options)
+            free = None if dynamic else dynamic  # its numbers name inputs, and never change
+            self.backwards.append(
+                WholeFunction(gradients, uncompiled, compile_graph, free, options)
+            )
+            return self.backwards[-1]
+
         self._function, self._otherwise, self._dynamic = function, otherwise, dynamic
         self._backend = WholeBackend(
-            compile_graph,
-            lambda f: WholeFunction(f, f, compile_graph, is_backward=True),
-            # A backward pass gets the model's buffers as arguments too, and those never change.
-            expects_changes=dynamic is None and not is_backward,
+            compile_graph, compile_backward, expects_changes=dynamic is None
         )
+        self.backwards: list[WholeFunction] = []
         self._name = f"whole_{next(_numbers)}"
         self._variants: list[Callable[..., Any]] = []  # the one that served last comes first
         self._failures = 0
