@@ -150,7 +150,7 @@ class TestPotential:
 
         found = serried.torch.explain(serried.torch.compile(forces), floats(5)).graph_breaks[0]
         assert "its backward pass runs uncompiled" in found.reason
-        with pytest.raises(serried.torch.NotCompiledError):
+        with pytest.raises(serried.NotCompiledError):
             serried.torch.compile(forces, options={"strict": True})(floats(5)).sum().backward()
 
 
