@@ -17,7 +17,7 @@ class Neighbours(NamedTuple):
     vectors: Ragged  # from the row's point to the neighbour, after that shift
 
 
-def _lengths(x: Operand | None) -> Operand | None:
+def _in_float64(x: Operand | None) -> Operand | None:
     """Python's floats keep their digits, where the library would usually take them as float32."""
     return sr.asarray(x, dtype=sr.float64) if isinstance(x, list | tuple) else optional(x)
 
@@ -37,11 +37,17 @@ def neighbours(
     `periodic` says which of those repeat the set; by default all do. Either may be given for each
     set. With `queries`, the rows are theirs.
     """
-    given = _lengths(points), operand(cutoff), _lengths(cell), optional(periodic), _lengths(queries)
+    given = (
+        _in_float64(points),
+        operand(cutoff),
+        _in_float64(cell),
+        optional(periodic),
+        _in_float64(queries),
+    )
     return Neighbours(*call("neighbours", *given))
 
 
 def nearest_neighbours(points: Operand, k: Size, /, *, queries: Operand | None = None) -> Ragged:
     """For each point, the indices of up to `k` others of its set, nearest first."""
-    found = call_for_one("nearest_neighbours", _lengths(points), _size(k), _lengths(queries))
+    found = call_for_one("nearest_neighbours", _in_float64(points), _size(k), _in_float64(queries))
     return cast(Ragged, found)
