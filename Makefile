@@ -42,8 +42,10 @@ demo-dynamics: setup .venv/potentials/sevenn/ready
 
 bench-potentials: setup $(POTENTIALS:%=.venv/potentials/%/ready)
 	for name in $(POTENTIALS); do \
-	    SERRIED_CACHE_DIR= PYTHONPATH=.venv/potentials/$$name \
-	        $(BIN)/python bench/published_potentials.py $$name || exit; \
+	    for step in potentials training; do \
+	        SERRIED_CACHE_DIR= PYTHONPATH=.venv/potentials/$$name \
+	            $(BIN)/python bench/published_$$step.py $$name || exit; \
+	    done; \
 	done
 	$(BIN)/python bench/potential.py
 
