@@ -229,3 +229,21 @@ def test_an_overlap_is_never_silent():
     for _ in range(2):
         with pytest.raises(NotCompiledError, match="shares memory"):
             run(z[:4], z[1:])
+
+
+SCALE, LAYER = torch.tensor([2.0, 3.0]), torch.nn.Linear(2, 2)
+
+
+@pytest.mark.parametrize(
+    ("function", "first", "second"),
+    [
+        (lambda x: SCALE + 2 * x, SCALE, torch.ones(2)),
+        (lambda x: 2 * x + SCALE, SCALE, torch.ones(2)),
+        (lambda layer: layer(LAYER(torch.ones(2))), LAYER, torch.nn.Linear(2, 2)),
+        (lambda layer: LAYER(layer(torch.ones(2))), LAYER, torch.nn.Linear(2, 2)),
+    ],
+)
+def test_a_global_that_was_once_an_argument_too(function, first, second):
+    fast = compiled(function)
+    for argument in (first, second, first):
+        assert_close(fast(argument), function(argument))

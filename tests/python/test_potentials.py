@@ -150,8 +150,25 @@ class TestPotential:
 
         found = serried.torch.explain(serried.torch.compile(forces), floats(5)).graph_breaks[0]
         assert "its backward pass runs uncompiled" in found.reason
-        with pytest.raises(serried.NotCompiledError):
+        with pytest.raises(serried.NotCompiledError, match=r"backward pass.*numpy"):
             serried.torch.compile(forces, options={"strict": True})(floats(5)).sum().backward()
+
+    def test_a_function_with_no_second_derivative_is_explained(self):
+        def forces(x):
+            return slope_of(nn.functional.hardsigmoid(x).square().sum(), x, create_graph=True)
+
+        explanation = serried.torch.explain(serried.torch.compile(forces), floats(5))
+        assert explanation.kernels
+        assert "its backward pass would fail" in explanation.graph_breaks[0].reason
+
+    def test_an_argument_that_was_computed_outside(self):
+        def forces(x, features):
+            return slope_of((x.requires_grad_() * features).sin().sum(), x, create_graph=True)
+
+        x, table, kinds = torch.randn(9, 3), floats(5, 3), torch.randint(5, (9,))
+        fast = serried.torch.compile(forces, options={"strict": True})
+        got, wanted = (f(x.clone(), table[kinds]).square().sum() for f in (fast, forces))
+        assert_close(slope_of(got, table), slope_of(wanted, table))
 
 
 class TestGradients:

@@ -32,6 +32,7 @@ def tracing(tracer: Tracer) -> Iterator[None]:
         graph_breaks.reporting_skips(tracer),
         dynamo.noting_updates(tracer),
         dynamo.without_profiler_marks(),
+        dynamo.guarding_globals_among_arguments(),
         corrected_for_dynamo(),
     ):
         yield

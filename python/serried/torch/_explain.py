@@ -1,6 +1,5 @@
 """`explain`, which compiles a function and builds the report of `_report.py` from the results."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import starmap
@@ -83,8 +82,7 @@ def _programs(results: list[Compiled | Program]) -> Iterator[Program]:
 
 def _graph_break(message: str, stack: list[FrameSummary]) -> GraphBreak:
     location = users_line([(frame.filename, frame.lineno) for frame in stack])
-    explained = re.search(r"Explanation: (.*)", message)
-    reason = explained[1] if explained else message.partition("\n")[0]
+    reason = graph_breaks.reason_in(message)
     if "sparse Tensor" in reason:
         reason = _ABOUT_SPARSE
     return GraphBreak(location, reason, is_avoided_by_capturing(message))
@@ -98,9 +96,10 @@ def _failure(outcome: str, error: Exception | None) -> GraphBreak:
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """Compiles a function or module, calls it once, and says what it became.
 
-    If anything requires a gradient, the backward pass is included, but is not run, unless the
-    function takes a gradient itself. No gradient is changed. The result of
-    `serried.torch.compile` is explained with its `codegen`, and its capture of sizes.
+    If anything requires a gradient, the backward pass is included, but is not run. That of a
+    function that takes a gradient itself is included only with `create_graph`, and runs once
+    without changing any gradient. The result of `serried.torch.compile` is explained with its
+    `codegen`, and its capture of sizes.
     """
     options = options_of(function)
     compiler = Compiler(Options.parse({"codegen": options and options.codegen}))
@@ -116,14 +115,22 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     with recording_backward_passes() as backward_passes:
         (whole if gradients else usual)(*args, **kwargs)
     programs = [*_programs(compiler.results)]
+    failures: list[tuple[str, Exception | None]] = []
     for run_backward in backward_passes:
         compiler.results.clear()
-        run_backward()
+        # Many a function that is never trained has no second derivative.
+        try:
+            run_backward()
+        except RuntimeError as error:
+            failures.append(("its backward pass would fail", error))
         programs += (replace(one, name="backward") for one in _programs(compiler.results))
     breaks = dict.fromkeys(starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:]))
+    if not failures:
+        failures += [("its backward pass runs uncompiled", one.failure) for one in whole.backwards]
     runs = "in pieces" if otherwise is usual else "uncompiled"
-    failures = [(f"it takes a gradient but cannot be one graph, so it runs {runs}", whole.failure)]
-    failures += [("its backward pass runs uncompiled", one.failure) for one in whole.backwards]
+    failures.append(
+        (f"it takes a gradient but cannot be one graph, so it runs {runs}", whole.failure)
+    )
     breaks = {_failure(*pair): None for pair in failures if pair[1]} | breaks
     # Dynamo reports a function that it gives up on only the first time.
     is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))

@@ -1,6 +1,7 @@
 """Dynamo: its entry point and settings, its guards, and what it knows of the graph of a frame."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from types import MethodType
@@ -18,9 +19,11 @@ from torch._dynamo.output_graph import SubgraphTracer
 from torch._dynamo.polyfills import foreach_lerp_inplace as foreach_lerp_inplace
 from torch._dynamo.source import (
     GlobalStateSource,
+    is_from_global_source,
     is_from_local_source,
     is_from_unspecialized_nn_module_source,
 )
+from torch._dynamo.variables import builder, nn_module
 from torch._guards import Guard
 from torch._higher_order_ops.wrap import tag_activation_checkpoint
 from torch.fx import Graph, GraphModule, Node
@@ -29,7 +32,7 @@ from torch.utils.checkpoint import checkpoint, noop_context_fn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from serried.torch._internals import Tracer
-from serried.torch._internals.fake import intercepting
+from serried.torch._internals.fake import intercepting, wrapped
 from serried.torch._internals.missing import missing, require
 from serried.torch._internals.operators import OpOverload, written_by
 from serried.torch._internals.runtime import has_storage, memory_of
@@ -37,6 +40,8 @@ from serried.torch._internals.runtime import has_storage, memory_of
 CAPTURE_FLAGS = ("capture_dynamic_output_shape_ops", "capture_scalar_outputs")
 require(config, *CAPTURE_FLAGS, "record_runtime_overhead")
 require(SubgraphTracer, "create_graph_input")
+require(builder, "make_dupe_guard")
+require(nn_module, "make_dupe_guard")
 
 _first_versions = WeakIdKeyDictionary()  # of the fake inputs of graphs
 _written = WeakIdKeyDictionary()  # the storages of fake tensors that a trace has written to
@@ -61,6 +66,31 @@ def is_held_by_function(placeholder: Node) -> bool:
         is_from_unspecialized_nn_module_source(source)
         or not is_from_local_source(source, only_allow_input=True)
     )
+
+
+@contextlib.contextmanager
+def guarding_globals_among_arguments() -> Iterator[None]:
+    """Dynamo makes one input of a global and an argument that are the same, but has no guard."""
+
+    def make_guard(usual: Any, source: Any, other: Any) -> Any:
+        guard = usual(source, other)
+        is_missed = (
+            guard is None
+            and other is not None
+            and any(
+                is_from_local_source(a) and is_from_global_source(b)
+                for a, b in [(source, other), (other, source)]
+            )
+        )
+        return (
+            functools.partial(GuardBuilder.DUPLICATE_INPUT, source_b=other) if is_missed else guard
+        )
+
+    with (
+        wrapped(builder, "make_dupe_guard", make_guard),
+        wrapped(nn_module, "make_dupe_guard", make_guard),
+    ):
+        yield
 
 
 def on_real_tensors() -> AbstractContextManager[Any]:

@@ -20,6 +20,7 @@ from torch._dynamo.symbolic_convert import InliningInstructionTranslator, Instru
 from torch._dynamo.utils import proxy_args_kwargs
 from torch._dynamo.variables import TensorVariable, TorchInGraphFunctionVariable, VariableTracker
 from torch._dynamo.variables import builder as building
+from torch._dynamo.variables import torch as torch_functions
 from torch._dynamo.variables.builder import VariableBuilder, wrap_fx_proxy
 from torch._dynamo.variables.torch import tracing_state_functions
 from torch._functorch.autograd_function import autograd_function_apply
@@ -35,6 +36,7 @@ from serried.torch._internals.torchscript import Script
 require(config, "trace_autograd_ops")
 require(TensorVariable, "method_requires_grad_")
 require(VariableBuilder, "wrap_module")
+require(torch_functions, "_collect_all_grad_fns")
 require(building, "_automatic_dynamic", "is_dynamic_value")
 
 # What a call raises if Dynamo cannot make one graph of it. Nothing of the function has run then.
@@ -100,6 +102,8 @@ def tracing_autograd(tracer: Tracer) -> Iterator[None]:
         _wrapping_method(TensorVariable, "call_method", _call_method),
         _wrapping_method(TorchInGraphFunctionVariable, "call_function", _call_function),
         _wrapping_opcodes(["STORE_ATTR"], _store_attribute),
+        # Each call checks that no argument's own history leads to a tensor whose gradient it takes.
+        mock.patch.object(torch_functions, "_collect_all_grad_fns", return_value=set()),
         mock.patch.object(tracer.output, "_check_requires_grad_intermediate_outputs"),
         mock.patch.object(tracer.output, "_validate_outputs_safe_for_autograd_nodes"),
     ):

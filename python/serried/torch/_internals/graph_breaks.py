@@ -1,6 +1,7 @@
 """Graph breaks: how to cause one, how to have a frame traced again, and Dynamo's list of them."""
 
 import contextlib
+import re
 import weakref
 from collections.abc import Iterator
 from traceback import FrameSummary
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch._dynamo import exc
+from torch._dynamo.exc import FailOnRecompileLimitHit
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.utils import graph_break_reasons
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -50,7 +52,9 @@ def restart(reason: str) -> Exception:
 
 
 def cause_of(error: Exception) -> Exception:
-    """The back end's own error, if Dynamo has wrapped one."""
+    """The back end's own error, or the one that names a limit, if Dynamo has wrapped that."""
+    if isinstance(error, FailOnRecompileLimitHit) and isinstance(error.__cause__, Exception):
+        return error.__cause__
     return getattr(error, "inner_exception", error)
 
 
@@ -80,3 +84,9 @@ def retry_skipped_frames() -> None:
     while _skipped:
         _, code = _skipped.popitem()
         set_code_exec_strategy(code, _AS_USUAL)
+
+
+def reason_in(message: str) -> str:
+    """The sentence of one of Dynamo's messages that says what is wrong."""
+    explained = re.search(r"Explanation: (.*)", message)
+    return explained[1] if explained else message.partition("\n")[0]

@@ -37,24 +37,20 @@ def fallback(
     in_pieces: Callable[..., Any],
     gradients: Gradients,
     options: Options | None = None,
-) -> Callable[..., Any]:
-    """What runs if it cannot be one graph. A compiled piece cannot be differentiated twice."""
-
-    def refuse(*_args: Any, **_kwargs: Any) -> Any:
-        raise NotCompiledError("the function takes a gradient, but cannot be one graph")
-
+) -> Callable[..., Any] | None:
+    """What may run if it cannot be one graph. A compiled piece cannot be differentiated twice."""
     if gradients is not Gradients.DIFFERENTIABLE:
         return in_pieces
-    return refuse if options and options.strict else function
+    return None if options and options.strict else function
 
 
 class WholeFunction:
-    """Calls `otherwise` where `function` cannot be one graph. `failure` then says why."""
+    """Calls `otherwise`, if any, where `function` cannot be one graph. `failure` then says why."""
 
     def __init__(
         self,
         function: Callable[..., Any],
-        otherwise: Callable[..., Any],
+        otherwise: Callable[..., Any] | None,
         compile_graph: GraphCompiler,
         dynamic: bool | None = None,
         options: Options | None = None,
@@ -65,6 +61,7 @@ class WholeFunction:
             self.backwards.append(
                 WholeFunction(gradients, uncompiled, compile_graph, free, options)
             )
+            self.backwards[-1].is_backward = True
             return self.backwards[-1]
 
         self._function, self._otherwise, self._dynamic = function, otherwise, dynamic
@@ -75,6 +72,7 @@ class WholeFunction:
         self._name = f"whole_{next(_numbers)}"
         self._variants: list[Callable[..., Any]] = []  # the one that served last comes first
         self._failures = 0
+        self.is_backward = False
         self.failure: Exception | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -90,6 +88,12 @@ class WholeFunction:
                     raise
                 self._failures += 1
                 self.failure = graph_breaks.cause_of(error).with_traceback(None)
+        if self._otherwise is None:
+            what = "the backward pass of the function" if self.is_backward else "the function"
+            reason = graph_breaks.reason_in(str(self.failure))
+            raise NotCompiledError(
+                f"{what} takes a gradient, but cannot be one graph: {reason}"
+            ) from self.failure
         return self._otherwise(*args, **kwargs)
 
     def _run(self, args: Any, kwargs: Any) -> Any:
