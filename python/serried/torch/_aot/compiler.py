@@ -174,7 +174,7 @@ class AotCompiler:
         outputs, gradients = all_outputs[:forward_count], all_outputs[forward_count:]
         placeholders = joint.graph.find_nodes(op="placeholder")
         tangents = [*filter(nodes.is_tangent, placeholders)]
-        passes = self._passes = Passes(
+        passes = Passes(
             forward=self._keep("forward", training.forward, translation, translation.updates),
             backward=self._keep("backward", training.backward, translation, pure.backward_updates),
             outputs=_count_computed(outputs),
@@ -195,6 +195,9 @@ class AotCompiler:
             example = None if function is None else translation.calls[function].example
             example = aot_autograd.placeholder_example() if example is None else example
             saved.append(with_example(node, example) if position is None else primals[position])
+        # Autograd saves only tensors, so a number for the host needs AOTAutograd's wrappers.
+        are_tensors = all(isinstance(example_of(x), torch.Tensor | None) for x in saved)
+        self._passes = passes if are_tensors else None
         sizes = [
             with_example(next(results), translation.sizes.example_of(s))
             for s in training.saved_symbols
