@@ -55,8 +55,9 @@ constexpr int64_t kRoundsLeft = 4;
 constexpr int64_t kBriefWork = block_size::kWork / 4;
 /// The most temporary memory of a recorded call. Each thread keeps what its calls have needed.
 constexpr int64_t kMostReplayedBytes = 2 * kBaseline.second_cache_bytes;
-/// Beyond this many blocks in a kernel, planning it again takes no time to speak of.
-constexpr int64_t kMostReplayedBlocks = 256;
+/// Beyond this many blocks in a kernel, planning it again takes no time to speak of, even though
+/// the kernel has pushed the planner out of the caches.
+constexpr int64_t kMostReplayedBlocks = 2048;
 
 /// The entries of a mask that one task compacts. It counts them in 16 bits.
 constexpr int64_t kMaskEntries = std::min<int64_t>(block_size::kWork, 1 << 15);

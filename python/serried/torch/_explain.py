@@ -1,6 +1,6 @@
 """`explain`, which compiles a function and builds the report of `_report.py` from the results."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import starmap
 from traceback import FrameSummary
@@ -88,9 +88,26 @@ def _graph_break(message: str, stack: list[FrameSummary]) -> GraphBreak:
     return GraphBreak(location, reason, is_avoided_by_capturing(message))
 
 
-def _failure(outcome: str, error: Exception | None) -> GraphBreak:
+def _failure(outcome: str, error: Exception) -> GraphBreak:
     found = _graph_break(str(error), getattr(error, "real_stack", None) or [])
     return GraphBreak(found.location, f"{outcome}: {found.reason}", avoidable=False)
+
+
+def _backward_programs(
+    compiler: Compiler, passes: Iterable[Callable[[], object]]
+) -> tuple[list[Program], list[GraphBreak]]:
+    """Runs the backward passes of a function that takes a gradient itself."""
+    programs: list[Program] = []
+    failures = []
+    for run in passes:
+        compiler.results.clear()
+        # Many a function that is never trained has no second derivative.
+        try:
+            run()
+        except RuntimeError as error:
+            failures.append(_failure("its backward pass would fail", error))
+        programs += (replace(one, name="backward") for one in _programs(compiler.results))
+    return programs, failures
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -115,25 +132,19 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     with recording_backward_passes() as backward_passes:
         (whole if gradients else usual)(*args, **kwargs)
     programs = [*_programs(compiler.results)]
-    failures: list[tuple[str, Exception | None]] = []
-    for run_backward in backward_passes:
-        compiler.results.clear()
-        # Many a function that is never trained has no second derivative.
-        try:
-            run_backward()
-        except RuntimeError as error:
-            failures.append(("its backward pass would fail", error))
-        programs += (replace(one, name="backward") for one in _programs(compiler.results))
-    breaks = dict.fromkeys(starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:]))
-    if not failures:
-        failures += [("its backward pass runs uncompiled", one.failure) for one in whole.backwards]
-    runs = "in pieces" if otherwise is usual else "uncompiled"
-    failures.append(
-        (f"it takes a gradient but cannot be one graph, so it runs {runs}", whole.failure)
-    )
-    breaks = {_failure(*pair): None for pair in failures if pair[1]} | breaks
+    backward, failures = _backward_programs(compiler, backward_passes)
+    failures = failures or [
+        _failure("its backward pass runs uncompiled", one.failure)
+        for one in whole.backwards
+        if one.failure
+    ]
+    if whole.failure:
+        runs = "in pieces" if otherwise is usual else "uncompiled"
+        outcome = f"it takes a gradient but cannot be one graph, so it runs {runs}"
+        failures.append(_failure(outcome, whole.failure))
+    breaks = [*failures, *starmap(_graph_break, graph_breaks.breaks_so_far()[earlier_breaks:])]
     # Dynamo reports a function that it gives up on only the first time.
     is_sparse = any(getattr(x, "layout", None) in _SPARSE for x in tree_leaves((args, kwargs)))
     if is_sparse and all(found.reason != _ABOUT_SPARSE for found in breaks):
-        breaks[GraphBreak("", _ABOUT_SPARSE, avoidable=False)] = None
-    return Explanation(tuple(programs), tuple(breaks))
+        breaks.append(GraphBreak("", _ABOUT_SPARSE, avoidable=False))
+    return Explanation((*programs, *backward), tuple(dict.fromkeys(breaks)))

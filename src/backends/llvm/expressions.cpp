@@ -206,6 +206,16 @@ llvm::Value* Expressions::load(const Access& access, DType dtype) {
   return dtype == DType::Bool ? emit_cast(builder_, loaded, DType::U8, dtype) : loaded;
 }
 
+void Expressions::for_each_iteration(std::span<const Level> levels, Body body) {
+  if (levels.empty()) return body();
+  llvm::Value* begin = value(levels[0].begin);
+  count(builder_, begin, value(levels[0].end), 1, [&](llvm::Value* index) {
+    const auto inside = scope();
+    define(exprs_.variable(levels[0].variable), index);
+    for_each_iteration(levels.subspan(1), body);
+  });
+}
+
 void Expressions::store(const Store& store) {
   const DType dtype = store.value->dtype;
   const VariableSet lanes = along(store.index[0]) | along(store.value);

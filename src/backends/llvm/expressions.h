@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/ScopedHashTable.h>
 
+#include "backends/llvm/control_flow.h"
 #include "backends/llvm/memory_access.h"
 #include "backends/llvm/prefetch.h"
 #include "loops/stage.h"
@@ -32,6 +33,9 @@ class Expressions {
   /// Loop-invariant code motion: emits now the subexpressions of `roots` that depend only on the
   /// `bound` variables. Those that contain loads are emitted only if `may_load` is set.
   void hoist(const std::vector<Expr>& roots, VariableSet bound, bool may_load);
+
+  /// Emits `levels` as plain loops with no lanes, outermost first, around `body`.
+  void for_each_iteration(std::span<const Level> levels, Body body);
 
   llvm::Value* address(BufferId buffer, DType dtype, llvm::Value* offset);
   void store(const Store& store);

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "backends/llvm/code_cache.h"
+#include "backends/llvm/copy_nest.h"
 #include "backends/llvm/expect.h"
 #include "backends/llvm/math_libraries.h"
 #include "backends/llvm/object_code.h"
@@ -163,6 +164,7 @@ StageFunction compile_routine(Routine& routine) {
 
 std::string describe_schedule(Routine& routine) {
   if (routine.stage.selects()) return "selects the first of each row";
+  if (levels_in_copied_run(routine) > 0) return "writes whole runs of memory";
   if (const auto product = schedule_product(routine, the_jit().machine()))
     return to_string(*product);
   return to_string(schedule(routine, the_jit().machine()));

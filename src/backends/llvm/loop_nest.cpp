@@ -7,6 +7,7 @@
 
 #include "backends/llvm/arithmetic.h"
 #include "backends/llvm/control_flow.h"
+#include "backends/llvm/copy_nest.h"
 #include "backends/llvm/expressions.h"
 #include "backends/llvm/prefetch.h"
 #include "backends/llvm/product_nest.h"
@@ -484,6 +485,8 @@ void emit_stage(llvm::Module& module, const std::string& name, Routine& routine,
   llvm::Value* failed = builder.getFalse();
   if (routine.stage.selects()) {
     emit_selection(builder, routine);
+  } else if (const size_t levels = levels_in_copied_run(routine)) {
+    emit_copy(builder, routine, levels);
   } else if (const auto product = schedule_product(routine, target.machine)) {
     emit_product(builder, routine, *product, target.machine);
   } else {

@@ -44,21 +44,12 @@ void emit_selection(Builder& builder, Routine& routine) {
         builder.GetInsertBlock()->getModule()->getOrInsertFunction(kSelectionFunction, type),
         arguments);
   };
-  const std::function<void(const Level*)> nest = [&](const Level* level) {
-    if (level == &ranks) {
-      return when(builder, builder.CreateIsNotNull(values.value(ranks.end)), [&] {
-        const auto scope = values.scope();
-        select_in_row();
-      });
-    }
-    llvm::Value* begin = values.value(level->begin);
-    count(builder, begin, values.value(level->end), 1, [&](llvm::Value* index) {
+  values.for_each_iteration({stage.levels.data(), &ranks}, [&] {
+    when(builder, builder.CreateIsNotNull(values.value(ranks.end)), [&] {
       const auto scope = values.scope();
-      values.define(routine.exprs.variable(level->variable), index);
-      nest(level + 1);
+      select_in_row();
     });
-  };
-  nest(stage.levels.data());
+  });
 }
 
 }  // namespace serried::cpu

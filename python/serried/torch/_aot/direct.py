@@ -12,12 +12,10 @@ import torch
 from torch.autograd import Function
 
 from serried._errors import Error
-from serried.torch._aot.program import Compiled
+from serried.torch._aot.program import Compiled, Run
 from serried.torch._aot.saved import Private, plain_for_backward
 from serried.torch._internals import aot_autograd, runtime
-from serried.torch._translation.host_calls import Role, labelled_product
-
-Run = Callable[[list[Any]], list[Any]]
+from serried.torch._translation.host_calls import Role
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter, torch.SymInt)
 
@@ -38,20 +36,17 @@ class Passes:
     has_gradient: Sequence[bool]  # for each input
 
 
-@dataclasses.dataclass(frozen=True)
-class _Step:
-    passes: Passes
-    forward: Run
-    backward: Run
-
-
 class _SerriedStep(Function):
     @staticmethod
-    def forward(ctx: Any, step: _Step, *inputs: Any) -> tuple[Any, ...]:
-        passes, results = step.passes, step.forward([*inputs])
+    def forward(ctx: Any, passes: Passes, *inputs: Any) -> tuple[Any, ...]:
+        results = passes.forward.run([*inputs])
         end = passes.outputs + passes.saved
-        ctx.save_for_backward(*map(runtime.without_base, results[passes.outputs : end]))
-        ctx.step, ctx.sizes = step, results[end + passes.private :]
+        saved = results[passes.outputs : end]
+        # Only ATen returns views.
+        ctx.save_for_backward(
+            *(map(runtime.without_base, saved) if passes.forward.calls else saved)
+        )
+        ctx.passes, ctx.sizes = passes, results[end + passes.private :]
         if passes.private:
             ctx.private = Private(results[end : end + passes.private])
         return tuple(results[: passes.outputs])
@@ -59,7 +54,7 @@ class _SerriedStep(Function):
     @staticmethod
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *tangents: Any) -> tuple[Any, ...]:
-        passes, run = ctx.step.passes, ctx.step.backward
+        passes, run = ctx.passes, ctx.passes.backward.run
         inputs = [*ctx.sizes, *map(plain_for_backward, ctx.saved_tensors)]
         if passes.private:
             inputs += ctx.private.take()
@@ -91,18 +86,8 @@ class _LastDerivative(Function):
 
 def _is_plain(program: Compiled) -> bool:
     """Other calls into ATen may draw random numbers, or run an operator of the user's."""
-    roles = {call.role for call in program.calls if call.function is not labelled_product}
-    return not program.updates and roles <= {Role.BY_COST, Role.BOOKKEEPING}
-
-
-def _as_traced(program: Compiled, run: Run) -> Run:
-    """The trace has the casts and the gradients already, so ATen must not add its own."""
-
-    def running(inputs: list[Any]) -> list[Any]:
-        with runtime.without_autocast(), torch.no_grad():
-            return run(inputs)
-
-    return running if program.executable.calls_host else run
+    plain = Role.BOOKKEEPING, Role.PRODUCT, Role.BY_COST
+    return not program.updates and all(call.role in plain for call in program.calls)
 
 
 def _signature_if_plain(
@@ -140,7 +125,7 @@ def direct_inference(
 ) -> Callable[..., Any] | None:
     if not (signature := _signature_if_plain(given, program, inputs, len(outputs))):
         return None
-    run, versioned = _as_traced(program, program.with_constants(outputs)), signature.versioned
+    run, versioned = program.with_constants(outputs), signature.versioned
 
     def updating(*arguments: Any) -> Any:
         torch.autograd.graph.increment_version([arguments[place] for place in versioned])
@@ -155,6 +140,4 @@ def direct_training(given: Sequence[Any], passes: Passes) -> Callable[..., Any] 
         return None
     if not _is_plain(passes.backward) or passes.tangents != passes.outputs:
         return None
-    runs = [_as_traced(program, program.run) for program in (passes.forward, passes.backward)]
-    step = _Step(passes, *runs)
-    return _marking_sizes(lambda *inputs: _SerriedStep.apply(step, *inputs), signature)
+    return _marking_sizes(lambda *inputs: _SerriedStep.apply(passes, *inputs), signature)

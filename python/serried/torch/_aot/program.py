@@ -16,6 +16,14 @@ from serried.torch._internals.nodes import example_of, restore_version_check, se
 from serried.torch._translation.translate import Translation
 from serried.torch._translation.updates import Update, apply_updates
 
+Run = Callable[[list[Any]], list[Any]]
+
+
+def _as_traced(run: Run, inputs: list[Any]) -> list[Any]:
+    """The trace has the casts and the gradients already, so ATen must not add its own."""
+    with runtime.without_autocast(), torch.no_grad():
+        return run(inputs)
+
 
 class Compiled:
     """One pass of one graph."""
@@ -29,11 +37,12 @@ class Compiled:
         self.updates = updates
         self.graph_symbols = translation.graph.symbol_count
         self.caller = Caller(executable, translation.placement.framework)
-        run = functools.partial(self.caller.run, [call.function for call in self.calls])
-        self.run: Callable[[list[Any]], list[Any]]
-        self.run = (lambda inputs: apply_updates(updates, run(inputs))) if updates else run
+        run: Run = functools.partial(self.caller.run, [call.function for call in self.calls])
+        if executable.calls_host:
+            run = functools.partial(_as_traced, run)
+        self.run: Run = (lambda inputs: apply_updates(updates, run(inputs))) if updates else run
 
-    def with_constants(self, outputs: Sequence[Any]) -> Callable[[list[Any]], list[Any]]:
+    def with_constants(self, outputs: Sequence[Any]) -> Run:
         """A function that gives all of `outputs`. The program leaves out the constant ones."""
         constants = [(place, x) for place, x in enumerate(outputs) if not isinstance(x, Node)]
 
@@ -79,9 +88,7 @@ class ModuleBuilder:
             inputs[:] = map(plain_for_backward, inputs)
             for place in boxes:
                 inputs[place : place + 1] = inputs[place].take()
-            # The casts are in the graph already, whatever mode `backward` is called in.
-            with runtime.without_autocast():
-                return compiled.run(inputs)
+            return compiled.run(inputs)
 
         # Compiled autograd has Dynamo trace the backward module, and it must not trace into this.
         is_backward = compiled.name == "backward"

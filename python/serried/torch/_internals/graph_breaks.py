@@ -10,7 +10,6 @@ from typing import NoReturn
 
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch._dynamo import exc
-from torch._dynamo.exc import FailOnRecompileLimitHit
 from torch._dynamo.output_graph import GraphCompileReason
 from torch._dynamo.utils import graph_break_reasons
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -53,7 +52,7 @@ def restart(reason: str) -> Exception:
 
 def cause_of(error: Exception) -> Exception:
     """The back end's own error, or the one that names a limit, if Dynamo has wrapped that."""
-    if isinstance(error, FailOnRecompileLimitHit) and isinstance(error.__cause__, Exception):
+    if isinstance(error, exc.FailOnRecompileLimitHit) and isinstance(error.__cause__, Exception):
         return error.__cause__
     return getattr(error, "inner_exception", error)
 

@@ -54,6 +54,7 @@ def labelled_product(operands: list[Any], labels: list[int]) -> torch.Tensor:
 class Role(enum.Enum):
     BOOKKEEPING = enum.auto()  # views, tuples, arithmetic on sizes, assertions
     BY_DESIGN = enum.auto()
+    PRODUCT = enum.auto()  # one that the compiler has formed, and then left to ATen
     BY_COST = enum.auto()  # has a native form, which would be slower here
     FALLBACK = enum.auto()
 

@@ -67,7 +67,7 @@ class Translation:
         if placement.multiplies_matrices:
             self.graph.host_product = 0
             self.graph.host_blas_is_tuned = has_tuned_blas()
-            self.calls.append(HostCall(labelled_product, Role.BY_DESIGN, "", None))
+            self.calls.append(HostCall(labelled_product, Role.PRODUCT, "", None))
         self.fallbacks: list[tuple[Node, str]] = []
         self._module = pure.module
         self._changeable = changeable
