@@ -99,6 +99,10 @@ bool pays_to_prefetch(int64_t span, int lanes, DType dtype) {
   return span <= int64_t{kMostSpread} * lanes && span * bytes_of(dtype) >= kCacheLine / 4;
 }
 
+// The processor's own prefetcher then follows each row, and what is fetched for later rows is
+// evicted before its use.
+bool is_swept_as_stream(int64_t bytes) { return bytes >= kPage / 2; }
+
 int64_t stream_bytes_ahead(const Machine& machine) { return machine.bytes_in_flight(); }
 
 // Gathered rows go to the second cache, which can have several times as many misses outstanding.

@@ -76,6 +76,8 @@ bool pays_to_align_windows(std::optional<int64_t> count, int64_t size, int64_t h
 constexpr int64_t kMostPrefetchedBytes = 8 * kCacheLine;
 /// Whether to prefetch for an access in order, whose `lanes` lie within `span` elements.
 bool pays_to_prefetch(int64_t span, int lanes, DType dtype);
+/// Whether a gathered row of so many bytes, which is read a tile at a time, needs no prefetch.
+bool is_swept_as_stream(int64_t bytes);
 /// How many bytes ahead a loop prefetches a buffer that it reads or writes in order.
 int64_t stream_bytes_ahead(const Machine& machine);
 /// How many iterations ahead a ragged loop prefetches `bytes` of each gathered row.

@@ -104,3 +104,30 @@ def test_a_transposed_tensor_gets_the_loops_of_a_plain_one():
     assert schedules(lambda x: x.exp().sum(1), x.T) == schedules(lambda x: x.exp().sum(0), x)
     (copy,) = schedules(torch.Tensor.contiguous, x.T)
     assert "tile 16 row by 16 i0" in copy
+
+
+RUNS = "writes whole runs of memory"
+COPIES = {
+    "all": (lambda x, ids: x.clone(), True),
+    "long parts of rows": (lambda x, ids: x[:, 1:, 3:-2].clone(), True),
+    "short parts of rows": (lambda x, ids: x[..., :50].clone(), False),
+    "every second": (lambda x, ids: x[..., ::2].clone(), False),
+    "backwards": (lambda x, ids: x.flip(2), False),
+    "gathered rows": (lambda x, ids: x[ids], True),
+    "no rows": (lambda x, ids: torch.cat([x[ids[:0]], x]), True),
+    "broadcast": (lambda x, ids: x[:1].expand_as(x).clone(), True),
+    "zeros": (lambda x, ids: torch.zeros_like(x), True),
+    "negative zeros": (lambda x, ids: torch.full_like(x, -0.0), False),
+}
+
+
+@pytest.mark.parametrize("name", COPIES)
+def test_copies_move_whole_runs(name):
+    function, has_runs = COPIES[name]
+    x, ids = torch.randn(300, 3, 1100), torch.arange(-150, 300, 2)
+    assert (RUNS in schedules(function, x, ids)) == has_runs
+    compiled = torch.compile(function, backend="serried")
+    for given in (x, x[:200, :2], x[1:, :, 5:], x.double(), x.half(), x > 0):
+        places = ids.clamp(max=len(given) - 1)
+        got, wanted = (f(given, places).contiguous() for f in (compiled, function))
+        assert got.view(torch.uint8).equal(wanted.view(torch.uint8))

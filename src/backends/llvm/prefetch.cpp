@@ -56,6 +56,16 @@ Prefetch range_of(ExprPool& exprs, const Stage::Access& access, VariableId varia
           std::min(kMostPrefetchedBytes, elements * bytes_of(access.dtype)), access.is_store};
 }
 
+/// How many values of each element the dense loops around the ragged one go through, where known.
+int64_t swept_values(const std::vector<Loop>& loops, VariableSet bound) {
+  int64_t values = 1;
+  for (const Loop& loop : loops) {
+    if (loop.level.kind == LevelKind::Dense && (bound & bit_of(loop.level.variable)) != 0)
+      values *= loop.level.end->as_integer().value_or(1);
+  }
+  return values;
+}
+
 }  // namespace
 
 std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>& loops,
@@ -69,6 +79,7 @@ std::vector<Prefetch> plan_prefetches(Routine& routine, const std::vector<Loop>&
     Prefetch range = range_of(exprs, access, kPosition, loops, bound);
     // Narrower gathers have been hoisted into a flat loop, which scatters cannot be.
     if (range.bytes < (access.is_store ? 1 : kCacheLine)) continue;
+    if (is_swept_as_stream(swept_values(loops, bound) * bytes_of(range.dtype))) continue;
     const int64_t ahead = rows_ahead(machine, std::max(range.bytes, kCacheLine));
     // Clamp to the block's last element, so that the load of the index stays in range.
     const Expr later =

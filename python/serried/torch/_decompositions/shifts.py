@@ -23,12 +23,15 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
         return x.clone()
     if not dims:
         return _roll(x.flatten(), shifts, [0]).reshape(x.shape)
-    for shift, axis in zip(shifts, dims, strict=True):
+    # The gathers come first, as they fuse into the concatenation, which would not fuse into them.
+    fastest = memory_order(x)[-1]
+    rolls = zip(shifts, (axis % x.dim() for axis in dims), strict=True)
+    for shift, axis in sorted(rolls, key=lambda one: one[1] == fastest):
         moved = shift % x.shape[axis]
         rest = x.shape[axis] - moved
-        if axis % x.dim() == memory_order(x)[-1]:
+        if axis == fastest:
             x = torch.cat([x.narrow(axis, rest, moved), x.narrow(axis, 0, rest)], axis)
-        else:  # whole runs are gathered, which fuses with what follows
+        else:
             places = torch.arange(x.shape[axis], device=x.device)
             x = x.index_select(axis, torch.where(places < moved, places + rest, places - moved))
     return x
