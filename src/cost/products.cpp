@@ -87,6 +87,12 @@ double cost_of_sparse_product(double terms, double columns, double density, bool
   return (2.5 * density * terms * columns + (has_channels ? 2 : 5) * (terms + columns)) / dense;
 }
 
+// Looking at an entry takes as long as some fifty multiply-adds. A small table is soon listed, and
+// the rows of the example call may be fewer than usual.
+bool pays_to_list_nonzeros(double entries, double rows) {
+  return entries <= 1 << 20 || rows >= 128;
+}
+
 bool pays_to_rearrange(double values, double multiply_adds) {
   return multiply_adds >= 256 * values;
 }
@@ -109,6 +115,12 @@ std::optional<std::string_view> why_host_multiplies(double rows, double columns,
 
 // A vector takes about as long to go to memory and back as this many multiply-adds.
 bool pays_to_repeat_product(double terms) { return terms <= 32; }
+
+// With twice the terms, repeating a product takes a little longer than keeping it. But one that
+// widens its rows this much tends to be most of a program's memory.
+bool is_worth_repeating_for_memory(double terms, double width) {
+  return pays_to_repeat_product(terms / 2) && width > 4 * terms;
+}
 
 // Fewer values would wait in the cache.
 bool pays_to_repeat_by_row(double values, double sources) {

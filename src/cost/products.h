@@ -40,6 +40,8 @@ bool pays_to_decide_in_each_call(double multiply_adds, std::optional<int64_t> ro
 /// The cost of a product that skips the zeros of a matrix, as a share of that in a register tile.
 /// If it `has_channels`, its rows need not be transposed.
 double cost_of_sparse_product(double terms, double columns, double density, bool has_channels);
+/// Whether each call should look for the nonzeros among so many entries, to multiply so many rows.
+bool pays_to_list_nonzeros(double entries, double rows);
 
 /// Whether to copy a factor of so many values into another layout, for a product of so many terms.
 bool pays_to_rearrange(double values, double multiply_adds);
@@ -52,6 +54,9 @@ std::optional<std::string_view> why_host_multiplies(double rows, double columns,
 /// Whether a product with so many terms for each result is cheaper to compute a second time than to
 /// write to memory and read back.
 bool pays_to_repeat_product(double terms);
+/// Whether a product that makes rows of `width` results from `terms` values each should be computed
+/// a second time for the memory that this saves.
+bool is_worth_repeating_for_memory(double terms, double width);
 
 /// Whether a later wave should compute so many cheap `values` again from their `sources`.
 bool pays_to_repeat_by_row(double values, double sources);

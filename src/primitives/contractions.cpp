@@ -210,8 +210,13 @@ Axes Contraction::free_axes(int factor) const {
 }
 
 bool Contraction::is_shallow() const {
-  return !rows && is_tiled() &&
-         pays_to_repeat_product(estimate(picked(domain(), summed), factors[0].graph().hints));
+  if (rows || !is_tiled()) return false;
+  const auto count = [&](const Axes& axes) {
+    return estimate(picked(domain(), axes), factors[0].graph().hints);
+  };
+  const double width = std::min(count(free_axes(0)), count(free_axes(1)));
+  return pays_to_repeat_product(count(summed)) ||
+         is_worth_repeating_for_memory(count(summed), width);
 }
 
 Value cast_core(Value x, DType dtype) {

@@ -34,7 +34,7 @@ struct Contraction {
   /// Whether both factors have a free axis. Each loaded value then serves several results, which is
   /// what a register tile needs.
   bool is_tiled() const { return !free_axes(0).empty() && !free_axes(1).empty(); }
-  /// Whether a result has so few terms that computing it again is cheaper than keeping it. Such a
+  /// Whether a result has so few terms that computing it again is better than keeping it. Such a
   /// product adds its terms in order, so every copy has the same bits.
   bool is_shallow() const;
 

@@ -52,6 +52,8 @@ std::optional<SparseTable> sparse_table_of(const Contraction& product) {
         serried::product(concatenated(terms, results)) != serried::product(core.shape()))
       continue;
     const auto& hints = core.graph().hints;
+    const double rows = estimate(picked(product.domain(), product.free_axes(1 - side)), hints);
+    if (!pays_to_list_nonzeros(estimate(core.shape(), hints), rows)) continue;
     // With another axis of rows, those have a chance to be adjacent in memory.
     const bool has_channels = product.free_axes(1 - side).size() > 1;
     const double cost = cost_of_sparse_product(estimate(terms, hints), estimate(results, hints),

@@ -85,6 +85,20 @@ class TestPotential:
         explanation = serried.torch.explain(serried.torch.compile(slope), *arguments)
         assert explanation.programs[0].bytes_written < 3000 * 16 * 64 * 4
 
+    def test_radial_weights_are_not_kept_for_the_gradient(self):
+        def slope(x, radial, first, second, source, target):
+            def pooled(y):
+                messages = y[source] * (radial.requires_grad_().sin() @ first)
+                return torch.zeros_like(y).index_add(0, target, messages) @ second
+
+            return slope_of(pooled(pooled(x).tanh()).tanh().sum(), radial)
+
+        shapes = (50, 512), (3000, 64), (64, 512), (512, 512)
+        arguments = *(torch.randn(shape) / 16 for shape in shapes), *torch.randint(50, (2, 3000))
+        agrees(slope, arguments)
+        explanation = serried.torch.explain(serried.torch.compile(slope), *arguments)
+        assert explanation.programs[0].bytes_written < 3000 * 512 * 4
+
     @pytest.mark.parametrize("terms", [8, 200], ids=["shallow", "sparse"])
     def test_a_wide_value_of_the_nodes_is_computed_again(self, terms):
         class Layer(nn.Module):

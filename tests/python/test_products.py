@@ -115,6 +115,16 @@ def test_the_zeros_of_a_constant_are_skipped_as_they_are_in_each_call():
         assert all(map(torch.equal, outcome(fast, [whole]), outcome(module, [whole])))
 
 
+def test_the_zeros_of_a_large_constant_are_skipped_for_many_rows():
+    module = Coupling()
+    module.table = torch.randint(1, 9, (1100, 1200)) * (torch.rand(1100, 1200) < 0.01).float()
+    x = torch.randint(-9, 9, (200, 1100)).float()
+    assert [r.description for r in explain(module, x).rewrites] == ["skips the zeros of a constant"]
+    assert torch.equal(compiled(module)(x), module(x))
+    torch.compiler.reset()
+    assert not explain(module, x[:8]).rewrites
+
+
 def test_a_skipped_zero_makes_no_nan_of_an_infinity():
     module, x = Coupling(), torch.ones(20, 81)
     x[3, 7], module.table[7, 0] = torch.inf, 1

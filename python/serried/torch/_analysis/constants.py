@@ -1,4 +1,4 @@
-"""Finds the small constants that are mostly zeros, such as tables of Clebsch-Gordan coefficients.
+"""Finds the constants that are mostly zeros, such as tables of Clebsch-Gordan coefficients.
 
 The count is a hint. Compiled code looks for the zeros again in each call.
 """
@@ -11,7 +11,7 @@ from torch.fx import Graph, Node
 
 from serried.torch._internals import aot_autograd, dynamo
 
-_MOST_ENTRIES = 1 << 20
+_MOST_ENTRIES = 1 << 24
 _NONZEROS = "serried_nonzeros"
 
 
