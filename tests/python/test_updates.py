@@ -491,3 +491,32 @@ def test_the_last_of_many_writes_to_a_long_vector_wins(dtype):
             assert "on all threads" in str(explain(write, base, places, values))
     with pytest.raises(IndexError, match="out of range"):
         fast(base, places + 5, values)
+
+
+def add_to_selected_rows(x, mask):
+    x[mask] += x[mask].sum(1, keepdim=True)
+
+
+PARTS = {
+    "fill_diagonal_": lambda x, mask: x.fill_diagonal_(3),
+    "a diagonal": lambda x, mask: x.diagonal(-2).mul_(2),
+    "a diagonal of a transpose": lambda x, mask: x.diagonal(5, 1, 0).add_(1),
+    "selected rows": add_to_selected_rows,
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_diagonals_and_selected_rows_are_written_alone(name, dynamic):
+    def update(x, mask):
+        PARTS[name](x, mask)
+        return x[0] + 1
+
+    fast = serried.torch.compile(update, dynamic=dynamic)
+    for rows, share in [(3000, 0.01), (40, 0), (7, 1)]:
+        x, mask = torch.randint(9, (rows, 64)).float(), torch.rand(rows) < share
+        wanted = x.clone()
+        assert_close((fast(x, mask), x), (update(wanted, mask), wanted))
+    report = explain(fast, torch.zeros(3000, 64), torch.rand(3000) < 0.01)
+    assert not report.fallbacks
+    assert report.programs[0].bytes_written < 3000 * 64 * 4 / 10

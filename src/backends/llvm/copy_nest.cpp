@@ -46,6 +46,7 @@ size_t levels_in_copied_run(Routine& routine) {
     length = exprs.mul(length, extent_of(exprs, level));
     ++count;
   }
+  // A call for each run pays only if runs are known to be long, or if a block is a single run.
   const int64_t bytes = length->as_integer().value_or(0) * bytes_of(store.value->dtype);
   return count == stage.levels.size() || bytes >= kPage ? count : 0;
 }

@@ -5,7 +5,7 @@
 
 namespace serried::cpu {
 
-/// If the stage only copies or clears long runs of adjacent elements, the number of its innermost
+/// If the stage only copies or clears runs of adjacent elements, the number of its innermost
 /// levels that make up one run. Otherwise 0.
 size_t levels_in_copied_run(Routine& routine);
 

@@ -54,7 +54,7 @@ constexpr Format kSingle{23, 127, 86, -104, -20, 88, 4, kExp, kErf};
 constexpr Format kDouble{52, 1023, 706, -746, -40, 709, 6, kExpDouble, kErfDouble};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// The sine and cosine of larger angles are left to the C library.
+// The sine and cosine of larger angles are taken in float64.
 constexpr double kLargestReducedAngle = 32768;
 
 constexpr double single(double x) { return static_cast<float>(x); }
@@ -159,14 +159,14 @@ class Expander {
   V sinh(V x) {
     V grown = expm1(abs(x));
     V twice = add(grown, b_.CreateFDiv(grown, add(grown, of(1))));
-    return with_scalar_fallback(less(of(format_.finite_up_to), abs(x)), ScalarOp::Sinh, x,
-                                with_sign_of(x, mul(twice, of(0.5))));
+    return scalar_where(b_, less(of(format_.finite_up_to), abs(x)), ScalarOp::Sinh, {x},
+                        with_sign_of(x, mul(twice, of(0.5))));
   }
 
   V cosh(V x) {
     V grown = exp(abs(x));
-    return with_scalar_fallback(less(of(format_.finite_up_to), abs(x)), ScalarOp::Cosh, x,
-                                fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
+    return scalar_where(b_, less(of(format_.finite_up_to), abs(x)), ScalarOp::Cosh, {x},
+                        fma(grown, of(0.5), b_.CreateFDiv(of(0.5), grown)));
   }
 
   // Computes erf(x) as -expm1(log(erfc(x))), with a polynomial for the logarithm. In this form a
@@ -199,9 +199,12 @@ class Expander {
     V is_odd = b_.CreateIsNeg(b_.CreateShl(bits_of(rounded), 31));
     V flips = b_.CreateShl(b_.CreateLShr(bits_of(rounded), 1), 31);
     if (is_sine) flips = b_.CreateXor(flips, b_.CreateXor(bits_of(x), bits_of(size)));
-    return with_scalar_fallback(
-        less(of(kLargestReducedAngle), size), op, x,
-        float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips)));
+    V usual = float_of(b_.CreateXor(bits_of(select(is_odd, cosine, sine)), flips));
+    V is_large = b_.CreateFreeze(less(of(kLargestReducedAngle), size));
+    return with_slow_path(b_, is_large, usual, [&] {
+      V wide = b_.CreateFPExt(x, floats_->getWithNewType(b_.getDoubleTy()));
+      return select(is_large, b_.CreateFPTrunc(call_sleef(b_, op, {wide}), floats_), usual);
+    });
   }
 
   // The squares are taken in float64, where they can neither overflow nor underflow. As in C, an
@@ -295,10 +298,6 @@ class Expander {
     V square = mul(r, r);
     V fraction = fma(square, polynomial(r, format_.exp), r);
     return {bits_of(rounded), fraction};
-  }
-
-  V with_scalar_fallback(V rare, ScalarOp op, V x, V usual) {
-    return scalar_where(b_, rare, op, {x}, usual);
   }
 
   Builder& b_;

@@ -1,5 +1,6 @@
 #include "compiler/graph_passes/revisions.h"
 
+#include "cost/model.h"
 #include "primitives/algorithms.h"
 #include "primitives/arithmetic.h"
 #include "primitives/checks.h"
@@ -7,6 +8,7 @@
 #include "primitives/gathers.h"
 #include "primitives/joining.h"
 #include "primitives/scatters.h"
+#include "primitives/selection.h"
 #include "primitives/views.h"
 
 namespace serried {
@@ -74,6 +76,23 @@ bool starts_at_zero(Value x) {
   return is_scattered_sum(x);
 }
 
+// Writing back the rows that a mask selects is spelled as a formula for every row. The positions of
+// the selected ones are distinct, and so can be written in any order.
+std::optional<Revision> of_masked_rows(Value select) {
+  const Value spread = select.operand(1);
+  if (!gathers_rows(spread) || spread.operand(1) != select.operand(0) ||
+      !is_wide(estimate(from_nth(select.shape(), 1), select.graph().hints)))
+    return std::nullopt;
+  const Value ranks = as_arranged(spread.operand(2)).core;
+  const Value rows = spread.operand(0);
+  if (!ranks.is(kRankInMask) || as_arranged(select.operand(0)).core != ranks.operand(0) ||
+      rows.extent(0) != ranks->get(attr::kCount))
+    return std::nullopt;
+  select.graph().origin = select->origin;
+  const Value positions = Selection(ranks.operand(0), rows.extent(0)).positions();
+  return Revision{select.operand(2), Patch{rows, rows_at(select.shape(), positions), {}}};
+}
+
 }  // namespace
 
 Revisions::Revisions(Graph& graph) : graph_(graph), users_(graph.size()) {
@@ -91,6 +110,7 @@ const std::optional<Revision>& Revisions::of(Value value) {
 std::optional<Revision> Revisions::find(Value value) {
   if (value.is(kUpdate)) return Revision{value.operand(0), Patch::of(value)};
   if (is_map(value, Add) || is_map(value, Sub)) return of_sum(value);
+  if (is_map(value, Select)) return of_masked_rows(value);
   if (is_cast(value) && is_narrow_float(value.dtype())) return of_rounded(value);
   if (value.is(kEmbed) && lies_inside(value)) return of_embed(value);
   return value.is(kArrange) || value.is(kReshape) ? of_view(value) : std::nullopt;

@@ -42,10 +42,9 @@ class _SerriedStep(Function):
         results = passes.forward.run([*inputs])
         end = passes.outputs + passes.saved
         saved = results[passes.outputs : end]
-        # Only ATen returns views.
-        ctx.save_for_backward(
-            *(map(runtime.without_base, saved) if passes.forward.calls else saved)
-        )
+        if passes.forward.calls_host:  # only ATen returns views
+            saved = [*map(runtime.without_base, saved)]
+        ctx.save_for_backward(*saved)
         ctx.passes, ctx.sizes = passes, results[end + passes.private :]
         if passes.private:
             ctx.private = Private(results[end : end + passes.private])

@@ -34,11 +34,12 @@ class Compiled:
         self.name = name
         self.executable = executable
         self.calls = translation.calls
+        self.calls_host = executable.calls_host
         self.updates = updates
         self.graph_symbols = translation.graph.symbol_count
         self.caller = Caller(executable, translation.placement.framework)
         run: Run = functools.partial(self.caller.run, [call.function for call in self.calls])
-        if executable.calls_host:
+        if self.calls_host:
             run = functools.partial(_as_traced, run)
         self.run: Run = (lambda inputs: apply_updates(updates, run(inputs))) if updates else run
 

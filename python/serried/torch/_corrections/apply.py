@@ -12,6 +12,7 @@ from serried.torch._corrections.aliased_lists import (
 )
 from serried.torch._corrections.aliased_results import why_view_is_mistraced
 from serried.torch._corrections.circular import pad_circles_by_slices
+from serried.torch._corrections.diagonals import fill_diagonals_through_views
 from serried.torch._corrections.division import dividing_as_derivatives_do
 from serried.torch._corrections.integers import hold_to_64_bits
 from serried.torch._corrections.interpolation import interpolating_by_axes
@@ -59,6 +60,7 @@ def corrected_for_aot() -> Iterator[None]:
 def correct_graph(module: GraphModule) -> str | None:
     """Corrects a finished graph of Dynamo's, or says why only eager PyTorch can run it."""
     pad_circles_by_slices(module)
+    fill_diagonals_through_views(module)
     if not hold_to_64_bits(module):
         return "the graph computes with integers beyond 64 bits"
     return (

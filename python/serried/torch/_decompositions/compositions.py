@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from serried.torch._analysis.strides import memory_order
@@ -52,10 +51,9 @@ def _diagonal_scatter(
     base: Tensor, x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
     matrices = base.movedim((dim1, dim2), (-2, -1))
-    row, column = (torch.arange(size, device=x.device) for size in matrices.shape[-2:])
-    before = max(offset, 0)
-    by_column = F.pad(x.to(base.dtype), (before, matrices.shape[-1] - before - x.shape[-1]))
-    laid = torch.where(column - row[:, None] == offset, by_column[..., None, :], matrices)
+    along = torch.arange(x.shape[-1], device=x.device)
+    places = [*[None] * (x.dim() - 1), along + max(-offset, 0), along + max(offset, 0)]
+    laid: Tensor = aten.index_put(matrices, places, x.to(base.dtype))
     return laid.movedim((-2, -1), (dim1, dim2))
 
 
