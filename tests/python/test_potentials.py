@@ -99,6 +99,17 @@ class TestPotential:
         explanation = serried.torch.explain(serried.torch.compile(slope), *arguments)
         assert explanation.programs[0].bytes_written < 3000 * 512 * 4
 
+    def test_nothing_is_computed_again_in_rows_that_are_counted_later(self):
+        def pooled_twice(x, radial, weight, target, group):
+            wide = radial @ weight
+            first = torch.zeros_like(x).index_add(0, target, wide * x[target]) @ weight.T
+            count = (group.max() + (first.sum() > 1e9) + 1).item()
+            return first, x.new_zeros(count, 128).index_add(0, group, wide.sin())
+
+        shapes = (50, 128), (3000, 8), (8, 128)
+        arguments = *(torch.randn(shape) / 8 for shape in shapes), *torch.randint(50, (2, 3000))
+        agrees(pooled_twice, arguments)
+
     @pytest.mark.parametrize("terms", [8, 200], ids=["shallow", "sparse"])
     def test_a_wide_value_of_the_nodes_is_computed_again(self, terms):
         class Layer(nn.Module):

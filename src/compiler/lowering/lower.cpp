@@ -93,9 +93,9 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
   program.output_sizes = graph.output_sizes;
   program.rewrites = graph.rewrites;
 
-  StageBuilder builder(graph, choose_stored(graph, capabilities, costs), capabilities, costs,
-                       program);
   const Values live = with_partitions_first(graph);
+  StageBuilder builder(graph, live, choose_stored(graph, capabilities, costs), capabilities, costs,
+                       program);
   for (const Value value : live) {
     if (is_owned_by_host(value)) place_hosts_value(builder, value);
     if (value.is(kOverwrite)) place_overwrite(builder, value);

@@ -16,19 +16,20 @@ Role role_of(const Nest& nest, int axis) {
 
 }  // namespace
 
-StageBuilder::StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
-                           const CostModel& costs, Program& program)
+StageBuilder::StageBuilder(const Graph& graph, const Values& order, std::vector<bool> stored,
+                           Capabilities capabilities, const CostModel& costs, Program& program)
     : program_(program),
       capabilities_(capabilities),
       costs_(costs),
       stored_(std::move(stored)),
       loops_(choose_row_loops(graph)),
       needed_(graph.size()),
-      lowered_(graph.size()),
+      places_(graph.size()),
       buffers_(graph.size()),
       read_in_(graph.size()),
       row_ids_used_(graph.size()),
       last_row_loop_(graph.size()) {
+  for (int place = 0; place < count_of(order); ++place) places_[order[place]->id] = place;
   std::vector<int> reduced_at(graph.size(), -1);
   for (const Value value : graph.live_values()) {
     const int id = value->id;
@@ -54,7 +55,6 @@ bool StageBuilder::is_stored(Value value) const {
 }
 
 std::vector<Step> StageBuilder::lower(Value value) {
-  lowered_[value->id] = true;
   current_ = value;
   if (needed_[value->id]) emit(value);
   for (const auto& [loop, buffer] : copies_[value->id]) {
@@ -146,9 +146,8 @@ std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role ro
   const int id = current_.value()->id;
   if (current_->is(kOverwrite)) return std::nullopt;  // it runs in a kernel of its own
   Values readers = read_in_[id];
-  // A partition that is already lowered comes later in the program than this value, and may depend
-  // on it.
-  std::erase_if(readers, [&](Value partition) { return lowered_[partition->id]; });
+  // A partition that comes later in the program than this value may depend on it.
+  std::erase_if(readers, [&](Value partition) { return !precedes(partition, *current_); });
   // Of several partitions, take the one whose loop runs first: the one that this value's operands
   // were reduced over, or else the earliest. Any other choice would cut that first loop in two.
   const auto lateness = [&](Value partition) {
@@ -157,7 +156,8 @@ std::optional<Value> StageBuilder::partition_to_join(const Size& extent, Role ro
   std::optional<Value> best =
       readers.empty() ? row_ids_used_[id] : std::ranges::min(readers, {}, lateness);
   const std::optional<Value> home = loops_.home[id];
-  if (home && !lowered_[(*home)->id] && (readers.empty() || contains(readers, *home))) best = home;
+  if (home && precedes(*home, *current_) && (readers.empty() || contains(readers, *home)))
+    best = home;
   if (loop_of_copy_) best = loop_of_copy_->first;
   if (!best || Rows(*best).elements() != extent) return std::nullopt;
   if (is_tiled_product(*current_) && has_long_rows(Rows(*best))) return std::nullopt;
@@ -271,7 +271,7 @@ Expr StageBuilder::load(Value value, const Index& index, Expr guard) {
     return exprs().load(copy_for_loop(value, {std::nullopt, wave}), value.dtype(), index, guard);
   if (partition_ && contains(index, program_.element(kernel().partition.value()))) {
     const bool is_at_home = partition_ == loops_.home[value->id] && wave == loops_.wave[value->id];
-    if (loops_.is_repeated[value->id] && !is_at_home && !lowered_[(*partition_)->id])
+    if (loops_.is_repeated[value->id] && !is_at_home && precedes(*partition_, value))
       return exprs().load(copy_for_loop(value, {*partition_, wave}), value.dtype(), index, guard);
     if (loops_.may_share_kernel(value, current_.value()))
       read_in_[value->id].push_back(*partition_);

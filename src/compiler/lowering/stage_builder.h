@@ -15,8 +15,9 @@ namespace serried {
 class StageBuilder final : public Lowering {
  public:
   /// `stored` says, by node id, which values are written to memory even though they have a formula.
-  StageBuilder(const Graph& graph, std::vector<bool> stored, Capabilities capabilities,
-               const CostModel& costs, Program& program);
+  /// `order` lists the live values as their steps will run.
+  StageBuilder(const Graph& graph, const Values& order, std::vector<bool> stored,
+               Capabilities capabilities, const CostModel& costs, Program& program);
 
   /// The steps that compute `value`. There are none unless the value was marked as needed.
   std::vector<Step> lower(Value value);
@@ -51,6 +52,7 @@ class StageBuilder final : public Lowering {
   CheckId check_id(Value check) override;
 
  private:
+  bool precedes(Value a, Value b) const { return places_[a->id] < places_[b->id]; }
   /// The axis of `nest` that becomes the kernel's outer axis and is divided among threads, or
   /// nullopt if the kernel should be a single block.
   std::optional<int> outer_axis(const Nest& nest) const;
@@ -71,7 +73,7 @@ class StageBuilder final : public Lowering {
   std::map<int, std::vector<std::pair<RowLoop, BufferId>>> copies_;
   std::optional<RowLoop> loop_of_copy_;  // set while a copy is lowered
   std::vector<bool> needed_;
-  std::vector<bool> lowered_;
+  std::vector<int> places_;  // in the order of the steps
   std::vector<std::optional<BufferId>> buffers_;
   std::map<std::pair<int, int>, std::optional<BufferId>> further_results_;
   std::map<int, CheckId> check_ids_;
