@@ -9,6 +9,7 @@ from torch import Tensor
 
 from serried.torch._analysis.strides import memory_order
 from serried.torch._internals.operators import OpOverload, assert_tensor, decomposition_table
+from serried.torch._internals.symbolic import hint_of
 from serried.torch._rules.parts import position_of_rank
 
 aten = torch.ops.aten
@@ -50,6 +51,9 @@ def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tenso
 def _diagonal_scatter(
     base: Tensor, x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Tensor:
+    # The result is a copy of the base, which should not have to be transposed.
+    if hint_of(base.stride(dim1)) < hint_of(base.stride(dim2)):
+        dim1, dim2, offset = dim2, dim1, -offset
     matrices = base.movedim((dim1, dim2), (-2, -1))
     along = torch.arange(x.shape[-1], device=x.device)
     places = [*[None] * (x.dim() - 1), along + max(-offset, 0), along + max(offset, 0)]
