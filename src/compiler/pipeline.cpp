@@ -7,6 +7,7 @@
 #include "compiler/graph_passes/follow_memory.h"
 #include "compiler/graph_passes/leave_to_host.h"
 #include "compiler/graph_passes/lift_selections.h"
+#include "compiler/graph_passes/pack_positions.h"
 #include "compiler/graph_passes/place_updates.h"
 #include "compiler/graph_passes/put_channels_last.h"
 #include "compiler/graph_passes/rewrite_products.h"
@@ -62,6 +63,7 @@ GraphPasses normalised(const Graph& graph, Capabilities capabilities, const Cost
   passes.run("choose_updates", choose_updates, capabilities, costs);
   passes.run("lift_selections", lift_selections, costs);
   passes.run("skip_padding", skip_padding);
+  if (capabilities.multiplies_matrices) passes.run("pack_positions", pack_positions);
   passes.run("find_partitions", find_partitions, capabilities, costs);
   if (capabilities.multiplies_matrices) {
     passes.run("dissolve_views", dissolve_views);

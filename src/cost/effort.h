@@ -14,6 +14,9 @@ constexpr int kDeepestSelection = 500;
 /// Selections may nest, as in x[a][b]. Those past this many levels are compacted as usual.
 constexpr int kMostNestedSelections = 16;
 
+/// The most masks whose union `pack_positions` takes for one value.
+constexpr size_t kMostMasks = 8;
+
 /// The longest chain of formulas that is moved ahead of an update, so as to read its base.
 constexpr int kDeepestHoisting = 4;
 

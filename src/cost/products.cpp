@@ -93,6 +93,12 @@ bool pays_to_list_nonzeros(double entries, double rows) {
   return entries <= 1 << 20 || rows >= 128;
 }
 
+// The mask may well keep every position. Counting it, and moving each value, must then cost little
+// beside the products.
+bool pays_to_pack_positions(double multiply_adds, double moved) {
+  return multiply_adds >= 1 << 24 && multiply_adds >= 64 * moved;
+}
+
 bool pays_to_rearrange(double values, double multiply_adds) {
   return multiply_adds >= 256 * values;
 }

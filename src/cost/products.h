@@ -43,6 +43,10 @@ double cost_of_sparse_product(double terms, double columns, double density, bool
 /// Whether each call should look for the nonzeros among so many entries, to multiply so many rows.
 bool pays_to_list_nonzeros(double entries, double rows);
 
+/// Whether products should run on the positions that matter, if so many values then have to be
+/// gathered or spread. Both counts are those of all positions.
+bool pays_to_pack_positions(double multiply_adds, double moved);
+
 /// Whether to copy a factor of so many values into another layout, for a product of so many terms.
 bool pays_to_rearrange(double values, double multiply_adds);
 

@@ -199,8 +199,8 @@ struct Refusal {
 struct Program {
   ExprPool exprs;
   std::vector<int64_t> hints;  // an example value for each symbol
-  /// The symbols that count a partition's rows or elements. They are expected to change with every
-  /// call, so code is not specialised on their values.
+  /// The symbols that count a partition's rows or elements, or what a mask selects. They are
+  /// expected to change with every call, so code is not specialised on their values.
   std::set<SymbolId> data_sizes;
   std::vector<Buffer> buffers;
   std::vector<Failure> failures;  // by CheckId

@@ -121,6 +121,7 @@ Operator define(std::string_view name, Definition definition) {
 
 // Each family of operators is defined in the file of its name, and `all_operators` joins them.
 std::vector<Operator> activation_operators();
+std::vector<Operator> attention_operators();
 std::vector<Operator> bag_operators();
 std::vector<Operator> check_operators();
 std::vector<Operator> creation_operators();

@@ -20,6 +20,12 @@ def two(n, w):
     return floats(n, w), floats(n, w)
 
 
+def masked_attention(x, y):
+    q, k = (torch.stack([one, -one])[:, None] for one in (x, y))
+    admits = torch.arange(len(x)) % torch.tensor([2, 3])[:, None, None, None] == 0
+    return F.scaled_dot_product_attention(q, k, k * 2, admits)
+
+
 def three(n, w):
     return floats(n, w), floats(w), floats(n, 1)
 
@@ -329,4 +335,7 @@ STRUCTURAL = {
     "embedding_bag embedding_bag_backward embedding_bag_weights_backward": (bags, bagged),
 }
 
-SAMPLES = ELEMENTWISE | STRUCTURAL
+# Eager multiplies NaN by the zeros of a mask. `test_padding.py` has the values that Serried gives.
+MASKED = {"where_attended": (masked_attention, two)}
+
+SAMPLES = ELEMENTWISE | STRUCTURAL | MASKED

@@ -92,6 +92,9 @@ Program lower(const Graph& graph, Capabilities capabilities, const CostModel& co
   program.requirements = graph.requirements.in_order();
   program.output_sizes = graph.output_sizes;
   program.rewrites = graph.rewrites;
+  for (SymbolId id = 0; id < count_of(graph.symbols); ++id) {
+    if (graph.symbols[id].most) program.data_sizes.insert(id);
+  }
 
   const Values live = with_partitions_first(graph);
   StageBuilder builder(graph, live, choose_stored(graph, capabilities, costs), capabilities, costs,

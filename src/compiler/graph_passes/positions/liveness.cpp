@@ -1,0 +1,288 @@
+#include "compiler/graph_passes/positions/liveness.h"
+
+#include <ranges>
+
+#include "compiler/graph_passes/positions/axes.h"
+#include "cost/effort.h"
+#include "primitives/algorithms.h"
+#include "primitives/arithmetic.h"
+#include "primitives/boundary.h"
+#include "primitives/contractions.h"
+#include "primitives/creation.h"
+#include "primitives/gathers.h"
+#include "primitives/joining.h"
+#include "primitives/reductions.h"
+#include "primitives/selection.h"
+#include "primitives/views.h"
+
+namespace serried::positions {
+namespace {
+
+using enum ScalarOp;
+
+/// Some positions of a value, or all of them if this is empty.
+using Bound = std::optional<Subset>;
+
+Bound united(Bound a, const Bound& b) {
+  if (!a || !b || a->axes != b->axes) return std::nullopt;
+  a->masks.insert(b->masks.begin(), b->masks.end());
+  // A program that takes several slices tends to take them all, as a loop over time does.
+  const auto slices = std::ranges::count(a->masks, Mask::Kind::Sliced, &Mask::kind);
+  return slices > 1 || a->masks.size() > effort::kMostMasks ? std::nullopt : a;
+}
+
+Bound on_axes(const Subset& subset, const std::optional<Axes>& axes) {
+  return axes ? Bound({*axes, subset.masks}) : std::nullopt;
+}
+
+// The axes of ATen's attention are the batch, the heads, the queries and the features.
+bool is_by_query(const Bound& bound) { return bound && std::ranges::max(bound->axes) < 3; }
+
+class Analysis {
+ public:
+  Analysis(const Graph& graph, Liveness& result)
+      : graph_(graph),
+        values_(graph.live_values()),
+        result_(result),
+        is_early_(graph.size()),
+        is_costly_(graph.size()),
+        support_(graph.size()),
+        demand_(graph.size()),
+        is_read_(graph.size()),
+        masked_(graph.size()) {}
+
+  void run() {
+    classify();
+    for (const Value value : values_) support_[value->id] = support_of(value);
+    for (const Value output : graph_.outputs) read(output, std::nullopt);
+    for (const Value value : std::views::reverse(values_)) pass_demand_on(value);
+    find_returned();
+  }
+
+ private:
+  // A mask is computed before the first product. So it may depend on nothing that must keep its
+  // place after that, such as a call of the host, or a size that is measured.
+  void classify() {
+    bool has_begun = false;
+    std::set<SymbolId> early_symbols;
+    for (const Value value : values_) {
+      has_begun |= is_tiled_product(value);
+      const bool is_given = value.is(kInput) && value->origin.phase == Phase::Forward;
+      const bool may_move = value->primitive->interned && !is_tiled_product(value);
+      if (is_given || (!has_begun && !value.is(kInput))) early_symbols.merge(symbols_of(value));
+      const auto any_operand = [&](const std::vector<bool>& flags, bool wanted) {
+        return std::ranges::any_of(value->operands,
+                                   [&](Value operand) { return flags[operand->id] == wanted; });
+      };
+      is_early_[value->id] = is_given || (!value.is(kInput) && (!has_begun || may_move) &&
+                                          !any_operand(is_early_, false) &&
+                                          contains_all(early_symbols, symbols_of(value)));
+      is_costly_[value->id] = is_tiled_product(value) || any_operand(is_costly_, true) ||
+                              (value.is(kInput) && !is_given && has_begun);
+    }
+  }
+
+  /// The positions at which an early integer or bool is, or is not, zero.
+  Bound mask_of(Value x, Mask::Kind kind) const {
+    auto [core, axes] = as_arranged(x);
+    std::erase(axes, kNoAxis);
+    if (!is_early_[core->id] || is_float(core.dtype()) || axes.empty()) return std::nullopt;
+    return Subset{axes, {{kind, core->id}}};
+  }
+
+  /// Where all of `terms` are zero, so is what joins or adds them.
+  Bound support_of_all(const Values& terms) const {
+    Values others = terms;
+    std::erase_if(others, is_zero);
+    if (others.empty()) return std::nullopt;
+    Bound all = support_[others[0]->id];
+    for (const Value other : others) all = united(all, support_[other->id]);
+    return all;
+  }
+
+  /// Where one factor is zero, the other is masked out, even if it is NaN or infinite.
+  Bound support_of_any(const Values& factors) const {
+    for (const bool is_costly : {true, false}) {
+      for (const Value factor : factors) {
+        if (is_costly_[factor->id] == is_costly && support_[factor->id])
+          return support_[factor->id];
+      }
+    }
+    return std::nullopt;
+  }
+
+  Bound support_of_map(Value x) const {
+    const Values& operands = x->operands;
+    switch (x->get(attr::kOp)) {
+      case Cast:
+        if (!is_float(operands[0].dtype())) return mask_of(operands[0], Mask::Kind::Nonzero);
+        return support_[operands[0]->id];
+      case Neg:
+      case Add:
+      case Sub: return support_of_all(operands);
+      case Mul: return support_of_any(operands);
+      // A result keeps the NaN of 0 / 0, as of a row that is all padding.
+      case Div:
+        return x->origin.phase == Phase::Backward ? support_[operands[0]->id] : std::nullopt;
+      case Select:
+        if (const Bound of_arms = support_of_all(from_nth(operands, 1))) return of_arms;
+        if (is_zero(operands[2])) return mask_of(operands[0], Mask::Kind::Nonzero);
+        return is_zero(operands[1]) ? mask_of(operands[0], Mask::Kind::Zero) : std::nullopt;
+      default: return std::nullopt;
+    }
+  }
+
+  /// The support of a node's operands taken together, on their axes.
+  Bound support_of_terms(Value x) const {
+    if (x.is(kContract)) return support_of_any(first_n(x->operands, 2));
+    const bool keeps_zeros = is_view(x) || x.is(kExport) || x.is(kConcat) || x.is(kEmbed) ||
+                             (x.is(kReduce) && x->get(attr::kOp) == Add);
+    return keeps_zeros ? support_of_all(x->operands) : std::nullopt;
+  }
+
+  /// Outside which positions `x` is zero.
+  Bound support_of(Value x) const {
+    if (x->type.kind != Kind::Tensor || !is_float(x.dtype())) return std::nullopt;
+    if (x.is(kMap)) return support_of_map(x);
+    if (x.is(kGather)) return mask_of(x.operand(1), Mask::Kind::Nonzero);
+    if (part_of(x) == AttentionPart::ByQuery)
+      return part_of(x.operand(0)) == AttentionPart::Backward ? queries_of(x.operand(0))
+                                                              : std::nullopt;
+    const Bound terms = support_of_terms(x);
+    return terms ? on_axes(*terms, axes_of_result(x, terms->axes)) : std::nullopt;
+  }
+
+  /// The queries that have a part in the gradients of attention.
+  Bound queries_of(Value backward) const {
+    const Bound& nonzero = support_[backward.operand(0)->id];
+    return is_by_query(nonzero) ? nonzero : std::nullopt;
+  }
+
+  void read(Value x, const Bound& positions) {
+    demand_[x->id] = is_read_[x->id] ? united(demand_[x->id], positions) : positions;
+    is_read_[x->id] = true;
+    if (positions) masked_[x->id] = positions->axes;
+  }
+
+  /// What `node` reads of an operand, if it has to be computed at all of its own positions.
+  Bound taken_by(Value node, int operand) const {
+    if (is_map(node, Select) && operand > 0 && !is_costly_[node.operand(3 - operand)->id])
+      return mask_of(node.operand(0), operand == 1 ? Mask::Kind::Nonzero : Mask::Kind::Zero);
+    if (node.is(kContract) && !Contraction(node).rows)
+      return support_[node.operand(1 - operand)->id];
+    if (node.is(kSlice) && takes_few(node))
+      return Subset{axes_up_to(node), {{Mask::Kind::Sliced, node->id}}};
+    if (node.is(kGather) && operand == 0) {
+      const Placement placement{node.shape(), node->get(attr::kFollows),
+                                from_nth(node->operands, 2)};
+      const auto selection = Selection::from_placement(placement, node.operand(0).shape());
+      const Bound selected = selection ? mask_of(selection->mask(), Mask::Kind::Nonzero) : Bound();
+      if (selected && as_arranged(selection->mask()).core == selection->mask())
+        return on_axes(*selected, placement.indexed_axes());
+    }
+    return std::nullopt;
+  }
+
+  /// Whether it is a slice such as that of each text's first token.
+  bool takes_few(Value slice) const {
+    const int axis = slice->get(attr::kAxis);
+    const Shape& shape = slice.operand(0).shape();
+    return slice.extent(axis) == 1 && axis + 1 < slice.rank() && shape[axis] != 1 &&
+           std::ranges::all_of(symbols_of(slice), [&](SymbolId id) { return is_given(id); });
+  }
+
+  bool is_given(SymbolId symbol) const {
+    return std::ranges::any_of(graph_.inputs, [&](Value input) {
+      return is_early_[input->id] && symbols_of(input).contains(symbol);
+    });
+  }
+
+  void pass_demand_to_host(Value call) {
+    const std::optional<AttentionPart> part = part_of(call);
+    if (part == AttentionPart::ByQuery && !is_read_[call->id]) return;
+    const Bound own = is_by_query(demand_[call->id]) ? demand_[call->id] : std::nullopt;
+    for (int operand = 0; operand < count_of(call->operands); ++operand) {
+      Bound positions;
+      if (part == AttentionPart::Backward && operand >= 1 && operand <= 3)
+        positions = queries_of(call);
+      if ((part == AttentionPart::Forward || part == AttentionPart::ByQuery) && operand == 0)
+        positions = own;
+      read(call.operand(operand), positions);
+    }
+  }
+
+  /// Where a node works on some positions only, it is noted as live at those.
+  Bound choose(Value node) {
+    const int id = node->id;
+    // A view is never stored, so its zeros save nothing.
+    const bool is_computed = !is_view(node) && !node.is(kExport);
+    if (!is_costly_[id] || node->type.kind != Kind::Tensor) return std::nullopt;
+    for (const Bound& positions : {demand_[id], is_computed ? support_[id] : std::nullopt}) {
+      if (!positions || !works_by_position(node, positions->axes)) continue;
+      if (is_computed) result_.live[id] = positions;
+      return positions;
+    }
+    const Bound terms = support_of_terms(node);
+    if (!terms || !sums_positions(node, terms->axes)) return std::nullopt;
+    result_.is_sum[id] = true;
+    return result_.live[id] = terms;
+  }
+
+  void pass_demand_on(Value node) {
+    if (node.is(kHostCall)) return pass_demand_to_host(node);
+    const Bound positions = choose(node);
+    for (int operand = 0; operand < count_of(node->operands); ++operand) {
+      const Value x = node.operand(operand);
+      if (!positions) {
+        read(x, taken_by(node, operand));
+        if (const auto& axes = masked_[node->id];
+            axes && is_view(node) && works_by_position(node, *axes))
+          masked_[x->id] = axes_of_operand(node, 0, *axes);
+      } else if (result_.is_sum[node->id]) {
+        read(x, positions);
+      } else {
+        read(x, on_axes(*positions, axes_of_operand(node, operand, positions->axes)));
+      }
+    }
+  }
+
+  // Follows positions that some reader masks out, though others read them, until they are returned.
+  void find_returned() {
+    for (const Value value : values_) {
+      std::optional<Axes>& axes = masked_[value->id];
+      if (demand_[value->id] || !is_costly_[value->id]) axes.reset();
+      for (const Value operand : value->operands) {
+        if (!axes && masked_[operand->id]) axes = axes_of_result(value, *masked_[operand->id]);
+      }
+    }
+    const auto found = std::ranges::find_if(graph_.outputs, [&](Value output) {
+      return output->origin.phase == Phase::Forward && masked_[output->id];
+    });
+    if (found != graph_.outputs.end()) result_.returned_whole = *found;
+  }
+
+  const Graph& graph_;
+  Values values_;
+  Liveness& result_;
+  // All of these are indexed by id.
+  std::vector<bool> is_early_;   // may be computed before the first product
+  std::vector<bool> is_costly_;  // comes from a product, or from a gradient that follows one
+  std::vector<Bound> support_;
+  std::vector<Bound> demand_;
+  std::vector<bool> is_read_;                // by any node that has been visited
+  std::vector<std::optional<Axes>> masked_;  // along which some reader takes only a subset
+};
+
+}  // namespace
+
+Axes axes_up_to(Value slice) {
+  Axes axes = axes_from(0, slice->get(attr::kAxis) + 1);
+  std::erase_if(axes, [&](int axis) { return slice.operand(0).extent(axis) == 1; });
+  return axes;
+}
+
+Liveness::Liveness(const Graph& graph) : live(graph.size()), is_sum(graph.size()) {
+  Analysis(graph, *this).run();
+}
+
+}  // namespace serried::positions
